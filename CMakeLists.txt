@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.22)
+project(opcert VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Test and verification harness for tensor kernels")
+
+option(OPCERT_TESTS "Build opcert's own tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(OPCERT_WARNINGS "Compile opcert with strict warnings, as errors" ${PROJECT_IS_TOP_LEVEL})
+option(OPCERT_CUDA "Build the cuda backend if nvcc is found" ON)
+option(OPCERT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(specs)
+add_subdirectory(reference)
+add_subdirectory(kernels)
+add_subdirectory(harness)
+
+if(OPCERT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,50 @@
+# How every opcert target is set up: include paths, language level, warnings and sanitizers.
+
+# Headers are included as <opcert/FOLDER/name.h>, in the checkout as in an installation. Links in
+# the build tree give the source folders that prefix.
+set(OPCERT_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${OPCERT_INCLUDE_DIR}/opcert)
+foreach(folder specs reference kernels harness)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${OPCERT_INCLUDE_DIR}/opcert/${folder} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/specs/backend.h ${OPCERT_INCLUDE_DIR}/opcert/backend.h
+     SYMBOLIC)
+
+function(opcert_configure_target target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${OPCERT_INCLUDE_DIR}>)
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF
+    CUDA_STANDARD 20
+    CUDA_RUNTIME_LIBRARY Static
+    POSITION_INDEPENDENT_CODE ON
+    CXX_VISIBILITY_PRESET hidden
+    CUDA_VISIBILITY_PRESET hidden
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  # Generated data and references must give the same bits on machines with and without FMA.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+  if(OPCERT_WARNINGS)
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Werror>"
+      # Designated initialisers leave members at their defaults on purpose.
+      $<$<COMPILE_LANGUAGE:C,CXX>:-Wno-missing-field-initializers>
+      # GCC 12 reports overlaps and uninitialised reads that are not there in std::string and
+      # std::variant (GCC bugs 105329 and 80635).
+      "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized>"
+      $<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>)
+  endif()
+  if(OPCERT_SANITIZE)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:C,CXX>:${sanitizers}>")
+    target_link_options(${target} PUBLIC ${sanitizers})
+  endif()
+endfunction()
+
+# opcert_add_library(specs a.cpp ...) makes the static library opcert_specs, alias opcert::specs.
+function(opcert_add_library name)
+  add_library(opcert_${name} STATIC ${ARGN})
+  add_library(opcert::${name} ALIAS opcert_${name})
+  set_target_properties(opcert_${name} PROPERTIES EXPORT_NAME ${name})
+  opcert_configure_target(opcert_${name})
+endfunction()

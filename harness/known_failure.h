@@ -1,0 +1,27 @@
+// A failure that a project knows of and accepts for now.
+#pragma once
+
+#include <opcert/harness/outcome.h>
+#include <opcert/specs/traits.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+namespace opcert {
+
+struct KnownFailure {
+  std::string op;
+  std::vector<Kind> kinds;  // empty for any
+  Scope scope;
+  std::string reason;
+  bool flaky = false;  // no error if it matches nothing
+  std::string place;   // "known.toml:12", for messages
+
+  bool matches(const std::string& case_op, Kind kind, const Traits& traits) const {
+    return op == case_op && (kinds.empty() || std::ranges::count(kinds, kind) > 0) &&
+           scope.covers(traits);
+  }
+};
+
+}  // namespace opcert

@@ -1,0 +1,89 @@
+// Runs plans, fuzzing and replays on worker processes, and sorts the failures into findings.
+#pragma once
+
+#include <opcert/harness/known_failure.h>
+#include <opcert/harness/report.h>
+#include <opcert/reference/expected.h>
+#include <opcert/specs/plan.h>
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace opcert {
+
+struct PlanWork {
+  Profile profile = Profile::standard;
+  int shard = 0;
+  int shards = 1;
+};
+
+struct FuzzWork {
+  std::optional<std::int64_t> cases;  // over all ops; without it, until `seconds` or a stop
+  bool small = false;
+};
+
+struct ReplayWork {
+  std::vector<Case> cases;
+  std::vector<std::string> places;  // of each, for messages: "a.json: cases[3]"
+};
+
+struct Progress {
+  std::int64_t done = 0;
+  std::int64_t total = 0;  // 0 if not known
+  std::int64_t failed = 0;
+  std::string activity;  // "round", "shrinking round wrong_value"
+};
+
+struct RunOptions {
+  std::variant<PlanWork, FuzzWork, ReplayWork> work;
+  std::string backend;           // as after --backend; "" for the default
+  std::vector<std::string> ops;  // empty for all that the backend has
+  DTypeSet dtypes = all_dtypes;
+  Accuracy accuracy = Accuracy::strict;
+  std::map<std::string, Accuracy> op_accuracy;
+  std::uint64_t seed = suite_seed;
+  int jobs = 0;                   // 0 chooses by the machine and the backend
+  double timeout = 10;            // seconds that a backend may spend on one case
+  std::optional<double> seconds;  // for the whole run, triage included
+  std::vector<KnownFailure> known;
+
+  // The command that starts a worker for a built-in or plug-in backend: a program that calls
+  // worker_main.
+  std::vector<std::string> worker_command;
+
+  // Called on one thread at a time.
+  std::function<void(const BackendInfo&)> on_start;
+  std::function<void(const Progress&)> on_progress;
+  // Once true, the run ends soon with an incomplete report. A signal handler may set it.
+  const std::atomic<bool>* stop = nullptr;
+};
+
+// This process never loads the backend, so it survives whatever that does. Throws Error if the run
+// cannot be done: the backend does not load, or an op, a case or a known failure is unknown or
+// malformed.
+Report run(const RunOptions& options);
+
+// What `opcert list` shows of a backend; only `backend` and `worker_command` are used.
+struct OpSummary {
+  std::string name;
+  std::string family;
+  std::string torch_path;
+  DTypeSet dtypes;
+  std::vector<CallForm> forms;
+  std::optional<Domain> domain;  // nothing if the backend lacks the op
+};
+struct BackendSummary {
+  BackendInfo info;
+  std::vector<OpSummary> ops;  // the catalogue, with the backend's own ops
+};
+BackendSummary describe_backend(const RunOptions& options);
+
+// The whole life of a worker process. Returns its exit status.
+int worker_main();
+
+}  // namespace opcert

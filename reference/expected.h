@@ -1,0 +1,40 @@
+// What a range of one result may hold.
+#pragma once
+
+#include <opcert/specs/array.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace opcert {
+
+enum class Accuracy : std::uint8_t { strict, fast };
+
+// Ways in which an element may differ from its expected bits. They combine with |.
+using Leeway = std::uint8_t;
+namespace leeway {
+inline constexpr Leeway none = 0;
+inline constexpr Leeway nan_payload = 1;  // where NaN is expected, any NaN passes
+inline constexpr Leeway zero_sign = 2;    // where a zero is expected, either one passes
+inline constexpr Leeway or_nan = 4;       // NaN passes too
+inline constexpr Leeway or_infinity = 8;  // either infinity passes too
+inline constexpr Leeway unspecified = 16;
+}  // namespace leeway
+
+// An element passes if it has the bits of `value` or of an alternative, lies in [low, high], or is
+// let off by its leeway. All arrays have the dtype in which the result is stored, and the length of
+// the range; the parts of a complex element are judged apart. An interval of one point admits no
+// zero of the other sign, and one with a NaN end admits nothing.
+struct Expected {
+  Array value;
+  Array low;  // both empty for an exact result
+  Array high;
+  std::vector<Array> alternatives;
+  Leeway leeway = leeway::none;        // for every element
+  std::vector<Leeway> element_leeway;  // empty, or more for each element
+  // If not empty, the report counts under this name the cases that passed only by an alternative.
+  std::string alternative_note;
+};
+
+}  // namespace opcert

@@ -1,0 +1,19 @@
+opcert_add_library(specs
+  array.cpp
+  attrs.cpp
+  case.cpp
+  data.cpp
+  dims.cpp
+  dtype.cpp
+  error.cpp
+  layout.cpp
+  random.cpp
+  scalar.cpp
+  strfmt.cpp
+  values.cpp)
+target_include_directories(opcert_specs SYSTEM
+  PUBLIC $<BUILD_INTERFACE:${OPCERT_DLPACK_INCLUDE}>
+  PRIVATE ${OPCERT_RANDOM123_INCLUDE})
+# Only strfmt.cpp compiles fmt; the other files need just its declarations.
+target_include_directories(opcert_specs SYSTEM PUBLIC
+  $<BUILD_INTERFACE:$<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>>)

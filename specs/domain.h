@@ -1,0 +1,55 @@
+// The calls that a backend or an op takes. Plans, fuzzing and shrinking stay inside it.
+#pragma once
+
+#include <opcert/specs/case.h>
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+
+struct opcert_domain;
+
+namespace opcert {
+
+struct OpSpec;
+
+// In the order of opcert_layouts; each is a part of the one before.
+enum class Layouts : std::uint8_t { any, non_negative, unit_inner, contiguous };
+
+struct Domain {
+  static constexpr std::int64_t no_limit = std::numeric_limits<std::int64_t>::max();
+
+  DTypeSet dtypes = all_dtypes;  // of values; indices and masks have the dtype that the op asks for
+  std::uint32_t forms = ~0U;     // a bit per CallForm
+  std::uint32_t ranks = ~0U;     // a bit per rank of the first input
+  Layouts layouts = Layouts::any;
+  std::int64_t alignment = 1;       // bytes, of the first element and of every outer stride
+  std::int64_t inner_multiple = 1;  // of the last extent
+  std::int64_t max_inner = no_limit;
+  std::int64_t max_elements = no_limit;
+  std::int64_t max_inputs = no_limit;
+  bool empty = true;          // tensors without elements
+  bool mixed_dtypes = true;   // promotion, and an `out` of another dtype
+  bool invalid_calls = true;  // it validates its arguments
+  bool aliasing = true;       // operands that overlap
+  bool non_finite = true;     // NaN and infinity in inputs
+
+  bool has(CallForm form) const { return (forms >> static_cast<unsigned>(form) & 1U) != 0; }
+  bool has_rank(int rank) const { return (ranks >> static_cast<unsigned>(rank) & 1U) != 0; }
+  bool operator==(const Domain&) const = default;
+};
+
+Domain intersect(const Domain& a, const Domain& b);
+
+// Throws Error for a member that makes no sense, such as a negative alignment.
+Domain from_c(const opcert_domain& domain);
+opcert_domain to_c(const Domain& domain);
+
+// Why a well-formed case lies outside the domain; nothing if it lies inside.
+std::optional<std::string> excludes(const Domain& domain, const OpSpec& op, const Case& test);
+
+// "f16, bf16; unit inner stride; non-empty", or "any".
+std::string to_string(const Domain& domain);
+
+}  // namespace opcert

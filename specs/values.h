@@ -1,0 +1,39 @@
+// The logical values of a call's inputs: dense, row-major and free of any stride.
+#pragma once
+
+#include <opcert/specs/case.h>
+
+#include <vector>
+
+namespace opcert {
+
+// One input. Small tensors are held whole; large ones are generated a range at a time.
+// Not safe to share between threads.
+class Values {
+ public:
+  Values() = default;  // an absent tensor
+  Values(const Dims& shape, Array elements);
+  // The spec's data. Where the layout maps several indices to one address, the first one's value
+  // stands for all of them.
+  explicit Values(const InputSpec& spec);
+
+  bool is_absent() const { return spec_.kind == InputSpec::Kind::absent; }
+  // A plain number reads as a 0-dim tensor of bool, i64, f64 or c128.
+  bool is_scalar() const { return spec_.kind == InputSpec::Kind::scalar; }
+  DType dtype() const { return spec_.dtype; }
+  const Dims& shape() const { return spec_.shape(); }
+  std::int64_t size() const { return shape().product(); }
+
+  Array read(std::int64_t begin, std::int64_t count) const;
+  const Array& all() const;  // generates and keeps the whole tensor
+
+ private:
+  InputSpec spec_ = InputSpec::absent();
+  mutable std::optional<Array> whole_;
+};
+
+// One Values per input. Inputs that overlap agree: the earlier one's values stand. Throws Error if
+// custom data gives one address two values.
+std::vector<Values> materialise(const Case& test);
+
+}  // namespace opcert
