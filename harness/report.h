@@ -39,8 +39,8 @@ struct Finding {
   Diagnosis diagnosis;
   bool reproduced = true;
   std::int64_t count = 0;
-  Scope scope;                  // the diagnosis's, widened until it covers all `count` cases
-  std::string first_case;       // the address or name of the first of them
+  Scope scope;                   // the diagnosis's, widened until it covers all `count` cases
+  std::string first_case;        // the address or name of the first of them
   std::int64_t first_index = 0;  // how many cases of the op came before that one
   std::vector<std::string> operand_names;  // of `smallest`
   std::string backend_output;              // what the backend printed while it ran `smallest`

@@ -5,6 +5,7 @@ opcert_add_library(specs
   data.cpp
   dims.cpp
   dtype.cpp
+  element_source.cpp
   error.cpp
   layout.cpp
   random.cpp

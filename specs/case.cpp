@@ -1,0 +1,141 @@
+#include <opcert/specs/case.h>
+
+#include <opcert/specs/names.h>
+#include <opcert/specs/strfmt.h>
+
+#include <array>
+#include <utility>
+
+namespace opcert {
+namespace {
+
+constexpr auto form_names = std::to_array<std::string_view>({"new", "out", "inplace"});
+
+void validate_operand(const InputSpec& spec, bool is_out) {
+  if (!spec.is_tensor()) {
+    if (is_out) throw Error("must be a tensor");
+    return;
+  }
+  constexpr std::int64_t most_elements = std::int64_t{1} << 56;
+  constexpr std::int64_t most_slack = std::int64_t{1} << 30;
+  validate(spec.layout);
+  if (!is_out) validate(spec.data, spec.dtype, spec.shape());
+  if (spec.storage < InputSpec::own_storage) throw Error("a storage's number cannot be negative");
+  if (spec.storage_size < 0 || spec.storage_size > most_elements) {
+    throw Error(strfmt("storage_size {} is not between 0 and 2^56", spec.storage_size));
+  }
+  if (spec.storage_size > 0 && spec.layout.span_end() > spec.storage_size) {
+    throw Error(strfmt("the view lies outside its storage: it needs {} elements of {}",
+                       spec.layout.span_end(), spec.storage_size));
+  }
+  if (spec.placement.slack < 0 || spec.placement.slack > most_slack) {
+    throw Error(strfmt("slack {} is not between 0 and 2^30", spec.placement.slack));
+  }
+}
+
+}  // namespace
+
+InputSpec InputSpec::tensor(DType dtype, const Layout& layout, DataSpec data) {
+  return {.dtype = dtype, .layout = layout, .data = std::move(data)};
+}
+
+InputSpec InputSpec::number(Scalar value) {
+  constexpr std::array<DType, 4> widest{boolean, i64, f64, c128};
+  return {.kind = Kind::scalar, .dtype = widest[value.index()], .scalar = value};
+}
+
+InputSpec InputSpec::absent() { return {.kind = Kind::absent}; }
+
+std::string_view name(CallForm form) { return name_in(form_names, form); }
+
+CallForm parse_call_form(std::string_view text) {
+  return parse_name<CallForm>("call form", form_names, text);
+}
+
+const InputSpec& Case::operand(int index) const {
+  return index < std::ssize(inputs) ? inputs[index] : outs[index - inputs.size()];
+}
+
+InputSpec& Case::operand(int index) {
+  return index < std::ssize(inputs) ? inputs[index] : outs[index - inputs.size()];
+}
+
+DType main_dtype(const Case& test) {
+  for (int i = 0; i < test.operand_count(); ++i) {
+    if (test.operand(i).is_tensor()) return test.operand(i).dtype;
+  }
+  return f32;
+}
+
+Storages storages(const Case& test) {
+  Storages result;
+  result.list.reserve(test.operand_count());
+  result.of_operand.assign(test.operand_count(), -1);
+  std::vector<std::pair<int, int>> shared;  // a storage's number, and its index in the list
+  for (int i = 0; i < test.operand_count(); ++i) {
+    const InputSpec& spec = test.operand(i);
+    if (!spec.is_tensor()) continue;
+    const auto known = std::ranges::find(shared, spec.storage, &std::pair<int, int>::first);
+    int index = static_cast<int>(result.list.size());
+    if (known != shared.end()) {
+      index = known->second;
+    } else {
+      result.list.push_back({spec.dtype, 0, spec.placement});
+      if (spec.storage != InputSpec::own_storage) shared.emplace_back(spec.storage, index);
+    }
+    std::int64_t& size = result.list[index].size;
+    size = std::max({size, spec.layout.span_end(), spec.storage_size});
+    result.of_operand[i] = index;
+  }
+  return result;
+}
+
+bool overlap(const InputSpec& a, const InputSpec& b) {
+  return a.is_tensor() && b.is_tensor() && a.storage != InputSpec::own_storage &&
+         a.storage == b.storage && overlap(a.layout, b.layout);
+}
+
+bool same_view(const InputSpec& a, const InputSpec& b) {
+  return a.is_tensor() && b.is_tensor() && a.storage != InputSpec::own_storage &&
+         a.storage == b.storage && a.layout == b.layout;
+}
+
+void validate(const Case& test) {
+  constexpr int most_repeats = 10000;
+  const auto place = [&](int operand) {
+    if (operand < std::ssize(test.inputs)) return strfmt("inputs[{}]", operand);
+    return test.outs.size() == 1 ? "out" : strfmt("out[{}]", operand - test.inputs.size());
+  };
+  bool shares = false;
+  for (int i = 0; i < test.operand_count(); ++i) {
+    try {
+      validate_operand(test.operand(i), i >= std::ssize(test.inputs));
+    } catch (const Error& error) {
+      throw Error(strfmt("{}: {}", place(i), error.what()));
+    }
+    shares = shares || test.operand(i).storage != InputSpec::own_storage;
+  }
+  if (shares) {
+    const Storages all = storages(test);
+    for (int i = 0; i < test.operand_count(); ++i) {
+      const int index = all.of_operand[i];
+      if (index < 0 || all.list[index].dtype == test.operand(i).dtype) continue;
+      throw Error(strfmt("{}: is {}, but storage {} holds {}", place(i),
+                         name(test.operand(i).dtype), test.operand(i).storage,
+                         name(all.list[index].dtype)));
+    }
+  }
+  if (test.repeats < 1 || test.repeats > most_repeats) {
+    throw Error(strfmt("repeats: {} is not between 1 and {}", test.repeats, most_repeats));
+  }
+  for (std::size_t i = 0; i < test.before.size(); ++i) {
+    try {
+      if (!test.before[i].before.empty()) throw Error("before: an earlier call cannot have any");
+      validate(test.before[i]);
+    } catch (const Error& error) {
+      throw Error(strfmt("before[{}].{}", i, error.what()));
+    }
+  }
+}
+
+}  // namespace opcert

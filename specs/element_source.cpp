@@ -1,0 +1,273 @@
+#include <opcert/specs/element_source.h>
+
+#include <opcert/specs/random.h>
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numeric>
+
+namespace opcert {
+namespace {
+
+__extension__ using Wide = unsigned __int128;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+std::vector<Scalar> list_special_values(DType dtype) {
+  if (dtype == boolean) return {false, true};
+  if (is_integer(dtype)) {
+    const auto low = std::get<std::int64_t>(lowest(dtype));
+    const auto high = std::get<std::int64_t>(highest(dtype));
+    const std::int64_t minus_one = dtype == u8 ? 128 : -1;
+    return {low, high, std::int64_t{0}, minus_one, std::int64_t{1}, low + 1, high - 1};
+  }
+  const double least_normal = std::ldexp(1.0, 2 - info(dtype).max_exponent);
+  std::vector<Scalar> values;
+  for (const double value :
+       {std::numeric_limits<double>::quiet_NaN(), infinity, 0.0, next_after(dtype, 0, 1),
+        next_after(dtype, least_normal, -1), least_normal, to_double(highest(dtype)), 1.0}) {
+    values.emplace_back(value);
+    values.emplace_back(-value);
+  }
+  return values;
+}
+
+// The sum of eight 16-bit uniforms, scaled to mean 0 and deviation 1.
+double near_normal(std::array<std::uint64_t, 2> bits) {
+  std::uint64_t sum = 0;
+  for (const std::uint64_t word : bits) {
+    for (unsigned shift = 0; shift < 64; shift += 16) sum += word >> shift & 0xffffU;
+  }
+  // Without a fraction below the sum's steps, f32 and f64 would have few significant bits.
+  const double fine = static_cast<double>(sum) + unit_interval(bits[0] * (bits[1] | 1U));
+  return (fine - 262140.5) / 53509.919;
+}
+
+}  // namespace
+
+const std::vector<Scalar>& special_values(DType dtype) {
+  static const auto all = [] {
+    std::array<std::vector<Scalar>, dtype_table.size()> lists;
+    for (const DType one : all_dtypes.list()) {
+      lists[static_cast<int>(one)] = list_special_values(part_of(one));
+    }
+    return lists;
+  }();
+  return all[static_cast<int>(dtype)];
+}
+
+ElementSource::ElementSource(const DataSpec& data, DType dtype, const Dims& shape)
+    : data_(data),
+      shape_(shape),
+      dtype_(dtype),
+      part_(part_of(dtype)),
+      lowest_(to_double(lowest(dtype))),
+      highest_(to_double(highest(dtype))) {
+  if (info(data.kind).has_axis && !shape.empty()) {
+    axis_length_ = shape[data.axis];
+    axis_stride_ = shape.product(data.axis + 1, shape.size());
+  }
+}
+
+void ElementSource::write(std::int64_t index, Array& target, std::int64_t position) const {
+  if (data_.kind == DataKind::bits && dtype_ != boolean) {
+    // Types wider than 16 bits step by an odd number that moves every byte.
+    const Wide step =
+        size_of(dtype_) <= 2 ? 1 : Wide{0x9e3779b97f4a7c15} << 64U | 0x9e3779b97f4a7c15;
+    const Wide pattern = static_cast<std::int64_t>(data_.a) + step * index;
+    std::memcpy(target.at(position), &pattern, size_of(dtype_));
+  } else if (data_.kind == DataKind::bool_bytes && dtype_ == boolean) {
+    constexpr std::array<std::uint8_t, 8> bytes{0, 0, 0, 1, 2, 4, 128, 255};
+    *target.at(position) = std::byte{bytes[random_bits(data_.seed, index)[0] % bytes.size()]};
+  } else if (is_complex(dtype_) && info(data_.kind).seeded) {
+    target.set(position, std::complex(to_double(part(index, data_.seed)),
+                                      to_double(part(index, ~data_.seed))));
+  } else {
+    target.set(position, part(index, data_.seed));
+  }
+}
+
+Scalar ElementSource::part(std::int64_t index, std::uint64_t seed) const {
+  const auto bits = [&] { return random_bits(seed, index); };
+  const auto in_range = [&](double value) { return std::clamp(value, lowest_, highest_); };
+  const auto real_index = static_cast<double>(index);
+  switch (data_.kind) {
+    case DataKind::custom:
+    case DataKind::zeros: return 0.0;
+    case DataKind::constant: return data_.value;
+    case DataKind::eye: {
+      if (shape_.size() < 2) return index == 0;
+      return index % shape_.back() == index / shape_.back() % shape_[shape_.size() - 2];
+    }
+    case DataKind::arange: return in_range(data_.a + data_.b * real_index);
+    case DataKind::linspace: {
+      const double t = real_index / std::max(static_cast<double>(shape_.product() - 1), 1.0);
+      return in_range(data_.a * (1 - t) + data_.b * t);
+    }
+    case DataKind::uniform:
+    case DataKind::bool_bytes: return scaled(unit_interval(bits()[0]));
+    case DataKind::normal: {
+      const double value = in_range(data_.a + data_.b * near_normal(bits()));
+      return is_inexact(part_) ? value : std::nearbyint(value);
+    }
+    case DataKind::bernoulli: return unit_interval(bits()[0]) < data_.a;
+    case DataKind::special: {
+      const Bits drawn = bits();
+      const std::vector<Scalar>& special = special_values(part_);
+      if (unit_interval(drawn[0]) < data_.a) return special[drawn[1] % special.size()];
+      return in_range(16 * unit_interval(drawn[1]) - 8);
+    }
+    case DataKind::distinct: return distinct(index, seed);
+    case DataKind::integers: {
+      const auto low = static_cast<std::int64_t>(std::ceil(in_range(data_.a)));
+      const auto high = std::max(low, static_cast<std::int64_t>(std::floor(in_range(data_.b))));
+      const std::uint64_t span = static_cast<std::uint64_t>(high) - low + 1;
+      return static_cast<std::int64_t>(low + bits()[0] % span);
+    }
+    case DataKind::permutation: return permutation(index);
+    case DataKind::ties: return tie(bits());
+    case DataKind::cast_edges: return cast_edge(bits());
+    case DataKind::big_integers: return big_integer(bits());
+    case DataKind::wide: return wide(bits());
+    case DataKind::bits: return index % 2 != 0;
+    case DataKind::exact: break;
+  }
+  return exact(index, seed);
+}
+
+ElementSource::AxisPosition ElementSource::locate(std::int64_t index) const {
+  const std::int64_t along = index / axis_stride_ % axis_length_;
+  return {index - along * axis_stride_, along};
+}
+
+// The value that lies `fraction` of the way through [a, b]; all integers there are equally likely.
+Scalar ElementSource::scaled(double fraction) const {
+  const bool ranged = data_.kind != DataKind::bool_bytes;
+  const double low = std::clamp(ranged ? data_.a : 0, lowest_, highest_);
+  const double high = std::clamp(ranged ? data_.b : 4, lowest_, highest_);
+  if (is_inexact(part_)) return low * (1 - fraction) + high * fraction;
+  const double first = std::ceil(low);
+  return first + std::floor(fraction * std::max(std::floor(high) - first + 1, 1.0));
+}
+
+// Steps round a circle by the golden ratio, which keeps every run of values far apart. The few
+// values of a bool would repeat in a pattern that a wrong index could hide in, so those are random.
+Scalar ElementSource::distinct(std::int64_t index, std::uint64_t seed) const {
+  if (part_ == boolean) return scaled(unit_interval(random_bits(seed, index)[0]));
+  constexpr std::uint64_t golden = 0x9e3779b97f4a7c15;
+  // A shift by a Fibonacci number comes back close to where it began; a jump in each block of 16
+  // breaks that.
+  const std::uint64_t jump = random_bits(seed, index / 16)[0];
+  return scaled(unit_interval(jump + golden * index));
+}
+
+Scalar ElementSource::permutation(std::int64_t index) const {
+  const auto limit = static_cast<std::uint64_t>(data_.a);
+  const AxisPosition at = locate(index);
+  const Bits bits = random_bits(data_.seed, at.row);
+  std::uint64_t step = bits[0] % limit;
+  while (std::gcd(step, limit) != 1) ++step;
+  return clamped(static_cast<std::int64_t>((Wide{step} * at.along + bits[1]) % limit));
+}
+
+Scalar ElementSource::tie(Bits bits) const {
+  // Mostly small multiples, and some up to where the type has no fraction left.
+  const int width = bits[1] % 4 != 0 ? 3 : static_cast<int>(bits[1] / 4 % info(part_).digits);
+  const auto multiple = static_cast<double>(bits[0] >> 1U & ((std::uint64_t{1} << width) - 1));
+  const double value = (multiple + 0.5) * data_.a;
+  return nudged((bits[0] & 1U) != 0 ? -value : value, bits[1] >> 32U);
+}
+
+Scalar ElementSource::cast_edge(Bits bits) const {
+  if (!is_inexact(part_)) return big_integer(bits);
+  constexpr std::array<DType, 3> narrower{f16, bf16, f32};
+  const DTypeInfo& target = info(narrower[bits[1] % narrower.size()]);
+  const auto odd = static_cast<double>((bits[0] >> (63U - target.digits)) | 1U);
+  const double halfway = std::ldexp(odd, -target.digits);  // in (0, 2), between two target values
+  double value = 0;
+  switch (bits[1] >> 8U & 7U) {
+    case 0: value = std::ldexp(1 - std::ldexp(0.5, -target.digits), target.max_exponent); break;
+    case 1:
+      value = std::ldexp(static_cast<double>(bits[0] >> 1U & 7U) + 0.5,
+                         3 - target.max_exponent - target.digits);
+      break;
+    case 2: {
+      constexpr std::array<double, 10> limits{0.5, 1,     127,   128,    255,
+                                              256, 32767, 32768, 0x1p31, 0x1p63};
+      value = limits[(bits[0] >> 1U) % limits.size()];
+      break;
+    }
+    default:
+      value = std::ldexp(halfway < 1 ? halfway + 1 : halfway,
+                         static_cast<int>(bits[1] >> 16U & 15U) - 6);
+  }
+  return nudged((bits[0] & 1U) != 0 ? -value : value, bits[1] >> 32U);
+}
+
+Scalar ElementSource::big_integer(Bits bits) const {
+  constexpr std::array<int, 11> exponents{7, 8, 11, 15, 16, 24, 31, 32, 53, 62, 63};
+  const int top = std::min(info(part_).max_exponent, 63);
+  const auto usable = std::ranges::upper_bound(exponents, top) - exponents.begin();
+  if (usable == 0) return (bits[0] & 1U) != 0;
+  // The two largest that fit come up as often as all the others.
+  const auto pick = static_cast<std::int64_t>(bits[1] % (2 * usable));
+  const int exponent =
+      exponents[pick < usable ? pick : std::max<std::int64_t>(usable - 1 - pick % 2, 0)];
+  const std::uint64_t power = std::uint64_t{1} << exponent;
+  std::uint64_t magnitude = power + (bits[1] >> 8U) % 7 - 3;
+  if ((bits[1] >> 16U & 3U) == 0) magnitude = power / 2 + (bits[0] >> 1U) % (power / 2);
+  const bool negative = (bits[0] & 1U) != 0 && part_ != u8;
+  if (magnitude > std::numeric_limits<std::int64_t>::max()) {
+    return clamped(negative ? std::numeric_limits<std::int64_t>::min()
+                            : std::numeric_limits<std::int64_t>::max());
+  }
+  return clamped(static_cast<std::int64_t>(negative ? -magnitude : magnitude));
+}
+
+Scalar ElementSource::wide(Bits bits) const {
+  const DTypeInfo& type = info(part_);
+  const double least = is_inexact(part_) ? 3 - type.max_exponent - type.digits : 0;
+  const double most = type.max_exponent - 1;
+  const auto low = static_cast<int>(std::clamp(data_.a, least, most));
+  const auto high = static_cast<int>(std::clamp(data_.b, least, most));
+  const int exponent = low + static_cast<int>((bits[1] >> 1U) % (high - low + 1));
+  const bool negative = (bits[1] & 1U) != 0 && part_ != u8;
+  if (part_ == boolean) return negative;
+  if (is_integer(part_)) {
+    const auto magnitude = static_cast<std::int64_t>((bits[0] | 1ULL << 63U) >> (63 - exponent));
+    return negative ? -magnitude : magnitude;
+  }
+  const double fraction = static_cast<double>(bits[0] >> 12U) * 0x1p-52;
+  const double magnitude = std::min(std::ldexp(1 + fraction, exponent), highest_);
+  return negative ? -magnitude : magnitude;
+}
+
+// The second half of a row is the negative of the first, so the total stays small however long the
+// row is, while no two neighbours cancel by design. Its first element is raised, so that a row that
+// is left out does not sum to the right total.
+Scalar ElementSource::exact(std::int64_t index, std::uint64_t seed) const {
+  const AxisPosition at = locate(index);
+  const std::int64_t half = axis_length_ / 2;
+  const bool mirrored = at.along >= half && at.along < 2 * half;
+  const std::uint64_t bits = random_bits(seed, mirrored ? index - half * axis_stride_ : index)[0];
+  auto value = static_cast<std::int64_t>(1 + (bits >> 1U) % 2);
+  if (at.along == 0) value += static_cast<std::int64_t>(1 + (bits >> 8U) % 2);
+  if (lowest_ == 0) return clamped(value);
+  return ((bits & 1U) != 0) != mirrored ? -value : value;
+}
+
+Scalar ElementSource::clamped(std::int64_t value) const {
+  if (static_cast<double>(value) >= highest_) return part_ == i64 ? value : highest(part_);
+  return static_cast<double>(value) < lowest_ ? lowest(part_) : value;
+}
+
+// `value` half of the time, and otherwise one of its two neighbours in the type.
+Scalar ElementSource::nudged(double value, std::uint64_t bits) const {
+  value = std::clamp(value, lowest_, highest_);
+  if (!is_inexact(part_)) return value;
+  constexpr std::array<int, 4> steps{0, 0, -1, 1};
+  return std::clamp(next_after(part_, value, steps[bits % steps.size()]), lowest_, highest_);
+}
+
+}  // namespace opcert
