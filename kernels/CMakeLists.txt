@@ -1,0 +1,57 @@
+# The host runtime: runs CUDA kernels on the CPU. It needs nothing else of opcert's but backend.h.
+opcert_add_library(host_runtime host/api.cpp host/block.cpp host/fiber.cpp host/grid.cpp)
+target_include_directories(opcert_host_runtime SYSTEM
+  PUBLIC $<BUILD_INTERFACE:${OPCERT_DLPACK_INCLUDE}>)
+target_link_libraries(opcert_host_runtime PRIVATE Boost::context)
+
+# What an unchanged CUDA source needs beside it: stand-ins for CUDA's headers, the aliasing that
+# nvcc tolerates, and a trap on each misaligned access, as on a GPU.
+add_library(opcert_host_cuda INTERFACE)
+add_library(opcert::host_cuda ALIAS opcert_host_cuda)
+set_target_properties(opcert_host_cuda PROPERTIES EXPORT_NAME host_cuda)
+target_link_libraries(opcert_host_cuda INTERFACE opcert::host_runtime)
+target_include_directories(opcert_host_cuda INTERFACE
+  $<BUILD_INTERFACE:${OPCERT_INCLUDE_DIR}/opcert/kernels/host/include>)
+target_compile_options(opcert_host_cuda INTERFACE -fno-strict-aliasing -Wno-unknown-pragmas)
+if(NOT OPCERT_SANITIZE)
+  target_compile_options(opcert_host_cuda INTERFACE
+    -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+endif()
+
+# Compiled twice: as C++ for backend `host`, and by nvcc for backend `cuda`.
+set(device_sources
+  backend.cu
+  custom_data.cu
+  delay.cu
+  movement/copy.cu
+  movement/join.cu
+  movement/shift.cu
+  pointwise/round.cu
+)
+
+# Compiled once: argument checks and the choice of paths.
+set(plain_sources
+  core/call.cpp
+  core/loop.cpp
+  core/view.cpp
+)
+
+opcert_add_library(kernels ${plain_sources} ${device_sources})
+set_source_files_properties(${device_sources} PROPERTIES LANGUAGE CXX)
+target_link_libraries(opcert_kernels PUBLIC opcert::specs opcert::host_runtime)
+target_compile_definitions(opcert_kernels
+  PUBLIC OPCERT_HAS_CUDA=$<BOOL:${OPCERT_HAS_CUDA}>
+  PRIVATE OPCERT_KERNELS_VERSION="${PROJECT_VERSION}")
+# Kernels read one memory as elements and as vectors. They never read errno.
+target_compile_options(opcert_kernels PRIVATE
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-strict-aliasing;-fno-math-errno>")
+
+if(OPCERT_HAS_CUDA)
+  # A source has one language, so nvcc gets each through a file that only includes it.
+  foreach(source IN LISTS device_sources)
+    set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/cuda/${source})
+    file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include <opcert/kernels/${source}>\n")
+    target_sources(opcert_kernels PRIVATE ${wrapper})
+  endforeach()
+  target_link_libraries(opcert_kernels PUBLIC CUDA::cudart_static)
+endif()

@@ -5,6 +5,8 @@
 #include <opcert/kernels/custom_data.h>
 
 #include <cstdint>
+#include <string_view>
+#include <vector>
 
 namespace opcert {
 
@@ -20,5 +22,8 @@ Builtin host_builtin();
 
 // Defined only in a build with CUDA, where OPCERT_HAS_CUDA is 1.
 Builtin cuda_builtin();
+
+// Every name that the kernels pass to `note_path`, sorted. Both compilations have the same paths.
+std::vector<std::string_view> builtin_paths();
 
 }  // namespace opcert

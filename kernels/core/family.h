@@ -1,0 +1,28 @@
+// The registry: each family of ops returns its entries from a function that backend.cu lists.
+#pragma once
+
+#include <opcert/kernels/core/call.h>
+#include <opcert/kernels/runtime.h>
+
+#include <string_view>
+#include <vector>
+
+namespace opcert::kernels::inline OPCERT_RUNTIME {
+
+struct OpKernel {
+  std::string_view name;
+  // Validates the arguments, asks for the results and queues the work.
+  void (*run)(const Call& call);
+};
+
+struct Family {
+  std::vector<OpKernel> ops;
+  std::vector<std::string_view> paths;  // all that its ops pass to Call::note_path
+};
+
+Family copy_family();
+Family join_family();
+Family round_family();
+Family shift_family();
+
+}  // namespace opcert::kernels::inline OPCERT_RUNTIME

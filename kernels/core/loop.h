@@ -1,0 +1,37 @@
+// The simplest nest of loops that visits the elements of several views of one shape in step.
+#pragma once
+
+#include <opcert/kernels/core/view.h>
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+namespace opcert::kernels {
+
+inline constexpr int max_operands = 4;
+
+// Operand 0 is the one that is written. Dim 0 is the innermost: dims are ordered by that operand's
+// strides, turned so that those are positive, and merged where every operand allows it. Dims of
+// extent 1 are gone, except that a single element has one.
+struct Loop {
+  Dims shape;
+  std::array<Dims, max_operands> strides;
+  std::array<char*, max_operands> data{};
+  int operands = 0;
+
+  // The views have one shape, with at least one element.
+  static Loop over(std::span<const View> views);
+
+  int rank() const { return shape.size(); }
+  std::int64_t numel() const { return shape.product(); }
+
+  // Whether the element count and every offset from `data` fit 32-bit arithmetic.
+  bool fits_32_bits() const;
+
+  void swap_dims(int a, int b);
+};
+
+constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+}  // namespace opcert::kernels

@@ -1,0 +1,34 @@
+// A kernel that only takes time.
+#include <opcert/kernels/core/device.h>
+#include <opcert/kernels/core/launches.h>
+
+#include <chrono>
+#include <thread>
+
+namespace opcert::kernels::inline OPCERT_RUNTIME {
+namespace {
+
+#ifdef __CUDACC__
+__device__ std::int64_t now() {
+  std::int64_t nanoseconds = 0;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+  return nanoseconds;
+}
+
+__global__ void idle(std::int64_t microseconds) {
+  const std::int64_t end = now() + microseconds * 1000;
+  while (now() < end) __nanosleep(500);
+}
+#else
+void idle(std::int64_t microseconds) {
+  std::this_thread::sleep_for(std::chrono::microseconds(microseconds));
+}
+#endif
+
+}  // namespace
+
+const char* delay(void* stream, std::int64_t microseconds) {
+  return error_text(launch(idle, {.stream = stream}, microseconds));
+}
+
+}  // namespace opcert::kernels::inline OPCERT_RUNTIME

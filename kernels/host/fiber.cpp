@@ -1,0 +1,91 @@
+// Stack allocation and switching, with the annotations that AddressSanitizer needs.
+#include <opcert/kernels/host/fiber.h>
+
+#include <boost/context/protected_fixedsize_stack.hpp>
+
+#include <memory>
+#include <utility>
+
+// Weak, so that they are found whenever the program has the sanitizer, even if this file was
+// compiled without it.
+// NOLINTBEGIN: the names are the sanitizer's.
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] void __sanitizer_start_switch_fiber(void**, const void*,
+                                                                              std::size_t);
+[[gnu::weak, gnu::visibility("default")]] void __sanitizer_finish_switch_fiber(void*, const void**,
+                                                                               std::size_t*);
+[[gnu::weak, gnu::visibility("default")]] void __asan_unpoison_memory_region(const volatile void*,
+                                                                             std::size_t);
+}
+// NOLINTEND
+
+namespace opcert::host {
+namespace {
+
+namespace context = boost::context;
+
+// Only the pages that a thread touches take memory.
+constexpr std::size_t stack_bytes = std::size_t{256} << 10U;
+
+void start_switch(void** saved, const void* bottom, std::size_t size) {
+  if (__sanitizer_start_switch_fiber != nullptr)
+    __sanitizer_start_switch_fiber(saved, bottom, size);
+}
+
+void finish_switch(void* saved, const void** bottom, std::size_t* size) {
+  if (__sanitizer_finish_switch_fiber != nullptr) {
+    __sanitizer_finish_switch_fiber(saved, bottom, size);
+  }
+}
+
+}  // namespace
+
+Fiber::Fiber(std::function<void()> task, std::size_t index) : task_(std::move(task)) {
+  context::protected_fixedsize_stack allocator(stack_bytes);
+  const context::stack_context memory = allocator.allocate();
+  char* const top = static_cast<char*>(memory.sp);
+  stack_ = {top - memory.size, memory.size};
+  // Stacks that all start at a page boundary would compete for the same few cache sets.
+  const std::size_t skew = index % 16 * 256;
+  self_ = context::fiber(std::allocator_arg,
+                         context::preallocated(top - skew, memory.size - skew, memory), allocator,
+                         [this](context::fiber&& caller) { return run(std::move(caller)); });
+}
+
+Fiber::~Fiber() {
+  stopping_ = true;
+  resume();
+  // Frames that never returned leave their poison behind, for whoever maps these pages next.
+  if (__asan_unpoison_memory_region != nullptr) {
+    __asan_unpoison_memory_region(stack_.bottom, stack_.size);
+  }
+}
+
+context::fiber Fiber::run(context::fiber&& caller) {
+  finish_switch(nullptr, &caller_stack_.bottom, &caller_stack_.size);
+  caller_ = std::move(caller);
+  while (!stopping_) {
+    task_();
+    suspend();
+  }
+  // Boost's frames outlive this one, so the sanitizer must not free their side stack yet.
+  void* saved = nullptr;
+  start_switch(&saved, caller_stack_.bottom, caller_stack_.size);
+  return std::move(caller_);
+}
+
+void Fiber::resume() {
+  void* saved = nullptr;
+  start_switch(&saved, stack_.bottom, stack_.size);
+  self_ = std::move(self_).resume();
+  finish_switch(saved, nullptr, nullptr);
+}
+
+void Fiber::suspend() {
+  void* saved = nullptr;
+  start_switch(&saved, caller_stack_.bottom, caller_stack_.size);
+  caller_ = std::move(caller_).resume();
+  finish_switch(saved, &caller_stack_.bottom, &caller_stack_.size);
+}
+
+}  // namespace opcert::host
