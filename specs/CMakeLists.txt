@@ -4,11 +4,20 @@ opcert_add_library(specs
   case.cpp
   data.cpp
   dims.cpp
+  domain.cpp
+  draw.cpp
   dtype.cpp
   element_source.cpp
   error.cpp
   layout.cpp
+  op_spec.cpp
+  ops/copy.cpp
+  ops/families.cpp
+  ops/join.cpp
+  ops/round.cpp
+  ops/shift.cpp
   random.cpp
+  rules.cpp
   scalar.cpp
   strfmt.cpp
   values.cpp)

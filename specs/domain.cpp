@@ -1,0 +1,224 @@
+#include <opcert/specs/domain.h>
+
+#include <opcert/backend.h>
+#include <opcert/specs/op_spec.h>
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace opcert {
+namespace {
+
+bool is_finite(const Scalar& value) {
+  const auto* complex = std::get_if<std::complex<double>>(&value);
+  return std::isfinite(to_double(value)) && (complex == nullptr || std::isfinite(complex->imag()));
+}
+
+bool may_be_non_finite(const InputSpec& input) {
+  if (input.kind == InputSpec::Kind::scalar) return !is_finite(input.scalar);
+  if (!input.is_tensor() || !is_inexact(input.dtype)) return false;
+  const DataSpec& data = input.data;
+  if (data.kind == DataKind::special || data.kind == DataKind::bits) return true;
+  for (std::int64_t i = 0; i < data.values.size(); ++i) {
+    if (!is_finite(data.values.get(i))) return true;
+  }
+  return !is_finite(data.value) || !std::ranges::all_of(data.patches, is_finite, &Patch::value);
+}
+
+const char* layout_fault(const Domain& domain, const InputSpec& tensor) {
+  const Layout& layout = tensor.layout;
+  const auto has_stride = [&](auto test) { return std::ranges::any_of(layout.strides, test); };
+  if (domain.layouts >= Layouts::non_negative && has_stride([](auto s) { return s < 0; })) {
+    return "negative strides";
+  }
+  if (domain.layouts >= Layouts::contiguous && !layout.is_contiguous()) return "not contiguous";
+  if (domain.layouts >= Layouts::unit_inner && layout.rank() > 0) {
+    if (layout.strides.back() != 1) return "the inner stride is not 1";
+    if (has_stride([](auto s) { return s == 0; })) return "a stride of 0";
+  }
+  if (domain.alignment > 1) {
+    const auto misaligned = [&](std::int64_t elements) {
+      return elements * size_of(tensor.dtype) % domain.alignment != 0;
+    };
+    const auto* inner = layout.strides.begin() + std::max(layout.rank() - 1, 0);
+    if (misaligned(layout.offset) || std::any_of(layout.strides.begin(), inner, misaligned)) {
+      return "not aligned";
+    }
+  }
+  if (!domain.empty && layout.numel() == 0) return "an empty tensor";
+  if (layout.numel() > domain.max_elements) return "too many elements";
+  return nullptr;
+}
+
+std::optional<std::string> value_fault(const Domain& domain, const OpSpec& op, const Case& test) {
+  const DType first = main_dtype(test);
+  for (int i = 0; i < std::ssize(test.inputs); ++i) {
+    const InputSpec& input = test.inputs[i];
+    if (!domain.non_finite && may_be_non_finite(input)) return "NaN or infinity";
+    if (!input.is_tensor() || param_of(op, test, i).role != Role::value) continue;
+    if (!domain.dtypes.contains(input.dtype)) return strfmt("dtype {}", name(input.dtype));
+    if (!domain.mixed_dtypes && input.dtype != first) return "mixed dtypes";
+    if (input.shape().empty()) continue;
+    if (input.shape().back() > domain.max_inner) return "the last extent is too long";
+    if (input.shape().back() % domain.inner_multiple != 0) {
+      return strfmt("the last extent is no multiple of {}", domain.inner_multiple);
+    }
+  }
+  return std::nullopt;
+}
+
+// An `out` of the dtype that a `new` call would return is no cast, whatever that dtype is.
+std::optional<std::string> out_fault(const Domain& domain, const OpSpec& op, const Case& test) {
+  if (test.outs.empty() || test.outs[0].dtype == main_dtype(test)) return std::nullopt;
+  if (domain.mixed_dtypes && domain.dtypes.contains(test.outs[0].dtype)) return std::nullopt;
+  const Inference inference = infer(op, test);
+  if (!inference.results.empty() && inference.results[0].dtype == test.outs[0].dtype) {
+    return std::nullopt;
+  }
+  return domain.mixed_dtypes ? strfmt("dtype {}", name(test.outs[0].dtype)) : "mixed dtypes";
+}
+
+bool has_aliasing(const Case& test) {
+  for (int i = 0; i < test.operand_count(); ++i) {
+    if (test.operand(i).storage == InputSpec::own_storage) continue;
+    for (int j = 0; j < i; ++j) {
+      if (overlap(test.operand(i), test.operand(j))) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Domain intersect(const Domain& a, const Domain& b) {
+  return {.dtypes = a.dtypes & b.dtypes,
+          .forms = a.forms & b.forms,
+          .ranks = a.ranks & b.ranks,
+          .layouts = std::max(a.layouts, b.layouts),
+          .alignment = std::lcm(a.alignment, b.alignment),
+          .inner_multiple = std::lcm(a.inner_multiple, b.inner_multiple),
+          .max_inner = std::min(a.max_inner, b.max_inner),
+          .max_elements = std::min(a.max_elements, b.max_elements),
+          .max_inputs = std::min(a.max_inputs, b.max_inputs),
+          .empty = a.empty && b.empty,
+          .mixed_dtypes = a.mixed_dtypes && b.mixed_dtypes,
+          .invalid_calls = a.invalid_calls && b.invalid_calls,
+          .aliasing = a.aliasing && b.aliasing,
+          .non_finite = a.non_finite && b.non_finite};
+}
+
+Domain from_c(const opcert_domain& domain) {
+  const auto require = [](bool holds, std::string_view what) {
+    if (!holds) throw Error(strfmt("the backend's domain makes no sense: {}", what));
+  };
+  require(domain.layouts >= OPCERT_LAYOUTS_ANY && domain.layouts <= OPCERT_LAYOUTS_CONTIGUOUS,
+          "layouts is no opcert_layouts");
+  require(domain.alignment >= 0 && domain.alignment <= 256 &&
+              (domain.alignment & (domain.alignment - 1)) == 0,
+          "alignment must be a power of two up to 256");
+  require(domain.inner_multiple >= 0 && domain.inner_multiple <= 65536,
+          "inner_multiple must be between 0 and 65536");
+  require(std::min({domain.max_inner, domain.max_elements, domain.max_inputs}) >= 0,
+          "a limit is negative");
+  const auto bits = [](std::uint32_t given) { return given == 0 ? ~0U : given; };
+  const auto limit = [](std::int64_t given) { return given == 0 ? Domain::no_limit : given; };
+  return {.dtypes = DTypeSet::from_bits(bits(domain.dtypes)),
+          .forms = bits(domain.forms),
+          .ranks = bits(domain.ranks),
+          .layouts = static_cast<Layouts>(domain.layouts),
+          .alignment = std::max<std::int64_t>(domain.alignment, 1),
+          .inner_multiple = std::max<std::int64_t>(domain.inner_multiple, 1),
+          .max_inner = limit(domain.max_inner),
+          .max_elements = limit(domain.max_elements),
+          .max_inputs = limit(domain.max_inputs),
+          .empty = (domain.limits & OPCERT_NON_EMPTY) == 0,
+          .mixed_dtypes = (domain.limits & OPCERT_ONE_DTYPE) == 0,
+          .invalid_calls = (domain.limits & OPCERT_VALID_ONLY) == 0,
+          .aliasing = (domain.limits & OPCERT_NO_ALIASING) == 0,
+          .non_finite = (domain.limits & OPCERT_FINITE) == 0};
+}
+
+opcert_domain to_c(const Domain& domain) {
+  const auto limit = [](std::int64_t given) { return given == Domain::no_limit ? 0 : given; };
+  const auto unless = [](bool allowed, std::uint32_t bit) { return allowed ? 0 : bit; };
+  return {.struct_size = sizeof(opcert_domain),
+          .dtypes = domain.dtypes.bits(),
+          .forms = domain.forms,
+          .ranks = domain.ranks,
+          .limits = unless(domain.empty, OPCERT_NON_EMPTY) |
+                    unless(domain.mixed_dtypes, OPCERT_ONE_DTYPE) |
+                    unless(domain.invalid_calls, OPCERT_VALID_ONLY) |
+                    unless(domain.aliasing, OPCERT_NO_ALIASING) |
+                    unless(domain.non_finite, OPCERT_FINITE),
+          .layouts = static_cast<std::int32_t>(domain.layouts),
+          .alignment = domain.alignment,
+          .inner_multiple = domain.inner_multiple,
+          .max_inner = limit(domain.max_inner),
+          .max_elements = limit(domain.max_elements),
+          .max_inputs = limit(domain.max_inputs)};
+}
+
+std::optional<std::string> excludes(const Domain& domain, const OpSpec& op, const Case& test) {
+  if (domain == Domain{}) return std::nullopt;
+  if (!domain.has(test.call)) return strfmt("the {} form", name(test.call));
+  if (!test.inputs.empty() && !domain.has_rank(test.inputs[0].layout.rank())) {
+    return strfmt("rank {}", test.inputs[0].layout.rank());
+  }
+  if (std::ssize(test.inputs) > domain.max_inputs &&
+      std::ranges::count(op.params, ParamType::tensor_list, &Param::type) > 0) {
+    return "too many inputs";
+  }
+  if (auto fault = value_fault(domain, op, test)) return fault;
+  if (auto fault = out_fault(domain, op, test)) return fault;
+  for (int i = 0; i < test.operand_count(); ++i) {
+    if (!test.operand(i).is_tensor()) continue;
+    if (const char* fault = layout_fault(domain, test.operand(i))) return fault;
+  }
+  if (!domain.aliasing && has_aliasing(test)) return "operands that overlap";
+  if (!domain.invalid_calls && infer(op, test).validity != Validity::valid) {
+    return "an invalid call";
+  }
+  for (const Case& earlier : test.before) {
+    if (earlier.op != op.name) continue;
+    if (auto fault = excludes(domain, op, earlier)) return fault;
+  }
+  return std::nullopt;
+}
+
+std::string to_string(const Domain& domain) {
+  std::vector<std::string> parts;
+  const auto add = [&](bool applies, std::string text) {
+    if (applies) parts.push_back(std::move(text));
+  };
+  std::vector<std::string> dtypes;
+  for (const DType dtype : domain.dtypes.list()) dtypes.emplace_back(name(dtype));
+  add(domain.dtypes != all_dtypes, join(dtypes, ", "));
+  std::vector<std::string> forms;
+  for (const CallForm form : {CallForm::fresh, CallForm::out, CallForm::inplace}) {
+    if (domain.has(form)) forms.emplace_back(name(form));
+  }
+  add(forms.size() < 3, join(forms, " and ") + " calls");
+  std::vector<std::string> ranks;
+  for (int rank = 0; rank <= max_rank; ++rank) {
+    if (domain.has_rank(rank)) ranks.push_back(std::to_string(rank));
+  }
+  add(ranks.size() <= max_rank, "rank " + join(ranks, ", "));
+  add(domain.layouts == Layouts::non_negative, "no negative strides");
+  add(domain.layouts == Layouts::unit_inner, "unit inner stride");
+  add(domain.layouts == Layouts::contiguous, "contiguous");
+  add(domain.alignment > 1, strfmt("aligned to {} bytes", domain.alignment));
+  add(domain.inner_multiple > 1, strfmt("last extent a multiple of {}", domain.inner_multiple));
+  add(domain.max_inner != Domain::no_limit, strfmt("last extent up to {}", domain.max_inner));
+  add(domain.max_elements != Domain::no_limit, strfmt("up to {} elements", domain.max_elements));
+  add(domain.max_inputs != Domain::no_limit, strfmt("up to {} inputs", domain.max_inputs));
+  add(!domain.empty, "non-empty");
+  add(!domain.mixed_dtypes, "one dtype");
+  add(!domain.invalid_calls, "valid calls only");
+  add(!domain.aliasing, "no aliasing");
+  add(!domain.non_finite, "finite values");
+  return parts.empty() ? "any" : join(parts, "; ");
+}
+
+}  // namespace opcert

@@ -1,0 +1,20 @@
+#include <opcert/specs/ops/families.h>
+
+#include <utility>
+
+namespace opcert {
+
+std::vector<OpSpec> builtin_specs() {
+  std::vector<OpSpec> specs;
+  for (const auto family : {
+           copy_specs,
+           round_specs,
+           join_specs,
+           shift_specs,
+       }) {
+    for (OpSpec& spec : family()) specs.push_back(std::move(spec));
+  }
+  return specs;
+}
+
+}  // namespace opcert

@@ -1,0 +1,15 @@
+// The families of built-in ops. Each has one file here, one in reference/ and one in kernels/.
+#pragma once
+
+#include <opcert/specs/op_spec.h>
+
+#include <vector>
+
+namespace opcert {
+
+std::vector<OpSpec> copy_specs();
+std::vector<OpSpec> round_specs();
+std::vector<OpSpec> join_specs();
+std::vector<OpSpec> shift_specs();
+
+}  // namespace opcert
