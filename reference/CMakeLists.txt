@@ -1,0 +1,13 @@
+opcert_add_library(reference
+  blocks.cpp
+  cast.cpp
+  copy.cpp
+  join.cpp
+  numbers.cpp
+  rearrange.cpp
+  reference.cpp
+  round.cpp
+  shift.cpp)
+target_link_libraries(opcert_reference PUBLIC opcert::specs)
+target_include_directories(opcert_reference SYSTEM PRIVATE
+  $<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>)

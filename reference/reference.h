@@ -38,7 +38,8 @@ struct Violation {
 struct Reference {
   std::string op;
 
-  // A large result is asked for in ranges of about a million elements, in order.
+  // A large result is asked for in ranges of about a million elements. After a failure, a range
+  // may be asked for again.
   std::function<Expected(const Call&, const Range&)> expect;
 
   // Optional: ranges of a result start and end at multiples of this, so that rows stay whole.

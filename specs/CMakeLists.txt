@@ -3,6 +3,7 @@ opcert_add_library(specs
   attrs.cpp
   case.cpp
   data.cpp
+  decimal.cpp
   dims.cpp
   domain.cpp
   draw.cpp

@@ -1,0 +1,287 @@
+#include <opcert/harness/judge.h>
+
+#include <opcert/harness/verdict.h>
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <utility>
+
+namespace opcert {
+namespace {
+
+constexpr std::int64_t range_elements = std::int64_t{1} << 20U;
+constexpr std::int64_t window_rows = 8;
+constexpr std::int64_t window_columns = 12;
+
+Kind kind_of(Verdict verdict) {
+  switch (verdict) {
+    case Verdict::zero_sign: return Kind::wrong_zero_sign;
+    case Verdict::inaccurate: return Kind::inaccurate;
+    case Verdict::unwritten: return Kind::unwritten_output;
+    default: return Kind::wrong_value;
+  }
+}
+
+void add_note(std::vector<std::string>& notes, const std::string& note) {
+  if (!note.empty() && std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
+}
+
+// The wrong elements of one result.
+struct Tally {
+  Verdict worst = Verdict::right;
+  std::int64_t first = 0;  // of the worst
+  std::int64_t count = 0;
+  std::int64_t worst_count = 0;
+
+  void add(Verdict verdict, std::int64_t index) {
+    if (verdict == Verdict::right) return;
+    ++count;
+    if (verdict > worst) *this = {verdict, index, count, 0};
+    if (verdict == worst) ++worst_count;
+  }
+};
+
+// Judges one result, holding one range of it at a time.
+class ResultJudge {
+ public:
+  ResultJudge(const Reference& reference, const Call& call, int result, const Observed& observed,
+              Leeway extra)
+      : reference_(reference),
+        call_(call),
+        observed_(observed),
+        shape_(call.results[result].shape),
+        extra_(extra),
+        range_{.result = result} {
+    if (reference.granule && shape_.product() > 0) {
+      const std::int64_t granule = std::max<std::int64_t>(reference.granule(call, result), 1);
+      step_ = std::max<std::int64_t>(range_elements / granule, 1) * granule;
+    }
+  }
+
+  Tally scan(std::vector<std::string>& notes) {
+    Tally tally;
+    const std::int64_t size = shape_.product();
+    for (std::int64_t begin = 0; begin < size; begin += step_) {
+      load(begin);
+      if (comparison_.by_alternative) add_note(notes, expected_.alternative_note);
+      if (comparison_.by_overflow) add_note(notes, "overflow");
+      if (comparison_.verdicts.empty()) continue;
+      if (tally.worst < Verdict::wrong) tell_inaccurate();
+      for (std::int64_t i = 0; i < range_.count; ++i) tally.add(comparison_.verdicts[i], begin + i);
+    }
+    return tally;
+  }
+
+  Mismatch describe(const Tally& tally) {
+    Mismatch mismatch{.result = range_.result,
+                      .shape = shape_,
+                      .first = unravel(tally.first, shape_),
+                      .count = tally.count};
+    const std::int64_t at = load(tally.first);
+    // Payloads are noise, unless they are all that differs.
+    const bool bits = element_text(got_, at, false) == element_text(expected_.value, at, false);
+    const bool unwritten = tally.worst == Verdict::unwritten;
+    mismatch.got =
+        unwritten && !is_complex(got_.dtype()) ? "nothing" : element_text(got_, at, bits);
+    mismatch.allowed = allowed_text(expected_, at, bits && !unwritten);
+    place_window(mismatch);
+    fill_window(mismatch, tally.first);
+    return mismatch;
+  }
+
+ private:
+  // Makes the range that holds element `index` the current one, and returns its place there.
+  std::int64_t load(std::int64_t index) {
+    if (index < range_.begin || index >= range_.begin + range_.count) {
+      range_.begin = index / step_ * step_;
+      range_.count = std::min(step_, shape_.product() - range_.begin);
+      got_ = observed_.read(range_.begin, range_.count);
+      expected_ = reference_.expect(call_, range_);
+      expected_.leeway |= extra_;
+      comparison_ = compare(got_, expected_, observed_.poison);
+      for (Verdict& verdict : comparison_.verdicts) {
+        if (verdict != Verdict::poison_nan) continue;
+        verdict = inputs_hold_poison() ? Verdict::right : Verdict::unwritten;
+      }
+    }
+    return index - range_.begin;
+  }
+
+  // A kernel may pass a NaN's payload on, and a sweep over all bit patterns feeds it the poison's.
+  bool inputs_hold_poison() {
+    const auto holds_poison = [&](const Values& input) {
+      if (input.is_absent() || !is_inexact(input.dtype())) return false;
+      for (std::int64_t begin = 0; begin < input.size(); begin += range_elements) {
+        const Array values = input.read(begin, std::min(range_elements, input.size() - begin));
+        if (may_become(values, observed_.poison)) return true;
+      }
+      return false;
+    };
+    if (!inputs_hold_poison_) inputs_hold_poison_ = std::ranges::any_of(call_.inputs, holds_poison);
+    return *inputs_hold_poison_;
+  }
+
+  void tell_inaccurate() {
+    std::vector<Verdict>& verdicts = comparison_.verdicts;
+    if (call_.accuracy == Accuracy::fast || std::ranges::max(verdicts) != Verdict::wrong) return;
+    Call relaxed = call_;
+    relaxed.accuracy = Accuracy::fast;
+    const std::vector<Verdict> fast =
+        compare(got_, reference_.expect(relaxed, range_), {}).verdicts;
+    for (std::size_t i = 0; i < verdicts.size(); ++i) {
+      if (verdicts[i] == Verdict::wrong && (fast.empty() || fast[i] < Verdict::wrong)) {
+        verdicts[i] = Verdict::inaccurate;
+      }
+    }
+  }
+
+  void place_window(Mismatch& mismatch) const {
+    const int rank = shape_.size();
+    mismatch.window_shape = shape_;
+    mismatch.window_origin = Dims::filled(rank, 0);
+    if (shape_.product() <= window_rows * window_columns) return;
+    for (int dim = 0; dim < rank; ++dim) {
+      std::int64_t most = 1;
+      if (dim == rank - 2) most = window_rows;
+      if (dim == rank - 1) most = window_columns;
+      const std::int64_t extent = std::min(most, shape_[dim]);
+      mismatch.window_shape[dim] = extent;
+      // Errors tend to run on from the first, so most of the window lies after it.
+      mismatch.window_origin[dim] =
+          std::clamp<std::int64_t>(mismatch.first[dim] - extent / 4, 0, shape_[dim] - extent);
+    }
+  }
+
+  void fill_window(Mismatch& mismatch, std::int64_t first) {
+    const DType dtype = got_.dtype();
+    const std::int64_t size = mismatch.window_shape.product();
+    mismatch.window_got = Array(dtype, size);
+    mismatch.window_expected = Array(dtype, size);
+    for (std::int64_t i = 0; i < size; ++i) {
+      Dims position = unravel(i, mismatch.window_shape);
+      for (int dim = 0; dim < position.size(); ++dim) position[dim] += mismatch.window_origin[dim];
+      const std::int64_t index = ravel(position, shape_);
+      const std::int64_t at = load(index);
+      const bool wrong =
+          !comparison_.verdicts.empty() && comparison_.verdicts[at] != Verdict::right;
+      std::memcpy(mismatch.window_got.at(i), got_.at(at), size_of(dtype));
+      std::memcpy(mismatch.window_expected.at(i), expected_.value.at(at), size_of(dtype));
+      mismatch.window_wrong.push_back(wrong || index == first ? 1 : 0);
+    }
+  }
+
+  const Reference& reference_;
+  const Call& call_;
+  const Observed& observed_;
+  const Dims& shape_;
+  Leeway extra_;
+  std::int64_t step_ = range_elements;
+  std::optional<bool> inputs_hold_poison_;
+
+  Range range_;
+  Array got_;
+  Expected expected_;
+  Comparison comparison_;
+};
+
+std::string summary(const Tally& tally, const Dims& shape) {
+  const bool one = tally.worst_count == 1;
+  std::string_view fault = one ? "is wrong" : "are wrong";
+  if (tally.worst == Verdict::unwritten) fault = one ? "was never written" : "were never written";
+  if (tally.worst == Verdict::inaccurate) fault = one ? "is inaccurate" : "are inaccurate";
+  if (tally.worst == Verdict::zero_sign) fault = one ? "has the wrong zero" : "have the wrong zero";
+  return strfmt("{} of {} element{} {}", tally.worst_count, shape.product(),
+                shape.product() == 1 ? "" : "s", fault);
+}
+
+std::optional<Violation> verify(const Reference& reference, const Call& call,
+                                std::span<const Observed> results) {
+  std::vector<Array> whole;
+  whole.reserve(results.size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const std::int64_t size = call.results[i].shape.product();
+    whole.push_back(size == 0 ? Array(call.stored[i], 0) : results[i].read(0, size));
+  }
+  return reference.verify(call, whole);
+}
+
+Outcome judge_with(const Reference& reference, const Call& call, std::span<const Observed> results,
+                   Leeway extra) {
+  Outcome outcome;
+  std::vector<std::string> notes;
+  Verdict worst = Verdict::right;
+  for (int result = 0; result < std::ssize(results); ++result) {
+    ResultJudge one(reference, call, result, results[result], extra);
+    const Tally tally = one.scan(notes);
+    if (tally.worst <= worst) continue;
+    worst = tally.worst;
+    outcome = Outcome::failure(kind_of(worst), summary(tally, call.results[result].shape));
+    outcome.mismatch = one.describe(tally);
+  }
+
+  // A pedantic fault, which a user may choose to let pass, must not hide a broken predicate.
+  if (reference.verify && worst < Verdict::wrong) {
+    if (const std::optional<Violation> violation = verify(reference, call, results)) {
+      outcome = Outcome::failure(Kind::wrong_value, violation->message);
+      const int result = violation->result;
+      if (result >= 0 && result < std::ssize(results) && violation->index >= 0 &&
+          violation->index < call.results[result].shape.product()) {
+        outcome.mismatch = ResultJudge(reference, call, result, results[result], extra)
+                               .describe({Verdict::wrong, violation->index, 1, 1});
+        outcome.mismatch->allowed = "only what keeps this rule: " + violation->message;
+      }
+    }
+  }
+  if (outcome.passed()) outcome.notes = std::move(notes);
+  return outcome;
+}
+
+Outcome mismatch_with_claim(std::string message) {
+  return Outcome::failure(Kind::reference_mismatch, std::move(message));
+}
+
+}  // namespace
+
+Outcome judge(const Reference& reference, const Call& call, std::span<const Observed> results) {
+  return judge_with(reference, call, results, leeway::none);
+}
+
+Outcome check_claim(const Claim& claim, const Inference& inference, const Reference& reference,
+                    const Call& call) {
+  if (claim.error) {
+    if (inference.validity != Validity::valid) return {};
+    return mismatch_with_claim("the case expects an error, but the call is valid");
+  }
+  if (inference.validity == Validity::invalid) {
+    return mismatch_with_claim("the case expects results, but the call is invalid: " +
+                               inference.reason);
+  }
+  if (inference.validity == Validity::unspecified) return {};
+  if (claim.results.size() != call.results.size()) {
+    return mismatch_with_claim(strfmt("the case expects {} results, but the op has {}",
+                                      claim.results.size(), call.results.size()));
+  }
+
+  std::vector<Observed> claimed;
+  for (std::size_t i = 0; i < claim.results.size(); ++i) {
+    const Claim::Result& result = claim.results[i];
+    if (result.values.dtype() != call.stored[i] || result.shape != call.results[i].shape) {
+      return mismatch_with_claim(strfmt("the case expects {}[{}], but the reference gives {}[{}]",
+                                        name(result.values.dtype()), to_string(result.shape),
+                                        name(call.stored[i]), to_string(call.results[i].shape)));
+    }
+    claimed.push_back({.read = [&result](std::int64_t begin, std::int64_t count) {
+      return result.values.slice(begin, count);
+    }});
+  }
+  // An outside source writes "nan", whatever the payload was.
+  Outcome outcome = judge_with(reference, call, claimed, leeway::nan_payload);
+  if (outcome.passed()) return {};
+  outcome.kind = Kind::reference_mismatch;
+  outcome.message = "the reference does not admit what the case expects: " + outcome.message;
+  return outcome;
+}
+
+}  // namespace opcert

@@ -1,0 +1,15 @@
+// Each family of ops returns its references from one function.
+#pragma once
+
+#include <opcert/reference/reference.h>
+
+#include <vector>
+
+namespace opcert {
+
+std::vector<Reference> copy_references();
+std::vector<Reference> round_references();
+std::vector<Reference> join_references();
+std::vector<Reference> shift_references();
+
+}  // namespace opcert

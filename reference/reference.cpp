@@ -1,0 +1,21 @@
+#include <opcert/reference/reference.h>
+
+#include <opcert/reference/families.h>
+
+#include <utility>
+
+namespace opcert {
+
+std::vector<Reference> builtin_references() {
+  std::vector<Reference> all;
+  const auto add = [&](std::vector<Reference> family) {
+    for (Reference& reference : family) all.push_back(std::move(reference));
+  };
+  add(copy_references());
+  add(round_references());
+  add(join_references());
+  add(shift_references());
+  return all;
+}
+
+}  // namespace opcert

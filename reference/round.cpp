@@ -1,0 +1,144 @@
+// round: to the nearest integer, with ties to even; or to `decimals` places, in any accepted way.
+#include <opcert/reference/families.h>
+#include <opcert/reference/numbers.h>
+#include <opcert/specs/decimal.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+namespace opcert {
+namespace {
+
+// Further out, every power of ten is infinite and every value rounds to itself or to zero.
+constexpr std::int64_t most_decimals = 2000;
+
+// Eigen's own rint loses the sign of -0 where it lacks SSE4.1.
+Reals nearest_integers(const Reals& x) {
+  return x.unaryExpr([](double value) { return std::rint(value); });
+}
+
+// PyTorch's formula, with every step rounded to one type. Double has over twice the digits of the
+// narrower types, so a product or quotient that is rounded through it is still correctly rounded.
+struct Formula {
+  DType arithmetic = f32;
+  double power = 1;        // ten to the size of `decimals`
+  int division_error = 0;  // in representable values
+
+  Reals divide(const Reals& x) const {
+    Reals quotients = rounded_to(arithmetic, x / power);
+    if (division_error == 0) return quotients;
+    return quotients.unaryExpr([&](double value) {
+      const bool exact = value == 0 || !std::isfinite(value);
+      return exact ? value : next_after(arithmetic, value, division_error);
+    });
+  }
+  Reals multiply(const Reals& x) const { return rounded_to(arithmetic, x * power); }
+
+  Reals operator()(const Reals& x, std::int64_t decimals) const {
+    return decimals > 0 ? divide(nearest_integers(multiply(x)))
+                        : multiply(nearest_integers(divide(x)));
+  }
+};
+
+// The first is the one that PyTorch uses on the CPU.
+std::vector<Formula> accepted_formulas(DType dtype, std::int64_t decimals, Accuracy accuracy) {
+  const DType compute = dtype == f64 ? f64 : f32;
+  const std::int64_t places = std::abs(decimals);
+  const double power = parse_rounded(compute, "1e" + std::to_string(places));
+  std::vector<Formula> formulas{{compute, power}};
+  // On CUDA it keeps 16-bit types as they are.
+  if (dtype != compute) formulas.push_back({dtype, round_to(dtype, power)});
+
+  const std::size_t plain = formulas.size();
+  for (std::size_t i = 0; accuracy == Accuracy::fast && i < plain; ++i) {
+    for (const int error : {-2, -1, 1, 2}) {
+      formulas.push_back({formulas[i].arithmetic, formulas[i].power, error});
+    }
+  }
+  // Where the type cannot hold the power, pow() may return a neighbour of the nearest value.
+  const std::int64_t most_exact_places = compute == f64 ? 22 : 10;
+  if (places > most_exact_places && std::isfinite(power)) {
+    for (const int error : {-1, 1})
+      formulas.push_back({compute, next_after(compute, power, error)});
+  }
+  return formulas;
+}
+
+// The decimal result itself, rounded once to the dtype.
+class ExactRounding {
+ public:
+  ExactRounding(DType dtype, std::int64_t decimals)
+      : dtype_(dtype), decimals_(decimals), scale_(std::pow(10.0L, decimals)) {}
+
+  double operator()(double x) const {
+    if (!std::isfinite(x)) return x;
+    // Long double settles it, unless its own error could reach one of the two roundings.
+    constexpr long double error = 8 * std::numeric_limits<long double>::epsilon();
+    const long double scaled = x * scale_;
+    if (std::abs(scaled) > 0x1p56L) return x;  // it moves by far less than half a step of f64
+    const long double whole = std::rint(scaled * (1 - error));
+    const long double unscaled = whole / scale_;
+    const double result = narrow(unscaled * (1 - error));
+    if (whole == std::rint(scaled * (1 + error)) && result == narrow(unscaled * (1 + error))) {
+      return result;
+    }
+    return parse_rounded(dtype_, Decimal::of(x).rounded(decimals_).text());
+  }
+
+ private:
+  // NaN, which equals nothing, if the value is too near a tie of a narrower type to tell.
+  double narrow(long double value) const {
+    const auto nearest = static_cast<double>(value);
+    if (dtype_ == f64) return nearest;
+    const double rounded = round_to(dtype_, nearest * (1 + 0x1p-50));
+    const bool settled = rounded == round_to(dtype_, nearest * (1 - 0x1p-50));
+    return settled ? rounded : std::numeric_limits<double>::quiet_NaN();
+  }
+
+  DType dtype_;
+  std::int64_t decimals_;
+  long double scale_;
+};
+
+Expected expect_decimals(const Reals& x, DType dtype, std::int64_t decimals, Accuracy accuracy) {
+  std::vector<Reals> results;
+  for (const Formula& formula : accepted_formulas(dtype, decimals, accuracy)) {
+    results.push_back(formula(x, decimals));
+  }
+  const Reals exact = x.unaryExpr(ExactRounding(dtype, decimals));
+  results.push_back(exact);
+  if (accuracy == Accuracy::fast) {
+    results.push_back(flushed(dtype, results.front()));
+    results.emplace_back((flushed(dtype, x) == 0).select(x * 0.0, exact));
+  }
+
+  // Where the formula overflows, a report should show the true result as the expected one.
+  Expected expected{.value = from_reals(dtype, results[0].isFinite().select(results[0], exact)),
+                    .leeway = leeway::nan_payload,
+                    .alternative_note = "other decimal rounding"};
+  for (const Reals& result : results) {
+    Array alternative = from_reals(dtype, result);
+    if (alternative != expected.value) expected.alternatives.push_back(std::move(alternative));
+  }
+  return expected;
+}
+
+Expected expect_round(const Call& call, const Range& range) {
+  const Array x = call.inputs[0].read(range.begin, range.count);
+  if (!is_floating(x.dtype())) return {.value = x};
+  const std::int64_t decimals = call.attrs.has("decimals") ? call.attrs.integer("decimals") : 0;
+  if (decimals != 0) {
+    return expect_decimals(to_reals(x), x.dtype(),
+                           std::clamp(decimals, -most_decimals, most_decimals), call.accuracy);
+  }
+  return {.value = from_reals(x.dtype(), nearest_integers(to_reals(x))),
+          .leeway = leeway::nan_payload};
+}
+
+}  // namespace
+
+std::vector<Reference> round_references() { return {{"round", expect_round}}; }
+
+}  // namespace opcert
