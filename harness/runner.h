@@ -51,6 +51,9 @@ struct RunOptions {
   double timeout = 10;            // seconds that a backend may spend on one case
   std::optional<double> seconds;  // for the whole run, triage included
   std::vector<KnownFailure> known;
+  double load_timeout = 120;  // seconds that loading the backend may take
+  // Bytes that a backend may take beyond what its cases need; 0 chooses by the machine.
+  std::int64_t backend_memory = 0;
 
   // The command that starts a worker for a built-in or plug-in backend: a program that calls
   // worker_main.

@@ -1,0 +1,151 @@
+#include <opcert/harness/run/batch_runner.h>
+
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+
+namespace opcert::running {
+namespace {
+
+using workers::Batch;
+using workers::Death;
+using Cause = Death::Cause;
+
+Batch part(const Batch& batch, std::int64_t begin, std::int64_t end) {
+  Batch some{batch.op, {batch.indices.begin() + begin, batch.indices.begin() + end}};
+  if (!batch.cases.empty()) some.cases = {batch.cases.begin() + begin, batch.cases.begin() + end};
+  return some;
+}
+
+// The positions [begin, end) of the cases that a death may be due to. The page that names them is
+// in reach of a stray write, so it is not taken on trust.
+std::pair<std::int64_t, std::int64_t> suspects_of(const Death& death, std::int64_t size) {
+  if (!death.in_backend || death.first < 0 || death.count < 1 || death.count > size - death.first) {
+    return {0, size};
+  }
+  return {death.first, death.first + death.count};
+}
+
+// Damage may show long after it was done, and memory may have been taken little by little.
+bool could_be_inherited(const Death& death) {
+  return !death.in_backend || death.cause == Cause::memory;
+}
+
+bool wrote_astray(const Settled& settled) {
+  return std::ranges::any_of(settled.failures, [](const Evidence& evidence) {
+    return evidence.failure.outcome.kind == Kind::stray_write;
+  });
+}
+
+}  // namespace
+
+void BatchRunner::run(const Batch& batch, const Sink& sink) {
+  std::vector<Batch> left{batch};  // the next is last
+  while (!left.empty()) {
+    const Batch next = std::move(left.back());
+    left.pop_back();
+    auto result = attempt(next);
+    if (auto* settled = std::get_if<Settled>(&result)) {
+      if (!sink(std::move(*settled))) return;
+      continue;
+    }
+    const Fall& fall = std::get<Fall>(result);
+    const auto [begin, end] = suspects_of(fall.death, fall.size);
+    const bool certain =
+        end - begin == 1 && (!could_be_inherited(fall.death) || (fall.fresh && begin == 0));
+    const Batch suspects = part(next, begin, end);
+    if (!(certain ? sink(blame(suspects, fall, begin)) : single_out(suspects, fall, sink))) return;
+    if (end < fall.size) left.push_back(part(next, end, fall.size));
+    if (begin > 0) left.push_back(part(next, 0, begin));
+  }
+}
+
+std::variant<Settled, BatchRunner::Fall> BatchRunner::attempt(const Batch& batch) {
+  const auto began = workers::Clock::now();
+  const bool fresh = worker_.is_fresh();
+  if (fresh) trail_.clear();
+  trail_.add(batch.op, batch.indices);
+  const std::int64_t size = std::ssize(batch.indices);
+
+  auto answer = worker_.ask(batch, timeout_);
+  if (auto* death = std::get_if<Death>(&answer)) {
+    return Fall{std::move(*death), fresh, std::make_shared<Trail>(trail_), size, worker_.output(), began};
+  }
+  auto& reply = std::get<workers::Reply>(answer);
+  if (const auto* refusal = std::get_if<workers::Refusal>(&reply)) throw Error(refusal->message);
+
+  auto& results = std::get<workers::Results>(reply);
+  Settled settled{size, std::move(results.tally)};
+  const auto trail = results.failures.empty() ? nullptr : std::make_shared<const Trail>(trail_);
+  for (workers::Failure& failure : results.failures) {
+    const auto from_end = batch.indices.end() - std::ranges::lower_bound(batch.indices, failure.index);
+    // What a whole batch printed says nothing of one case.
+    settled.failures.push_back(
+        {std::move(failure), batch.op, trail, from_end, size == 1 ? worker_.output() : ""});
+  }
+  return settled;
+}
+
+// One at a time, finding the culprit costs one more process, where bisecting would cost several.
+bool BatchRunner::single_out(const Batch& suspects, const Fall& fall, const Sink& sink) {
+  const std::int64_t size = std::ssize(suspects.indices);
+  worker_.start();
+  const auto began = workers::Clock::now();
+  // A process that only grew over many cases is at no fault that a case could show.
+  bool explained = fall.death.cause == Cause::memory;
+  for (std::int64_t i = 0; i < size; ++i) {
+    const Batch one = part(suspects, i, i + 1);
+    auto result = attempt(one);
+    if (const auto* again = std::get_if<Fall>(&result);
+        again != nullptr && !again->fresh && could_be_inherited(again->death)) {
+      result = attempt(one);
+    }
+    if (auto* again = std::get_if<Fall>(&result)) {
+      if (!explained) again->began = fall.began;
+      explained = true;
+      if (!sink(blame(one, *again, 0))) return false;
+      continue;
+    }
+
+    Settled& settled = std::get<Settled>(result);
+    // Many cases may together take longer than one is allowed to.
+    const bool slow = fall.death.cause == Cause::time && workers::seconds_since(began) > timeout_ / 2;
+    explained = explained || slow || wrote_astray(settled);
+    if (i == size - 1 && !explained) {
+      // It did happen. The last suspect stands for it, since all the others are in its history.
+      Fall once = fall;
+      once.death.outcome.message +=
+          size == 1 ? "; not when the case ran again"
+                    : strfmt("; one of {} cases did it, but none when they ran again one by one", size);
+      Settled blamed = blame(one, once, suspects_of(fall.death, fall.size).second - 1);
+      if (!blamed.failures.empty() || settled.failures.empty()) settled = std::move(blamed);
+    }
+    if (!sink(std::move(settled))) return false;
+  }
+  return true;
+}
+
+Settled BatchRunner::blame(Batch culprit, const Fall& fall, std::int64_t position) {
+  const Death& death = fall.death;
+  Outcome outcome = death.outcome;
+  if (!death.in_backend && death.cause == Cause::killed) {
+    outcome = {.status = Status::not_run, .message = "the system killed the worker outside the backend"};
+  } else if (!death.in_backend && !death.backend_ran) {
+    throw Error(strfmt("opcert itself failed on case {} of {}, before the backend ran: {}\n{}",
+                       culprit.indices.front(), worker_.start().summary.ops.at(culprit.op).name,
+                       outcome.message, fall.output));
+  } else if (!death.in_backend) {
+    outcome.message = "after the backend had returned, " + outcome.message;
+  }
+
+  culprit.verdict = std::move(outcome);
+  auto results = std::get<workers::Results>(worker_.require(culprit));
+  Settled settled{1, std::move(results.tally), {}, true, workers::seconds_since(fall.began)};
+  for (workers::Failure& failure : results.failures) {
+    settled.failures.push_back(
+        {std::move(failure), culprit.op, fall.trail, fall.size - position, fall.output});
+  }
+  return settled;
+}
+
+}  // namespace opcert::running

@@ -1,0 +1,105 @@
+#include <opcert/harness/run/op_queue.h>
+
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+
+namespace opcert::running {
+namespace {
+
+// Batches grow until they take this long: enough to hide the exchange, and little to lose.
+constexpr double batch_seconds = 0.1;
+constexpr std::int64_t largest_batch = 512;
+
+// A crash on the host costs milliseconds, and the cases after it may show other faults.
+constexpr int most_hangs = 3;
+constexpr int most_crashes = 50;
+constexpr int most_slow_crashes = 4;
+constexpr double most_seconds_lost = 5;
+
+// A backend may word each refusal differently.
+void add_counted(std::map<std::string, std::int64_t>& to,
+                 const std::map<std::string, std::int64_t>& from) {
+  constexpr std::size_t most_names = 100;
+  for (const auto& [text, count] : from) {
+    to[to.size() < most_names || to.contains(text) ? text : "others"] += count;
+  }
+}
+
+}  // namespace
+
+OpQueue::OpQueue(int id, const OpSummary& summary) : op(id), name(summary.name) {
+  report.domain = summary.domain ? to_string(*summary.domain) : "none";
+}
+
+void OpQueue::set_entries(std::vector<Entry> entries) {
+  entries_ = std::move(entries);
+  set_count(std::ssize(entries_));
+}
+
+void OpQueue::set_count(std::optional<std::int64_t> count) {
+  size_ = count;
+  stage = Stage::ready;
+}
+
+bool OpQueue::has_next() const { return why_given_up_.empty() && (!size_ || next_ < *size_); }
+
+Portion OpQueue::take() {
+  Portion portion{{.op = op}};
+  std::vector<std::int64_t>& indices = portion.batch.indices;
+  while (has_next() && std::ssize(indices) < batch_size_ && !portion.isolated) {
+    const Entry entry = entries_.empty() ? Entry{next_} : entries_[next_];
+    if (entry.large || entry.isolated) {
+      if (!indices.empty()) break;
+      portion.large = entry.large;
+      portion.isolated = true;
+    }
+    indices.push_back(entry.index);
+    if (!replayed.empty()) portion.batch.cases.push_back(replayed[entry.index]);
+    ++next_;
+  }
+  in_flight_.insert(indices.front());
+  return portion;
+}
+
+void OpQueue::finish(const Portion& portion, double seconds) {
+  in_flight_.erase(portion.batch.indices.front());
+  if (portion.isolated) return;
+  const double fitting = static_cast<double>(portion.batch.indices.size()) * batch_seconds / seconds;
+  const auto most = static_cast<double>(std::min(largest_batch, 4 * batch_size_));
+  batch_size_ = static_cast<std::int64_t>(std::clamp(fitting, 1.0, most));
+}
+
+bool OpQueue::is_settled_before(std::int64_t index) const {
+  return in_flight_.empty() || *in_flight_.begin() > index;
+}
+
+void OpQueue::record(const Settled& settled) {
+  settled_ += settled.cases;
+  report.counts += settled.tally.counts;
+  for (const auto& [dtype, counts] : settled.tally.dtypes) report.dtypes[dtype] += counts;
+  add_counted(report.notes, settled.tally.notes);
+  add_counted(report.skipped, settled.tally.skipped);
+}
+
+void OpQueue::charge(Kind kind, double seconds) {
+  if (!why_given_up_.empty()) return;
+  if (kind == Kind::hang) {
+    if (++hangs_ == most_hangs) why_given_up_ = strfmt("given up after {} hangs", hangs_);
+    return;
+  }
+  seconds_lost_ += seconds;
+  if (++crashes_ >= (seconds_lost_ > most_seconds_lost ? most_slow_crashes : most_crashes)) {
+    why_given_up_ = strfmt("given up after {} crashes", crashes_);
+  }
+}
+
+std::int64_t OpQueue::close(const std::string& why) {
+  const std::int64_t rest = size_.value_or(next_) - settled_;
+  if (rest == 0) return 0;
+  report.counts.not_run += rest;
+  report.skipped[why_given_up_.empty() ? why : why_given_up_] += rest;
+  return rest;
+}
+
+}  // namespace opcert::running

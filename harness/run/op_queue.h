@@ -1,0 +1,84 @@
+// The cases of one op in a run: which are still to be handed out, and what came of the others.
+#pragma once
+
+#include <opcert/harness/run/batch_runner.h>
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace opcert::running {
+
+struct Portion {
+  workers::Batch batch;
+  bool large = false;     // of gigabytes: the machine holds one at a time
+  bool isolated = false;  // in a process of its own
+};
+
+class OpQueue {
+ public:
+  struct Entry {
+    std::int64_t index = 0;
+    bool large = false;
+    bool isolated = false;
+  };
+  enum class Stage : std::uint8_t { unplanned, planning, ready };
+
+  OpQueue(int id, const OpSummary& summary);
+
+  // One of these makes it ready.
+  void set_entries(std::vector<Entry> entries);
+  void set_count(std::optional<std::int64_t> count);  // indices from 0; without a count, endless
+
+  std::optional<std::int64_t> size() const { return size_; }
+  std::int64_t handed_out() const { return next_; }
+  bool has_next() const;
+  bool next_is_large() const { return !entries_.empty() && entries_[next_].large; }
+  Portion take();
+  void finish(const Portion& portion, double seconds);
+  // Whether no case before this index can still fail.
+  bool is_settled_before(std::int64_t index) const;
+
+  // Counts all but the failures.
+  void record(const Settled& settled);
+  // Notes a case that cost a process. After a few, the op is given up.
+  void charge(Kind kind, double seconds);
+  const std::string& why_given_up() const { return why_given_up_; }
+  // Counts what was never settled as not run, and returns how many that is.
+  std::int64_t close(const std::string& why);
+
+  int op;
+  std::string name;
+  Stage stage = Stage::unplanned;
+  int planner = -1;  // the slot that has its plan at hand
+  bool with_large = false;
+  std::vector<Case> replayed;  // by index
+  OpReport report;
+
+ private:
+  std::vector<Entry> entries_;
+  std::optional<std::int64_t> size_ = 0;
+  std::int64_t next_ = 0;
+  std::int64_t settled_ = 0;
+  std::int64_t batch_size_ = 8;
+  std::set<std::int64_t> in_flight_;  // the first index of each batch
+
+  int hangs_ = 0;
+  int crashes_ = 0;
+  double seconds_lost_ = 0;
+  std::string why_given_up_;
+};
+
+// The ops that a run is about. Replayed cases are in their queues; plans are yet to be made. Throws
+// Error for an unknown op.
+std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary& backend);
+
+// Fills a queue with this run's share of a plan.
+void set_plan(OpQueue& queue, const PlanWork& work, const workers::Prepared& plan);
+
+// "a.json: cases[3]"
+std::string place_of(const ReplayWork& work, std::size_t index);
+
+}  // namespace opcert::running

@@ -1,0 +1,204 @@
+// A run from start to end: load the backend, check the user's input, and keep every slot busy.
+#include <opcert/harness/runner.h>
+
+#include <opcert/harness/run/schedule.h>
+#include <opcert/harness/run/triage_runner.h>
+#include <opcert/specs/strfmt.h>
+
+#include <sched.h>
+
+#include <algorithm>
+#include <fstream>
+#include <thread>
+
+namespace opcert {
+namespace {
+
+using running::Evidence;
+using running::Portion;
+using running::Schedule;
+using workers::Clock;
+using workers::seconds_since;
+using workers::Worker;
+
+int usable_cores() {
+  cpu_set_t allowed;
+  int cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                  ? CPU_COUNT(&allowed)
+                  : static_cast<int>(std::thread::hardware_concurrency());
+  // A container sees all of its machine's cores, and has the time of a few.
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
+    cores = static_cast<int>(std::min<std::int64_t>(cores, (quota + period - 1) / period));
+  }
+  return std::max(cores, 1);
+}
+
+int slot_count(const RunOptions& options, const BackendInfo& backend) {
+  // Processes take turns on a GPU, and each has a context of hundreds of megabytes there.
+  const int most = backend.memory == OPCERT_MEMORY_HOST ? 32 : 4;
+  const int jobs = options.jobs > 0 ? options.jobs : std::min(usable_cores(), most);
+  const auto* replay = std::get_if<ReplayWork>(&options.work);
+  if (replay == nullptr) return jobs;
+  return static_cast<int>(std::clamp<std::int64_t>(std::ssize(replay->cases), 1, jobs));
+}
+
+void check_options(const RunOptions& options) {
+  if (!(options.timeout > 0)) throw Error("the timeout must be above 0");
+  const auto* plan = std::get_if<PlanWork>(&options.work);
+  if (plan != nullptr && (plan->shard < 0 || plan->shard >= plan->shards)) {
+    throw Error(strfmt("there is no shard {} of {}: shards count from 0", plan->shard, plan->shards));
+  }
+  const auto* fuzz = std::get_if<FuzzWork>(&options.work);
+  if (fuzz != nullptr && fuzz->cases.value_or(0) < 0) {
+    throw Error("the number of cases cannot be negative");
+  }
+}
+
+// Only a worker has the specs that known failures and replayed cases must suit.
+void check_input(Worker& worker, const RunOptions& options) {
+  workers::Check check{.known = options.known};
+  if (const auto* replay = std::get_if<ReplayWork>(&options.work)) {
+    check.cases = replay->cases;
+    for (std::size_t i = 0; i < replay->cases.size(); ++i) {
+      check.places.push_back(running::place_of(*replay, i));
+    }
+  }
+  worker.require(std::move(check));
+}
+
+// One thread's share of a run.
+class Slot {
+ public:
+  Slot(const RunOptions& options, Schedule& schedule, Worker& worker, int number)
+      : options_(options),
+        schedule_(schedule),
+        worker_(worker),
+        batches_(worker, options.timeout),
+        number_(number) {}
+
+  void work() {
+    worker_.cancel_when([this] { return schedule_.is_cancelled(running_cases_); });
+    try {
+      if (!can_start()) return;
+      while (const std::optional<Schedule::Task> task = schedule_.next(number_)) {
+        running_cases_ = std::holds_alternative<Portion>(*task);
+        std::visit([this](const auto& one) { perform(one); }, *task);
+      }
+    } catch (const workers::Cancelled&) {
+      // Its task stays undone, and shows as that in the report.
+      return;
+    } catch (...) {
+      schedule_.abandon(std::current_exception());
+    }
+  }
+
+ private:
+  // The first slot has loaded the backend already. A device may have room for no more than that.
+  bool can_start() {
+    try {
+      worker_.start();
+      return true;
+    } catch (const workers::LoadError&) {
+      return false;
+    }
+  }
+
+  void perform(const workers::Prepare& request) {
+    schedule_.planned(request.op, std::get<workers::Prepared>(worker_.require(request)));
+  }
+
+  void perform(const Portion& portion) {
+    if (portion.isolated) worker_.refresh();
+    worker_.start();
+    const Clock::time_point began = Clock::now();
+    batches_.run(portion.batch, [&](running::Settled settled) {
+      return schedule_.settle(portion, std::move(settled));
+    });
+    if (portion.isolated) worker_.refresh();
+    schedule_.ran(portion, seconds_since(began));
+  }
+
+  void perform(const Evidence& evidence) {
+    const Clock::time_point began = Clock::now();
+    std::optional<Finding> finding;
+    // An outside result belongs to its one case, and no smaller case has one.
+    if (evidence.failure.outcome.kind != Kind::reference_mismatch) {
+      finding = running::run_triage(worker_, schedule_.job_for(evidence),
+                                    {options_.timeout, schedule_.seconds_left(), evidence.large});
+    }
+    schedule_.triaged(evidence, std::move(finding), seconds_since(began));
+  }
+
+  const RunOptions& options_;
+  Schedule& schedule_;
+  Worker& worker_;
+  running::BatchRunner batches_;
+  int number_;
+  bool running_cases_ = false;
+};
+
+void run_slots(const RunOptions& options, Schedule& schedule, std::unique_ptr<Worker> first,
+               int slots) {
+  std::vector<std::jthread> threads;
+  try {
+    for (int slot = 0; slot < slots; ++slot) {
+      auto worker = slot == 0 ? std::exchange(first, nullptr) : std::make_unique<Worker>(options, slot);
+      threads.emplace_back([&, slot, own = std::move(worker)]() mutable {
+        Slot(options, schedule, *own, slot).work();
+        schedule.leave();
+        own.reset();
+      });
+    }
+    while (const std::optional<Progress> progress = schedule.await_progress()) {
+      if (options.on_progress) options.on_progress(*progress);
+    }
+  } catch (...) {
+    schedule.abandon();
+    throw;
+  }
+}
+
+void cancel_on_stop(Worker& worker, const RunOptions& options) {
+  worker.cancel_when([&options] { return options.stop != nullptr && *options.stop; });
+}
+
+}  // namespace
+
+Report run(const RunOptions& options) {
+  check_options(options);
+  const Clock::time_point began = Clock::now();
+  Report report{.backend = {.name = options.backend}};
+  report.known_hits.resize(options.known.size());
+  auto first = std::make_unique<Worker>(options, 0);
+  cancel_on_stop(*first, options);
+  try {
+    const workers::Loaded loaded = first->start();
+    report.backend = loaded.summary.info;
+    report.checks_not_made = loaded.checks_not_made;
+    check_input(*first, options);
+    const int slots = slot_count(options, report.backend);
+    Schedule schedule(options, running::select_ops(options, loaded.summary), slots, began);
+    if (options.on_start) options.on_start(report.backend);
+    run_slots(options, schedule, std::move(first), slots);
+    schedule.write(report);
+  } catch (const workers::Cancelled&) {
+    report.complete = false;
+    report.incomplete_reason = "interrupted";
+  }
+  report.seconds = seconds_since(began);
+  return report;
+}
+
+BackendSummary describe_backend(const RunOptions& options) {
+  Worker worker(options, 0);
+  cancel_on_stop(worker, options);
+  try {
+    return worker.start().summary;
+  } catch (const workers::Cancelled&) {
+    throw Error("interrupted");
+  }
+}
+
+}  // namespace opcert

@@ -1,0 +1,77 @@
+// The state that a run's slots share: what each should do next, and all that has come back.
+#pragma once
+
+#include <opcert/harness/run/grouping.h>
+#include <opcert/harness/run/op_queue.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <variant>
+#include <vector>
+
+namespace opcert::running {
+
+// Every member may be called from any thread.
+class Schedule {
+ public:
+  using Task = std::variant<workers::Prepare, Portion, Evidence>;
+
+  Schedule(const RunOptions& options, std::vector<OpQueue> queues, int slots,
+           workers::Clock::time_point began);
+
+  // Waits for a task. Nothing once the run is over. Each task is ended by the matching call below.
+  std::optional<Task> next(int slot);
+  void planned(int op, const workers::Prepared& plan);
+  void ran(const Portion& portion, double seconds);
+  void triaged(const Evidence& evidence, std::optional<Finding> finding, double seconds);
+
+  // Takes the outcomes of part of a portion, and says whether the rest is still wanted.
+  bool settle(const Portion& portion, Settled settled);
+  workers::TriageJob job_for(const Evidence& evidence);
+  std::optional<double> seconds_left() const;
+
+  // A slot will ask for no more tasks.
+  void leave();
+  // Ends the run at once.
+  void abandon(std::exception_ptr error = nullptr);
+  // Whether a slot should drop what it is doing.
+  bool is_cancelled(bool running_cases) const;
+  // Waits a moment. Returns how far the run is, or nothing once all slots have left.
+  std::optional<Progress> await_progress();
+
+  // Once all slots have left. Rethrows the error that ended the run.
+  void write(Report& report);
+
+ private:
+  OpQueue& queue_of(int op);
+  std::optional<Task> choose(int slot);
+  OpQueue* choose_queue(int slot);
+  std::optional<Evidence> choose_failure();
+  bool has_time_for_cases() const;
+  bool is_stopped() const { return options_.stop != nullptr && *options_.stop; }
+  bool is_known(const OpQueue& queue, const workers::Failure& failure);
+  void end_task(bool large);
+
+  const RunOptions& options_;
+  const int slots_;
+  const workers::Clock::time_point began_;
+  std::atomic<bool> over_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::condition_variable ended_;
+  std::vector<OpQueue> queues_;
+  Grouping grouping_;
+  std::vector<std::int64_t> known_hits_;
+  int busy_ = 0;
+  int left_ = 0;
+  bool large_busy_ = false;
+  double triage_seconds_ = 0;
+  std::string activity_;
+  std::exception_ptr error_;
+};
+
+}  // namespace opcert::running

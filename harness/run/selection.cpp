@@ -1,0 +1,97 @@
+// From a run's options to the ops and cases that it is about.
+#include <opcert/harness/run/op_queue.h>
+
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+
+namespace opcert::running {
+namespace {
+
+int find_op(const BackendSummary& backend, const std::string& name) {
+  const auto op = std::ranges::find(backend.ops, name, &OpSummary::name);
+  if (op != backend.ops.end()) return static_cast<int>(op - backend.ops.begin());
+  std::vector<std::string> names;
+  names.reserve(backend.ops.size());
+  for (const OpSummary& one : backend.ops) names.push_back(one.name);
+  throw Error(unknown_name("op", name, names));
+}
+
+void set_replay(OpQueue& queue, const RunOptions& options, const BackendInfo& backend) {
+  const auto& work = std::get<ReplayWork>(options.work);
+  // A saved fault must show whatever ran before it. Only a long list on a device that is slow to
+  // start shares processes.
+  const std::size_t most_isolated = backend.memory == OPCERT_MEMORY_HOST ? 1000 : 32;
+  constexpr std::int64_t large_elements = std::int64_t{1} << 27;
+  std::vector<OpQueue::Entry> entries;
+  for (std::size_t i = 0; i < work.cases.size(); ++i) {
+    const Case& test = work.cases[i];
+    if (test.op != queue.name || !options.dtypes.contains(main_dtype(test))) continue;
+    entries.push_back({.index = std::ssize(queue.replayed),
+                       .large = workers::element_count(test) > large_elements,
+                       .isolated = work.cases.size() <= most_isolated || !test.before.empty()});
+    Case& kept = queue.replayed.emplace_back(test);
+    if (kept.name.empty()) kept.name = place_of(work, i);
+  }
+  queue.set_entries(std::move(entries));
+}
+
+// The ops take turns, so that the cases do not depend on how they are shared out.
+void set_fuzzing(std::vector<OpQueue>& queues, const FuzzWork& work, const BackendSummary& backend) {
+  const std::int64_t ops = std::ssize(queues);
+  for (std::int64_t turn = 0; turn < ops; ++turn) {
+    std::optional<std::int64_t> count;
+    if (work.cases) {
+      count = *work.cases / ops + (turn < *work.cases % ops ? 1 : 0);
+    } else if (!backend.ops[queues[turn].op].domain) {
+      count = 1;  // enough to show that it is unsupported
+    }
+    queues[turn].set_count(count);
+  }
+}
+
+bool can_draw(const OpSummary& op, DTypeSet dtypes) {
+  return !(op.dtypes & dtypes & op.domain.value_or(Domain{}).dtypes).empty();
+}
+
+}  // namespace
+
+std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary& backend) {
+  std::set<int> named;
+  for (const std::string& name : options.ops) named.insert(find_op(backend, name));
+  for (const auto& entry : options.op_accuracy) find_op(backend, entry.first);
+  const bool replay = std::holds_alternative<ReplayWork>(options.work);
+  const auto* fuzz = std::get_if<FuzzWork>(&options.work);
+
+  std::vector<OpQueue> queues;
+  std::set<std::string> families;
+  for (int id = 0; id < std::ssize(backend.ops); ++id) {
+    const OpSummary& op = backend.ops[id];
+    if (named.empty() ? !op.domain && !replay : !named.contains(id)) continue;
+    if (fuzz != nullptr && !can_draw(op, options.dtypes)) continue;
+    OpQueue queue(id, op);
+    queue.with_large = !named.empty() || op.family.empty() || families.insert(op.family).second;
+    if (replay) set_replay(queue, options, backend.info);
+    if (!replay || queue.has_next()) queues.push_back(std::move(queue));
+  }
+  if (fuzz != nullptr) set_fuzzing(queues, *fuzz, backend);
+  return queues;
+}
+
+void set_plan(OpQueue& queue, const PlanWork& work, const workers::Prepared& plan) {
+  std::vector<OpQueue::Entry> entries;
+  for (const std::int64_t index : plan.indices) {
+    const bool large = index >= plan.first_large;
+    if (index % work.shards == work.shard && (!large || queue.with_large)) {
+      entries.push_back({index, large});
+    }
+  }
+  queue.report.feature_pairs = plan.feature_pairs;
+  queue.set_entries(std::move(entries));
+}
+
+std::string place_of(const ReplayWork& work, std::size_t index) {
+  return index < work.places.size() ? work.places[index] : strfmt("cases[{}]", index);
+}
+
+}  // namespace opcert::running

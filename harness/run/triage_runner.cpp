@@ -1,0 +1,152 @@
+#include <opcert/harness/run/triage_runner.h>
+
+#include <algorithm>
+#include <map>
+
+namespace opcert::running {
+namespace {
+
+using workers::Clock;
+using workers::Death;
+using workers::Reply;
+using workers::seconds_since;
+
+// A stage of triage gets its usual time. If that was too little for `probes` of them, as with a
+// slow backend or a restart per probe, it goes on, but never past `most`.
+struct Allowance {
+  double usual;
+  std::int64_t probes;
+  double most;
+
+  bool spent(double seconds, std::int64_t probed) const {
+    return seconds > most || (seconds > usual && probed >= probes);
+  }
+};
+
+class Budget {
+ public:
+  explicit Budget(const TriageLimits& limits) {
+    constexpr double large_factor = 6;
+    for (Allowance* stage : {&shrinking_, &diagnosing_}) {
+      if (limits.large) stage->most *= large_factor;
+      if (limits.seconds_left) stage->most = std::min(stage->most, 0.4 * *limits.seconds_left);
+    }
+  }
+
+  workers::Answer answer(Outcome outcome) {
+    ++probed_;
+    if (!shrunk_ && shrinking_.spent(seconds_since(began_), probed_)) {
+      shrunk_ = true;
+      began_ = Clock::now();
+      probed_ = 0;
+    }
+    return {std::move(outcome), shrunk_, shrunk_ && diagnosing_.spent(seconds_since(began_), probed_)};
+  }
+
+ private:
+  Allowance shrinking_{1, 1000, 12};
+  Allowance diagnosing_{1, 400, 8};
+  Clock::time_point began_ = Clock::now();
+  std::int64_t probed_ = 0;
+  bool shrunk_ = false;
+};
+
+class TriageRun {
+ public:
+  TriageRun(workers::Worker& worker, workers::TriageJob job, const TriageLimits& limits)
+      : worker_(worker), job_(std::move(job)), limits_(limits), budget_(limits) {}
+
+  std::optional<Finding> run() {
+    while (true) {
+      worker_.refresh();
+      const std::size_t replayed = job_.journal.size();
+      auto answer = live_one_life();
+      const bool probed = job_.journal.size() > replayed;
+      if (const auto* death = std::get_if<Death>(&answer)) {
+        // Outside the backend, a death may be due to an earlier probe: this one gets another go.
+        if (probed && !death->in_backend) continue;
+        if (!death->executing) return std::nullopt;
+        note(death->outcome);
+        continue;
+      }
+      Reply& reply = std::get<Reply>(answer);
+      if (auto* result = std::get_if<workers::Triaged>(&reply)) return finding(std::move(*result));
+      if (!std::holds_alternative<workers::WantsFresh>(reply)) return std::nullopt;
+    }
+  }
+
+ private:
+  std::variant<Reply, Death> live_one_life() {
+    worker_.start();
+    workers::Request request = job_;
+    while (true) {
+      const Clock::time_point began = Clock::now();
+      auto answer = worker_.ask(request, probe_timeout());
+      auto* reply = std::get_if<Reply>(&answer);
+      auto* probed = reply == nullptr ? nullptr : std::get_if<workers::Probed>(reply);
+      if (probed == nullptr) return answer;
+      if (std::holds_alternative<workers::Answer>(request)) {
+        slowest_ = std::max(slowest_, seconds_since(began));
+      }
+      request = note(std::move(probed->outcome));
+    }
+  }
+
+  const workers::Answer& note(Outcome outcome) {
+    if (outcome.failed() && !worker_.output().empty()) {
+      outputs_[std::ssize(job_.journal)] = worker_.output();
+    }
+    return job_.journal.emplace_back(budget_.answer(std::move(outcome)));
+  }
+
+  // Shrinking a hang meets many hangs, and cannot afford the whole timeout for each.
+  double probe_timeout() const {
+    const double least = job_.outcome.kind == Kind::hang ? 0.1 : 2;
+    return std::min(limits_.timeout, std::max(least, 5 * slowest_));
+  }
+
+  Finding finding(workers::Triaged result) {
+    return {.smallest = std::move(result.triage.smallest),
+            .outcome = std::move(result.triage.outcome),
+            .diagnosis = std::move(result.triage.diagnosis),
+            .reproduced = result.triage.reproduced,
+            .operand_names = std::move(result.operand_names),
+            .backend_output = std::move(outputs_[result.probe])};
+  }
+
+  workers::Worker& worker_;
+  workers::TriageJob job_;
+  TriageLimits limits_;
+  Budget budget_;
+  double slowest_ = 0;                           // of the probes that came back
+  std::map<std::int64_t, std::string> outputs_;  // of those that failed
+};
+
+// Probes had a short timeout, so what they call a hang may only be slow.
+bool confirm_hang(workers::Worker& worker, int op, Finding& finding, double timeout) {
+  worker.refresh();
+  const auto answer = worker.ask(workers::Batch{op, {0}, {finding.smallest}}, timeout);
+  const auto* death = std::get_if<Death>(&answer);
+  if (death == nullptr || death->outcome.kind != Kind::hang) return false;
+  finding.outcome = death->outcome;
+  return true;
+}
+
+}  // namespace
+
+std::optional<Finding> run_triage(workers::Worker& worker, workers::TriageJob job,
+                                  const TriageLimits& limits) {
+  const Clock::time_point began = Clock::now();
+  const int op = job.op;
+  std::optional<Finding> finding = TriageRun(worker, std::move(job), limits).run();
+  if (finding && finding->reproduced && finding->outcome.kind == Kind::hang) {
+    const bool has_time =
+        !limits.seconds_left || *limits.seconds_left - seconds_since(began) > limits.timeout;
+    if (has_time && !confirm_hang(worker, op, *finding, limits.timeout)) finding.reset();
+  }
+  // Probes are in no trail, so a later failure could not be traced to them.
+  worker.refresh();
+  return finding;
+}
+
+}  // namespace opcert::running

@@ -1,0 +1,32 @@
+#include <opcert/harness/workers/launch.h>
+
+#include <opcert/specs/error.h>
+
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace opcert::workers {
+namespace {
+
+void set_unless_set(Launch& launch, const std::string& name, const std::string& value) {
+  const auto sets_it = [&](const std::string& entry) { return entry.starts_with(name + "="); };
+  if (std::ranges::none_of(launch.environment, sets_it)) {
+    launch.environment.push_back(name + "=" + value);
+  }
+}
+
+}  // namespace
+
+Launch launch_for(const RunOptions& options, int slot) {
+  if (options.worker_command.empty()) throw Error("no command to start a worker with was given");
+  Launch launch{.command = options.worker_command};
+  for (char** entry = environ; *entry != nullptr; ++entry) launch.environment.emplace_back(*entry);
+  // The cores are shared out among workers, and small cases gain nothing from threads.
+  set_unless_set(launch, "OMP_NUM_THREADS", "1");
+  // Lets a backend choose among several devices.
+  set_unless_set(launch, "OPCERT_WORKER", std::to_string(slot));
+  return launch;
+}
+
+}  // namespace opcert::workers

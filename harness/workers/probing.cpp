@@ -1,0 +1,103 @@
+// Triage as a worker does it. Any probe may kill the process, so the parent keeps the answers.
+#include <opcert/harness/workers/session.h>
+#include <opcert/specs/error.h>
+
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace opcert::workers {
+namespace {
+
+class JournalledProber {
+ public:
+  JournalledProber(Session& session, Channel& parent, const TriageJob& job)
+      : session_(session), parent_(parent), job_(job) {}
+
+  Prober prober() {
+    return {.run = [this](const Case& test) { return probe(test, false); },
+            .run_fresh = [this](const Case& test) { return probe(test, true); },
+            .shrink_expired = [this] { return last_.shrink_expired; },
+            .expired = [this] { return last_.expired; }};
+  }
+
+  std::int64_t probe_of(const Case& test) const {
+    const auto probe = failed_probes_.find(digest(test));
+    return probe == failed_probes_.end() ? -1 : probe->second;
+  }
+
+ private:
+  Outcome probe(const Case& test, bool fresh) {
+    const std::int64_t number = probes_++;
+    last_ = number < std::ssize(job_.journal) ? job_.journal[number] : run(test, fresh);
+    if (!last_.outcome.failed()) return last_.outcome;
+    // A new fault must not be shrunk into one that the project has accepted.
+    if (is_known(test, last_.outcome.kind)) return {};
+    failed_probes_[digest(test)] = number;
+    return last_.outcome;
+  }
+
+  Answer run(const Case& test, bool fresh) {
+    if (fresh && session_.has_run_a_case()) throw WantsFresh();
+    Probed probed;
+    try {
+      probed.outcome = session_.run(test);
+    } catch (const Error& error) {
+      // The user never asked for this case, so it must not end the run.
+      probed.outcome = {.status = Status::not_run, .message = error.what()};
+    }
+    parent_.post(encode(Reply(std::move(probed))));
+    const std::optional<std::string> bytes = parent_.await();
+    std::optional<Request> answer = bytes ? decode_request(*bytes) : std::nullopt;
+    if (!answer) _exit(0);
+    return std::get<Answer>(std::move(*answer));
+  }
+
+  bool is_known(const Case& test, Kind kind) const {
+    if (job_.known.empty()) return false;
+    const Traits traits = traits_of(session_.spec(job_.op), test);
+    return std::ranges::any_of(
+        job_.known, [&](const KnownFailure& known) { return known.matches(test.op, kind, traits); });
+  }
+
+  Session& session_;
+  Channel& parent_;
+  const TriageJob& job_;
+  std::int64_t probes_ = 0;
+  Answer last_;
+  std::map<std::size_t, std::int64_t> failed_probes_;  // by digest
+};
+
+History history_of(Session& session, const TriageJob& job) {
+  if (!job.replayed_history.empty()) {
+    return {std::ssize(job.replayed_history),
+            [&job](std::int64_t index) { return job.replayed_history.at(index); }};
+  }
+  History history;
+  for (const Span& span : job.history) history.size += span.count;
+  history.at = [&session, &job](std::int64_t index) {
+    auto span = job.history.begin();
+    for (; index >= span->count; ++span) index -= span->count;
+    // Where the fuzzer had no case, nothing ran, and one more of the failing call does no harm.
+    return session.case_at(span->op, span->begin + index * span->step).value_or(job.failing);
+  };
+  return history;
+}
+
+}  // namespace
+
+Reply triage_in_worker(Session& session, Channel& parent, const TriageJob& job) {
+  JournalledProber prober(session, parent, job);
+  const OpSpec& op = session.spec(job.op);
+  try {
+    Triaged result{triage(op, session.domain(job.op), job.failing, job.outcome,
+                          history_of(session, job), prober.prober())};
+    result.operand_names = operand_names(op, result.triage.smallest);
+    result.probe = prober.probe_of(result.triage.smallest);
+    return result;
+  } catch (const WantsFresh& wish) {
+    return wish;
+  }
+}
+
+}  // namespace opcert::workers

@@ -1,0 +1,129 @@
+// What the parent and a worker say to each other. The parent asks, and the worker replies once.
+// An op is its position in the worker's catalogue.
+#pragma once
+
+#include <opcert/harness/runner.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace opcert::workers {
+
+enum class Source : std::uint8_t { plan, fuzz, replay };
+
+// The first request of every life. Reply: Loaded.
+struct Setup {
+  std::string backend;
+  Accuracy accuracy = Accuracy::strict;
+  std::map<std::string, Accuracy> op_accuracy;
+  Source source = Source::plan;
+  Profile profile = Profile::standard;
+  bool small = false;
+  std::uint64_t seed = 0;
+  DTypeSet dtypes = all_dtypes;
+};
+struct Loaded {
+  BackendSummary summary;
+  std::vector<std::string> checks_not_made;
+};
+
+// Validates what the user wrote against the catalogue. Reply: Checked.
+struct Check {
+  std::vector<KnownFailure> known;
+  std::vector<Case> cases;
+  std::vector<std::string> places;
+};
+struct Checked {};
+
+// Makes an op's plan. Reply: Prepared.
+struct Prepare {
+  int op = 0;
+};
+struct Prepared {
+  std::vector<std::int64_t> indices;  // of the cases that have one of the chosen dtypes
+  std::int64_t first_large = 0;
+  std::int64_t feature_pairs = 0;
+};
+
+// Reply: Results or Lost.
+struct Batch {
+  int op = 0;
+  std::vector<std::int64_t> indices;
+  std::vector<Case> cases;  // one per index, unless the plan or the fuzzer makes them
+  // Do not run them, but report them with this outcome: an earlier process died of them.
+  std::optional<Outcome> verdict;
+};
+struct Failure {
+  std::int64_t index = 0;
+  Case test;
+  Outcome outcome;
+  Traits traits;
+  std::vector<std::string> operand_names;
+};
+struct Results {
+  OpReport tally;  // of all but the failures
+  std::vector<Failure> failures;
+};
+// The device is of no more use to this process. The status page has the suspects.
+struct Lost {
+  Outcome outcome;
+};
+
+// Cases begin, begin + step, ... of one op.
+struct Span {
+  int op = 0;
+  std::int64_t begin = 0;
+  std::int64_t step = 1;
+  std::int64_t count = 0;
+};
+
+// What a probe gave, and the state of triage's two clocks after it.
+struct Answer {
+  Outcome outcome;
+  bool shrink_expired = false;
+  bool expired = false;
+};
+// Reply: Probed for each probe past the journal, to which the parent sends the Answer; in the end
+// Triaged, WantsFresh or Lost.
+struct TriageJob {
+  int op = 0;
+  Case failing;
+  Outcome outcome;
+  std::vector<Span> history;
+  std::vector<Case> replayed_history;
+  std::vector<KnownFailure> known;
+  std::vector<Answer> journal;
+};
+struct Probed {
+  Outcome outcome;
+};
+struct WantsFresh {};
+struct Triaged {
+  Triage triage;
+  std::vector<std::string> operand_names;
+  std::int64_t probe = -1;  // the last one that ran the smallest case and failed
+};
+
+// The reply to any request that ends in an Error.
+struct Refusal {
+  std::string message;
+};
+
+using Request = std::variant<Setup, Check, Prepare, Batch, TriageJob, Answer>;
+using Reply = std::variant<Refusal, Loaded, Checked, Prepared, Results, Lost, Probed, WantsFresh,
+                           Triaged>;
+
+std::string encode(const Request& request);
+std::string encode(const Reply& reply);
+// Nothing if the bytes are no such message.
+std::optional<Request> decode_request(std::string_view bytes);
+std::optional<Reply> decode_reply(std::string_view bytes);
+
+// The same for equal cases, whatever their names.
+std::size_t digest(Case test);
+
+}  // namespace opcert::workers

@@ -1,0 +1,78 @@
+// The loop of a worker's child: a request in, a reply out.
+#include <opcert/harness/workers/session.h>
+#include <opcert/specs/error.h>
+
+#include <unistd.h>
+
+#include <cstdio>
+
+namespace opcert::workers {
+namespace {
+
+class Server {
+ public:
+  explicit Server(const std::function<Subject(const std::string&)>& load)
+      : load_(load),
+        parent_(Descriptor(socket_fd).moved_up()),
+        page_(map_status_page(Descriptor(page_fd).get())) {}
+
+  void serve() {
+    while (const std::optional<std::string> bytes = parent_.await()) {
+      std::optional<Request> request = decode_request(*bytes);
+      if (!request) return;
+      parent_.post(encode(reply_to(std::move(*request))));
+    }
+  }
+
+ private:
+  // Any other exception came out of the backend or of damaged memory, and is left to be a crash.
+  Reply reply_to(Request request) {
+    try {
+      if (auto* setup = std::get_if<Setup>(&request)) {
+        session_ = std::make_unique<Session>(*setup, load_(setup->backend), *page_);
+        return session_->describe();
+      }
+      if (auto* batch = std::get_if<Batch>(&request)) return session_->run(std::move(*batch));
+      if (auto* check = std::get_if<Check>(&request)) return session_->check(*check);
+      if (auto* prepare = std::get_if<Prepare>(&request)) return session_->prepare(prepare->op);
+      return triage_in_worker(*session_, parent_, std::get<TriageJob>(request));
+    } catch (const DeviceLost& lost) {
+      return Lost{lost.outcome};
+    } catch (const Error& error) {
+      return Refusal{error.what()};
+    }
+  }
+
+  const std::function<Subject(const std::string&)>& load_;
+  Channel parent_;
+  std::shared_ptr<StatusPage> page_;
+  std::unique_ptr<Session> session_;
+};
+
+// An exception must not unwind into the caller, which is a copy of the supervisor.
+// NOLINTNEXTLINE(bugprone-exception-escape): terminating is how it becomes a finding
+[[noreturn]] void live(const std::function<Subject(const std::string&)>& load) noexcept {
+  Server server(load);
+  server.serve();
+  _exit(0);
+}
+
+}  // namespace
+
+void serve(const std::function<Subject(const std::string& backend)>& load) { live(load); }
+
+}  // namespace opcert::workers
+
+int opcert::worker_main() {
+  try {
+    // Made once, so that no restart pays for it.
+    Catalogue catalogue = Catalogue::builtin();
+    if (!workers::supervise(fork)) return 0;
+    workers::serve([&](const std::string& backend) {
+      return workers::Subject{Backend::load(backend), std::move(catalogue)};
+    });
+  } catch (const Error& error) {
+    std::fprintf(stderr, "opcert: %s\n", error.what());
+    return 2;
+  }
+}

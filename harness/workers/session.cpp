@@ -1,0 +1,197 @@
+#include <opcert/harness/workers/session.h>
+
+#include <opcert/specs/error.h>
+#include <opcert/specs/strfmt.h>
+#include <opcert/specs/values.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace opcert::workers {
+namespace {
+
+using Phase = Activity::Phase;
+
+void check_case(const Catalogue& catalogue, const Case& test) {
+  const OpSpec& op = catalogue.at(test.op).spec;
+  validate(test);
+  const Inference inference = infer(op, test);
+  // Larger data is generated, and so cannot contradict itself.
+  constexpr std::int64_t most_elements = 1 << 22;
+  if (element_count(test) <= most_elements) materialise(test);
+  if (inference.validity != Validity::invalid) validate_indices(op, test);
+  for (const Case& earlier : test.before) check_case(catalogue, earlier);
+}
+
+template <class Action>
+void at_place(const std::string& place, Action action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    throw Error(place.empty() ? error.what() : place + ": " + error.what());
+  }
+}
+
+void count(OpReport& tally, const Case& test, const Outcome& outcome) {
+  for (const std::string& note : outcome.notes) ++tally.notes[note];
+  if (outcome.failed()) return;
+  Counts one;
+  if (outcome.passed()) {
+    one.passed = 1;
+  } else {
+    (outcome.status == Status::unsupported ? one.unsupported : one.not_run) = 1;
+    ++tally.skipped[outcome.message];
+  }
+  tally.counts += one;
+  tally.dtypes[main_dtype(test)] += one;
+}
+
+}  // namespace
+
+std::vector<std::string> operand_names(const OpSpec& op, const Case& test) {
+  std::vector<std::string> names;
+  names.reserve(test.operand_count());
+  for (int i = 0; i < test.operand_count(); ++i) names.push_back(operand_name(op, test, i));
+  return names;
+}
+
+Session::Session(Setup setup, Subject subject, StatusPage& page)
+    : setup_(std::move(setup)),
+      catalogue_(std::move(subject.catalogue)),
+      page_(page),
+      executor_(catalogue_, std::move(subject.backend),
+                {.accuracy = setup_.accuracy,
+                 .op_accuracy = setup_.op_accuracy,
+                 .watch = [this](const Activity& activity) { publish(activity); }}) {}
+
+Loaded Session::describe() const {
+  Loaded loaded{{executor_.backend().info(), {}}, executor_.checks_not_made()};
+  for (const Op& op : catalogue_.ops()) {
+    const OpSpec& one = op.spec;
+    loaded.summary.ops.push_back(
+        {one.name, one.family, one.torch_path, one.dtypes, one.forms, executor_.domain(one)});
+  }
+  return loaded;
+}
+
+Checked Session::check(const Check& request) const {
+  for (const KnownFailure& known : request.known) {
+    at_place(known.place, [&] {
+      const OpSpec& op = catalogue_.at(known.op).spec;
+      for (const std::string& condition : known.scope.conditions) validate_condition(op, condition);
+    });
+  }
+  for (std::size_t i = 0; i < request.cases.size(); ++i) {
+    at_place(request.places.at(i), [&] { check_case(catalogue_, request.cases[i]); });
+  }
+  return {};
+}
+
+Domain Session::domain(int op) const {
+  return executor_.domain(spec(op)).value_or(spec(op).domain);
+}
+
+const Plan& Session::plan(int op) {
+  if (const auto made = plans_.find(op); made != plans_.end()) return made->second;
+  return plans_.try_emplace(op, spec(op), domain(op), setup_.profile, setup_.seed).first->second;
+}
+
+const Fuzzer& Session::fuzzer(int op) {
+  if (const auto made = fuzzers_.find(op); made != fuzzers_.end()) return made->second;
+  Domain narrowed = domain(op);
+  narrowed.dtypes = narrowed.dtypes & setup_.dtypes;
+  return fuzzers_.try_emplace(op, spec(op), narrowed, setup_.seed, setup_.small).first->second;
+}
+
+std::optional<Case> Session::case_at(int op, std::int64_t index) {
+  if (setup_.source == Source::plan) return plan(op).at(index);
+  std::optional<Case> test = fuzzer(op).at(index);
+  if (test && test->name.empty()) test->name = strfmt("{}/fuzz/{}", test->op, index);
+  return test;
+}
+
+Prepared Session::prepare(int op) {
+  const Plan& cases = plan(op);
+  Prepared prepared{.first_large = cases.size(std::min(setup_.profile, Profile::standard)),
+                    .feature_pairs = cases.feature_pairs()};
+  for (std::int64_t index = 0; index < cases.size(); ++index) {
+    if (setup_.dtypes == all_dtypes || setup_.dtypes.contains(main_dtype(cases.at(index)))) {
+      prepared.indices.push_back(index);
+    }
+  }
+  return prepared;
+}
+
+Results Session::run(Batch batch) {
+  std::vector<Case> cases;
+  std::vector<std::int64_t> positions;
+  cases.reserve(batch.indices.size());
+  for (std::int64_t i = 0; i < std::ssize(batch.indices); ++i) {
+    std::optional<Case> test = batch.cases.empty() ? case_at(batch.op, batch.indices[i]) : std::move(batch.cases.at(i));
+    if (!test) continue;
+    cases.push_back(std::move(*test));
+    positions.push_back(i);
+  }
+  std::vector<Outcome> outcomes =
+      batch.verdict ? std::vector(cases.size(), *batch.verdict) : execute(cases, positions);
+
+  Results results;
+  const OpSpec& op = spec(batch.op);
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    count(results.tally, cases[i], outcomes[i]);
+    if (!outcomes[i].failed()) continue;
+    Failure& failure = results.failures.emplace_back();
+    failure.index = batch.indices[positions[i]];
+    failure.traits = traits_of(op, cases[i]);
+    failure.operand_names = operand_names(op, cases[i]);
+    failure.test = std::move(cases[i]);
+    failure.outcome = std::move(outcomes[i]);
+  }
+  return results;
+}
+
+Outcome Session::run(const Case& test) { return std::move(execute({&test, 1}, {0}).front()); }
+
+std::vector<Outcome> Session::execute(std::span<const Case> cases,
+                                      std::vector<std::int64_t> positions) {
+  positions_ = std::move(positions);
+  elements_before_.assign(1, 0);
+  for (const Case& test : cases) {
+    elements_before_.push_back(elements_before_.back() + element_count(test));
+  }
+  page_.elements = elements_before_.back();
+  page_.most_elements = std::max(page_.most_elements.load(), elements_before_.back());
+  has_run_a_case_ = true;
+  page_.executing = true;
+  try {
+    std::vector<Outcome> outcomes = executor_.run(cases);
+    publish({});
+    page_.executing = false;
+    return outcomes;
+  } catch (const DeviceLost& lost) {
+    publish({Phase::waiting, lost.first, lost.count});
+    throw;
+  } catch (const Error&) {
+    publish({});
+    page_.executing = false;
+    throw;
+  }
+}
+
+void Session::publish(const Activity& activity) {
+  constexpr auto relaxed = std::memory_order_relaxed;
+  const bool same_call = last_.phase != Phase::harness && activity.phase != Phase::harness &&
+                         last_.first == activity.first && last_.count == activity.count;
+  if (!same_call) page_.call.store(page_.call.load(relaxed) + 1, relaxed);
+  last_ = activity;
+  const std::int64_t end = std::min(activity.first + activity.count, std::ssize(positions_));
+  if (activity.phase != Phase::harness && activity.first < end) {
+    page_.first.store(positions_[activity.first], relaxed);
+    page_.count.store(positions_[end - 1] + 1 - positions_[activity.first], relaxed);
+    page_.elements.store(elements_before_[end] - elements_before_[activity.first], relaxed);
+  }
+  if (activity.phase == Phase::backend) page_.backend_ran.store(true, relaxed);
+  page_.phase.store(activity.phase, std::memory_order_release);
+}
+
+}  // namespace opcert::workers

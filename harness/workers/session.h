@@ -1,0 +1,60 @@
+// A loaded backend in a worker: makes the cases that the parent names, and runs them in its sight.
+#pragma once
+
+#include <opcert/harness/executor.h>
+#include <opcert/harness/workers/channel.h>
+#include <opcert/harness/workers/protocol.h>
+#include <opcert/harness/workers/worker_process.h>
+
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace opcert::workers {
+
+class Session {
+ public:
+  Session(Setup setup, Subject subject, StatusPage& page);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  // These throw Error, and `run` also DeviceLost.
+  Loaded describe() const;
+  Checked check(const Check& request) const;
+  Prepared prepare(int op);
+  Results run(Batch batch);
+  Outcome run(const Case& test);
+
+  const OpSpec& spec(int op) const { return catalogue_.ops().at(op).spec; }
+  Domain domain(int op) const;
+  // Of the run's plan or fuzzer; nothing where the fuzzer has no case.
+  std::optional<Case> case_at(int op, std::int64_t index);
+  bool has_run_a_case() const { return has_run_a_case_; }
+
+ private:
+  const Plan& plan(int op);
+  const Fuzzer& fuzzer(int op);
+  std::vector<Outcome> execute(std::span<const Case> cases, std::vector<std::int64_t> positions);
+  void publish(const Activity& activity);
+
+  Setup setup_;
+  Catalogue catalogue_;
+  StatusPage& page_;
+  Executor executor_;
+  std::map<int, Plan> plans_;
+  std::map<int, Fuzzer> fuzzers_;
+  bool has_run_a_case_ = false;
+
+  // Of the cases with the executor: where each is in its batch, and the elements of those before.
+  std::vector<std::int64_t> positions_;
+  std::vector<std::int64_t> elements_before_;
+  Activity last_;
+};
+
+std::vector<std::string> operand_names(const OpSpec& op, const Case& test);
+
+// Replays the job's journal, and then runs probes, whose outcomes it tells the parent.
+Reply triage_in_worker(Session& session, Channel& parent, const TriageJob& job);
+
+}  // namespace opcert::workers
