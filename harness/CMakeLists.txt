@@ -5,3 +5,23 @@ opcert_add_library(harness
   outcome.cpp)
 target_link_libraries(opcert_harness PUBLIC opcert::specs)
 target_link_libraries(opcert_harness PUBLIC opcert::reference)
+
+target_sources(opcert_harness PRIVATE
+  run/batch_runner.cpp
+  run/grouping.cpp
+  run/op_queue.cpp
+  run/runner.cpp
+  run/schedule.cpp
+  run/selection.cpp
+  run/triage_runner.cpp
+  workers/channel.cpp
+  workers/launch.cpp
+  workers/probing.cpp
+  workers/protocol.cpp
+  workers/serve.cpp
+  workers/session.cpp
+  workers/supervise.cpp
+  workers/supervisor.cpp
+  workers/watchdog.cpp
+  workers/worker.cpp)
+target_link_libraries(opcert_harness PUBLIC Threads::Threads)

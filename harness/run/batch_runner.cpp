@@ -69,7 +69,8 @@ std::variant<Settled, BatchRunner::Fall> BatchRunner::attempt(const Batch& batch
 
   auto answer = worker_.ask(batch, timeout_);
   if (auto* death = std::get_if<Death>(&answer)) {
-    return Fall{std::move(*death), fresh, std::make_shared<Trail>(trail_), size, worker_.output(), began};
+    return Fall{std::move(*death), fresh, std::make_shared<Trail>(trail_), size,
+                worker_.output(),  began};
   }
   auto& reply = std::get<workers::Reply>(answer);
   if (const auto* refusal = std::get_if<workers::Refusal>(&reply)) throw Error(refusal->message);
@@ -78,7 +79,8 @@ std::variant<Settled, BatchRunner::Fall> BatchRunner::attempt(const Batch& batch
   Settled settled{size, std::move(results.tally)};
   const auto trail = results.failures.empty() ? nullptr : std::make_shared<const Trail>(trail_);
   for (workers::Failure& failure : results.failures) {
-    const auto from_end = batch.indices.end() - std::ranges::lower_bound(batch.indices, failure.index);
+    const auto from_end =
+        batch.indices.end() - std::ranges::lower_bound(batch.indices, failure.index);
     // What a whole batch printed says nothing of one case.
     settled.failures.push_back(
         {std::move(failure), batch.op, trail, from_end, size == 1 ? worker_.output() : ""});
@@ -109,14 +111,16 @@ bool BatchRunner::single_out(const Batch& suspects, const Fall& fall, const Sink
 
     Settled& settled = std::get<Settled>(result);
     // Many cases may together take longer than one is allowed to.
-    const bool slow = fall.death.cause == Cause::time && workers::seconds_since(began) > timeout_ / 2;
+    const bool slow =
+        fall.death.cause == Cause::time && workers::seconds_since(began) > timeout_ / 2;
     explained = explained || slow || wrote_astray(settled);
     if (i == size - 1 && !explained) {
       // It did happen. The last suspect stands for it, since all the others are in its history.
       Fall once = fall;
       once.death.outcome.message +=
-          size == 1 ? "; not when the case ran again"
-                    : strfmt("; one of {} cases did it, but none when they ran again one by one", size);
+          size == 1
+              ? "; not when the case ran again"
+              : strfmt("; one of {} cases did it, but none when they ran again one by one", size);
       Settled blamed = blame(one, once, suspects_of(fall.death, fall.size).second - 1);
       if (!blamed.failures.empty() || settled.failures.empty()) settled = std::move(blamed);
     }
@@ -129,7 +133,8 @@ Settled BatchRunner::blame(Batch culprit, const Fall& fall, std::int64_t positio
   const Death& death = fall.death;
   Outcome outcome = death.outcome;
   if (!death.in_backend && death.cause == Cause::killed) {
-    outcome = {.status = Status::not_run, .message = "the system killed the worker outside the backend"};
+    outcome = {.status = Status::not_run,
+               .message = "the system killed the worker outside the backend"};
   } else if (!death.in_backend && !death.backend_ran) {
     throw Error(strfmt("opcert itself failed on case {} of {}, before the backend ran: {}\n{}",
                        culprit.indices.front(), worker_.start().summary.ops.at(culprit.op).name,

@@ -54,8 +54,9 @@ void merge(Finding& into, Finding other) {
 
 bool Grouping::place(Bucket& bucket, const Evidence& evidence) {
   const Traits& traits = evidence.failure.traits;
-  auto home = std::ranges::find_if(
-      bucket.triaged, [&](const Finding& finding) { return finding.diagnosis.scope.covers(traits); });
+  auto home = std::ranges::find_if(bucket.triaged, [&](const Finding& finding) {
+    return finding.diagnosis.scope.covers(traits);
+  });
   if (home == bucket.triaged.end()) {
     if (bucket.triaged.size() < most_triages) return false;
     home = std::ranges::min_element(bucket.triaged, {}, [&](const Finding& finding) {

@@ -65,7 +65,8 @@ Portion OpQueue::take() {
 void OpQueue::finish(const Portion& portion, double seconds) {
   in_flight_.erase(portion.batch.indices.front());
   if (portion.isolated) return;
-  const double fitting = static_cast<double>(portion.batch.indices.size()) * batch_seconds / seconds;
+  const double fitting =
+      static_cast<double>(portion.batch.indices.size()) * batch_seconds / seconds;
   const auto most = static_cast<double>(std::min(largest_batch, 4 * batch_size_));
   batch_size_ = static_cast<std::int64_t>(std::clamp(fitting, 1.0, most));
 }

@@ -48,7 +48,8 @@ void check_options(const RunOptions& options) {
   if (!(options.timeout > 0)) throw Error("the timeout must be above 0");
   const auto* plan = std::get_if<PlanWork>(&options.work);
   if (plan != nullptr && (plan->shard < 0 || plan->shard >= plan->shards)) {
-    throw Error(strfmt("there is no shard {} of {}: shards count from 0", plan->shard, plan->shards));
+    throw Error(
+        strfmt("there is no shard {} of {}: shards count from 0", plan->shard, plan->shards));
   }
   const auto* fuzz = std::get_if<FuzzWork>(&options.work);
   if (fuzz != nullptr && fuzz->cases.value_or(0) < 0) {
@@ -144,7 +145,8 @@ void run_slots(const RunOptions& options, Schedule& schedule, std::unique_ptr<Wo
   std::vector<std::jthread> threads;
   try {
     for (int slot = 0; slot < slots; ++slot) {
-      auto worker = slot == 0 ? std::exchange(first, nullptr) : std::make_unique<Worker>(options, slot);
+      auto worker =
+          slot == 0 ? std::exchange(first, nullptr) : std::make_unique<Worker>(options, slot);
       threads.emplace_back([&, slot, own = std::move(worker)]() mutable {
         Slot(options, schedule, *own, slot).work();
         schedule.leave();

@@ -37,7 +37,8 @@ void set_replay(OpQueue& queue, const RunOptions& options, const BackendInfo& ba
 }
 
 // The ops take turns, so that the cases do not depend on how they are shared out.
-void set_fuzzing(std::vector<OpQueue>& queues, const FuzzWork& work, const BackendSummary& backend) {
+void set_fuzzing(std::vector<OpQueue>& queues, const FuzzWork& work,
+                 const BackendSummary& backend) {
   const std::int64_t ops = std::ssize(queues);
   for (std::int64_t turn = 0; turn < ops; ++turn) {
     std::optional<std::int64_t> count;

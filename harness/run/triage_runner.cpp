@@ -40,7 +40,8 @@ class Budget {
       began_ = Clock::now();
       probed_ = 0;
     }
-    return {std::move(outcome), shrunk_, shrunk_ && diagnosing_.spent(seconds_since(began_), probed_)};
+    return {std::move(outcome), shrunk_,
+            shrunk_ && diagnosing_.spent(seconds_since(began_), probed_)};
   }
 
  private:
@@ -77,7 +78,9 @@ class TriageRun {
 
  private:
   std::variant<Reply, Death> live_one_life() {
+    const Clock::time_point born = Clock::now();
     worker_.start();
+    start_seconds_ = seconds_since(born);
     workers::Request request = job_;
     while (true) {
       const Clock::time_point began = Clock::now();
@@ -85,9 +88,7 @@ class TriageRun {
       auto* reply = std::get_if<Reply>(&answer);
       auto* probed = reply == nullptr ? nullptr : std::get_if<workers::Probed>(reply);
       if (probed == nullptr) return answer;
-      if (std::holds_alternative<workers::Answer>(request)) {
-        slowest_ = std::max(slowest_, seconds_since(began));
-      }
+      slowest_ = std::max(slowest_, seconds_since(began));
       request = note(std::move(probed->outcome));
     }
   }
@@ -99,10 +100,12 @@ class TriageRun {
     return job_.journal.emplace_back(budget_.answer(std::move(outcome)));
   }
 
-  // Shrinking a hang meets many hangs, and cannot afford the whole timeout for each.
+  // Shrinking a hang meets many hangs, and cannot afford the whole timeout for each. A backend that
+  // is slow to start tends to be slow in its first call too.
   double probe_timeout() const {
-    const double least = job_.outcome.kind == Kind::hang ? 0.1 : 2;
-    return std::min(limits_.timeout, std::max(least, 5 * slowest_));
+    const bool hang = job_.outcome.kind == Kind::hang;
+    if (!hang && slowest_ == 0) return limits_.timeout;
+    return std::min(limits_.timeout, std::max({hang ? 0.1 : 2, 4 * slowest_, 3 * start_seconds_}));
   }
 
   Finding finding(workers::Triaged result) {
@@ -118,6 +121,7 @@ class TriageRun {
   workers::TriageJob job_;
   TriageLimits limits_;
   Budget budget_;
+  double start_seconds_ = 0;
   double slowest_ = 0;                           // of the probes that came back
   std::map<std::int64_t, std::string> outputs_;  // of those that failed
 };

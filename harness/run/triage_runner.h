@@ -1,4 +1,5 @@
-// The parent's side of triage: the journal of answers, the clocks, and a new process after each death.
+// The parent's side of triage: the journal of answers, the clocks, and a new process after each
+// death.
 #pragma once
 
 #include <opcert/harness/report.h>

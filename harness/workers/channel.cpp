@@ -85,7 +85,8 @@ std::optional<Control> receive_control(int socket, Descriptor* passed) {
   if (TEMP_FAILURE_RETRY(recvmsg(socket, &packet.header, MSG_CMSG_CLOEXEC)) != sizeof(control)) {
     return std::nullopt;
   }
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&packet.header); rights != nullptr && passed != nullptr) {
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&packet.header);
+      rights != nullptr && passed != nullptr) {
     int fd = -1;
     std::memcpy(&fd, CMSG_DATA(rights), sizeof(int));
     *passed = Descriptor(fd);
@@ -102,8 +103,8 @@ short Channel::poll_events() const { return outgoing_.empty() ? POLLIN : POLLIN 
 
 std::optional<std::string> Channel::pump() {
   while (!outgoing_.empty()) {
-    const ssize_t count = send(fd(), outgoing_.data() + sent_, outgoing_.size() - sent_,
-                               MSG_NOSIGNAL | MSG_DONTWAIT);
+    const ssize_t count =
+        send(fd(), outgoing_.data() + sent_, outgoing_.size() - sent_, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (count < 0 && try_later()) break;
     sent_ = count < 0 ? outgoing_.size() : sent_ + count;  // reading will tell that it is closed
     if (sent_ < outgoing_.size()) continue;

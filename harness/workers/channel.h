@@ -83,12 +83,13 @@ class Channel {
   bool garbled_ = false;
 };
 
-// Shared memory in which a child says what it is doing. It can still be read once the child is dead.
+// Shared memory in which a child says what it is doing. It can still be read once the child is
+// dead.
 struct StatusPage {
   std::atomic<Activity::Phase> phase;
-  std::atomic<bool> executing;    // cases are with the executor
-  std::atomic<bool> backend_ran;  // at any time in this life
-  std::atomic<std::int64_t> call;  // changes whenever the timeout's clock starts anew
+  std::atomic<bool> executing;      // cases are with the executor
+  std::atomic<bool> backend_ran;    // at any time in this life
+  std::atomic<std::int64_t> call;   // changes whenever the timeout's clock starts anew
   std::atomic<std::int64_t> first;  // the suspects, as positions in the batch
   std::atomic<std::int64_t> count;
   std::atomic<std::int64_t> elements;       // of the suspects

@@ -56,8 +56,9 @@ class JournalledProber {
   bool is_known(const Case& test, Kind kind) const {
     if (job_.known.empty()) return false;
     const Traits traits = traits_of(session_.spec(job_.op), test);
-    return std::ranges::any_of(
-        job_.known, [&](const KnownFailure& known) { return known.matches(test.op, kind, traits); });
+    return std::ranges::any_of(job_.known, [&](const KnownFailure& known) {
+      return known.matches(test.op, kind, traits);
+    });
   }
 
   Session& session_;

@@ -114,8 +114,8 @@ struct Refusal {
 };
 
 using Request = std::variant<Setup, Check, Prepare, Batch, TriageJob, Answer>;
-using Reply = std::variant<Refusal, Loaded, Checked, Prepared, Results, Lost, Probed, WantsFresh,
-                           Triaged>;
+using Reply =
+    std::variant<Refusal, Loaded, Checked, Prepared, Results, Lost, Probed, WantsFresh, Triaged>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

@@ -127,7 +127,8 @@ Results Session::run(Batch batch) {
   std::vector<std::int64_t> positions;
   cases.reserve(batch.indices.size());
   for (std::int64_t i = 0; i < std::ssize(batch.indices); ++i) {
-    std::optional<Case> test = batch.cases.empty() ? case_at(batch.op, batch.indices[i]) : std::move(batch.cases.at(i));
+    std::optional<Case> test =
+        batch.cases.empty() ? case_at(batch.op, batch.indices[i]) : std::move(batch.cases.at(i));
     if (!test) continue;
     cases.push_back(std::move(*test));
     positions.push_back(i);

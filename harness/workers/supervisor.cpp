@@ -50,9 +50,9 @@ pid_t spawn(Launch launch, int output, int control, int page) {
   posix_spawnattr_setsigdefault(&attributes, &signals);
 
   pid_t pid = -1;
-  const int error = posix_spawnp(&pid, launch.command.front().c_str(), &files, &attributes,
-                                 c_strings(launch.command).data(),
-                                 c_strings(launch.environment).data());
+  const int error =
+      posix_spawnp(&pid, launch.command.front().c_str(), &files, &attributes,
+                   c_strings(launch.command).data(), c_strings(launch.environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   const std::string what = "start " + launch.command.front();
@@ -72,7 +72,8 @@ void Capture::append(std::string_view text) {
 
 std::string Capture::take() {
   const std::int64_t left_out = total_ - std::ssize(head_) - std::ssize(tail_);
-  std::string text = head_ + (left_out > 0 ? strfmt("\n[{} bytes left out]\n", left_out) : "") + tail_;
+  std::string text =
+      head_ + (left_out > 0 ? strfmt("\n[{} bytes left out]\n", left_out) : "") + tail_;
   *this = {};
   return text;
 }
@@ -98,7 +99,8 @@ Supervisor::Supervisor(const Launch& launch) {
 
 std::optional<Control> Supervisor::listen(const Channel* channel) {
   constexpr int interval_ms = 10;
-  std::array<pollfd, 3> watched{{{control_.get(), POLLIN, 0}, {output_.get(), POLLIN, 0}, {-1, 0, 0}}};
+  std::array<pollfd, 3> watched{
+      {{control_.get(), POLLIN, 0}, {output_.get(), POLLIN, 0}, {-1, 0, 0}}};
   if (channel != nullptr) watched[2] = {channel->fd(), channel->poll_events(), 0};
   if (poll(watched.data(), watched.size(), interval_ms) <= 0) return std::nullopt;
   if (watched[1].revents != 0) read_output();

@@ -33,7 +33,9 @@ class Supervisor {
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor() { dismiss(); }
 
-  void send(Control control, int passed_fd = -1) { send_control(control_.get(), control, passed_fd); }
+  void send(Control control, int passed_fd = -1) {
+    send_control(control_.get(), control, passed_fd);
+  }
   // Waits a few milliseconds at most: for a word from the supervisor, or for `channel` to be ready.
   // Meanwhile it reads what is printed, so that no one blocks on the pipe.
   std::optional<Control> listen(const Channel* channel = nullptr);

@@ -131,7 +131,8 @@ Reply Worker::require(const Request& request) {
   auto answer = ask(request, options_.timeout);
   if (const auto* death = std::get_if<Death>(&answer)) {
     if (!fresh) return require(request);
-    throw Error(with_output("a worker failed while making cases: " + death->outcome.message, output_));
+    throw Error(
+        with_output("a worker failed while making cases: " + death->outcome.message, output_));
   }
   if (const auto* refusal = std::get_if<Refusal>(&std::get<Reply>(answer))) {
     throw Error(refusal->message);
