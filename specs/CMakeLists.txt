@@ -2,6 +2,10 @@ opcert_add_library(specs
   array.cpp
   attrs.cpp
   case.cpp
+  case_file_numbers.cpp
+  case_file_read.cpp
+  case_file_tensors.cpp
+  case_file_write.cpp
   data.cpp
   decimal.cpp
   dims.cpp
@@ -10,6 +14,8 @@ opcert_add_library(specs
   dtype.cpp
   element_source.cpp
   error.cpp
+  json_tree.cpp
+  json_value.cpp
   layout.cpp
   op_spec.cpp
   ops/copy.cpp
@@ -28,3 +34,5 @@ target_include_directories(opcert_specs SYSTEM
 # Only strfmt.cpp compiles fmt; the other files need just its declarations.
 target_include_directories(opcert_specs SYSTEM PUBLIC
   $<BUILD_INTERFACE:$<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>>)
+target_include_directories(opcert_specs SYSTEM PRIVATE
+  $<TARGET_PROPERTY:nlohmann_json::nlohmann_json,INTERFACE_INCLUDE_DIRECTORIES>)
