@@ -42,7 +42,7 @@ struct Band {
 Expected expect_join(const Call& call, const Range& range, std::int64_t axis) {
   const Dims& shape = call.results[0].shape;
   const DType dtype = call.stored[0];
-  const std::int64_t rows = shape.product(0, wrap_axis(axis, shape.size()));
+  const std::int64_t rows = shape.product(0, axis_from_front(axis, shape.size()));
 
   Expected joined{.value = Array(dtype, range.count)};
   std::vector<std::pair<Band, std::vector<Array>>> alternatives;

@@ -28,7 +28,7 @@ Array rearrange(const Values& input, const Dims& input_shape, const std::vector<
 Array broadcast(const Values& input, const Dims& shape, const Range& range);
 
 // An axis in [-rank, rank), counted from the front.
-inline int wrap_axis(std::int64_t axis, int rank) {
+inline int axis_from_front(std::int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 

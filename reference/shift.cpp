@@ -14,7 +14,7 @@ class Turns {
   explicit Turns(const Dims& shape) : shape_(shape), steps_(Dims::filled(shape.size(), 0)) {}
 
   void add(std::int64_t dim, std::int64_t shift) {
-    const int axis = wrap_axis(dim, shape_.size());
+    const int axis = axis_from_front(dim, shape_.size());
     const std::int64_t extent = shape_[axis];
     steps_[axis] = (steps_[axis] + shift % extent + extent) % extent;
   }
@@ -56,7 +56,7 @@ Expected expect_fft_shift(const Call& call, const Range& range) {
   if (call.attrs.has("dim") && !shape.empty()) dims = call.attrs.integers("dim");
   Turns turns(shape);
   for (const std::int64_t dim : dims) {
-    turns.add(dim, Direction * (shape[wrap_axis(dim, shape.size())] / 2));
+    turns.add(dim, Direction * (shape[axis_from_front(dim, shape.size())] / 2));
   }
   return turns.expect(call, range);
 }

@@ -70,7 +70,8 @@ std::string_view likely_cause(std::string_view text, std::size_t at, bool after_
   };
   if (rest.empty()) return "the file ends too soon";
   if (after_comma && starts({"]", "}"})) return "a comma must be followed by a value";
-  if (starts({"//", "/*", "#"})) return "JSON has no comments";
+  if (starts({"//", "/*", "#"})) return "comments are not allowed";
+  if (starts({"```"})) return "remove the Markdown fence";
   if (starts({"'", "\u201c", "\u201d", "\u2018"})) return "strings take plain double quotes";
   if (starts({"True", "False", "None"})) return "write true, false and null";
   if (starts({"nan", "inf", "-inf"})) return R"(write "nan", "inf" and "-inf" in quotes)";
