@@ -25,3 +25,22 @@ target_sources(opcert_harness PRIVATE
   workers/watchdog.cpp
   workers/worker.cpp)
 target_link_libraries(opcert_harness PUBLIC Threads::Threads)
+
+target_sources(opcert_harness PRIVATE
+  backend.cpp
+  device/cuda_runtime.cpp
+  device/host_runtime.cpp
+  device/machine.cpp
+  device/own_memory.cpp
+  device/traps.cpp
+  execution/attempt.cpp
+  execution/bridge.cpp
+  execution/returned.cpp
+  execution/rig.cpp
+  execution/trial.cpp
+  executor.cpp
+  memory/block.cpp
+  memory/loader.cpp
+  memory/poison.cpp
+  memory/workspace.cpp)
+target_link_libraries(opcert_harness PUBLIC opcert::kernels ${CMAKE_DL_LIBS})

@@ -1,0 +1,169 @@
+#include <opcert/harness/execution/trial.h>
+
+#include <opcert/harness/device/machine.h>
+#include <opcert/harness/memory/workspace.h>
+#include <opcert/specs/strfmt.h>
+
+namespace opcert::detail {
+namespace {
+
+// Asking the system costs more than a small case does.
+constexpr std::int64_t always_available = 32 * mib;
+// A broadcast view takes no memory, but its elements take time.
+constexpr double most_elements = 0x1p35;
+// What the reference and the judge hold of one range of a result.
+constexpr double range_elements = 0x1p21;
+constexpr double bytes_per_judged_element = 64;
+
+double elements_of(const Dims& shape) {
+  double count = 1;
+  for (const std::int64_t extent : shape) count *= static_cast<double>(extent);
+  if (count > most_elements) {
+    throw NoRoom(strfmt("a tensor has {:.3g} elements, past the limit of 2^35", count));
+  }
+  return count;
+}
+
+void require(double bytes, std::int64_t room, const char* memory, const char* limit) {
+  if (bytes <= static_cast<double>(room)) return;
+  throw NoRoom(strfmt("needs {} of {} memory, and {} {}", bytes_text(bytes), memory, limit,
+                      bytes_text(static_cast<double>(room))));
+}
+
+// Host memory beside the images: values and results that are held whole, and the judge's ranges.
+double working_bytes(const Trial& trial) {
+  double bytes = 0;
+  for (const InputSpec& input : trial.test->inputs) {
+    if (!input.is_tensor()) continue;
+    // A reference may ask for a whole input, except in the cases that are made to be large.
+    const double elements = elements_of(input.shape());
+    const bool whole = input.data.period == 0 && input.data.kind != DataKind::constant;
+    bytes += (whole ? elements : std::min(elements, range_elements)) * size_of(input.dtype);
+  }
+  for (const ResultSpec& result : trial.inference.results) {
+    const double elements = elements_of(result.shape);
+    bytes += std::min(elements, range_elements) * bytes_per_judged_element;
+    if (trial.op->reference.verify) bytes += elements * size_of(result.dtype);
+  }
+  return bytes;
+}
+
+void plan_storages(Trial& trial, const Target& target) {
+  const Case& test = *trial.test;
+  Storages needed = storages(test);
+  trial.block_of = std::move(needed.of_operand);
+  trial.blocks.reserve(needed.list.size() + trial.inference.results.size());
+  for (StorageSpec& storage : needed.list) {
+    if (!target.guard_pages || storage.placement.edge == Placement::Edge::none) {
+      storage.placement = {};
+    }
+    trial.blocks.emplace_back(
+        storage, Poison(storage.dtype, test.seed, static_cast<int>(trial.blocks.size())));
+  }
+  for (int operand = 0; operand < test.operand_count(); ++operand) {
+    const int block = trial.block_of[operand];
+    if (block >= 0) trial.blocks[block].add_view(test.operand(operand).layout);
+  }
+  for (int block = 0; block < std::ssize(trial.blocks); ++block) {
+    if (!target.guard_pages || trial.blocks[block].bytes <= batch_bytes) continue;
+    std::vector<const Layout*> views;
+    for (int operand = 0; operand < test.operand_count(); ++operand) {
+      if (trial.block_of[operand] == block) views.push_back(&test.operand(operand).layout);
+    }
+    trial.blocks[block].thin_out(views, target.runtime.granule());
+  }
+}
+
+void plan_results(Trial& trial) {
+  const Case& test = *trial.test;
+  for (int result = 0; result < std::ssize(trial.inference.results); ++result) {
+    const int operand = result_operand(test, trial.inference, result);
+    if (operand >= 0) {
+      trial.slots.push_back({operand, trial.block_of[operand], test.operand(operand).layout});
+      continue;
+    }
+    const ResultSpec& spec = trial.inference.results[result];
+    const int block = static_cast<int>(trial.blocks.size());
+    const Layout layout = Layout::row_major(spec.shape);
+    trial.slots.push_back({-1, block, layout});
+    trial.blocks
+        .emplace_back(StorageSpec{spec.dtype, layout.numel(), {}},
+                      Poison(spec.dtype, test.seed, block))
+        .add_view(layout);
+  }
+}
+
+}  // namespace
+
+void Target::require(double host_bytes, double device_bytes) const {
+  if (memory_limit > 0) detail::require(host_bytes, memory_limit, "host", "the limit is");
+  if (host_bytes > always_available) {
+    // The rest of the machine needs some too.
+    detail::require(host_bytes, available_host_bytes() / 10 * 9, "host", "the machine can spare");
+  }
+  if (device_bytes <= always_available) return;
+  if (const auto free = runtime.free_bytes()) {
+    detail::require(device_bytes, *free, "device", "the device has");
+  }
+}
+
+Trial::Trial(const Case& the_case, std::int64_t position, const Op& the_op, Accuracy how_accurate)
+    : test(&the_case), index(position), op(&the_op), accuracy(how_accurate) {
+  validate(the_case);
+  inference = infer(op->spec, the_case);
+  attrs = resolve_attrs(op->spec, the_case);
+}
+
+void Trial::prepare(const Target& target, std::int64_t alignment) {
+  const double working = working_bytes(*this);
+  plan_storages(*this, target);
+  plan_results(*this);
+
+  double device_bytes = 0;
+  for (const BlockPlan& block : blocks) {
+    device_bytes += static_cast<double>(block.footprint(target.runtime.granule()));
+  }
+  target.require(device_bytes + working, device_bytes);
+  for (BlockPlan& block : blocks) {
+    block.alignment = alignment;
+    const std::int64_t bytes = Workspace::arena_bytes(block);
+    arena_bytes += bytes;
+    batchable = batchable && bytes > 0;
+  }
+  batchable = batchable && arena_bytes <= batch_bytes / 2;
+
+  if (inference.validity != Validity::invalid) validate_indices(op->spec, *test);
+  values = materialise(*test);
+}
+
+bool Trial::is_written(int operand) const {
+  if (operand >= std::ssize(test->inputs)) return true;
+  if (operand == 0 && test->call == CallForm::inplace) return true;
+  return std::ranges::find(slots, operand, &Slot::operand) != slots.end();
+}
+
+Call Trial::reference_call() const {
+  Call call{.inputs = values, .attrs = attrs, .results = inference.results, .accuracy = accuracy};
+  for (const Slot& slot : slots) call.stored.push_back(blocks[slot.block].dtype);
+  return call;
+}
+
+int Trial::operand_of(int block) const {
+  int first = -1;
+  for (int operand = 0; operand < test->operand_count(); ++operand) {
+    if (block_of[operand] != block) continue;
+    if (is_written(operand)) return operand;
+    if (first < 0) first = operand;
+  }
+  return first;
+}
+
+std::string Trial::result_name(int result) const {
+  return result == 0 && slots.size() <= 1 ? "the result" : strfmt("result {}", result);
+}
+
+const Outcome& graver(const Outcome& first, const Outcome& second) {
+  return second.failed() && (!first.failed() || second.kind < first.kind) ? second : first;
+}
+
+}  // namespace opcert::detail

@@ -1,0 +1,63 @@
+// A case made ready to run: checked, measured, and with its values generated.
+#pragma once
+
+#include <opcert/harness/catalogue.h>
+#include <opcert/harness/memory/block.h>
+#include <opcert/harness/outcome.h>
+
+#include <vector>
+
+namespace opcert::detail {
+
+// Where a backend's tensors live.
+struct Target {
+  Runtime& runtime;
+  bool guard_pages;           // whether placements and sparse storages can be honoured
+  std::int64_t memory_limit;  // as in ExecutorOptions
+
+  // Throws NoRoom unless that much more memory may be taken on the host and on the device.
+  void require(double host_bytes, double device_bytes) const;
+};
+
+struct Trial {
+  // Throws Error for a malformed case. Allocates nothing large.
+  Trial(const Case& the_case, std::int64_t position, const Op& the_op, Accuracy how_accurate);
+
+  // Plans the blocks, then generates the values. Throws NoRoom, before it takes much memory.
+  void prepare(const Target& target, std::int64_t alignment);
+
+  // Where a result is to be found after the call, unless the backend returns memory of its own.
+  struct Slot {
+    int operand;  // -1 if the call returns it
+    int block;
+    Layout layout;
+  };
+
+  bool is_judged() const {
+    return inference.validity == Validity::valid || inference.validity == Validity::optional;
+  }
+  bool is_written(int operand) const;
+  Call reference_call() const;
+  // The operand by which a block is known, or -1: one that is written, else the first.
+  int operand_of(int block) const;
+  std::string result_name(int result) const;
+
+  const Case* test;
+  std::int64_t index;  // among the cases given to the executor
+  const Op* op;
+  Accuracy accuracy;
+  Inference inference;
+  Attrs attrs;
+
+  std::vector<BlockPlan> blocks;  // the storages, then the results of a `new` call
+  std::vector<int> block_of;      // by operand; -1 for what is no tensor
+  std::vector<Slot> slots;        // by result
+  std::vector<Values> values;
+  std::int64_t arena_bytes = 0;
+  bool batchable = true;
+};
+
+// Passed or failed: whichever is the graver. `first` wins a tie.
+const Outcome& graver(const Outcome& first, const Outcome& second);
+
+}  // namespace opcert::detail

@@ -1,0 +1,217 @@
+#include <opcert/harness/memory/workspace.h>
+
+#include <bit>
+#include <numeric>
+
+namespace opcert::detail {
+namespace {
+
+constexpr std::int64_t arena_margin = 16 * kib;
+constexpr std::int64_t largest_kept = 128 * mib;
+constexpr std::int64_t most_idle_bytes = 384 * mib;
+constexpr std::size_t most_idle_mappings = 96;
+// Downloading this much that nobody needs costs less than another transfer.
+constexpr std::int64_t bridged_gap = 128 * kib;
+
+bool has_own_mapping(const BlockPlan& plan) {
+  return plan.placement.edge != Placement::Edge::none || !plan.touched.empty();
+}
+
+std::int64_t base_alignment(const BlockPlan& plan) {
+  const bool at_edge = plan.placement.edge != Placement::Edge::none;
+  const std::int64_t least = at_edge ? size_of(plan.dtype) : least_band;
+  return plan.alignment == 1 ? least : std::lcm(least, plan.alignment);
+}
+
+void put(Block& block, const Mapping& mapping, std::int64_t base) {
+  block.mapping = &mapping;
+  block.device = mapping.device + base;
+  block.image = mapping.image + base;
+}
+
+// The offset in a mapping at or after `offset` whose address has that alignment.
+std::int64_t aligned(const Mapping& mapping, std::int64_t offset, std::int64_t alignment) {
+  const std::int64_t origin = address_of(mapping.device);
+  return round_up(origin + offset, alignment) - origin;
+}
+
+}  // namespace
+
+std::int64_t Workspace::arena_bytes(const BlockPlan& plan) {
+  if (has_own_mapping(plan)) return 0;
+  const std::int64_t alignment = base_alignment(plan);
+  return round_up(plan.band, alignment) + round_up(plan.bytes + plan.band, alignment);
+}
+
+Mapping& Workspace::acquire(std::int64_t bytes, bool pinned) {
+  const bool reusable = bytes <= largest_kept;
+  if (reusable) bytes = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(bytes));
+  bytes = round_up(bytes, runtime_.granule());
+  pinned = pinned && reusable;
+  for (auto it = idle_.end(); it != idle_.begin();) {
+    if ((--it)->mapping->size != bytes || it->pinned != pinned) continue;
+    in_use_.push_back(std::move(*it));
+    idle_.erase(it);
+    return *in_use_.back().mapping;
+  }
+  std::unique_ptr<Mapping> mapping = runtime_.reserve(bytes, pinned);
+  mapping->commit(0, bytes);
+  return *in_use_.emplace_back(Held{std::move(mapping), pinned, reusable}).mapping;
+}
+
+void Workspace::open_arena(std::int64_t bytes) {
+  arena_ = bytes == 0 ? nullptr : &acquire(bytes + 2 * arena_margin, true);
+  arena_used_ = arena_margin;
+}
+
+void Workspace::close_arena(bool widen) {
+  const auto in_arena = [&](const Block& block) { return block.mapping == arena_; };
+  const auto first = std::ranges::find_if(blocks_, in_arena);
+  if (widen && first != blocks_.end()) {
+    first->guarded.begin = arena_->device - first->device;
+    Block& last = *std::find_if(blocks_.rbegin(), blocks_.rend(), in_arena);
+    last.guarded.end += std::min(arena_->size - arena_used_, batch_bytes);
+  }
+  arena_ = nullptr;
+}
+
+void Workspace::place_in_arena(Block& block) {
+  const BlockPlan& plan = *block.plan;
+  const std::int64_t alignment = base_alignment(plan);
+  const std::int64_t bytes = arena_bytes(plan);
+  if (arena_ == nullptr || aligned(*arena_, arena_used_, alignment) + bytes > arena_->size) {
+    open_arena(std::max(bytes + alignment, mib));
+  }
+  const std::int64_t start = aligned(*arena_, arena_used_, alignment);
+  const std::int64_t before = round_up(plan.band, alignment);
+  put(block, *arena_, start + before);
+  block.guarded = {-before, bytes - before};
+  arena_used_ = start + bytes;
+}
+
+void Workspace::place_alone(Block& block) {
+  const BlockPlan& plan = *block.plan;
+  const std::int64_t alignment = base_alignment(plan);
+  const std::int64_t granule = runtime_.granule();
+  const std::int64_t band = std::max(plan.band, 4 * kib);
+  const std::int64_t slack =
+      plan.placement.edge == Placement::Edge::none ? band : plan.placement.slack;
+  const std::int64_t bytes = plan.bytes + slack + alignment + band;
+  const bool sparse = !plan.touched.empty();
+  if (sparse) in_use_.push_back({runtime_.reserve(round_up(bytes, granule), false), false, false});
+  Mapping& mapping = sparse ? *in_use_.back().mapping : acquire(bytes, false);
+
+  std::int64_t base = 0;
+  if (plan.placement.edge == Placement::Edge::end) {
+    base = aligned(mapping, mapping.size - slack - plan.bytes - (alignment - 1), alignment);
+    block.guarded = {-band, mapping.size - base};
+  } else {
+    base = aligned(mapping, slack, alignment);
+    block.guarded = {-base, plan.bytes + band};
+  }
+  put(block, mapping, base);
+  if (!sparse) return;
+
+  const auto map = [&](const Extent& extent) {
+    const Extent pages{round_down(base + extent.begin, granule) - base,
+                       round_up(base + extent.end, granule) - base};
+    if (block.pieces.empty() || pages.begin > block.pieces.back().end) {
+      block.pieces.push_back(pages);
+    }
+    block.pieces.back().end = std::max(block.pieces.back().end, pages.end);
+  };
+  map({block.guarded.begin, 0});
+  for (const Extent& extent : plan.touched) map(extent);
+  map({plan.bytes, block.guarded.end});
+  for (const Extent& piece : block.pieces) {
+    if (piece.size() > 0) mapping.commit(base + piece.begin, piece.size());
+  }
+}
+
+int Workspace::add(const BlockPlan& plan) {
+  Block block{.plan = &plan};
+  if (has_own_mapping(plan)) {
+    place_alone(block);
+  } else {
+    place_in_arena(block);
+  }
+  blocks_.push_back(std::move(block));
+  return size() - 1;
+}
+
+void Workspace::publish() {
+  if (own_ == nullptr) return;
+  for (; published_ < blocks_.size(); ++published_) {
+    Block& block = blocks_[published_];
+    block.handle = own_->copy_of(block.image + block.guarded.begin, block.guarded.size());
+  }
+}
+
+void Workspace::read_back(Stream stream) {
+  if (own_ != nullptr) {
+    for (const Block& block : blocks_) {
+      if (!block.handle) continue;
+      own_->read(block.handle.get(), block.image + block.guarded.begin, block.guarded.size());
+    }
+  }
+  if (runtime_.is_host()) return;
+
+  const Mapping* mapping = nullptr;
+  Extent pending;  // in that mapping
+  const auto flush = [&] {
+    if (pending.size() == 0) return;
+    runtime_.download(mapping->image + pending.begin, mapping->device + pending.begin,
+                      pending.size(), stream);
+  };
+  const auto want = [&](const Block& block, std::int64_t begin, std::int64_t end) {
+    const std::int64_t base = block.device - block.mapping->device;
+    if (block.mapping != mapping || !block.pieces.empty() ||
+        base + begin > pending.end + bridged_gap) {
+      flush();
+      mapping = block.mapping;
+      pending.begin = base + begin;
+    }
+    pending.end = base + end;
+  };
+  for (const Block& block : blocks_) {
+    if (block.plan->wanted) {
+      for (const Extent& extent : block.mapped()) want(block, extent.begin, extent.end);
+    } else {
+      want(block, block.guarded.begin, block.plan->hull.begin);
+      want(block, block.plan->hull.end, block.guarded.end);
+    }
+  }
+  flush();
+  runtime_.wait(stream);
+}
+
+std::optional<Workspace::Caught> Workspace::take_trap() {
+  std::optional<Caught> worst;
+  for (const Held& held : in_use_) {
+    const std::optional<Trap> trap = held.mapping->take_trap();
+    if (trap && (!worst || (trap->write && !worst->trap.write))) {
+      worst = Caught{*trap, held.mapping.get()};
+    }
+  }
+  return worst;
+}
+
+void Workspace::clear() {
+  blocks_.clear();
+  published_ = 0;
+  arena_ = nullptr;
+  // In reverse, so that the next case like this one gets the same addresses, as it would from a
+  // caching allocator: a kernel that remembers something by pointer then shows it.
+  for (; !in_use_.empty(); in_use_.pop_back()) {
+    Held& held = in_use_.back();
+    if (held.reusable && held.mapping->intact()) idle_.push_back(std::move(held));
+  }
+  std::size_t kept = 0;
+  for (std::int64_t bytes = 0; kept < std::min(idle_.size(), most_idle_mappings); ++kept) {
+    bytes += idle_[idle_.size() - 1 - kept].mapping->size;
+    if (bytes > most_idle_bytes) break;
+  }
+  idle_.erase(idle_.begin(), idle_.end() - static_cast<std::ptrdiff_t>(kept));
+}
+
+}  // namespace opcert::detail
