@@ -16,6 +16,15 @@ opcert_add_library(specs
   error.cpp
   json_tree.cpp
   json_value.cpp
+  fuzzer.cpp
+  generate/arrangements.cpp
+  generate/case_space.cpp
+  generate/dressing.cpp
+  generate/flavours.cpp
+  generate/pairs.cpp
+  generate/sections.cpp
+  generate/shapes.cpp
+  generate/sharing.cpp
   layout.cpp
   op_spec.cpp
   ops/copy.cpp
@@ -23,6 +32,7 @@ opcert_add_library(specs
   ops/join.cpp
   ops/round.cpp
   ops/shift.cpp
+  plan.cpp
   random.cpp
   rules.cpp
   scalar.cpp

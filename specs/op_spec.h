@@ -104,7 +104,8 @@ struct OpSpec {
   std::vector<CallForm> forms{CallForm::fresh};
   OutDType out_dtype = OutDType::same;
   OutAliasing out_aliasing = OutAliasing::unspecified;
-  Domain domain;  // of a custom op whose kernels all have one
+  std::vector<DType> further_results;  // after the first: an invalid call needs outs for them too
+  Domain domain;                       // of a custom op whose kernels all have one
 
   // The op's own rule, given attributes with defaults filled in. Call `infer` below instead, which
   // adds the rules that all ops share.

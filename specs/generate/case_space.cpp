@@ -1,0 +1,317 @@
+#include <opcert/specs/generate/case_space.h>
+
+#include <opcert/specs/generate/arrangements.h>
+#include <opcert/specs/generate/dressing.h>
+#include <opcert/specs/generate/flavours.h>
+#include <opcert/specs/generate/shapes.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+namespace opcert {
+namespace {
+
+constexpr int tries = 10;
+
+// Each stage draws from a stream of its own, so that changing one feature leaves the others alone.
+enum Stage : std::uint8_t { choosing, shaping, arguments, dressing, sequencing };
+
+template <class Level, class Keep>
+std::vector<int> levels_up_to(Level last, Keep keep) {
+  std::vector<int> levels;
+  for (int level = 0; level <= static_cast<int>(last); ++level) {
+    if (keep(static_cast<Level>(level))) levels.push_back(level);
+  }
+  return levels;
+}
+
+template <class Level>
+std::vector<int> levels_up_to(Level last) {
+  return levels_up_to(last, [](Level /*level*/) { return true; });
+}
+
+std::vector<int> same_or_any_of(DTypeSet dtypes) {
+  std::vector<int> levels{0};
+  for (const DType dtype : dtypes.list()) levels.push_back(1 + static_cast<int>(dtype));
+  return levels;
+}
+
+bool is_off_axis(Geometry geometry) {
+  return geometry == Geometry::unit_other || geometry == Geometry::medium_other ||
+         geometry == Geometry::empty_other || geometry == Geometry::past_1024_other ||
+         geometry == Geometry::past_65535_other;
+}
+
+// How often an open factor takes a level, against its others.
+double weight(Factor factor, int level) {
+  if (factor == Factor::dtype) return is_floating(static_cast<DType>(level)) ? 1 : 0.5;
+  if (factor == Factor::count) return std::array{1.0, 0.15, 0.6, 0.08}[level];
+  if (factor != Factor::geometry) return 1;
+  const auto geometry = static_cast<Geometry>(level);
+  if (is_long(geometry)) return 0;
+  if (geometry <= Geometry::rank4) return 1;
+  return geometry <= Geometry::medium_other ? 0.5 : 0.15;
+}
+
+int weighted_level(Factor factor, const std::vector<int>& levels, Random& random) {
+  constexpr int most_rejections = 64;
+  int level = random.pick(levels);
+  for (int i = 0; i < most_rejections && !random.chance(weight(factor, level)); ++i) {
+    level = random.pick(levels);
+  }
+  return level;
+}
+
+// These cost time, or override other features, and so leave their plain level less often.
+double share_of(Factor factor) {
+  if (factor == Factor::execution) return 0.2;
+  return factor == Factor::sharing ? 0.3 : 1;
+}
+
+// Opens the way for pinned features that only some calls can have.
+void prepare_for_pins(const Sketch& sketch, Levels& chosen, Random& random) {
+  const Levels& pinned = sketch.pinned;
+  const auto prefer = [&](Factor factor, auto level) {
+    if (!pinned.has(factor) && chosen.has(factor)) chosen.set(factor, level);
+  };
+  if (pinned.has(Factor::out_layout) || pinned.has(Factor::out_dtype) ||
+      pinned.as<Offsets>(Factor::offsets) == Offsets::out ||
+      pinned.as<Sharing>(Factor::sharing) == Sharing::out_is_input ||
+      sketch.flaw >= Flaw::out_dtype) {
+    prefer(Factor::form, CallForm::out);
+  }
+  if (pinned[Factor::sharing] > 0) {
+    prefer(Factor::other_dtype, 0);
+    prefer(Factor::out_dtype, 0);
+  }
+  if (pinned.has(Factor::position)) {
+    prefer(Factor::flavour,
+           random.between(static_cast<int>(Flavour::nan), static_cast<int>(Flavour::limit)));
+  }
+  for (const Factor layout : {Factor::first_layout, Factor::other_layout, Factor::out_layout}) {
+    if (pinned.has(layout)) prefer(Factor::sharing, Sharing::none);
+    const auto arrangement = pinned.as<Arrangement>(layout);
+    if (arrangement == Arrangement::unit_dim_strides) prefer(Factor::geometry, Geometry::unit_axis);
+    if (arrangement == Arrangement::like_first && chosen[Factor::first_layout] == 0) {
+      prefer(Factor::first_layout, random.pick({Arrangement::padded_odd, Arrangement::transposed,
+                                                Arrangement::stepped_inner}));
+    }
+  }
+}
+
+int draw_count(ListLength length, Random& random) {
+  switch (length) {
+    case ListLength::one: return 1;
+    case ListLength::few: return 3 + random.below(4);
+    case ListLength::dozens: return static_cast<int>(draw_extent(3, 5, random)) + 2;
+    case ListLength::two: break;
+  }
+  return 2;
+}
+
+bool meets(const Levels& pinned, const Levels& features) {
+  for (int i = 0; i < factor_count; ++i) {
+    const auto factor = static_cast<Factor>(i);
+    if (pinned.has(factor) && pinned[factor] != features[factor]) return false;
+  }
+  return true;
+}
+
+bool fits(Flaw flaw, Validity validity) {
+  if (flaw == Flaw::none) return validity == Validity::valid || validity == Validity::optional;
+  return flaw == Flaw::any_validity || validity == Validity::invalid;
+}
+
+}  // namespace
+
+CaseSpace::CaseSpace(const OpSpec& op, const Domain& domain)
+    : op_(op), domain_(intersect(domain, op.domain)) {
+  ranks_ = ((2U << op.most_rank) - 1) >> op.least_rank << op.least_rank;
+  // An op with one rank of shape, such as (M, K, N), does not give its first input that rank.
+  if (op.least_rank < op.most_rank && (ranks_ & domain_.ranks) != 0) ranks_ &= domain_.ranks;
+  list_levels();
+}
+
+void CaseSpace::list_levels() {
+  const auto of = [&](Factor factor) -> auto& { return levels_[static_cast<int>(factor)]; };
+  const DTypeSet dtypes = op_.dtypes & domain_.dtypes;
+  const bool has_list = std::ranges::count(op_.params, ParamType::tensor_list, &Param::type) > 0;
+  const bool has_others = has_list || std::ranges::count_if(op_.params, &Param::is_input) > 1;
+  const bool has_out = op_.has(CallForm::out) && domain_.has(CallForm::out);
+
+  of(Factor::dtype) = levels_up_to(dtypes.empty() ? f32 : dtypes.list().back(),
+                                   [&](DType dtype) { return dtypes.contains(dtype); });
+  of(Factor::form) = levels_up_to(
+      CallForm::inplace, [&](CallForm form) { return op_.has(form) && domain_.has(form); });
+  of(Factor::variant) = levels_up_to(static_cast<int>(op_.variants.size()) - 1);
+  of(Factor::geometry) = levels_up_to(Geometry::past_65535_other, [&](Geometry geometry) {
+    Random random(0);
+    const auto sample = draw_shape(geometry, AxisPlace::last, ranks_, random);
+    return sample && (domain_.empty || sample->shape.product() > 0) &&
+           (op_.has_axis || !is_off_axis(geometry));
+  });
+  of(Factor::axis) = levels_up_to(AxisPlace::last);
+  if (op_.has_axis) of(Factor::spelling) = {0, 1};
+  if (has_list) of(Factor::count) = levels_up_to(ListLength::dozens);
+  of(Factor::position) = levels_up_to(Position::everywhere);
+  if (op_.promotes && domain_.mixed_dtypes) of(Factor::other_dtype) = same_or_any_of(dtypes);
+  if (has_out && op_.out_dtype != OutDType::same && domain_.mixed_dtypes) {
+    // Complex types only for an op that is tested on them.
+    of(Factor::out_dtype) = same_or_any_of((real_dtypes | op_.dtypes) & domain_.dtypes);
+  }
+  const auto admitted = [&](Arrangement one) { return admits(domain_, one); };
+  of(Factor::first_layout) = levels_up_to(Arrangement::flipped_outer, admitted);
+  if (has_others) of(Factor::other_layout) = levels_up_to(Arrangement::like_first, admitted);
+  if (has_out) {
+    of(Factor::out_layout) = levels_up_to(Arrangement::like_first, [&](Arrangement one) {
+      return admitted(one) && is_writable(one);
+    });
+  }
+  of(Factor::offsets) = levels_up_to(Offsets::all, [&](Offsets which) {
+    return (has_others || which != Offsets::other) && (has_out || which != Offsets::out);
+  });
+  of(Factor::sharing) = levels_up_to(Sharing::out_is_input, [&](Sharing sharing) {
+    if (sharing == Sharing::none) return true;
+    if (sharing != Sharing::slices_of_one_buffer && !domain_.aliasing) return false;
+    if (sharing != Sharing::out_is_input) return has_others;
+    return has_out && op_.out_aliasing == OutAliasing::valid;
+  });
+  of(Factor::flavour) =
+      levels_up_to(Flavour::hole, [&](Flavour flavour) { return admits(op_, domain_, flavour); });
+  of(Factor::execution) = levels_up_to(Execution::sequence);
+}
+
+Levels CaseSpace::choose(const Sketch& sketch, Random& random) const {
+  Levels chosen = sketch.pinned;
+  for (int i = 0; i < factor_count; ++i) {
+    const auto factor = static_cast<Factor>(i);
+    if (chosen.has(factor) || levels(factor).empty()) continue;
+    const bool plain =
+        has_plain_level(factor) && !random.chance((1 - sketch.calm) * share_of(factor));
+    chosen.set(factor, plain ? 0 : weighted_level(factor, levels(factor), random));
+  }
+  prepare_for_pins(sketch, chosen, random);
+  if (!sketch.pinned.has(Factor::dtype) && chosen[Factor::flavour] > 0) {
+    const auto flavour = chosen.as<Flavour>(Factor::flavour);
+    // A pinned flavour looks harder for a dtype that can show it.
+    const int looks = sketch.pinned.has(Factor::flavour) ? 32 : 1;
+    for (int i = 0; i < looks && !suits(chosen.as<DType>(Factor::dtype), flavour); ++i) {
+      chosen.set(Factor::dtype, random.pick(levels(Factor::dtype)));
+    }
+  }
+  return chosen;
+}
+
+std::optional<Draw::Choices> CaseSpace::choose_call(const Sketch& sketch, const Levels& chosen,
+                                                    Random& random) const {
+  const auto place = chosen.as<AxisPlace>(Factor::axis);
+  std::optional<ShapeAndAxis> drawn;
+  if (sketch.shape) {
+    drawn = {*sketch.shape, sketch.axis};
+  } else if (sketch.small) {
+    drawn = draw_small_shape(place, ranks_, random);
+  } else if (chosen.has(Factor::geometry)) {
+    drawn = draw_shape(chosen.as<Geometry>(Factor::geometry), place, ranks_, random);
+  }
+  if (!drawn) return std::nullopt;
+
+  Draw::Choices choices{.shape = drawn->shape,
+                        .axis = drawn->axis,
+                        .negative_axes = chosen[Factor::spelling] == 1,
+                        .dtype = chosen.as<DType>(Factor::dtype),
+                        .call = chosen.as<CallForm>(Factor::form)};
+  choices.other_dtype = chosen[Factor::other_dtype] > 0
+                            ? static_cast<DType>(chosen[Factor::other_dtype] - 1)
+                            : choices.dtype;
+  if (!choices.shape.empty()) {
+    const std::int64_t aligned =
+        choices.shape.size() > 1 ? domain_.alignment / size_of(choices.dtype) : 1;
+    const std::int64_t step = std::lcm(domain_.inner_multiple, std::max<std::int64_t>(aligned, 1));
+    std::int64_t& inner = choices.shape.back();
+    inner = std::min((inner + step - 1) / step, domain_.max_inner / step) * step;
+  }
+  if (chosen.has(Factor::count)) {
+    choices.count =
+        sketch.count > 0 ? sketch.count : draw_count(chosen.as<ListLength>(Factor::count), random);
+    constexpr std::int64_t most_elements = 50000;
+    if (choices.count > 3 && choices.count * choices.shape.product() > most_elements) {
+      if (sketch.pinned.has(Factor::count) && choices.shape.product() > 5000) return std::nullopt;
+      if (!sketch.pinned.has(Factor::count)) choices.count = 2;
+    }
+  }
+  return choices;
+}
+
+std::optional<Drawn> CaseSpace::build(const Sketch& sketch, const Levels& chosen,
+                                      std::uint64_t seed) const {
+  Random shapes(derive_seed(seed, shaping));
+  const std::optional<Draw::Choices> choices = choose_call(sketch, chosen, shapes);
+  if (!choices) return std::nullopt;
+
+  Draw draw(*choices, domain_, derive_seed(seed, arguments));
+  const auto& variants = sketch.flaw == Flaw::variant ? op_.invalid_variants : op_.variants;
+  variants[chosen[Factor::variant]].draw(draw);
+  if (draw.rejected_) return std::nullopt;
+
+  Drawn drawn{std::move(draw.drawn_), chosen};
+  drawn.test.op = op_.name;
+  drawn.test.seed = seed >> 48U;
+  if (sketch.shape || sketch.small) drawn.features.set(Factor::geometry, Levels::unset);
+  drawn.features.set(Factor::axis, place_of(choices->axis, choices->shape.size()));
+  if (chosen[Factor::count] > static_cast<int>(ListLength::one) && choices->count == 2) {
+    drawn.features.set(Factor::count, ListLength::two);
+  }
+  const Wardrobe wardrobe{op_,        domain_, *choices, draw.inputs_with_data_, draw.out_shape_,
+                          sketch.flaw};
+  if (!dress(wardrobe, derive_seed(seed, dressing), drawn)) return std::nullopt;
+  if (!meets(sketch.pinned, drawn.features)) return std::nullopt;
+  if (!fits(sketch.flaw, infer(op_, drawn.test).validity)) return std::nullopt;
+  if (excludes(domain_, op_, drawn.test)) return std::nullopt;
+  return drawn;
+}
+
+// A, B, A: B is the same call but for one feature, so that a cache keyed without it is found stale.
+bool CaseSpace::add_earlier_calls(const Sketch& sketch, Levels chosen, std::uint64_t seed,
+                                  Case& test) const {
+  Sketch loose = sketch;
+  loose.pinned = {};
+  Random random(derive_seed(seed, sequencing));
+  for (int attempt = 0; attempt < tries; ++attempt) {
+    const Factor factor =
+        random.pick({Factor::dtype, Factor::variant, Factor::axis, Factor::first_layout,
+                     Factor::first_layout, Factor::other_layout, Factor::out_layout,
+                     Factor::out_dtype, Factor::offsets, Factor::flavour});
+    if (levels(factor).empty() || (factor == Factor::variant && sketch.flaw == Flaw::variant))
+      continue;
+    const int level = chosen[factor];
+    chosen.set(factor, random.pick(levels(factor)));
+    std::optional<Drawn> between =
+        chosen[factor] == level ? std::nullopt : build(loose, chosen, seed);
+    chosen.set(factor, level);
+    if (!between) continue;
+    std::vector<Case> earlier{test, std::move(between->test)};
+    test.before = std::move(earlier);
+    return true;
+  }
+  return false;
+}
+
+std::optional<Drawn> CaseSpace::draw(const Sketch& sketch, std::uint64_t seed) const {
+  for (const Factor needed : {Factor::dtype, Factor::form, Factor::variant}) {
+    if (levels(needed).empty()) return std::nullopt;
+  }
+  for (int attempt = 0; attempt < tries; ++attempt) {
+    const std::uint64_t attempt_seed = derive_seed(seed, attempt);
+    Random random(derive_seed(attempt_seed, choosing));
+    const Levels chosen = choose(sketch, random);
+    std::optional<Drawn> drawn = build(sketch, chosen, attempt_seed);
+    if (drawn && (chosen.as<Execution>(Factor::execution) != Execution::sequence ||
+                  add_earlier_calls(sketch, chosen, attempt_seed, drawn->test))) {
+      return drawn;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace opcert

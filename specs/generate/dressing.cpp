@@ -1,0 +1,266 @@
+#include <opcert/specs/generate/dressing.h>
+
+#include <opcert/specs/generate/arrangements.h>
+#include <opcert/specs/generate/flavours.h>
+#include <opcert/specs/generate/sharing.h>
+
+#include <algorithm>
+
+namespace opcert {
+namespace {
+
+class Dresser {
+ public:
+  Dresser(const Wardrobe& wardrobe, std::uint64_t seed, Drawn& drawn)
+      : with_(wardrobe),
+        seed_(seed),
+        test_(drawn.test),
+        features_(drawn.features),
+        attrs_(resolve_attrs(wardrobe.op, drawn.test)) {}
+
+  bool run() {
+    for (int i = 0; i < std::ssize(test_.inputs); ++i) {
+      if (!test_.inputs[i].is_tensor()) continue;
+      (first_.empty() ? first_ : others_).push_back(i);
+      if (param_of(with_.op, test_, i).role != Role::value) continue;
+      if (std::ranges::count(with_.inputs_with_data, i) == 0) values_.push_back(i);
+    }
+    if (!add_outs()) return false;
+    lay_out(Factor::first_layout, first_);
+    lay_out(Factor::other_layout, others_);
+    lay_out(Factor::out_layout, outs_);
+    add_data();
+    share();
+    add_offsets();
+    add_execution();
+    note_other_dtype();
+    return with_.flaw != Flaw::out_overlap || overlap_out();
+  }
+
+ private:
+  using Operands = std::vector<int>;
+
+  Random stream(Factor factor) const {
+    return Random(derive_seed(seed_, static_cast<int>(factor)));
+  }
+
+  // A level that took no effect leaves the plain one; a factor with nothing to act on, none.
+  void settle(Factor factor, bool applies, bool took_effect) {
+    if (!applies || !features_.has(factor)) return features_.set(factor, Levels::unset);
+    if (!took_effect) features_.set(factor, 0);
+  }
+
+  // One of them alone, so that no other hides it, or else all.
+  static Operands one_or_all(const Operands& operands, Random& random) {
+    return operands.size() < 2 || random.chance(0.4) ? operands : Operands{random.pick(operands)};
+  }
+
+  bool add_outs() {
+    std::vector<ResultSpec> results;
+    if (with_.flaw != Flaw::refused_dtype) results = with_.op.rule(test_, attrs_).results;
+    if (test_.call == CallForm::inplace) written_.push_back(0);
+    for (const ResultSpec& result : results) {
+      if (result.updates >= 0) written_.push_back(result.updates);
+    }
+    if (test_.call != CallForm::out) {
+      settle(Factor::out_dtype, false, false);
+      return true;
+    }
+    if (results.empty()) {
+      // An invalid call has no result to take after. PyTorch resizes an empty `out` silently.
+      if (with_.flaw == Flaw::none) return false;
+      const bool elementwise = with_.flaw == Flaw::refused_dtype && !with_.op.has_axis;
+      results = {{with_.choices.dtype, elementwise ? with_.choices.shape : Dims{0}}};
+      for (const DType dtype : with_.op.further_results) results.push_back({dtype, Dims{0}});
+    }
+    for (const ResultSpec& result : results) {
+      if (result.updates >= 0) continue;
+      outs_.push_back(test_.operand_count());
+      written_.push_back(test_.operand_count());
+      test_.outs.push_back(InputSpec::tensor(
+          result.dtype, Layout::row_major(with_.out_shape.value_or(result.shape))));
+    }
+    if (outs_.empty()) return false;
+    DType& dtype = test_.outs[0].dtype;
+    const DType natural = dtype;
+    if (features_[Factor::out_dtype] > 0)
+      dtype = static_cast<DType>(features_[Factor::out_dtype] - 1);
+    if (with_.flaw == Flaw::out_dtype) dtype = stream(Factor::out_dtype).pick(real_dtypes.list());
+    if (with_.flaw == Flaw::none && with_.op.out_dtype == OutDType::castable &&
+        !can_cast(natural, dtype)) {
+      dtype = natural;
+    }
+    settle(Factor::out_dtype, true, dtype != natural);
+    return true;
+  }
+
+  std::optional<Layout> like_first(const InputSpec& operand) const {
+    if (first_.empty()) return std::nullopt;
+    const Layout& first = test_.inputs[first_[0]].layout;
+    if (first.is_contiguous() || first.shape != operand.shape()) return std::nullopt;
+    return first;
+  }
+
+  void lay_out(Factor factor, const Operands& operands) {
+    const auto arrangement = features_.as<Arrangement>(factor);
+    bool took_effect = false;
+    if (features_[factor] > 0) {
+      Random random = stream(factor);
+      for (const int index : one_or_all(operands, random)) {
+        InputSpec& operand = test_.operand(index);
+        const std::optional<Layout> layout =
+            arrangement == Arrangement::like_first
+                ? like_first(operand)
+                : arrange(arrangement, operand.shape(), operand.dtype, with_.domain, random);
+        if (!layout || (std::ranges::count(written_, index) > 0 && layout->overlaps_itself()))
+          continue;
+        operand.layout = *layout;
+        took_effect = true;
+      }
+    }
+    settle(factor, !operands.empty(), took_effect);
+  }
+
+  DataSpec data_for(int index, Flavour flavour, Random& random) const {
+    const InputSpec& input = test_.inputs[index];
+    const int rank = input.layout.rank();
+    const int axis =
+        rank == with_.choices.shape.size() ? with_.choices.axis : std::max(rank - 1, 0);
+    const bool has_unit = flavour == Flavour::ties && with_.op.tie_unit;
+    const DataTarget target{param_of(with_.op, test_, index), input.dtype, input.shape(), axis,
+                            has_unit ? with_.op.tie_unit(attrs_) : 1};
+    return draw_data(flavour, features_.as<Position>(Factor::position), target, random);
+  }
+
+  void add_data() {
+    Random random = stream(Factor::flavour);
+    const auto flavour = features_.as<Flavour>(Factor::flavour);
+    // Sums are exact only if every term is.
+    const Operands flavoured =
+        flavour == Flavour::exact || flavour >= Flavour::all_bits || random.chance(0.4)
+            ? values_
+            : one_or_all(values_, random);
+    bool has_elements = false;
+    bool took_effect = false;
+    for (int i = 0; i < std::ssize(test_.inputs); ++i) {
+      InputSpec& input = test_.inputs[i];
+      if (!input.is_tensor() || std::ranges::count(with_.inputs_with_data, i) > 0) continue;
+      const Param& param = param_of(with_.op, test_, i);
+      if (param.role == Role::index && param.index_limit) {
+        const auto last =
+            static_cast<double>(std::max<std::int64_t>(param.index_limit(test_) - 1, 0));
+        input.data = DataSpec::of(DataKind::integers, 0, last, random.bits() >> 40U);
+        continue;
+      }
+      const bool masked = param.role == Role::mask && flavour == Flavour::bool_bytes;
+      const bool takes = input.layout.numel() > 0 && suits(input.dtype, flavour) &&
+                         (masked || std::ranges::binary_search(flavoured, i));
+      input.data = data_for(i, takes ? flavour : Flavour::friendly, random);
+      has_elements = has_elements || input.layout.numel() > 0;
+      took_effect = took_effect || takes;
+    }
+    settle(Factor::flavour, has_elements, took_effect);
+    settle(Factor::position, took_effect && has_position(flavour), true);
+  }
+
+  void share() {
+    Random random = stream(Factor::sharing);
+    const auto sharing = features_.as<Sharing>(Factor::sharing);
+    const bool took_effect = share_storage(sharing, values_, test_, random);
+    settle(Factor::sharing, true, took_effect);
+    if (!took_effect) return;
+    if (sharing == Sharing::out_is_input) features_.set(Factor::out_layout, Levels::unset);
+    if (sharing == Sharing::same_input_twice || sharing == Sharing::slices_of_one_buffer) {
+      features_.set(Factor::other_layout, Levels::unset);
+    }
+    if (sharing == Sharing::slices_of_one_buffer)
+      features_.set(Factor::first_layout, Levels::unset);
+  }
+
+  void add_offsets() {
+    Random random = stream(Factor::offsets);
+    const auto which = features_.as<Offsets>(Factor::offsets);
+    if (which == Offsets::none) return;
+    const Operands chosen = which == Offsets::first   ? first_
+                            : which == Offsets::other ? one_or_all(others_, random)
+                                                      : outs_;
+    const bool same_for_all = random.chance(0.5);
+    std::int64_t offset = 0;
+    bool shared_moved = false;
+    for (int i = 0; i < test_.operand_count(); ++i) {
+      const InputSpec& operand = test_.operand(i);
+      const bool shared = operand.storage != InputSpec::own_storage;
+      if (!operand.is_tensor() || (shared && shared_moved)) continue;
+      if (which < Offsets::all && std::ranges::count(chosen, i) == 0) continue;
+      if (offset == 0 || !same_for_all) offset = draw_offset(operand.dtype, with_.domain, random);
+      const std::int64_t distance = which == Offsets::past_32_bits ? offset + (1LL << 32) : offset;
+      if (!shared) test_.operand(i).layout.offset += distance;
+      for (int j = 0; shared && j < test_.operand_count(); ++j) {
+        if (test_.operand(j).storage == operand.storage) test_.operand(j).layout.offset += distance;
+      }
+      shared_moved = shared_moved || shared;
+    }
+    settle(Factor::offsets, true, offset != 0);
+  }
+
+  void add_execution() {
+    const auto execution = features_.as<Execution>(Factor::execution);
+    if (execution == Execution::delayed) test_.stream = StreamMode::delayed;
+    if (execution == Execution::repeated) test_.repeats = 4;
+    if (execution != Execution::edge_end && execution != Execution::edge_start) return;
+    Random random = stream(Factor::execution);
+    // Flush against the page a base is seldom aligned, and a kernel would avoid its vector path.
+    const std::int64_t alignment = execution == Execution::edge_end && random.chance(0.35) ? 16 : 1;
+    const Storages all = storages(test_);
+    // Each costs a mapping of its own, so a long list gets a sample.
+    const int step = 1 + test_.operand_count() / 8;
+    for (int i = test_.operand_count() - 1; i >= 0; i -= step) {
+      if (all.of_operand[i] < 0) continue;
+      const StorageSpec& storage = all.list[all.of_operand[i]];
+      const std::int64_t bytes = storage.size * size_of(storage.dtype);
+      test_.operand(i).placement = {
+          execution == Execution::edge_end ? Placement::Edge::end : Placement::Edge::start,
+          (alignment - bytes % alignment) % alignment};
+    }
+  }
+
+  void note_other_dtype() {
+    const bool mixed = std::ranges::any_of(others_, [&](int index) {
+      return test_.inputs[index].dtype == with_.choices.other_dtype &&
+             with_.choices.other_dtype != with_.choices.dtype;
+    });
+    settle(Factor::other_dtype, !others_.empty(), mixed);
+  }
+
+  // Moves an input into `out`'s storage.
+  bool overlap_out() {
+    if (values_.empty() || test_.outs.empty()) return false;
+    Random random = stream(Factor::sharing);
+    InputSpec& input = test_.inputs[random.pick(values_)];
+    InputSpec& out = test_.outs[0];
+    const std::int64_t room = out.layout.numel() - input.layout.numel();
+    if (input.dtype != out.dtype || room < 0) return false;
+    input.storage = out.storage = 0;
+    input.layout.offset = random.pick({std::int64_t{0}, room, room + 1});
+    return true;
+  }
+
+  const Wardrobe& with_;
+  std::uint64_t seed_;
+  Case& test_;
+  Levels& features_;
+  Attrs attrs_;
+  Operands first_;  // the first tensor, if there is one
+  Operands others_;
+  Operands outs_;
+  Operands values_;  // inputs that take any data
+  Operands written_;
+};
+
+}  // namespace
+
+bool dress(const Wardrobe& wardrobe, std::uint64_t seed, Drawn& drawn) {
+  return Dresser(wardrobe, seed, drawn).run();
+}
+
+}  // namespace opcert

@@ -1,0 +1,214 @@
+#include <opcert/specs/generate/flavours.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+namespace opcert {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+class DataDrawer {
+ public:
+  DataDrawer(const DataTarget& target, Random& random)
+      : target_(target), dtype_(target.dtype), random_(random), seed_(random.bits() >> 40U) {
+    // An integer type has too few values in a float's everyday range to tell positions apart.
+    const double scale = is_integer(dtype_) ? 12 : 1;
+    low_ = target.param.low * scale;
+    high_ = target.param.high * scale;
+    if (dtype_ == boolean) std::tie(low_, high_) = std::pair(0, 1);
+    if (!target.shape.empty()) {
+      length_ = target.shape[target.axis];
+      stride_ = target.shape.product(target.axis + 1, target.shape.size());
+    }
+  }
+
+  DataSpec draw(Flavour flavour, Position position) {
+    const double reach = std::max(std::abs(low_), std::abs(high_));
+    switch (flavour) {
+      case Flavour::normal: return of(DataKind::normal, (low_ + high_) / 2, (high_ - low_) / 16);
+      case Flavour::negative: return of(DataKind::uniform, -reach, -reach / 64);
+      case Flavour::positive: return of(DataKind::uniform, reach / 64, reach);
+      case Flavour::zeros: return DataSpec::of(DataKind::zeros);
+      case Flavour::constant:
+        return constant(is_inexact(dtype_) ? random_.pick({1.0, 0.1, -2.5}) : 1);
+      case Flavour::few_values: return of(DataKind::integers, random_.pick({-2, -1, 0}), 2);
+      case Flavour::sorted:
+        return random_.chance(0.5) ? of(DataKind::linspace, low_, high_)
+                                   : of(DataKind::linspace, high_, low_);
+      case Flavour::wide: return DataSpec::of(DataKind::wide, seed_);
+      case Flavour::tiny: return of(DataKind::wide, random_.pick({-12, -30}), -2);
+      case Flavour::large: return of(DataKind::wide, 3, random_.pick({7, 10, 24}));
+      case Flavour::ties: return of(DataKind::ties, target_.tie_unit, 0);
+      case Flavour::cast_edges: return DataSpec::of(DataKind::cast_edges, seed_);
+      case Flavour::big_integers: return DataSpec::of(DataKind::big_integers, seed_);
+      case Flavour::some_special: return of(DataKind::special, 0.25, 0);
+      case Flavour::all_special: return of(DataKind::special, 1, 0);
+      case Flavour::bool_bytes: return DataSpec::of(DataKind::bool_bytes, seed_);
+      case Flavour::points: return points();
+      case Flavour::exact: {
+        DataSpec data = DataSpec::of(DataKind::exact, seed_);
+        data.axis = target_.axis;
+        return data;
+      }
+      case Flavour::large_mean: return of(DataKind::normal, sign() * large_mean(), 1);
+      case Flavour::nan:
+        return placed(friendly(), std::numeric_limits<double>::quiet_NaN(), position);
+      case Flavour::infinity: return placed(friendly(), infinity, position);
+      case Flavour::minus_infinity: return placed(friendly(), -infinity, position);
+      case Flavour::minus_zero: return placed(friendly(), -0.0, position);
+      case Flavour::subnormal: return placed(friendly(), sign() * subnormal(), position);
+      case Flavour::limit:
+        return placed(friendly(), random_.chance(0.5) ? lowest(dtype_) : highest(dtype_), position);
+      case Flavour::spike: return spike(position);
+      case Flavour::hole: return placed(constant(1), 0.0, position);
+      case Flavour::all_bits: return DataSpec::of(DataKind::bits);
+      case Flavour::friendly: break;
+    }
+    return friendly();
+  }
+
+ private:
+  DataSpec of(DataKind kind, double a, double b) const { return DataSpec::of(kind, a, b, seed_); }
+  DataSpec friendly() const { return of(DataKind::distinct, low_, high_); }
+  DataSpec constant(double value) const { return DataSpec::constant(typed(value)); }
+  double sign() { return random_.chance(0.5) && dtype_ != u8 ? -1 : 1; }
+
+  Scalar typed(const Scalar& value) const { return Array::of(dtype_, {&value, 1}).get(0); }
+
+  // As large as leaves a spread of 1 a few bits.
+  double large_mean() const {
+    if (dtype_ == bf16) return 30;
+    if (dtype_ == f16) return 200;
+    return part_of(dtype_) == f32 ? 1e4 : 1e9;
+  }
+
+  double subnormal() { return next_after(part_of(dtype_), 0, random_.pick({1, 3, 100})); }
+
+  DataSpec spike(Position position) {
+    if (dtype_ == boolean) return placed(constant(0), true, position);
+    DataSpec background = random_.chance(0.5) ? constant(0) : of(DataKind::distinct, -1, 1);
+    return placed(std::move(background), random_.chance(0.7) ? 64 : 64 * sign(), position);
+  }
+
+  DataSpec points() {
+    DataSpec data = friendly();
+    const std::vector<double>& list = target_.param.points;
+    const std::int64_t size = target_.shape.product();
+    const int first = random_.below(3 * std::max<std::int64_t>(std::ssize(list), 1));
+    for (std::int64_t i = 0; i < std::min(size, 3 * std::ssize(list)); ++i) {
+      const double point = list[(first + i) / 3 % std::ssize(list)];
+      const int side = static_cast<int>((first + i) % 3) - 1;
+      const double value =
+          is_inexact(dtype_) ? next_after(part_of(dtype_), point, side) : std::trunc(point) + side;
+      if (std::isfinite(value) && holds(dtype_, value))
+        data.patches.push_back({i, 1, 1, typed(value)});
+    }
+    return data;
+  }
+
+  // The logical index of the first element of a row.
+  std::int64_t row_start(std::int64_t row) const {
+    return row / stride_ * stride_ * length_ + row % stride_;
+  }
+
+  // Next to a multiple of a power of two, where one block of a kernel ends and the next begins.
+  std::int64_t boundary() {
+    const std::int64_t block = std::int64_t{1} << random_.below(std::bit_width(0ULL + length_));
+    const std::int64_t blocks = length_ / block;
+    const std::int64_t edge = block * (random_.chance(0.5) ? blocks : random_.between(1, blocks));
+    return std::min(edge - random_.below(2), length_ - 1);
+  }
+
+  DataSpec placed(DataSpec data, const Scalar& given, Position position) {
+    const Scalar value = typed(given);
+    const std::int64_t size = target_.shape.product();
+    const std::int64_t rows = size / length_;
+    const std::int64_t row = row_start(random_.between(0, rows - 1));
+    switch (position) {
+      case Position::first: data.patches = {{0, 1, 1, value}}; break;
+      case Position::last: data.patches = {{size - 1, 1, 1, value}}; break;
+      case Position::somewhere: data.patches = {{random_.between(0, size - 1), 1, 1, value}}; break;
+      case Position::boundaries:
+        for (std::int64_t i = 0; i < std::min<std::int64_t>(rows, 8); ++i) {
+          data.patches.push_back({row_start(i) + boundary() * stride_, 1, 1, value});
+        }
+        break;
+      case Position::row_start: data.patches = {{row, (length_ + 1) / 2, stride_, value}}; break;
+      case Position::row: data.patches = {{row, length_, stride_, value}}; break;
+      case Position::everywhere: return DataSpec::constant(value);
+    }
+    return data;
+  }
+
+  const DataTarget& target_;
+  DType dtype_;
+  Random& random_;
+  std::uint64_t seed_;
+  double low_;
+  double high_;
+  std::int64_t length_ = 1;
+  std::int64_t stride_ = 1;
+};
+
+// A long tensor repeats its random values, which makes it as cheap as a copy. The period is a prime
+// that divides no extent, so that rows still differ and a displaced element still shows.
+void make_periodic(DataSpec& data, const Dims& shape) {
+  const DataKindInfo& kind = info(data.kind);
+  if (shape.product() <= 16384 || !kind.seeded || kind.has_axis) return;
+  data.period = shape.product() % 5003 == 0 ? 5009 : 5003;
+}
+
+}  // namespace
+
+bool admits(const OpSpec& op, const Domain& domain, Flavour flavour) {
+  switch (flavour) {
+    case Flavour::some_special:
+    case Flavour::all_special:
+    case Flavour::nan:
+    case Flavour::infinity:
+    case Flavour::minus_infinity:
+    case Flavour::all_bits: return domain.non_finite;
+    case Flavour::points:
+      return std::ranges::any_of(op.params, [](const Param& one) { return !one.points.empty(); });
+    case Flavour::exact:
+    case Flavour::large_mean: return op.accumulates;
+    case Flavour::sorted:
+    case Flavour::spike:
+    case Flavour::hole: return op.has_axis || op.accumulates;
+    default: return true;
+  }
+}
+
+bool suits(DType dtype, Flavour flavour) {
+  switch (flavour) {
+    case Flavour::friendly:
+    case Flavour::zeros:
+    case Flavour::constant:
+    case Flavour::spike:
+    case Flavour::hole: return true;
+    case Flavour::bool_bytes: return dtype == boolean;
+    case Flavour::negative: return dtype != boolean && dtype != u8;
+    case Flavour::tiny:
+    case Flavour::ties:
+    case Flavour::cast_edges:
+    case Flavour::large_mean:
+    case Flavour::nan:
+    case Flavour::infinity:
+    case Flavour::minus_infinity:
+    case Flavour::minus_zero:
+    case Flavour::subnormal: return is_inexact(dtype);
+    default: return dtype != boolean;
+  }
+}
+
+DataSpec draw_data(Flavour flavour, Position position, const DataTarget& target, Random& random) {
+  DataSpec data = DataDrawer(target, random).draw(flavour, position);
+  make_periodic(data, target.shape);
+  return data;
+}
+
+}  // namespace opcert

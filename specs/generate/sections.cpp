@@ -1,0 +1,301 @@
+#include <opcert/specs/generate/sections.h>
+
+#include <opcert/specs/generate/arrangements.h>
+#include <opcert/specs/generate/flavours.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace opcert {
+namespace {
+
+const Sketch plain{.calm = 1};
+
+bool has_rank(const CaseSpace& space, int rank) { return (space.ranks() >> rank & 1U) != 0; }
+
+// The rank nearest to `wanted` that the op can have.
+int nearest_rank(const CaseSpace& space, int wanted) {
+  for (int distance = 0; distance <= max_rank; ++distance) {
+    if (has_rank(space, wanted + distance)) return wanted + distance;
+    if (distance <= wanted && has_rank(space, wanted - distance)) return wanted - distance;
+  }
+  return wanted;
+}
+
+Sketch shaped(Sketch sketch, const Dims& shape, int axis) {
+  sketch.shape = shape;
+  sketch.axis = axis;
+  return sketch;
+}
+
+// `extents` as the last dims of a shape that the op can have.
+Sketch padded_to_rank(const CaseSpace& space, const Sketch& sketch, Dims extents) {
+  const int rank = nearest_rank(space, extents.size());
+  while (extents.size() < rank) extents.insert(0, 1);
+  while (extents.size() > rank) {
+    if (extents.size() > 1) extents[1] *= extents[0];
+    extents.erase(0);
+  }
+  return shaped(sketch, extents, std::max(rank - 1, 0));
+}
+
+// Data on which one misplaced or dropped element shows, however long the row.
+Sketch telling(const CaseSpace& space, const Sketch& sketch) {
+  const bool sums = space.op().accumulates && sketch.pinned[Factor::dtype] != 0;
+  return sums ? sketch.with(Factor::flavour, Flavour::exact) : sketch;
+}
+
+bool offers(const CaseSpace& space, Factor factor, auto level) {
+  return std::ranges::count(space.levels(factor), static_cast<int>(level)) > 0;
+}
+
+// `length` on or off the axis, which is as often the last dim as any other.
+Sketch swept(const CaseSpace& space, const Sketch& sketch, std::int64_t length, bool on_axis,
+             Random& random) {
+  const int rank = nearest_rank(space, length < 5000 && random.chance(0.25) ? 3 : 2);
+  if (rank == 0) return shaped(sketch, {}, 0);
+  Dims shape = Dims::filled(rank, 2);
+  if (length < 5000) shape[random.below(rank)] = 3;
+  const int last = rank - 1;
+  int axis = random.chance(0.6) ? last : random.below(rank);
+  int dim = on_axis || rank == 1 ? axis : (axis + 1 + random.below(last)) % rank;
+  if (!space.op().has_axis) axis = dim = on_axis || rank == 1 ? last : random.below(last);
+  shape[dim] = length;
+  return shaped(sketch, shape, axis);
+}
+
+// The widest types last; ties go to floats.
+DType smallest_dtype(const CaseSpace& space, int least_size) {
+  auto best = static_cast<DType>(space.levels(Factor::dtype).back());
+  for (const DType dtype : {f32, i32, f16, bf16, i16, i8, u8}) {
+    if (!offers(space, Factor::dtype, dtype) || size_of(dtype) < least_size) continue;
+    if (size_of(dtype) < size_of(best)) best = dtype;
+  }
+  return best;
+}
+
+Sketch with_elements(const CaseSpace& space, Sketch sketch, double elements, int wanted_rank) {
+  const int rank = std::max(nearest_rank(space, wanted_rank), 1);
+  auto extent = static_cast<std::int64_t>(rank == 1 ? elements : std::pow(elements, 1.0 / rank));
+  const auto even = [&] { return Dims::filled(rank, extent); };
+  // Whole steps make the result the same with every math library.
+  extent = extent / 16 * 16;
+  while (static_cast<double>(even().product()) < elements * 1.001)
+    extent += rank == 1 ? extent / 512 : 1;
+  Dims shape = even();
+  if (!space.levels(Factor::count).empty()) {
+    sketch.count = 2;
+    shape[0] = shape[0] / 2 + 1;
+  }
+  // The first variant is the op's plainest use.
+  return shaped(sketch.with(Factor::variant, 0), shape, rank - 1);
+}
+
+}  // namespace
+
+Sketches invalid_calls(const CaseSpace& space) {
+  Sketches sketches;
+  if (!space.domain().invalid_calls) return sketches;
+  const auto add = [&](Flaw flaw, Sketch sketch) {
+    sketch.flaw = flaw;
+    for (const Geometry geometry : {Geometry::rank2, Geometry::rank1, Geometry::rank3}) {
+      for (const int form : space.levels(Factor::form)) {
+        sketches.push_back(sketch.with(Factor::geometry, geometry).with(Factor::form, form));
+      }
+    }
+  };
+  const OpSpec& op = space.op();
+  for (int variant = 0; variant < std::ssize(op.invalid_variants); ++variant) {
+    const Sketch sketch = plain.with(Factor::variant, variant);
+    add(Flaw::variant, sketch);
+    add(Flaw::variant, op.has_axis ? sketch.with(Factor::spelling, 1) : sketch);
+    add(Flaw::variant, op.has_axis ? sketch.with(Factor::spelling, 0) : sketch);
+  }
+  for (const DType dtype : (op.refused_dtypes & space.domain().dtypes).list()) {
+    add(Flaw::refused_dtype, plain.with(Factor::dtype, dtype).with(Factor::variant, 0));
+  }
+  if (!offers(space, Factor::form, CallForm::out)) return sketches;
+  for (const int dtype : space.levels(Factor::dtype)) {
+    const Sketch sketch = plain.with(Factor::dtype, dtype).with(Factor::variant, 0);
+    if (op.out_dtype != OutDType::any) add(Flaw::out_dtype, sketch);
+    if (op.out_aliasing == OutAliasing::invalid) add(Flaw::out_overlap, sketch);
+  }
+  return sketches;
+}
+
+Sketches dtype_grid(const CaseSpace& space) {
+  Sketches sketches;
+  Sketch any = plain;
+  any.flaw = Flaw::any_validity;
+  const Geometry geometry =
+      offers(space, Factor::geometry, Geometry::rank2) ? Geometry::rank2 : Geometry::square;
+  for (const int variant : space.levels(Factor::variant)) {
+    for (const int dtype : space.levels(Factor::dtype)) {
+      for (const int form : space.levels(Factor::form)) {
+        sketches.push_back(any.with(Factor::variant, variant)
+                               .with(Factor::dtype, dtype)
+                               .with(Factor::form, form)
+                               .with(Factor::geometry, geometry));
+      }
+    }
+  }
+  return sketches;
+}
+
+Sketches cast_grid(const CaseSpace& space) {
+  Sketches sketches;
+  for (const Factor second : {Factor::other_dtype, Factor::out_dtype}) {
+    for (const int dtype : space.levels(Factor::dtype)) {
+      for (const int other : space.levels(second)) {
+        if (other == 0 || other == dtype + 1) continue;
+        const Sketch pair = plain.with(Factor::dtype, dtype).with(second, other);
+        for (const Flavour flavour : {Flavour::friendly, Flavour::big_integers, Flavour::cast_edges,
+                                      Flavour::all_special, Flavour::wide, Flavour::bool_bytes}) {
+          if (!suits(static_cast<DType>(dtype), flavour)) continue;
+          sketches.push_back(padded_to_rank(space, pair.with(Factor::flavour, flavour), {3, 67}));
+        }
+      }
+    }
+  }
+  return sketches;
+}
+
+Sketches value_grid(const CaseSpace& space) {
+  Sketches sketches;
+  for (const int variant : space.levels(Factor::variant)) {
+    for (const int dtype : space.levels(Factor::dtype)) {
+      for (const int level : space.levels(Factor::flavour)) {
+        const auto flavour = static_cast<Flavour>(level);
+        if (!suits(static_cast<DType>(dtype), flavour)) continue;
+        const Sketch sketch = plain.with(Factor::variant, variant)
+                                  .with(Factor::dtype, dtype)
+                                  .with(Factor::flavour, flavour);
+        // Two inputs have 256 pairs of special values.
+        const std::int64_t rows = flavour == Flavour::all_special && space.op().promotes ? 32 : 4;
+        sketches.push_back(padded_to_rank(space, sketch, {rows, 67}));
+      }
+    }
+  }
+  return sketches;
+}
+
+Sketches all_values(const CaseSpace& space) {
+  Sketches sketches;
+  if (!admits(space.op(), space.domain(), Flavour::all_bits)) return sketches;
+  for (const DType dtype : {f16, bf16, i16, u8, i8}) {
+    if (!offers(space, Factor::dtype, dtype)) continue;
+    const Sketch bits = padded_to_rank(
+        space, plain.with(Factor::dtype, dtype).with(Factor::flavour, Flavour::all_bits),
+        {size_of(dtype) == 1 ? 2 : 512, 128});
+    for (const int variant : space.levels(Factor::variant)) {
+      sketches.push_back(bits.with(Factor::variant, variant));
+    }
+    for (const int out : space.levels(Factor::out_dtype)) {
+      if (out > 0) sketches.push_back(bits.with(Factor::variant, 0).with(Factor::out_dtype, out));
+    }
+  }
+  return sketches;
+}
+
+Sketches size_sweep(const CaseSpace& space, int least, int most, Random& random) {
+  Sketches sketches;
+  for (int exponent = least; exponent <= most; ++exponent) {
+    const std::int64_t power = std::int64_t{1} << exponent;
+    for (const int dtype : space.levels(Factor::dtype)) {
+      const std::int64_t odd = random.between(power / 2 + 2, power - 2) | 1;
+      for (const std::int64_t length : {odd, power - 1, power, power + 1}) {
+        for (const bool on_axis : {true, false}) {
+          Sketch sketch = telling(space, plain.with(Factor::dtype, dtype));
+          // Tails are where kernels read too far.
+          if (random.chance(0.2)) sketch = sketch.with(Factor::execution, Execution::edge_end);
+          sketches.push_back(swept(space, sketch, length, on_axis, random));
+          if (exponent > 12) continue;
+          const Sketch mixed = Sketch{.calm = 0.6}.with(Factor::dtype, dtype);
+          sketches.push_back(swept(space, mixed, length, on_axis, random));
+        }
+      }
+    }
+  }
+  return sketches;
+}
+
+Sketches launch_limits(const CaseSpace& space) {
+  Sketches sketches;
+  const auto add = [&](const Dims& shape) {
+    for (int axis = 0; axis < (space.op().has_axis ? shape.size() : 1); ++axis) {
+      const Sketch sketch = shaped(telling(space, plain), shape, axis);
+      sketches.push_back(sketch);
+      // Dims that cannot be merged keep their own place in the grid.
+      if (shape.size() > 1)
+        sketches.push_back(sketch.with(Factor::first_layout, Arrangement::padded_all));
+    }
+  };
+  for (int rank = 1; rank <= 4; ++rank) {
+    if (!has_rank(space, rank)) continue;
+    for (int dim = 0; dim < rank; ++dim) {
+      // Per limit: the extent of one dim, of two together and of three.
+      for (const Dims& extents : {Dims{1027, 35, 11}, Dims{65539, 259, 41}}) {
+        for (int together = 1; together <= 3 && dim + together <= rank; ++together) {
+          Dims shape = Dims::filled(rank, extents[0] > 60000 && rank > 2 ? 1 : 2);
+          shape[(dim + together) % rank] = 2;
+          for (int i = 0; i < together; ++i) shape[dim + i] = extents[together - 1] + i;
+          add(shape);
+        }
+      }
+    }
+  }
+  for (const Dims& shape : {Dims{1048583}, Dims{1031, 1033}, Dims{1024, 2048}}) {
+    if (has_rank(space, shape.size())) add(shape);
+  }
+  return sketches;
+}
+
+Sketches list_lengths(const CaseSpace& space, int least, int most) {
+  Sketches sketches;
+  if (space.levels(Factor::count).empty()) return sketches;
+  for (int count = least; count <= most; ++count) {
+    const auto near = [&](int step) { return std::has_single_bit(0U + count + step); };
+    if (count > 10 && !near(-1) && (count > 300 || (!near(0) && !near(1)))) continue;
+    for (const double calm : {1.0, 1.0, 0.5, 0.5}) {
+      const Sketch sketch{.calm = calm, .count = count};
+      const Sketch tiny = padded_to_rank(space, sketch, {2, 3});
+      sketches.push_back(count > 70 ? tiny.with(Factor::execution, Execution::plain) : sketch);
+    }
+  }
+  return sketches;
+}
+
+Sketches large_cases(const CaseSpace& space) {
+  Sketches sketches;
+  if (space.levels(Factor::dtype).empty()) return sketches;
+  const Sketch narrow = plain.with(Factor::dtype, smallest_dtype(space, 2));
+  for (const Factor operand : {Factor::first_layout, Factor::other_layout, Factor::out_layout}) {
+    if (space.levels(operand).empty()) continue;
+    for (const Arrangement far :
+         {Arrangement::span_past_31_bits, Arrangement::stride_past_32_bits}) {
+      if (!admits(space.domain(), far)) continue;
+      for (const Dims& shape : {Dims{3, 5}, Dims{2, 3}, Dims{3, 64}}) {
+        sketches.push_back(padded_to_rank(space, narrow.with(operand, far), shape));
+      }
+    }
+  }
+  sketches.push_back(
+      padded_to_rank(space, narrow.with(Factor::offsets, Offsets::past_32_bits), {3, 5}));
+
+  const Sketch word = telling(space, plain.with(Factor::dtype, smallest_dtype(space, 4)));
+  const Sketch half = telling(space, narrow);
+  const Sketch byte = telling(space, plain.with(Factor::dtype, smallest_dtype(space, 1)));
+  const auto strided = [](const Sketch& sketch, Arrangement arrangement) {
+    return sketch.with(Factor::first_layout, arrangement);
+  };
+  sketches.push_back(with_elements(space, word, 0x1p29, 2));
+  sketches.push_back(with_elements(space, half, 0x1p31, 3));
+  sketches.push_back(with_elements(space, strided(half, Arrangement::transposed), 0x1p31, 3));
+  sketches.push_back(with_elements(space, strided(byte, Arrangement::padded_all), 0x1p31, 3));
+  sketches.push_back(with_elements(space, byte, 0x1p31, 1));
+  sketches.push_back(with_elements(space, byte, 0x1p32, 3));
+  return sketches;
+}
+
+}  // namespace opcert

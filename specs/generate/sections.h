@@ -1,0 +1,38 @@
+// The parts of a plan that pairs of features do not reach: sweeps along one feature.
+#pragma once
+
+#include <opcert/specs/generate/case_space.h>
+
+#include <vector>
+
+namespace opcert {
+
+using Sketches = std::vector<Sketch>;
+
+// Every way to be invalid. Empty tensors stay out, since PyTorch skips many checks for them.
+Sketches invalid_calls(const CaseSpace& space);
+
+// Every variant in every dtype and call form; and every pair of dtypes on data that shows casts.
+Sketches dtype_grid(const CaseSpace& space);
+Sketches cast_grid(const CaseSpace& space);
+
+// Every flavour of data for every variant and dtype, on enough elements to hold its values.
+Sketches value_grid(const CaseSpace& space);
+
+// Every value of the 8- and 16-bit types.
+Sketches all_values(const CaseSpace& space);
+
+// 2^k - 1, 2^k, 2^k + 1 and an odd size above, for k in [least, most]: on the op's axis and off it,
+// with several rows, per dtype.
+Sketches size_sweep(const CaseSpace& space, int least, int most, Random& random);
+
+// Past 1,024 and 65,535 in each dim and each product of neighbouring dims; and past 2^20 in all.
+Sketches launch_limits(const CaseSpace& space);
+
+// Tensor lists up to `most` long.
+Sketches list_lengths(const CaseSpace& space, int least, int most);
+
+// Past 31 and 32 bits: few elements far apart, then billions of them.
+Sketches large_cases(const CaseSpace& space);
+
+}  // namespace opcert

@@ -1,0 +1,206 @@
+// The features that a drawn case is made of. A sketch pins some of them and leaves the rest to
+// chance.
+#pragma once
+
+#include <opcert/specs/dims.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+namespace opcert {
+
+// A case has one level of each factor that applies to it; a feature is one such level.
+enum class Factor : std::uint8_t {
+  dtype,     // DType
+  form,      // CallForm
+  variant,   // index into the op's variants
+  geometry,  // Geometry
+  axis,      // AxisPlace
+  spelling,  // 1 if axes count from the back
+  count,     // ListLength
+  position,  // Position
+  // From here on, level 0 is the plain one that every kernel gets right first.
+  other_dtype,   // 0 for the first input's, else 1 + DType
+  out_dtype,     // 0 for the result's, else 1 + DType
+  first_layout,  // Arrangement
+  other_layout,
+  out_layout,
+  offsets,    // Offsets
+  sharing,    // Sharing
+  flavour,    // Flavour
+  execution,  // Execution
+};
+inline constexpr int factor_count = static_cast<int>(Factor::execution) + 1;
+constexpr bool has_plain_level(Factor factor) { return factor >= Factor::other_dtype; }
+
+// "axis" is the op's axis, or any one dim for an op without; "other" is a dim beside it.
+enum class Geometry : std::uint8_t {
+  rank1,
+  rank2,
+  rank3,
+  rank4,
+  square,  // equal extents, where a transposed tensor has the same shape
+  unit_axis,
+  unit_other,
+  aligned,  // multiples of 16, for vector paths
+  medium_axis,
+  medium_other,
+  tiles,  // two dims past 32, for tiled paths and their edges
+  rank5,
+  rank6,
+  rank7,
+  rank8,
+  zero_dim,
+  one_element,
+  empty_axis,
+  empty_other,
+  past_1024_axis,
+  past_1024_other,
+  past_65535_axis,
+  past_65535_other,
+};
+constexpr bool is_long(Geometry geometry) { return geometry >= Geometry::past_65535_axis; }
+
+enum class AxisPlace : std::uint8_t { first, middle, last };
+enum class ListLength : std::uint8_t { two, one, few, dozens };
+
+enum class Arrangement : std::uint8_t {
+  contiguous,
+  unit_dim_strides,  // arbitrary strides on dims of extent 1
+  // Unit inner stride:
+  padded_odd,      // a row pitch that is no multiple of 16 bytes
+  padded_aligned,  // one that is
+  padded_all,      // no two dims can be merged
+  stepped_outer,
+  permuted_outer,
+  window,
+  // Any stride but a negative one:
+  transposed,
+  column_major,
+  channels_last,
+  permuted,
+  stepped_inner,
+  interleaved,  // neither of two dims lies inside the other
+  broadcast_inner,
+  broadcast_outer,
+  broadcast_all,
+  composed,  // several recipes at once
+  // Negative strides:
+  flipped_inner,
+  flipped_outer,
+  like_first,  // the strides of the first input, which are not contiguous
+  // Few elements, gigabytes apart; only where a sketch asks:
+  span_past_31_bits,
+  stride_past_32_bits,
+};
+
+enum class Offsets : std::uint8_t { none, first, other, out, all, past_32_bits };
+
+enum class Sharing : std::uint8_t {
+  none,
+  same_input_twice,
+  overlapping_inputs,
+  slices_of_one_buffer,
+  out_is_input,
+};
+
+enum class Flavour : std::uint8_t {
+  friendly,
+  normal,
+  negative,
+  positive,
+  zeros,
+  constant,
+  few_values,
+  sorted,
+  wide,
+  tiny,
+  large,
+  ties,
+  cast_edges,
+  big_integers,
+  some_special,
+  all_special,
+  bool_bytes,
+  points,  // the op's own thresholds
+  exact,
+  large_mean,
+  // One value at a Position:
+  nan,
+  infinity,
+  minus_infinity,
+  minus_zero,
+  subnormal,
+  limit,
+  spike,
+  hole,      // a zero among ones
+  all_bits,  // only where a sketch asks
+};
+constexpr bool has_position(Flavour flavour) {
+  return flavour >= Flavour::nan && flavour <= Flavour::hole;
+}
+
+enum class Position : std::uint8_t {
+  first,
+  last,
+  somewhere,
+  boundaries,
+  row_start,
+  row,
+  everywhere
+};
+
+enum class Execution : std::uint8_t { plain, edge_end, edge_start, delayed, repeated, sequence };
+
+// What makes a call invalid.
+enum class Flaw : std::uint8_t {
+  none,
+  any_validity,  // whatever the valid variants give, unspecified calls included
+  variant,       // Factor::variant counts the op's invalid variants
+  refused_dtype,
+  out_dtype,
+  out_overlap,
+};
+
+class Levels {
+ public:
+  static constexpr int unset = -1;
+
+  Levels() { levels_.fill(unset); }
+
+  int operator[](Factor factor) const { return levels_[static_cast<int>(factor)]; }
+  bool has(Factor factor) const { return (*this)[factor] != unset; }
+  template <class Level>
+  Level as(Factor factor) const {
+    return static_cast<Level>((*this)[factor]);
+  }
+  template <class Level>
+  void set(Factor factor, Level level) {
+    levels_[static_cast<int>(factor)] = static_cast<std::int16_t>(level);
+  }
+
+ private:
+  std::array<std::int16_t, factor_count> levels_;
+};
+
+struct Sketch {
+  Levels pinned;
+  // The chance that a factor left open takes its plain level. Faults of fast paths show only when
+  // all else is plain; faults of general paths show sooner when it is not.
+  double calm = 0.5;
+  Flaw flaw = Flaw::none;
+  std::optional<Dims> shape;  // in place of a geometry
+  int axis = 0;               // of `shape`
+  int count = 0;              // in place of a list length
+  bool small = false;         // rank 3, extents 1 to 8
+
+  template <class Level>
+  Sketch with(Factor factor, Level level) const {
+    Sketch copy = *this;
+    copy.pinned.set(factor, level);
+    return copy;
+  }
+};
+
+}  // namespace opcert

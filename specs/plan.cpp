@@ -1,0 +1,132 @@
+#include <opcert/specs/plan.h>
+
+#include <opcert/specs/generate/pairs.h>
+#include <opcert/specs/generate/sections.h>
+#include <opcert/specs/names.h>
+
+#include <array>
+#include <utility>
+
+namespace opcert {
+namespace {
+
+constexpr auto profile_names = std::to_array<std::string_view>({"quick", "standard", "full"});
+
+// A case is kept as the arguments that draw it again.
+struct Entry {
+  Sketch sketch;
+  std::uint64_t seed;
+};
+
+class Planner {
+ public:
+  Planner(const CaseSpace& space, std::uint64_t seed)
+      : space_(space), seed_(seed), random_(seed), coverage_(space) {}
+
+  void add_quick() {
+    // Each feature alone, then every pair, packed many to a case.
+    for (const Feature feature : features_of(space_)) {
+      add(Sketch{.calm = 1}.with(feature.factor, feature.level));
+    }
+    add(invalid_calls(space_));
+    cover(coverage_, 0.35, [](const FeaturePair& pair) { return !pair.is_long(); });
+    add(dtype_grid(space_));
+    add(list_lengths(space_, 1, 65));
+  }
+
+  void add_standard() {
+    // Every pair again with all else plain: a fault of a fast path shows only there.
+    PairCoverage alone(space_);
+    cover(alone, 1, [](const FeaturePair& pair) { return !pair.is_long(); });
+    add(value_grid(space_));
+    add(cast_grid(space_));
+    add(size_sweep(space_, 3, 12, random_));
+    add(list_lengths(space_, 66, 2049));
+    cover(coverage_, 0.6, [](const FeaturePair& pair) { return pair.is_long(); });
+    add(all_values(space_));
+    add(launch_limits(space_));
+    add(size_sweep(space_, 13, 17, random_));
+  }
+
+  void add_full() { add(large_cases(space_)); }
+
+  std::vector<Entry>& entries() { return entries_; }
+  std::int64_t pairs() const { return coverage_.count(); }
+
+ private:
+  std::optional<Levels> add(const Sketch& sketch) {
+    const std::uint64_t seed = derive_seed(seed_, draws_++);
+    const std::optional<Drawn> drawn = space_.draw(sketch, seed);
+    if (!drawn) return std::nullopt;
+    entries_.push_back({sketch, seed});
+    // A call that is refused or not judged tests none of its features.
+    if (sketch.flaw == Flaw::none) coverage_.add(drawn->features);
+    return drawn->features;
+  }
+
+  void add(const Sketches& sketches) {
+    for (const Sketch& sketch : sketches) add(sketch);
+  }
+
+  template <class Wanted>
+  void cover(PairCoverage& coverage, double calm, Wanted wanted) {
+    for (const FeaturePair& pair : feature_pairs(space_, random_.bits())) {
+      if (!wanted(pair) || coverage.has(pair)) continue;
+      if (const auto features = add(pair.pinned_in({.calm = calm}))) coverage.add(*features);
+    }
+  }
+
+  const CaseSpace& space_;
+  std::uint64_t seed_;
+  std::uint64_t draws_ = 0;
+  Random random_;
+  PairCoverage coverage_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace
+
+std::string_view name(Profile profile) { return name_in(profile_names, profile); }
+
+Profile parse_profile(std::string_view text) {
+  return parse_name<Profile>("profile", profile_names, text);
+}
+
+struct Plan::State {
+  CaseSpace space;
+  std::vector<Entry> entries;
+  std::array<std::int64_t, profile_names.size()> sizes{};
+  std::int64_t pairs = 0;
+};
+
+Plan::Plan(const OpSpec& op, const Domain& domain, Profile profile, std::uint64_t seed) {
+  auto state = std::make_shared<State>(State{.space = {op, domain}});
+  Planner planner(state->space, derive_seed(seed, op.name));
+  const std::array stages{&Planner::add_quick, &Planner::add_standard, &Planner::add_full};
+  for (int i = 0; i < std::ssize(stages); ++i) {
+    if (i <= static_cast<int>(profile)) (planner.*stages[i])();
+    state->sizes[i] = std::ssize(planner.entries());
+  }
+  state->pairs = planner.pairs();
+  state->entries = std::move(planner.entries());
+  state_ = std::move(state);
+}
+
+std::int64_t Plan::size() const { return std::ssize(state_->entries); }
+
+std::int64_t Plan::size(Profile profile) const { return state_->sizes[static_cast<int>(profile)]; }
+
+std::int64_t Plan::feature_pairs() const { return state_->pairs; }
+
+Case Plan::at(std::int64_t index) const {
+  const Entry& entry = state_->entries.at(index);
+  std::optional<Drawn> drawn = state_->space.draw(entry.sketch, entry.seed);
+  if (!drawn) {
+    throw Error("the variants of " + state_->space.op().name +
+                " gave another call the second time: they must draw from Draw::random() alone");
+  }
+  drawn->test.name = drawn->test.op + '/' + std::to_string(index);
+  return std::move(drawn->test);
+}
+
+}  // namespace opcert
