@@ -32,11 +32,14 @@ opcert_add_library(specs
   ops/join.cpp
   ops/round.cpp
   ops/shift.cpp
+  operand_traits.cpp
   plan.cpp
   random.cpp
   rules.cpp
   scalar.cpp
   strfmt.cpp
+  traits.cpp
+  value_classes.cpp
   values.cpp)
 target_include_directories(opcert_specs SYSTEM
   PUBLIC $<BUILD_INTERFACE:${OPCERT_DLPACK_INCLUDE}>
