@@ -42,5 +42,8 @@ target_sources(opcert_harness PRIVATE
   memory/block.cpp
   memory/loader.cpp
   memory/poison.cpp
-  memory/workspace.cpp)
+  memory/workspace.cpp
+  tensor/builder.cpp
+  tensor/check.cpp
+  tensor/tensor.cpp)
 target_link_libraries(opcert_harness PUBLIC opcert::kernels ${CMAKE_DL_LIBS})
