@@ -1,0 +1,74 @@
+#include <opcert/harness/policy/decision.h>
+
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+
+namespace opcert {
+namespace {
+
+// Whether the run tried all that the entry speaks of, so that no match means no failure.
+bool was_covered(const KnownEntry& entry, const Report& report, const RunOptions& options) {
+  const KnownFailure& failure = entry.failure;
+  const auto* plan = std::get_if<PlanWork>(&options.work);
+  if (plan == nullptr || plan->shards != 1 || plan->profile < entry.profile) return false;
+  if (!report.complete || !(failure.scope.dtypes - options.dtypes).empty()) return false;
+  const bool needs_strict = std::ranges::count(failure.kinds, Kind::inaccurate) > 0;
+  if (needs_strict && accuracy_of(options, failure.op) == Accuracy::fast) return false;
+
+  const auto op = report.ops.find(failure.op);
+  if (op == report.ops.end()) return false;
+  Counts counts;
+  for (const auto& [dtype, of_dtype] : op->second.dtypes) {
+    if (failure.scope.dtypes.contains(dtype)) counts += of_dtype;
+  }
+  return counts.ran() > 0 && counts.not_run == 0;
+}
+
+std::vector<KnownFailure> stale_entries(const Report& report, const RunOptions& options,
+                                        const Policy& policy) {
+  std::vector<KnownFailure> stale;
+  for (std::size_t i = 0; i < std::min(policy.known.size(), report.known_hits.size()); ++i) {
+    const KnownEntry& entry = policy.known[i];
+    if (report.known_hits[i] == 0 && !entry.failure.flaky && was_covered(entry, report, options)) {
+      stale.push_back(entry.failure);
+    }
+  }
+  return stale;
+}
+
+std::string findings_text(std::int64_t count) {
+  return strfmt("{} finding{}", count, count == 1 ? "" : "s");
+}
+
+}  // namespace
+
+Accuracy accuracy_of(const RunOptions& options, const std::string& op) {
+  const auto own = options.op_accuracy.find(op);
+  return own == options.op_accuracy.end() ? options.accuracy : own->second;
+}
+
+Decision decide(const Report& report, const RunOptions& options, const Policy& policy,
+                bool interrupted) {
+  const Counts counts = report.counts();
+  std::int64_t failing = 0;
+  std::int64_t explained = 0;
+  for (const Finding& finding : report.findings) {
+    failing += policy.fails(finding) ? 1 : 0;
+    explained += finding.count;
+  }
+  std::vector<KnownFailure> stale;
+  if (!interrupted) stale = stale_entries(report, options, policy);
+
+  if (failing > 0) return {exit_failed, findings_text(failing), stale};
+  // Their severity is not known, so --fail-on cannot let them pass.
+  if (counts.failed > explained) return {exit_failed, "failures that are in no finding", stale};
+  if (interrupted) return {exit_not_done, "interrupted"};
+  if (counts.ran() == 0) return {exit_not_done, "no case ran"};
+  if (!stale.empty()) return {exit_failed, "a known failure no longer fails", stale};
+  if (report.findings.empty()) return {exit_passed, "no findings"};
+  return {exit_passed, strfmt("{} milder than --fail-on {}",
+                              findings_text(std::ssize(report.findings)), name(policy.fail_on))};
+}
+
+}  // namespace opcert
