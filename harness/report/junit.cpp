@@ -1,0 +1,82 @@
+// junit.xml: a suite per op, with a test per finding and per dtype that has no failure.
+#include <opcert/harness/report/finding_text.h>
+#include <opcert/harness/report/markup.h>
+#include <opcert/harness/report/run_record.h>
+#include <opcert/specs/strfmt.h>
+
+namespace opcert {
+namespace {
+
+pugi::xml_node add_test(pugi::xml_node suite, const std::string& test_name) {
+  const std::string group = strfmt("opcert.{}", suite.attribute("name").value());
+  return add_element(suite, "testcase", "", {{"classname", group}, {"name", test_name}});
+}
+
+void add_totals(pugi::xml_node node) {
+  const auto total = [&](const char* key, const char* path) {
+    node.append_attribute(key) = node.select_nodes(path).size();
+  };
+  total("tests", ".//testcase");
+  total("failures", ".//failure");
+  total("errors", ".//error");
+  total("skipped", ".//skipped");
+}
+
+void add_op_suite(pugi::xml_node root, const RunRecord& record, const std::string& op,
+                  const OpReport& result) {
+  const pugi::xml_node suite = add_element(root, "testsuite", "", {{"name", op}});
+  for (const Finding& finding : record.report.findings) {
+    if (finding.smallest.op != op) continue;
+    const std::string kind(name(finding.outcome.kind));
+    const pugi::xml_node test = add_test(suite, kind + ": " + finding.diagnosis.text);
+    const bool fails = record.policy.fails(finding);
+    const std::string text =
+        format_finding(finding, {.tolerated = !fails, .replay = replay_command(record, finding)});
+    if (fails) {
+      add_element(test, "failure", text, {{"type", kind}, {"message", finding.diagnosis.text}});
+    } else {
+      add_element(test, "skipped", text, {{"message", "milder than --fail-on"}});
+    }
+  }
+  for (const auto& [dtype, counts] : result.dtypes) {
+    if (counts.failed > 0) continue;
+    const pugi::xml_node test = add_test(suite, std::string(name(dtype)));
+    if (counts.passed == 0 || counts.known > 0) {
+      add_element(test, "skipped", "", {{"message", describe(counts)}});
+    } else {
+      add_element(test, "system-out", describe(counts));
+    }
+  }
+  add_totals(suite);
+}
+
+// What fails a run without being a finding, so that the file never looks greener than the status.
+void add_run_suite(pugi::xml_node root, const RunRecord& record) {
+  const Decision& decision = record.decision;
+  if (decision.status == exit_passed) return;
+  if (decision.stale.empty() && !root.select_nodes(".//failure").empty()) return;
+  const pugi::xml_node suite = add_element(root, "testsuite", "", {{"name", "run"}});
+  for (const KnownFailure& entry : decision.stale) {
+    add_element(add_test(suite, entry.place), "failure", entry.reason,
+                {{"message", "this known failure of " + entry.op + " no longer fails"}});
+  }
+  if (decision.stale.empty()) {
+    add_element(add_test(suite, "completes"), "error", "", {{"message", decision.reason}});
+  }
+  add_totals(suite);
+}
+
+}  // namespace
+
+std::string format_junit(const RunRecord& record) {
+  pugi::xml_document document;
+  const pugi::xml_node root = add_element(document, "testsuites", "",
+                                          {{"name", "opcert " + describe(record.report.backend)},
+                                           {"time", strfmt("{:.3f}", record.report.seconds)}});
+  for (const auto& [op, result] : record.report.ops) add_op_suite(root, record, op, result);
+  add_run_suite(root, record);
+  add_totals(root);
+  return markup_text(document, pugi::format_indent);
+}
+
+}  // namespace opcert

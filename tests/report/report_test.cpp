@@ -1,0 +1,198 @@
+// Findings as text, and the folder of --out.
+#include <opcert/harness/report/finding_text.h>
+#include <opcert/harness/report/out_dir.h>
+#include <opcert/harness/report/tensor_text.h>
+#include <opcert/harness/report/text.h>
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <iterator>
+#include <set>
+
+namespace opcert {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool holds_text(const std::string& text, std::string_view part) {
+  return text.find(part) != std::string::npos;
+}
+
+Finding transposed_finding() {
+  const Array values = Array::of(f32, {0, 1, 2, 3});
+  Finding finding{.diagnosis = {.text = "fails only when out is not contiguous"}, .count = 31};
+  finding.smallest = {
+      .op = "round",
+      .call = CallForm::out,
+      .inputs = {InputSpec::tensor(f32, Layout::row_major({2, 2}), DataSpec::custom(values))},
+      .outs = {InputSpec::tensor(f32, Layout::column_major({2, 2}))}};
+  finding.operand_names = {"x", "out"};
+  finding.outcome = Outcome::failure(Kind::wrong_value, "");
+  finding.outcome.mismatch = Mismatch{.shape = {2, 2},
+                                      .first = {0, 1},
+                                      .count = 2,
+                                      .got = "2",
+                                      .allowed = "1",
+                                      .window_origin = {0, 0},
+                                      .window_shape = {2, 2},
+                                      .window_got = Array::of(f32, {0, 2, 1, 3}),
+                                      .window_expected = values,
+                                      .window_wrong = {0, 1, 1, 0}};
+  return finding;
+}
+
+TEST(Printable, KeepsTextAndSpellsOutTheRest) {
+  EXPECT_EQ(printable("größe ≤ 😀"), "größe ≤ 😀");
+  EXPECT_EQ(printable("a\x1b[2J\r\n"), "a\\x1b[2J\\x0d\\x0a");
+  EXPECT_EQ(printable_lines("a\n\tb\a"), "a\n\tb\\x07");
+  EXPECT_EQ(printable(std::string_view("\0", 1)), "\\x00");
+  EXPECT_EQ(printable("\xc2\x9b"), "\\xc2\\x9b");           // the one-character form of ESC [
+  EXPECT_EQ(printable("\xc0\xaf"), "\\xc0\\xaf");           // an overlong '/'
+  EXPECT_EQ(printable("\xed\xa0\x80"), "\\xed\\xa0\\x80");  // a surrogate
+  EXPECT_EQ(printable("\xe2\x82"), "\\xe2\\x82");           // cut short
+}
+
+TEST(ShellQuote, QuotesOnlyWhatNeedsIt) {
+  EXPECT_EQ(shell_quote("python:dir/mine.py"), "python:dir/mine.py");
+  EXPECT_EQ(shell_quote(""), "''");
+  EXPECT_EQ(shell_quote("it's $HOME"), R"('it'\''s $HOME')");
+  EXPECT_EQ(shell_quote("a\n'\\"), R"($'a\x0a\'\\')");
+}
+
+TEST(FindingText, ShowsASmallCallWhole) {
+  EXPECT_EQ(format_finding(transposed_finding(), {.replay = "opcert replay f.json"}),
+            "FAIL round  wrong_value  (31 cases)   fails only when out is not contiguous\n"
+            "  x    f32[2,2]                 [[0, 1], [2, 3]]\n"
+            "  out  f32[2,2] strides (1,2)   [[0, 2], [1, 3]]     expected [[0, 1], [2, 3]]\n"
+            "  first at [0,1]: got 2, allowed 1\n"
+            "  opcert replay f.json\n");
+}
+
+TEST(FindingText, TellsTheCircumstances) {
+  Finding finding = transposed_finding();
+  Case& test = finding.smallest;
+  test.before = {Case(test)};
+  test.attrs.set("decimals", std::int64_t{-1});
+  test.inputs[0].placement = {Placement::Edge::end, 4};
+  test.inputs[0].storage = test.outs[0].storage = 0;
+  test.stream = StreamMode::delayed;
+  test.repeats = 3;
+  finding.backend_output = "one\r\n\x1b[31mtwo";
+  const std::string text = format_finding(finding);
+  for (const char* part :
+       {"  decimals=-1\n", "the storage of x ends 4 bytes before an unmapped page",
+        "out shares a storage with x", "inputs are written late", "called 3 times",
+        "after round(f32[2,2], out=f32[2,2] strides (1,2))", "  | one\n  | \\x1b[31mtwo\n"}) {
+    EXPECT_TRUE(holds_text(text, part)) << part << " is not in\n" << text;
+  }
+}
+
+TEST(FindingText, GeneratesOnlyTheEndsOfAHugeTensor) {
+  Finding finding{.smallest = {.op = "round"}, .operand_names = {"x"}};
+  finding.smallest.inputs = {InputSpec::tensor(i64, Layout::row_major({1 << 20, 1 << 20}),
+                                               DataSpec::of(DataKind::arange, 0, 1))};
+  EXPECT_TRUE(
+      holds_text(format_finding(finding), "[0, 1, 2, 3, 4, 5, ..., 1099511627774, 1099511627775]"));
+}
+
+TEST(Region, IsThePlaneThroughTheFirstWrongElement) {
+  const Mismatch mismatch{.shape = {9, 100, 100},
+                          .first = {4, 11, 20},
+                          .window_origin = {3, 10, 20},
+                          .window_shape = {2, 2, 2},
+                          .window_got = Array::of(i32, {0, 1, 2, 3, 4, 5, -60, 7}),
+                          .window_expected = Array::of(i32, {0, 1, 2, 3, 4, 5, 6, 7}),
+                          .window_wrong = {0, 0, 0, 0, 0, 0, 1, 0}};
+  EXPECT_EQ(format_region(region_of(mismatch), false),
+            "  at [4, 10:12, 20:22], with * for wrong:\n"
+            "    got        4    5\n"
+            "             -60*   7\n"
+            "    expected   4    5\n"
+            "               6*   7\n");
+  EXPECT_TRUE(holds_text(format_region(region_of(mismatch), true), "\x1b[1;31m-60*\x1b[0m"));
+}
+
+class OutDir : public testing::Test {
+ public:
+  void SetUp() override {
+    std::string pattern = fs::temp_directory_path() / "opcert-test-XXXXXX";
+    ASSERT_NE(mkdtemp(pattern.data()), nullptr);
+    folder = pattern;
+  }
+  void TearDown() override { fs::remove_all(folder); }
+
+  RunRecord write(int findings, EarlierFindings earlier = EarlierFindings::remove,
+                  const std::string& op = "round") const {
+    RunRecord record{.out = folder};
+    for (int i = 0; i < findings; ++i) {
+      record.report.findings.push_back(transposed_finding());
+      record.report.findings.back().smallest.op = op;
+      record.report.findings.back().smallest.repeats = 10 * findings + i;
+    }
+    write_out_dir(record, earlier);
+    return record;
+  }
+  std::string files_in(const std::string& part) const {
+    std::set<std::string> files;
+    for (const auto& entry : fs::directory_iterator(folder / part)) {
+      files.insert(entry.path().filename());
+    }
+    std::string text;
+    for (const std::string& file : files) text += file + " ";
+    return text;
+  }
+  std::string content(const std::string& file) const {
+    std::ifstream stream(folder / file);
+    return {std::istreambuf_iterator<char>(stream), {}};
+  }
+
+  fs::path folder;
+};
+
+TEST_F(OutDir, RemovesItsOwnStaleFindings) {
+  write(3);
+  write(1);
+  EXPECT_EQ(files_in("findings"), "round-1.json ");
+}
+
+TEST_F(OutDir, LeavesFilesThatTheUserMadeOrChanged) {
+  write(1);
+  std::ofstream(folder / "findings/round-1.json") << "changed";
+  std::ofstream(folder / "findings/round-2.json") << "made";
+  EXPECT_EQ(write(1).report.findings[0].file, "findings/round-3.json");
+  write(0);
+  EXPECT_EQ(files_in("findings"), "round-1.json round-2.json ");
+  EXPECT_EQ(content("findings/round-1.json") + content("findings/round-2.json"), "changedmade");
+}
+
+TEST_F(OutDir, KeepsEarlierFindingsOnRequestAndStillOwnsThem) {
+  write(2);
+  const std::string first = content("findings/round-1.json");
+  EXPECT_EQ(write(1, EarlierFindings::keep).report.findings[0].file, "findings/round-3.json");
+  EXPECT_EQ(write(1, EarlierFindings::keep).report.findings[0].file, "findings/round-3.json");
+  EXPECT_EQ(content("findings/round-1.json"), first);
+  write(0);
+  EXPECT_EQ(files_in("findings"), "");
+}
+
+TEST_F(OutDir, AnOpNameCannotLeaveTheFolder) {
+  write(1, EarlierFindings::remove, "../a b");
+  EXPECT_EQ(files_in("findings"), "___a_b-1.json ");
+}
+
+TEST_F(OutDir, ChangesNothingIfOneFileCannotBeWritten) {
+  write(2);
+  const std::string before = content("report.json") + content("findings/round-1.json");
+  fs::remove(folder / "report.html");
+  fs::create_directory(folder / "report.html");
+  EXPECT_THROW(check_out_dir(folder), Error);
+  EXPECT_THROW(write(1), Error);
+  EXPECT_EQ(content("report.json") + content("findings/round-1.json"), before);
+  EXPECT_EQ(files_in("findings"), "round-1.json round-2.json ");
+  EXPECT_EQ(files_in("."), ".opcert-findings findings junit.xml report.html report.json ");
+}
+
+}  // namespace
+}  // namespace opcert
