@@ -47,3 +47,7 @@ target_sources(opcert_harness PRIVATE
   tensor/check.cpp
   tensor/tensor.cpp)
 target_link_libraries(opcert_harness PUBLIC opcert::kernels ${CMAKE_DL_LIBS})
+
+add_subdirectory(policy)
+add_subdirectory(report)
+add_subdirectory(cli)

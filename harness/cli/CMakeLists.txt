@@ -1,0 +1,12 @@
+add_executable(opcert
+  arguments.cpp
+  case_paths.cpp
+  list_command.cpp
+  main.cpp
+  run_command.cpp
+  signals.cpp
+  terminal.cpp)
+opcert_configure_target(opcert)
+target_link_libraries(opcert PRIVATE opcert::report CLI11::CLI11 nlohmann_json::nlohmann_json)
+# They run once, and the templates of CLI11 and JSON are slow to optimise.
+set_source_files_properties(arguments.cpp list_command.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,145 @@
+#include <opcert/harness/cli/arguments.h>
+
+#include <opcert/harness/report/run_record.h>
+#include <opcert/specs/strfmt.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+namespace opcert {
+namespace {
+
+enum CommandBit : std::uint8_t { in_run = 1, in_fuzz = 2, in_replay = 4, in_list = 8 };
+constexpr int in_runs = in_run | in_fuzz | in_replay;
+
+struct CommandInfo {
+  const char* name;
+  CommandBit bit;
+  const char* help;
+  const char* words = nullptr;
+  const char* words_help = nullptr;
+};
+
+constexpr auto command_table = std::to_array<CommandInfo>({
+    {"run", in_run, "Run the conformance suite"},
+    {"fuzz", in_fuzz, "Run random cases"},
+    {"replay", in_replay, "Run the cases of case files", "FILE", "Case files, or folders of them"},
+    {"list", in_list, "List the ops or the backends", "WHAT", "ops or backends"},
+});
+
+struct FlagInfo {
+  const char* name;
+  std::string_view value;  // empty for a switch; in brackets if optional; "A,B" for a list
+  int commands;
+  const char* help;
+};
+
+constexpr auto flag_table = std::to_array<FlagInfo>({
+    {"backend", "B", in_runs | in_list,
+     "cuda, host or a plug-in (default: cuda on a GPU, else host)"},
+    {"profile", "NAME", in_run, "quick, standard (default) or full"},
+    {"shard", "I/N", in_run, "Run part I of N, counting from 0"},
+    {"seconds", "N", in_run | in_fuzz, "Stop after this long (fuzz without --cases: 60)"},
+    {"cases", "N", in_fuzz, "Stop after this many cases"},
+    {"small", "", in_fuzz, "Keep to rank 3 and extents of 1 to 8"},
+    {"ops", "A,B", in_runs, "Only these ops"},
+    {"dtypes", "A,B", in_runs, "Only these dtypes"},
+    {"accuracy", "NAME", in_runs, "strict (default) or fast"},
+    {"seed", "N", in_runs, "The seed of generated cases (run: fixed; fuzz: drawn)"},
+    {"jobs", "N", in_runs, "Worker processes (default: by machine and backend)"},
+    {"timeout", "SECONDS", in_runs, "A case that takes longer is a hang (default: 10)"},
+    {"out", "DIR", in_runs, "The folder for reports and findings (default: out)"},
+    {"fail-on", "SEVERITY", in_runs, "memory, value, refusal or pedantic (default); milder passes"},
+    {"known", "FILE", in_runs, "Accept the known failures in this TOML file"},
+    {"write-known", "[FILE]", in_runs,
+     "Add the findings to FILE (default: --known, or known.toml)"},
+    {"config", "FILE", in_runs | in_list, "Default options (default: opcert.toml, if it is here)"},
+    {"no-config", "", in_runs | in_list, "Do not read opcert.toml"},
+    {"json", "", in_list, "Print JSON"},
+});
+
+void add_command(CLI::App& app, const CommandInfo& info, std::vector<std::string>& words) {
+  // Extras are let through, to be refused with the nearest name.
+  CLI::App* command = app.add_subcommand(info.name, info.help)->allow_extras();
+  if (info.words != nullptr) command->add_option(info.words, words, info.words_help)->type_name("");
+  for (const FlagInfo& flag : flag_table) {
+    if ((flag.commands & info.bit) == 0) continue;
+    const std::string dashed = strfmt("--{}", flag.name);
+    if (flag.value.empty()) {
+      command->add_flag(dashed)->description(flag.help)->disable_flag_override();
+      continue;
+    }
+    CLI::Option* option = command->add_option(dashed)->description(flag.help);
+    if (flag.value.starts_with('[')) option->expected(0, 1);
+    option->option_text(std::string(flag.value))->take_all();
+  }
+}
+
+[[noreturn]] void refuse_word(const CommandInfo& info, const std::string& word) {
+  if (!word.starts_with('-')) {
+    throw Error(strfmt("unexpected argument \"{}\"; see opcert {} --help", word, info.name));
+  }
+  const std::string given = word.substr(0, word.find('='));
+  std::vector<std::string> known{"--help"};
+  for (const FlagInfo& flag : flag_table) {
+    const std::string dashed = strfmt("--{}", flag.name);
+    if (dashed == given) throw Error(strfmt("{} is no flag of opcert {}", given, info.name));
+    if ((flag.commands & info.bit) != 0) known.push_back(dashed);
+  }
+  throw Error(unknown_name("flag", given, known));
+}
+
+// Nothing for --help and --version.
+const CommandInfo* find_command(const std::string& word) {
+  std::vector<std::string> names;
+  for (const CommandInfo& info : command_table) {
+    if (word == info.name) return &info;
+    names.emplace_back(info.name);
+  }
+  if (word == "-h" || word == "--help" || word == "--version") return nullptr;
+  if (!word.starts_with('-')) throw Error(unknown_name("command", word, names));
+  throw Error(strfmt("a command comes first ({}); {}", join(names, ", "),
+                     unknown_name("flag", word, {"--help", "--version"})));
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
+  CLI::App app("Tests tensor kernels, and gives the smallest call that shows each fault.",
+               "opcert");
+  app.set_version_flag("--version", strfmt("opcert {}", version()));
+  app.require_subcommand(0, 1);
+  app.footer("Exit status: 0 passed, 1 a finding, 2 the run could not be done.");
+  Arguments arguments;
+  for (const CommandInfo& info : command_table) add_command(app, info, arguments.words);
+  if (argc < 2) throw Error("a command is needed\n\n" + app.help());
+
+  const CommandInfo* info = find_command(argv[1]);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& answer) {
+    app.exit(answer);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw Error(error.what());
+  }
+  if (info == nullptr) throw Error("a command is needed");
+
+  const CLI::App* command = app.get_subcommand(info->name);
+  for (const std::string& word : command->remaining()) {
+    if (word != "--") refuse_word(*info, word);
+  }
+  arguments.program = argv[0];
+  arguments.command = info->name;
+  for (const FlagInfo& flag : flag_table) {
+    const CLI::Option* option = command->get_option_no_throw(strfmt("--{}", flag.name));
+    if (option == nullptr || option->empty()) continue;
+    // Lists add up; of any other flag that is given twice, the last counts.
+    const std::vector<std::string>& values = option->results();
+    arguments.flags[flag.name] = flag.value == "A,B" ? join(values, ",") : values.back();
+  }
+  return arguments;
+}
+
+}  // namespace opcert

@@ -1,0 +1,69 @@
+// The opcert program.
+#include <opcert/harness/cli/commands.h>
+#include <opcert/harness/cli/terminal.h>
+#include <opcert/harness/policy/decision.h>
+#include <opcert/harness/policy/toml_file.h>
+#include <opcert/specs/strfmt.h>
+
+#include <set>
+
+namespace opcert {
+namespace {
+
+constexpr std::string_view worker_argument = "worker";
+
+std::filesystem::path config_file(const Arguments& arguments) {
+  if (arguments.has("config")) {
+    if (arguments.has("no-config")) throw Error("--config and --no-config contradict each other");
+    if (arguments.flags.at("config").empty()) throw Error("--config: the value is empty");
+    return arguments.flags.at("config");
+  }
+  const bool found = !arguments.has("no-config") && std::filesystem::exists(default_config);
+  return found ? default_config : "";
+}
+
+Invocation resolve(const Arguments& arguments) {
+  Invocation invocation{.arguments = arguments, .config = config_file(arguments)};
+  Settings& settings = invocation.settings;
+  if (!invocation.config.empty()) {
+    apply_config(settings, read_toml_text(invocation.config), invocation.config);
+  }
+  if (arguments.command == "replay") {
+    // Files that are asked for by name run whole, whatever the project usually tests.
+    settings.run.ops.clear();
+    settings.run.dtypes = all_dtypes;
+  }
+
+  const std::set<std::string> not_settings{"config", "no-config", "write-known", "json"};
+  for (const auto& [flag, value] : arguments.flags) {
+    try {
+      if (!not_settings.contains(flag)) apply_setting(settings, flag, value);
+    } catch (const Error& error) {
+      throw Error(strfmt("--{}: {}", flag, error.what()));
+    }
+  }
+  // The real path, so that workers have this program's name in `ps` and in debuggers.
+  settings.run.worker_command = {std::filesystem::read_symlink("/proc/self/exe").string(),
+                                 std::string(worker_argument)};
+  return invocation;
+}
+
+int dispatch(int argc, const char* const* argv) {
+  if (argc == 2 && argv[1] == worker_argument) return worker_main();
+  const std::optional<Arguments> arguments = parse_arguments(argc, argv);
+  if (!arguments) return exit_passed;
+  const Invocation invocation = resolve(*arguments);
+  return arguments->command == "list" ? list_command(invocation) : run_command(invocation);
+}
+
+}  // namespace
+}  // namespace opcert
+
+int main(int argc, char** argv) {
+  try {
+    return opcert::dispatch(argc, argv);
+  } catch (const std::exception& error) {
+    opcert::print_error(error.what());
+    return opcert::exit_not_done;
+  }
+}

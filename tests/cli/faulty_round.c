@@ -1,0 +1,70 @@
+/* A plug-in with `round` for f32, which has the faults named in the variable FAULTS. */
+#include <opcert/backend.h>
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <threads.h>
+
+static const char awkward_text[] = "<script>alert(1)</script>]]>&amp; \x1b[2J\x01\xff";
+
+static bool has_fault(const char* fault) {
+  const char* faults = getenv("FAULTS");
+  return faults != NULL && strstr(faults, fault) != NULL;
+}
+
+static float* element(const opcert_tensor* tensor, int64_t index) {
+  float* address = opcert_data(tensor);
+  for (int dim = tensor->dl.ndim - 1; dim >= 0; --dim) {
+    address += index % tensor->dl.shape[dim] * tensor->dl.strides[dim];
+    index /= tensor->dl.shape[dim];
+  }
+  return address;
+}
+
+static int32_t supports(void* state, const char* op, opcert_domain* domain) {
+  (void)state;
+  domain->dtypes = OPCERT_F32;
+  domain->forms = OPCERT_OUT;
+  domain->limits = OPCERT_ONE_DTYPE | OPCERT_VALID_ONLY | OPCERT_NO_ALIASING;
+  domain->max_elements = 1024;
+  return strcmp(op, "round") == 0;
+}
+
+static opcert_status run(void* state, const opcert_call* call) {
+  (void)state;
+  if (has_fault("unsupported") || opcert_find_attr(call, "decimals")->integer != 0) {
+    call->set_message(call, "not written yet");
+    return OPCERT_UNSUPPORTED;
+  }
+  if (has_fault("awkward")) {
+    fprintf(stderr, "printed %s\n", awkward_text);
+    call->set_message(call, awkward_text);
+    return OPCERT_REFUSED;
+  }
+  if (has_fault("slow")) thrd_sleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+
+  const opcert_tensor* out = &call->outs[0];
+  const int64_t count = opcert_numel(out);
+  const bool skips_last = has_fault("long") && count > 100;
+  const bool negates = has_fault("strided") && count > 1 && element(out, 1) != element(out, 0) + 1;
+  const bool loses_zero_sign = has_fault("zero");
+  for (int64_t i = 0; i < (skips_last ? count - 1 : count); ++i) {
+    float value = nearbyintf(*element(call->inputs[0].tensor, i));
+    if (negates && value != 0) value = -value;
+    if (loses_zero_sign && value == 0) value = 0;
+    *element(out, i) = value;
+  }
+  return OPCERT_OK;
+}
+
+const opcert_backend* opcert_backend_v1(void) {
+  static opcert_backend backend = {.struct_size = sizeof(opcert_backend),
+                                   .interface_version = OPCERT_INTERFACE_VERSION,
+                                   .supports = supports,
+                                   .run = run,
+                                   .name = "faulty"};
+  if (has_fault("awkward")) backend.device = awkward_text;
+  return &backend;
+}

@@ -1,0 +1,96 @@
+"""Keeps the folders to their jobs: what each may include, and no op's name in harness/."""
+
+import json
+import os
+import re
+import subprocess
+import unittest
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+ROOT = Path(__file__).resolve().parents[2]
+SUFFIXES = {".h", ".hpp", ".c", ".cpp", ".cu", ".cuh", ".py"}
+
+# The starts of the paths that each folder may include.
+MAY_USE = {
+    "specs": ("specs/",),
+    "reference": ("specs/", "reference/"),
+    "kernels": ("kernels/", "specs/backend.h", "specs/dtype.h", "specs/dims.h", "specs/layout.h"),
+    "harness": ("specs/", "reference/", "kernels/", "harness/"),
+}
+WITHOUT_CUDA = {"specs", "reference"}
+CUDA_HEADER = re.compile(r"cuda|cublas|cub/|thrust/")
+INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)', re.M)
+
+# Names of ops that messages also use as plain words.
+PLAIN_WORDS = {"all", "any"}
+TOKEN = re.compile(
+    r"""//[^\n]*|/\*.*?\*/|^\s*\#\ [^\n]*|\"\"\".*?\"\"\"|'(?:\\.|[^'\\])'"""
+    r"""|"(?P<literal>(?:\\.|[^"\\\n])*)\"""",
+    re.S | re.M,
+)
+
+
+def sources(folder: str) -> Iterator[tuple[PurePosixPath, str]]:
+    for path in sorted((ROOT / folder).rglob("*")):
+        if path.suffix in SUFFIXES:
+            yield PurePosixPath(path.relative_to(ROOT)), path.read_text()
+
+
+def forbidden_includes(file: PurePosixPath, text: str) -> list[str]:
+    folder = file.parts[0]
+    found = []
+    for bracket, header in INCLUDE.findall(text):
+        if header == "opcert/backend.h":
+            target = "specs/backend.h"
+        elif header.startswith("opcert/"):
+            target = header.removeprefix("opcert/")
+        elif bracket == '"':
+            target = str(file.parent / header)
+        else:
+            if folder in WITHOUT_CUDA and CUDA_HEADER.match(header):
+                found.append(header)
+            continue
+        if not os.path.normpath(target).startswith(MAY_USE[folder]):
+            found.append(header)
+    return found
+
+
+def named_ops(text: str, names: set[str]) -> list[str]:
+    """Comments may use an op as an example; code that knows one has it in a string."""
+    return [token["literal"] for token in TOKEN.finditer(text) if token["literal"] in names]
+
+
+class Structure(unittest.TestCase):
+    def test_folders_include_only_what_they_may(self) -> None:
+        for folder in MAY_USE:
+            files = list(sources(folder))
+            self.assertTrue(files)
+            for file, text in files:
+                with self.subTest(file=str(file)):
+                    self.assertEqual(forbidden_includes(file, text), [])
+
+    def test_harness_names_no_op(self) -> None:
+        command = [os.environ["OPCERT"], "list", "ops", "--json", "--no-config"]
+        ops = json.loads(subprocess.check_output(command))
+        names = {op["name"] for op in ops} | {op["torch"] for op in ops}
+        self.assertIn("round", names)
+        for file, text in sources("harness"):
+            with self.subTest(file=str(file)):
+                self.assertEqual(named_ops(text, names - PLAIN_WORDS - {""}), [])
+
+    def test_the_checks_see_a_breach(self) -> None:
+        for file, line in [
+            ("specs/a.h", "#include <opcert/harness/runner.h>"),
+            ("specs/a.h", "#include <cuda_runtime.h>"),
+            ("reference/a.cpp", '#include "../kernels/builtin.h"'),
+            ("kernels/a.cu", "#  include <opcert/specs/case.h>"),
+            ("harness/a.cpp", '#include "../tests/zoo/zoo.h"'),
+        ]:
+            self.assertEqual(len(forbidden_includes(PurePosixPath(file), line)), 1, line)
+        code = """if (c == '"' && op == "cat") {}  // such as "round"\n"""
+        self.assertEqual(named_ops(code, {"cat", "round"}), ["cat"])
+
+
+if __name__ == "__main__":
+    unittest.main()
