@@ -33,7 +33,10 @@ set(device_sources
 set(plain_sources
   core/call.cpp
   core/loop.cpp
+  core/tiling.cpp
   core/view.cpp
+  movement/plans.cpp
+  pointwise/map.cpp
 )
 
 opcert_add_library(kernels ${plain_sources} ${device_sources})

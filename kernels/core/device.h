@@ -15,8 +15,6 @@
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 
-inline constexpr int block_threads = 256;
-
 // Null for success. Clears the error, so that it is not blamed on a later launch as well.
 inline const char* error_text(cudaError_t error) {
   if (error == cudaSuccess) return nullptr;
@@ -59,13 +57,5 @@ const T* upload(const Call& call, const std::vector<T>& table) {
 __device__ inline std::int64_t thread_index() {
   return static_cast<std::int64_t>(blockIdx.x) * blockDim.x + threadIdx.x;
 }
-
-// As std::array, whose members nvcc does not compile for the device.
-template <class T, int n>
-struct Fixed {
-  __host__ __device__ T& operator[](std::int64_t index) { return items[index]; }
-  __host__ __device__ const T& operator[](std::int64_t index) const { return items[index]; }
-  T items[n];
-};
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <opcert/kernels/core/device.h>
+#include <opcert/kernels/core/loop.h>
 
-#include <bit>
 #include <cstdint>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
@@ -37,56 +37,24 @@ struct WideIndexer {
   Fixed<Fixed<std::int64_t, n>, max_rank> strides;
 };
 
-// Division by a number that is known before the launch, as a multiplication and a shift
-// (Granlund and Montgomery, 1994). Both numbers are below 2^31.
-struct Divider {
-  static Divider by(std::int64_t divisor) {
-    const auto d = static_cast<std::uint64_t>(divisor);
-    const auto shift = static_cast<unsigned>(std::bit_width(d - 1));
-    const std::uint64_t multiplier = (((std::uint64_t{1} << shift) - d) << 32U) / d + 1;
-    return {static_cast<unsigned>(d), static_cast<unsigned>(multiplier), shift};
-  }
+// Returns the remainder of `index`, and leaves the quotient in it.
+__device__ __forceinline__ int split(unsigned& index, const Divider& by) {
+  const unsigned quotient = (__umulhi(index, by.multiplier) + index) >> by.shift;
+  const unsigned rest = index - quotient * by.divisor;
+  index = quotient;
+  return static_cast<int>(rest);
+}
 
-  // Returns index % divisor, and leaves the quotient in `index`.
-  __device__ int split(unsigned& index) const {
-    const unsigned quotient = (__umulhi(index, multiplier) + index) >> shift;
-    const unsigned rest = index - quotient * divisor;
-    index = quotient;
-    return static_cast<int>(rest);
-  }
-
-  unsigned divisor;
-  unsigned multiplier;
-  unsigned shift;
-};
-
-// For the dims from `first` on, of a Loop that fits 32 bits.
+// The offsets of the first `n` operands.
 template <int n>
-struct Indexer {
-  static Indexer of(const Loop& loop, int first) {
-    Indexer indexer{.rank = loop.rank() - first};
-    for (int dim = 0; dim < indexer.rank; ++dim) {
-      indexer.shape[dim] = Divider::by(loop.shape[first + dim]);
-      for (int i = 0; i < n; ++i) {
-        indexer.strides[dim][i] = static_cast<int>(loop.strides[i][first + dim]);
-      }
-    }
-    return indexer;
+__device__ __forceinline__ Fixed<int, n> offsets(const Nest& nest, unsigned index) {
+  Fixed<int, n> result{};
+  OPCERT_NO_UNROLL
+  for (int dim = 0; dim < nest.rank; ++dim) {
+    const int position = split(index, nest.dims[dim].extent);
+    for (int i = 0; i < n; ++i) result[i] += position * nest.dims[dim].strides[i];
   }
-
-  __device__ Fixed<int, n> offsets(unsigned index) const {
-    Fixed<int, n> result{};
-    OPCERT_NO_UNROLL
-    for (int dim = 0; dim < rank; ++dim) {
-      const int position = shape[dim].split(index);
-      for (int i = 0; i < n; ++i) result[i] += position * strides[dim][i];
-    }
-    return result;
-  }
-
-  int rank;
-  Fixed<Divider, max_rank> shape;
-  Fixed<Fixed<int, n>, max_rank> strides;
-};
+  return result;
+}
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -2,6 +2,7 @@
 #include <opcert/kernels/core/loop.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <utility>
 
@@ -30,14 +31,17 @@ Dims inner_to_outer(const View& view) {
 Loop Loop::over(std::span<const View> views) {
   Loop loop;
   loop.operands = static_cast<int>(views.size());
-  for (int i = 0; i < loop.operands; ++i) loop.data[i] = views[i].data;
+  for (int i = 0; i < loop.operands; ++i) {
+    loop.data[i] = views[i].data;
+    loop.sizes[i] = size_of(views[i].dtype);
+  }
   for (const std::int64_t dim : inner_to_outer(views[0])) {
     const std::int64_t extent = views[0].shape[dim];
     const int sign = views[0].strides[dim] < 0 ? -1 : 1;
     bool merges = loop.rank() > 0;
     for (int i = 0; i < loop.operands; ++i) {
       const std::int64_t stride = views[i].strides[dim];
-      if (sign < 0) loop.data[i] += (extent - 1) * stride * size_of(views[i].dtype);
+      if (sign < 0) loop.data[i] += (extent - 1) * stride * loop.sizes[i];
       merges = merges && sign * stride == loop.strides[i].back() * loop.shape.back();
     }
     if (merges) {
@@ -67,6 +71,24 @@ bool Loop::fits_32_bits() const {
 void Loop::swap_dims(int a, int b) {
   std::swap(shape[a], shape[b]);
   for (int i = 0; i < operands; ++i) std::swap(strides[i][a], strides[i][b]);
+}
+
+Divider Divider::by(std::int64_t divisor) {
+  const auto d = static_cast<std::uint64_t>(divisor);
+  const auto shift = static_cast<unsigned>(std::bit_width(d - 1));
+  const std::uint64_t multiplier = (((std::uint64_t{1} << shift) - d) << 32U) / d + 1;
+  return {static_cast<unsigned>(d), static_cast<unsigned>(multiplier), shift};
+}
+
+Nest Nest::of(const Loop& loop, int first) {
+  Nest nest{.rank = loop.rank() - first};
+  for (int dim = 0; dim < nest.rank; ++dim) {
+    nest.dims[dim].extent = Divider::by(loop.shape[first + dim]);
+    for (int i = 0; i < loop.operands; ++i) {
+      nest.dims[dim].strides[i] = static_cast<int>(loop.strides[i][first + dim]);
+    }
+  }
+  return nest;
 }
 
 }  // namespace opcert::kernels

@@ -1,6 +1,7 @@
 // The simplest nest of loops that visits the elements of several views of one shape in step.
 #pragma once
 
+#include <opcert/kernels/core/fixed.h>
 #include <opcert/kernels/core/view.h>
 
 #include <array>
@@ -10,6 +11,7 @@
 namespace opcert::kernels {
 
 inline constexpr int max_operands = 4;
+inline constexpr int block_threads = 256;
 
 // Operand 0 is the one that is written. Dim 0 is the innermost: dims are ordered by that operand's
 // strides, turned so that those are positive, and merged where every operand allows it. Dims of
@@ -18,6 +20,7 @@ struct Loop {
   Dims shape;
   std::array<Dims, max_operands> strides;
   std::array<char*, max_operands> data{};
+  std::array<int, max_operands> sizes{};  // of an element
   int operands = 0;
 
   // The views have one shape, with at least one element.
@@ -30,6 +33,30 @@ struct Loop {
   bool fits_32_bits() const;
 
   void swap_dims(int a, int b);
+};
+
+// Division by a number that is known before the launch, as a multiplication and a shift
+// (Granlund and Montgomery, 1994). Both numbers are below 2^31. `split` in indexer.h applies it.
+struct Divider {
+  static Divider by(std::int64_t divisor);
+
+  unsigned divisor;
+  unsigned multiplier;
+  unsigned shift;
+};
+
+// Outer dims of a Loop that fits 32 bits, as a kernel's parameter.
+struct Nest {
+  struct Dim {
+    Divider extent;
+    Fixed<int, max_operands> strides;
+  };
+
+  // The dims from `first` on, which is at least 1.
+  static Nest of(const Loop& loop, int first);
+
+  int rank;
+  Fixed<Dim, max_rank - 1> dims;
 };
 
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }

@@ -1,9 +1,11 @@
 // Stack allocation and switching, with the annotations that AddressSanitizer needs.
 #include <opcert/kernels/host/fiber.h>
 
-#include <boost/context/protected_fixedsize_stack.hpp>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <memory>
+#include <new>
 #include <utility>
 
 // Weak, so that they are found whenever the program has the sanitizer, even if this file was
@@ -27,6 +29,25 @@ namespace context = boost::context;
 // Only the pages that a thread touches take memory.
 constexpr std::size_t stack_bytes = std::size_t{256} << 10U;
 
+// A stack above a guard page. Boost has the same, but Debian's build of that part is not
+// position-independent, and the runtime has to link into plug-ins.
+struct StackAllocator {
+  static context::stack_context allocate() {
+    void* const memory = mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (memory == MAP_FAILED) throw std::bad_alloc();
+    mprotect(memory, getpagesize(), PROT_NONE);
+    context::stack_context stack;
+    stack.size = stack_bytes;
+    stack.sp = static_cast<char*>(memory) + stack_bytes;
+    return stack;
+  }
+
+  static void deallocate(const context::stack_context& stack) {
+    munmap(static_cast<char*>(stack.sp) - stack.size, stack.size);
+  }
+};
+
 void start_switch(void** saved, const void* bottom, std::size_t size) {
   if (__sanitizer_start_switch_fiber != nullptr)
     __sanitizer_start_switch_fiber(saved, bottom, size);
@@ -41,15 +62,14 @@ void finish_switch(void* saved, const void** bottom, std::size_t* size) {
 }  // namespace
 
 Fiber::Fiber(std::function<void()> task, std::size_t index) : task_(std::move(task)) {
-  context::protected_fixedsize_stack allocator(stack_bytes);
-  const context::stack_context memory = allocator.allocate();
+  const context::stack_context memory = StackAllocator::allocate();
   char* const top = static_cast<char*>(memory.sp);
   stack_ = {top - memory.size, memory.size};
   // Stacks that all start at a page boundary would compete for the same few cache sets.
   const std::size_t skew = index % 16 * 256;
-  self_ = context::fiber(std::allocator_arg,
-                         context::preallocated(top - skew, memory.size - skew, memory), allocator,
-                         [this](context::fiber&& caller) { return run(std::move(caller)); });
+  self_ = context::fiber(
+      std::allocator_arg, context::preallocated(top - skew, memory.size - skew, memory),
+      StackAllocator{}, [this](context::fiber&& caller) { return run(std::move(caller)); });
 }
 
 Fiber::~Fiber() {

@@ -1,61 +1,217 @@
 // copy, and the kernels that do a batch of transfers in one launch.
-#include <opcert/kernels/core/element.h>
 #include <opcert/kernels/core/family.h>
-#include <opcert/kernels/core/indexer.h>
+#include <opcert/kernels/core/walk.h>
 #include <opcert/kernels/movement/copy.h>
+#include <opcert/kernels/pointwise/map.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
 
-struct Piece {
+constexpr const char* general_path = "copy.general";
+constexpr const char* rows_path = "copy.rows";
+constexpr const char* tiled_path = "copy.tiled";
+constexpr const char* cast_path = "copy.float_cast";
+constexpr const char* table_path = "copy.table";
+
+// So many pieces travel as a kernel's parameter; more go through scratch memory.
+constexpr int inline_pieces = 8;
+
+// For Walk.
+template <class To, class From = To>
+struct CastRuns {
+  using Out = To;
+  template <int>
+  using In = From;
+  static constexpr int arity = 1;
+  static constexpr int size = sizeof(To) > sizeof(From) ? sizeof(To) : sizeof(From);
+  static constexpr int width = run_width(size);
+
+  __device__ static bool reads(int /*input*/) { return true; }
+
+  __device__ Run<To, width> operator()(const Run<From, width>& run) const {
+    Run<To, width> result;
+    OPCERT_UNROLL
+    for (int k = 0; k < width; ++k) result[k] = convert<To>(run[k]);
+    return result;
+  }
+};
+
+struct GeneralCopy {
   WideIndexer<2> indexer;
   std::int64_t count;
-  std::int64_t first_block;
   void* target;
   const void* source;
   DType target_dtype;
   DType source_dtype;
 };
 
-__global__ void copy_general(const Piece* pieces, int count) {
+// One transfer, and where its blocks start in the grid.
+template <class Work>
+struct Piece {
+  unsigned first_block;
+  Work work;
+};
+
+template <class Work>
+__device__ __forceinline__ const Piece<Work>& find_piece(const Piece<Work>* pieces, int count) {
   int low = 0;
   for (int high = count; high - low > 1;) {
     const int middle = (low + high) / 2;
-    (pieces[middle].first_block <= blockIdx.x ? low : high) = middle;
+    if (pieces[middle].first_block <= blockIdx.x) {
+      low = middle;
+    } else {
+      high = middle;
+    }
   }
-  const Piece& piece = pieces[low];
-  const std::int64_t index = thread_index() - piece.first_block * blockDim.x;
-  if (index >= piece.count) return;
-  const auto at = piece.indexer.offsets(index);
-  copy_elements(piece.target, at[0], 0, piece.target_dtype, piece.source, at[1], 0,
-                piece.source_dtype, 1);
+  return pieces[low];
+}
+
+// Each of these has the body of a kernel, and says how many threads a piece needs.
+
+struct General {
+  using Work = GeneralCopy;
+  static std::int64_t threads(const Work& work) { return work.count; }
+
+  __device__ static void run(const Work& work, unsigned block) {
+    const std::int64_t index = std::int64_t{block} * blockDim.x + threadIdx.x;
+    if (index >= work.count) return;
+    const auto at = work.indexer.offsets(index);
+    copy_elements(work.target, at[0], 0, work.target_dtype, work.source, at[1], 0,
+                  work.source_dtype, 1);
+  }
+};
+
+template <class T, bool with_tiles>
+struct Fast {
+  using Work = Tiling;
+  static std::int64_t threads(const Work& work) {
+    return std::int64_t{work.total} * (work.staged != 0 ? block_threads : 1);
+  }
+
+  __device__ __forceinline__ static void run(const Work& work, unsigned block) {
+    if (with_tiles && work.staged != 0) {
+      Walk<CastRuns<T>>::tile(work, {}, block);
+    } else {
+      Walk<CastRuns<T>>::row(work, {}, block * blockDim.x + threadIdx.x);
+    }
+  }
+};
+
+template <class Body>
+using InlinePieces = Fixed<Piece<typename Body::Work>, inline_pieces>;
+
+template <class Body>
+__global__ void copy_few(__grid_constant__ InPlace<InlinePieces<Body>> pieces, int count) {
+  const auto& piece = find_piece(&pieces[0], count);
+  Body::run(piece.work, blockIdx.x - piece.first_block);
+}
+
+template <class Body>
+__global__ void copy_many(const Piece<typename Body::Work>* pieces, int count) {
+  const auto& piece = find_piece(pieces, count);
+  Body::run(piece.work, blockIdx.x - piece.first_block);
+}
+
+template <class Body>
+void enqueue_pieces(const Call& call, const std::vector<typename Body::Work>& works,
+                    std::size_t shared_bytes = 0) {
+  std::int64_t threads = 1;
+  for (const auto& work : works) threads = std::max(threads, Body::threads(work));
+  threads = std::min<std::int64_t>(threads, block_threads);
+
+  std::vector<Piece<typename Body::Work>> pieces;
+  pieces.reserve(works.size());
+  std::int64_t blocks = 0;
+  for (const auto& work : works) {
+    pieces.push_back({static_cast<unsigned>(blocks), work});
+    blocks += ceil_div(Body::threads(work), threads);
+  }
+  const LaunchConfig config = grid_of(blocks, threads, shared_bytes);
+  const int count = static_cast<int>(pieces.size());
+  if (count > inline_pieces) {
+    call.note_path(table_path);
+    enqueue(call, copy_many<Body>, config, upload(call, pieces), count);
+    return;
+  }
+  InlinePieces<Body> few{};
+  std::copy(pieces.begin(), pieces.end(), &few[0]);
+  enqueue(call, copy_few<Body>, config, few, count);
+}
+
+Loop loop_of(const Transfer& transfer) {
+  return Loop::over(std::array{transfer.target, transfer.source});
+}
+
+void copy_general(const Call& call, std::span<const Transfer> transfers) {
+  std::vector<GeneralCopy> works;
+  for (const Transfer& transfer : transfers) {
+    if (transfer.target.numel() == 0) continue;
+    const Loop loop = loop_of(transfer);
+    works.push_back({WideIndexer<2>::of(loop), loop.numel(), loop.data[0], loop.data[1],
+                     transfer.target.dtype, transfer.source.dtype});
+  }
+  call.note_path(general_path);
+  enqueue_pieces<General>(call, works);
+}
+
+// The casts of mixed-precision models, between f32 and a 16-bit type, have kernels of their own.
+bool copy_float_cast(const Call& call, const Transfer& transfer) {
+  const DType to = transfer.target.dtype;
+  const DType from = transfer.source.dtype;
+  const DType narrow = to == f32 ? from : to;
+  if ((to != f32 && from != f32) || (narrow != f16 && narrow != bf16)) return false;
+  const Loop loop = loop_of(transfer);
+  if (!loop.fits_32_bits()) return false;
+  call.note_path(cast_path);
+  const Tiling tiling = Tiling::of(loop);
+  if (to == f16) enqueue_walk(call, tiling, CastRuns<__half, float>{});
+  if (to == bf16) enqueue_walk(call, tiling, CastRuns<__nv_bfloat16, float>{});
+  if (from == f16) enqueue_walk(call, tiling, CastRuns<float, __half>{});
+  if (from == bf16) enqueue_walk(call, tiling, CastRuns<float, __nv_bfloat16>{});
+  return true;
 }
 
 void copy(const Call& call) {
   const View out = call.out();
-  const View x = call.tensor(0).expanded(out.shape);
-  if (!same_elements(out, x) && share_memory(out, x)) throw Refused("out overlaps the input");
-  copy_views(call, std::array{Transfer{out, x}});
+  const Transfer transfer{out, call.tensor(0).expanded(out.shape)};
+  if (out.numel() == 0) return;
+  check_aliasing(out, transfer.source);
+  if (!copy_float_cast(call, transfer)) copy_views(call, {&transfer, 1});
 }
 
 }  // namespace
 
 void copy_views(const Call& call, std::span<const Transfer> transfers) {
-  std::vector<Piece> pieces;
-  std::int64_t blocks = 0;
-  for (const auto& [target, source] : transfers) {
-    if (target.numel() == 0) continue;
-    const Loop loop = Loop::over(std::array{target, source});
-    pieces.push_back({WideIndexer<2>::of(loop), loop.numel(), blocks, loop.data[0], loop.data[1],
-                      target.dtype, source.dtype});
-    blocks += ceil_div(loop.numel(), 32);
+  std::vector<Tiling> tilings;
+  unsigned shared_bytes = 0;
+  for (const Transfer& transfer : transfers) {
+    if (transfer.target.numel() == 0) continue;
+    const Loop loop = loop_of(transfer);
+    if (transfer.target.dtype != transfer.source.dtype || !loop.fits_32_bits()) {
+      copy_general(call, transfers);
+      return;
+    }
+    tilings.push_back(Tiling::of(loop));
+    shared_bytes = std::max(shared_bytes, tilings.back().shared_bytes);
   }
-  if (pieces.empty()) return;
-  call.note_path("copy.general");
-  enqueue(call, copy_general, grid_of(blocks, 32), upload(call, pieces),
-          static_cast<int>(pieces.size()));
+  if (tilings.empty()) return;
+  call.note_path(shared_bytes > 0 ? tiled_path : rows_path);
+  visit_size(transfers[0].target.dtype, [&](auto tag) {
+    using T = typename decltype(tag)::Type;
+    if (shared_bytes > 0) {
+      enqueue_pieces<Fast<T, true>>(call, tilings, shared_bytes);
+    } else {
+      enqueue_pieces<Fast<T, false>>(call, tilings);
+    }
+  });
 }
 
-Family copy_family() { return {{{"copy", copy}}, {"copy.general"}}; }
+Family copy_family() {
+  return {{{"copy", copy}}, {general_path, rows_path, tiled_path, cast_path, table_path}};
+}
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -1,6 +1,9 @@
 // cat, stack and hstack.
 #include <opcert/kernels/core/family.h>
+#include <opcert/kernels/core/indexer.h>
+#include <opcert/kernels/core/run.h>
 #include <opcert/kernels/movement/copy.h>
+#include <opcert/kernels/movement/plans.h>
 
 #include <algorithm>
 #include <string>
@@ -8,6 +11,31 @@
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
+
+constexpr const char* interleave_path = "join.interleave";
+
+// A thread gathers one vector of the result, so that writes stay whole however narrow the parts.
+template <class T>
+__global__ void interleave(__grid_constant__ InPlace<Interleave> plan) {
+  constexpr int width = run_width(sizeof(T));
+  const int first = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x) * width;
+  const unsigned mask = present<width>(first, plan.count);
+  unsigned row = first;
+  int column = split(row, plan.width);
+  Run<T, width> run{};
+  OPCERT_UNROLL
+  for (int k = 0; k < width; ++k) {
+    const Interleave::Column& source = plan.columns[column];
+    if (((mask >> k) & 1U) != 0) {
+      run[k] = reinterpret_cast<const T*>(source.data)[std::int64_t{row} * source.stride];
+    }
+    if (++column == static_cast<int>(plan.width.divisor)) {
+      column = 0;
+      ++row;
+    }
+  }
+  store_run(reinterpret_cast<T*>(plan.out) + first, 1, mask, run);
+}
 
 // PyTorch lets shape (0,) stand beside inputs of any rank.
 bool is_skipped(const View& view) { return view.rank() == 1 && view.shape[0] == 0; }
@@ -34,6 +62,26 @@ Dims joined_shape(const std::vector<View>& parts, int axis) {
   return shape;
 }
 
+void write_parts(const Call& call, const View& out, const std::vector<View>& parts, int axis) {
+  if (out.numel() == 0) return;
+  if (const auto plan = Interleave::of(out, parts, axis)) {
+    call.note_path(interleave_path);
+    visit_size(out.dtype, [&](auto tag) {
+      using T = typename decltype(tag)::Type;
+      enqueue(call, interleave<T>, threads_for(ceil_div(plan->count, run_width(sizeof(T)))), *plan);
+    });
+    return;
+  }
+  std::vector<Transfer> transfers;
+  transfers.reserve(parts.size());
+  std::int64_t begin = 0;
+  for (const View& part : parts) {
+    transfers.push_back({out.sliced(axis, begin, part.shape[axis]), part});
+    begin += part.shape[axis];
+  }
+  copy_views(call, transfers);
+}
+
 void join(const Call& call, std::vector<View> parts, std::int64_t dim) {
   DType dtype = parts.front().dtype;
   for (const View& part : parts) {
@@ -47,16 +95,10 @@ void join(const Call& call, std::vector<View> parts, std::int64_t dim) {
   }
   const int axis = wrap_dim(dim, parts.front().rank());
   const View out = call.result(dtype, joined_shape(parts, axis), OutDType::castable);
-
-  std::vector<Transfer> transfers;
-  transfers.reserve(parts.size());
-  std::int64_t begin = 0;
   for (const View& part : parts) {
     if (share_memory(out, part)) throw Refused("out overlaps an input");
-    transfers.push_back({out.sliced(axis, begin, part.shape[axis]), part});
-    begin += part.shape[axis];
   }
-  copy_views(call, transfers);
+  write_parts(call, out, parts, axis);
 }
 
 void cat(const Call& call) { join(call, inputs_of(call), call.integer("dim", 0)); }
@@ -83,6 +125,8 @@ void hstack(const Call& call) {
 
 }  // namespace
 
-Family join_family() { return {{{"cat", cat}, {"stack", stack}, {"hstack", hstack}}, {}}; }
+Family join_family() {
+  return {{{"cat", cat}, {"stack", stack}, {"hstack", hstack}}, {interleave_path}};
+}
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

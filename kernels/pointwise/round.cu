@@ -1,46 +1,54 @@
 // round, with and without decimals.
-#include <opcert/kernels/core/element.h>
 #include <opcert/kernels/core/family.h>
-#include <opcert/kernels/core/indexer.h>
 #include <opcert/kernels/movement/copy.h>
+#include <opcert/kernels/pointwise/engine.h>
 
 #include <cmath>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
 
-template <class T>
-__global__ void round_general(__grid_constant__ InPlace<WideIndexer<2>> indexer, std::int64_t count,
-                              void* out, const void* x, DType dtype, T scale, bool negative) {
-  if (thread_index() >= count) return;
-  const auto at = indexer.offsets(thread_index());
-  const T value = load_as<T>(x, at[1], dtype);
-  store_as(out, at[0], dtype, negative ? rint(value / scale) * scale : rint(value * scale) / scale);
-}
+struct Round {
+  static constexpr Signature signature{.out = OutDType::same};
 
-void round(const Call& call) {
+  template <class T>
+  __device__ T operator()(T x) const {
+    return rint(x);
+  }
+};
+
+struct RoundDecimals {
+  static constexpr Signature signature = Round::signature;
+
+  template <class T>
+  __device__ T operator()(T x) const {
+    const auto scale = static_cast<T>(power);
+    return negative ? rint(x / scale) * scale : rint(x * scale) / scale;
+  }
+
+  double power;  // 10 to the magnitude of decimals
+  bool negative;
+};
+
+void round_op(const Call& call) {
   const View x = call.tensor(0);
-  if (!is_integer(x.dtype) && !is_floating(x.dtype)) throw Refused("bool and complex are invalid");
-  const View out = call.result(x.dtype, x.shape);
-  if (!same_elements(out, x) && share_memory(out, x)) throw Refused("out overlaps the input");
+  const auto decimals = static_cast<double>(call.integer("decimals", 0));
   if (is_integer(x.dtype)) {
     if (call.given("decimals")) throw Refused("decimals is for floating dtypes only");
-    return copy_views(call, std::array{Transfer{out, x}});
+    const View out = call.result(x.dtype, x.shape);
+    check_aliasing(out, x);
+    copy_views(call, std::array{Transfer{out, x}});
+  } else if (decimals == 0) {
+    apply(call, Round{});
+  } else {
+    apply(call, RoundDecimals{std::pow(10.0, std::abs(decimals)), decimals < 0});
   }
-  if (x.numel() == 0) return;
-  const auto decimals = static_cast<double>(call.integer("decimals", 0));
-  const double scale = std::pow(10.0, std::abs(decimals));
-  const Loop loop = Loop::over(std::array{out, x});
-  call.note_path("pointwise.general");
-  const auto run = [&](auto s) {
-    enqueue(call, round_general<decltype(s)>, threads_for(x.numel()), WideIndexer<2>::of(loop),
-            x.numel(), loop.data[0], loop.data[1], x.dtype, s, decimals < 0);
-  };
-  x.dtype == f64 ? run(scale) : run(static_cast<float>(scale));
 }
 
 }  // namespace
 
-Family round_family() { return {{{"round", round}}, {"pointwise.general"}}; }
+Family round_family() {
+  return {{{"round", round_op}}, {pointwise_paths.begin(), pointwise_paths.end()}};
+}
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -1,0 +1,73 @@
+// A thread's run of elements, and moving it between memory and registers.
+#pragma once
+
+#include <opcert/kernels/core/element.h>
+
+#include <cstdint>
+#include <cstring>
+
+namespace opcert::kernels::inline OPCERT_RUNTIME {
+
+template <class T, int width>
+using Run = Fixed<T, width>;
+
+// Which elements of a run exist, as a bit each: those in [0, extent) of a run at `first`.
+template <int width>
+__device__ __forceinline__ unsigned present(int first, int extent) {
+  const int end = max(min(extent - first, width), 0);
+  return ((1U << end) - 1) & (~0U << max(-first, 0));
+}
+
+template <class T, int width>
+__device__ __forceinline__ bool is_vector(const T* first, int step, unsigned mask) {
+  return mask == (1U << width) - 1 && step == 1 &&
+         reinterpret_cast<std::uintptr_t>(first) % (sizeof(T) * width) == 0;
+}
+
+// The address as that of one access of `bytes`. A GPU faults if it is misaligned; so does the host.
+template <int bytes>
+__device__ __forceinline__ Bits<bytes>* as_vector(const void* address) {
+#ifndef __CUDACC__
+  if (reinterpret_cast<std::uintptr_t>(address) % bytes != 0) {
+    host::fault(cudaErrorMisalignedAddress, "a vector access is misaligned");
+  }
+#endif
+  return static_cast<Bits<bytes>*>(const_cast<void*>(address));  // NOLINT(*-const-cast)
+}
+
+template <class T, int width>
+__device__ __forceinline__ Run<T, width> load_vector(const T* first) {
+  Run<T, width> run;
+  const Bits<sizeof(run)> bits = *as_vector<sizeof(run)>(first);
+  memcpy(static_cast<void*>(&run), &bits, sizeof(run));
+  return run;
+}
+
+// Touches only the elements in `mask`. The others read as zero.
+template <class T, int width>
+__device__ __forceinline__ Run<T, width> load_run(const T* first, int step, unsigned mask) {
+  if (is_vector<T, width>(first, step, mask)) return load_vector<T, width>(first);
+  Run<T, width> run{};
+  OPCERT_UNROLL
+  for (int k = 0; k < width; ++k) {
+    if (((mask >> k) & 1U) != 0) run[k] = first[std::int64_t{k} * step];
+  }
+  return run;
+}
+
+template <class T, int width>
+__device__ __forceinline__ void store_run(T* first, int step, unsigned mask,
+                                          const Run<T, width>& run) {
+  if (is_vector<T, width>(first, step, mask)) {
+    Bits<sizeof(run)> bits;
+    memcpy(&bits, &run, sizeof(run));
+    *as_vector<sizeof(run)>(first) = bits;
+    return;
+  }
+  OPCERT_UNROLL
+  for (int k = 0; k < width; ++k) {
+    if (((mask >> k) & 1U) != 0) first[std::int64_t{k} * step] = run[k];
+  }
+}
+
+}  // namespace opcert::kernels::inline OPCERT_RUNTIME
