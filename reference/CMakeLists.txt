@@ -1,5 +1,7 @@
 opcert_add_library(reference
   blocks.cpp
+  bound.cpp
+  bounded.cpp
   cast.cpp
   copy.cpp
   join.cpp
