@@ -51,10 +51,11 @@ std::vector<Formula> accepted_formulas(DType dtype, std::int64_t decimals, Accur
   // On CUDA it keeps 16-bit types as they are.
   if (dtype != compute) formulas.push_back({dtype, round_to(dtype, power)});
 
-  const std::size_t plain = formulas.size();
-  for (std::size_t i = 0; accuracy == Accuracy::fast && i < plain; ++i) {
-    for (const int error : {-2, -1, 1, 2}) {
-      formulas.push_back({formulas[i].arithmetic, formulas[i].power, error});
+  if (accuracy == Accuracy::fast) {
+    // Division to 2.5 ulp; in 16 bits, a product with the rounded reciprocal.
+    for (const int error : {-2, -1, 1, 2}) formulas.push_back({compute, power, error});
+    for (const int error : {-1, 1}) {
+      if (dtype != compute) formulas.push_back({dtype, round_to(dtype, power), error});
     }
   }
   // Where the type cannot hold the power, pow() may return a neighbour of the nearest value.

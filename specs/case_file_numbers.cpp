@@ -85,22 +85,23 @@ std::optional<std::uint64_t> named_bits(DType dtype, std::string_view text) {
   value.fail(strfmt("must be {}, not {}", wanted, value.describe()));
 }
 
+// Of one part, if the dtype is complex.
 std::uint64_t read_float_bits(JsonValue value, DType dtype) {
+  const DType part = part_of(dtype);
   double real = 0;
   if (value.is(JsonType::boolean)) {
     real = value.token() == "true" ? 1 : 0;
   } else if (is_finite_number(value)) {
-    real = parse_rounded(dtype, value.token());
+    real = parse_rounded(part, value.token());
     if (!std::isfinite(real)) refuse(value, dtype);
   } else {
-    const auto bits =
-        named_bits(dtype, value.is(JsonType::string) ? value.string() : value.token());
+    const auto bits = named_bits(part, value.is(JsonType::string) ? value.string() : value.token());
     if (!bits) refuse(value, dtype);
     return *bits;
   }
-  if (dtype == f64) return std::bit_cast<std::uint64_t>(real);
-  return dtype == f32 ? std::bit_cast<std::uint32_t>(static_cast<float>(real))
-                      : encode_16(dtype, real);
+  if (part == f64) return std::bit_cast<std::uint64_t>(real);
+  return part == f32 ? std::bit_cast<std::uint32_t>(static_cast<float>(real))
+                     : encode_16(dtype, real);
 }
 
 std::uint64_t read_integer_bits(JsonValue value, DType dtype) {
@@ -185,9 +186,9 @@ void read_element(JsonValue value, Array& values, std::int64_t index) {
   std::array<std::uint64_t, 2> bits{};
   if (is_complex(dtype) && value.is(JsonType::list)) {
     const auto [real, imaginary] = read_pair(value);
-    bits = {read_float_bits(real, part), read_float_bits(imaginary, part)};
+    bits = {read_float_bits(real, dtype), read_float_bits(imaginary, dtype)};
   } else {
-    bits[0] = is_inexact(dtype) ? read_float_bits(value, part) : read_integer_bits(value, dtype);
+    bits[0] = is_inexact(dtype) ? read_float_bits(value, dtype) : read_integer_bits(value, dtype);
   }
   std::memcpy(values.at(index), bits.data(), size_of(part));
   if (is_complex(dtype)) std::memcpy(values.at(index) + size_of(part), &bits[1], size_of(part));

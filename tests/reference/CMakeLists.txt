@@ -1,0 +1,1 @@
+opcert_add_test(reference SOURCES reference_test.cpp LIBRARIES opcert::harness)
