@@ -6,6 +6,7 @@ opcert_add_library(reference
   copy.cpp
   join.cpp
   numbers.cpp
+  piecewise.cpp
   rearrange.cpp
   reference.cpp
   round.cpp

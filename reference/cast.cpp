@@ -1,6 +1,7 @@
 #include <opcert/reference/cast.h>
 
 #include <opcert/reference/numbers.h>
+#include <opcert/reference/piecewise.h>
 
 #include <cmath>
 #include <utility>
@@ -76,25 +77,36 @@ Expected cast_wholes(const Array& values, DType to) {
   return cast_reals(wholes.unaryExpr(&narrowable), values.dtype(), to);
 }
 
+Expected convert(const Array& values, DType to, Accuracy accuracy) {
+  const DType from = values.dtype();
+  if (!is_inexact(from)) return cast_wholes(values, to);
+  Expected expected = cast_reals(to_reals(values), from, to);
+  if (accuracy == Accuracy::fast) {
+    add_alternative(expected, cast_reals(flushed(from, to_reals(values)), from, to).value);
+    if (is_inexact(to))
+      add_alternative(expected, from_reals(to, flushed(to, to_reals(expected.value))));
+  }
+  return expected;
+}
+
+Expected moved(const Array& values) {
+  Expected expected{.value = values};
+  if (values.dtype() == boolean && map_as<std::uint8_t>(values).maxCoeff() > 1) {
+    Array plain(boolean, values.size());
+    writable_map_as<std::uint8_t>(plain) = map_as<std::uint8_t>(values).min(1);
+    expected.alternatives.push_back(plain);
+  }
+  return expected;
+}
+
 }  // namespace
 
 Expected expect_cast(const Array& values, DType dtype, Accuracy accuracy) {
-  const DType from = values.dtype();
-  if (from == dtype) {
-    Expected expected{.value = values};
-    if (dtype == boolean) add_alternative(expected, from_wholes(boolean, to_wholes(values)));
-    return expected;
-  }
-  if (!is_inexact(from)) return cast_wholes(values, dtype);
-
-  Expected expected = cast_reals(to_reals(values), from, dtype);
-  if (accuracy == Accuracy::fast) {
-    add_alternative(expected, cast_reals(flushed(from, to_reals(values)), from, dtype).value);
-    if (is_inexact(dtype)) {
-      add_alternative(expected, from_reals(dtype, flushed(dtype, to_reals(expected.value))));
-    }
-  }
-  return expected;
+  if (values.empty()) return {.value = Array(dtype, 0)};
+  if (values.dtype() == dtype) return moved(values);
+  return piecewise(values.size(), [&](std::int64_t begin, std::int64_t count) {
+    return convert(values.slice(begin, count), dtype, accuracy);
+  });
 }
 
 Array cast(const Array& values, DType dtype) {

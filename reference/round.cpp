@@ -1,6 +1,7 @@
 // round: to the nearest integer, with ties to even; or to `decimals` places, in any accepted way.
 #include <opcert/reference/families.h>
 #include <opcert/reference/numbers.h>
+#include <opcert/reference/piecewise.h>
 #include <opcert/specs/decimal.h>
 
 #include <algorithm>
@@ -17,6 +18,10 @@ constexpr std::int64_t most_decimals = 2000;
 // Eigen's own rint loses the sign of -0 where it lacks SSE4.1.
 Reals nearest_integers(const Reals& x) {
   return x.unaryExpr([](double value) { return std::rint(value); });
+}
+
+double power_of_ten(DType dtype, std::int64_t decimals) {
+  return parse_rounded(dtype, "1e" + std::to_string(std::abs(decimals)));
 }
 
 // PyTorch's formula, with every step rounded to one type. Double has over twice the digits of the
@@ -45,8 +50,7 @@ struct Formula {
 // The first is the one that PyTorch uses on the CPU.
 std::vector<Formula> accepted_formulas(DType dtype, std::int64_t decimals, Accuracy accuracy) {
   const DType compute = dtype == f64 ? f64 : f32;
-  const std::int64_t places = std::abs(decimals);
-  const double power = parse_rounded(compute, "1e" + std::to_string(places));
+  const double power = power_of_ten(compute, decimals);
   std::vector<Formula> formulas{{compute, power}};
   // On CUDA it keeps 16-bit types as they are.
   if (dtype != compute) formulas.push_back({dtype, round_to(dtype, power)});
@@ -60,55 +64,45 @@ std::vector<Formula> accepted_formulas(DType dtype, std::int64_t decimals, Accur
   }
   // Where the type cannot hold the power, pow() may return a neighbour of the nearest value.
   const std::int64_t most_exact_places = compute == f64 ? 22 : 10;
-  if (places > most_exact_places && std::isfinite(power)) {
+  if (std::abs(decimals) > most_exact_places && std::isfinite(power)) {
     for (const int error : {-1, 1})
       formulas.push_back({compute, next_after(compute, power, error)});
   }
   return formulas;
 }
 
+// Long double settles most f64 values, unless its own error could reach one of the two roundings.
+std::optional<double> settled_in_long_double(double x, long double scale) {
+  constexpr long double error = 8 * std::numeric_limits<long double>::epsilon();
+  const long double scaled = x * scale;
+  if (std::abs(scaled) > 0x1p56L) return x;  // it moves by far less than half a step
+  const long double whole = std::rint(scaled * (1 - error));
+  const auto result = static_cast<double>(whole / scale * (1 - error));
+  const bool settled = whole == std::rint(scaled * (1 + error)) &&
+                       result == static_cast<double>(whole / scale * (1 + error));
+  return settled ? std::optional(result) : std::nullopt;
+}
+
 // The decimal result itself, rounded once to the dtype.
-class ExactRounding {
- public:
-  ExactRounding(DType dtype, std::int64_t decimals)
-      : dtype_(dtype), decimals_(decimals), scale_(std::pow(10.0L, decimals)) {}
-
-  double operator()(double x) const {
-    if (!std::isfinite(x)) return x;
-    // Long double settles it, unless its own error could reach one of the two roundings.
-    constexpr long double error = 8 * std::numeric_limits<long double>::epsilon();
-    const long double scaled = x * scale_;
-    if (std::abs(scaled) > 0x1p56L) return x;  // it moves by far less than half a step of f64
-    const long double whole = std::rint(scaled * (1 - error));
-    const long double unscaled = whole / scale_;
-    const double result = narrow(unscaled * (1 - error));
-    if (whole == std::rint(scaled * (1 + error)) && result == narrow(unscaled * (1 + error))) {
-      return result;
-    }
-    return parse_rounded(dtype_, Decimal::of(x).rounded(decimals_).text());
+Reals exact_results(const Reals& x, DType dtype, std::int64_t decimals) {
+  // Double has room for 25 bits times 5^10, so here neither of its roundings can cross a tie.
+  if (dtype != f64 && std::abs(decimals) <= 10) {
+    return rounded_to(dtype, Formula{f64, power_of_ten(f64, decimals)}(x, decimals));
   }
-
- private:
-  // NaN, which equals nothing, if the value is too near a tie of a narrower type to tell.
-  double narrow(long double value) const {
-    const auto nearest = static_cast<double>(value);
-    if (dtype_ == f64) return nearest;
-    const double rounded = round_to(dtype_, nearest * (1 + 0x1p-50));
-    const bool settled = rounded == round_to(dtype_, nearest * (1 - 0x1p-50));
-    return settled ? rounded : std::numeric_limits<double>::quiet_NaN();
-  }
-
-  DType dtype_;
-  std::int64_t decimals_;
-  long double scale_;
-};
+  const long double scale = std::pow(10.0L, decimals);
+  return x.unaryExpr([&](double value) {
+    if (!std::isfinite(value)) return value;
+    const auto settled = dtype == f64 ? settled_in_long_double(value, scale) : std::nullopt;
+    return settled ? *settled : parse_rounded(dtype, Decimal::of(value).rounded(decimals).text());
+  });
+}
 
 Expected expect_decimals(const Reals& x, DType dtype, std::int64_t decimals, Accuracy accuracy) {
   std::vector<Reals> results;
   for (const Formula& formula : accepted_formulas(dtype, decimals, accuracy)) {
     results.push_back(formula(x, decimals));
   }
-  const Reals exact = x.unaryExpr(ExactRounding(dtype, decimals));
+  const Reals exact = exact_results(x, dtype, decimals);
   results.push_back(exact);
   if (accuracy == Accuracy::fast) {
     results.push_back(flushed(dtype, results.front()));
@@ -127,15 +121,16 @@ Expected expect_decimals(const Reals& x, DType dtype, std::int64_t decimals, Acc
 }
 
 Expected expect_round(const Call& call, const Range& range) {
-  const Array x = call.inputs[0].read(range.begin, range.count);
-  if (!is_floating(x.dtype())) return {.value = x};
-  const std::int64_t decimals = call.attrs.has("decimals") ? call.attrs.integer("decimals") : 0;
-  if (decimals != 0) {
-    return expect_decimals(to_reals(x), x.dtype(),
-                           std::clamp(decimals, -most_decimals, most_decimals), call.accuracy);
-  }
-  return {.value = from_reals(x.dtype(), nearest_integers(to_reals(x))),
-          .leeway = leeway::nan_payload};
+  const Array input = call.inputs[0].read(range.begin, range.count);
+  const DType dtype = input.dtype();
+  if (!is_floating(dtype)) return {.value = input};
+  const std::int64_t given = call.attrs.has("decimals") ? call.attrs.integer("decimals") : 0;
+  const std::int64_t decimals = std::clamp(given, -most_decimals, most_decimals);
+  return piecewise(range.count, [&](std::int64_t begin, std::int64_t count) -> Expected {
+    const Reals x = to_reals(input.slice(begin, count));
+    if (decimals != 0) return expect_decimals(x, dtype, decimals, call.accuracy);
+    return {.value = from_reals(dtype, nearest_integers(x)), .leeway = leeway::nan_payload};
+  });
 }
 
 }  // namespace

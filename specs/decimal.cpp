@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -53,10 +54,11 @@ Decimal Decimal::parse(std::string_view text) {
 }
 
 Decimal Decimal::of(double value) {
-  // Each bit after the binary point takes one decimal place.
+  // Each bit after the binary point, up to the last that is set, takes one decimal place.
   int exponent = 0;
-  std::frexp(value, &exponent);
-  const int places = std::clamp(std::numeric_limits<double>::digits - exponent, 0, 1074);
+  const auto significand =
+      static_cast<std::uint64_t>(std::abs(std::frexp(value, &exponent)) * 0x1p53);
+  const int places = std::max(53 - std::countr_zero(significand) - exponent, 0);
   std::array<char, 1100> text;
   const char* end =
       std::to_chars(text.data(), text.data() + text.size(), value, std::chars_format::fixed, places)
@@ -91,20 +93,18 @@ double parse_rounded(DType dtype, std::string_view text) {
     const Decimal number = Decimal::parse(text);
     return std::copysign(number.exponent > 0 ? infinity : 0.0, number.negative ? -1.0 : 1.0);
   }
-  if (dtype == f64 || value == 0) return value;
+  const double rounded = round_to(dtype, value);
+  // A tie of a narrower type has at most 25 bits.
+  constexpr std::uint64_t low_bits = (std::uint64_t{1} << 28U) - 1;
+  if (rounded == value || (std::bit_cast<std::uint64_t>(value) & low_bits) != 0) return rounded;
 
-  const double nearer_zero = round_to(dtype, std::nextafter(value, 0.0));
-  const double further = round_to(dtype, std::nextafter(value, std::copysign(infinity, value)));
-  if (nearer_zero == further) return further;
-  // The double is on or beside a tie, so only the digits can tell.
+  const double nearer_zero = round_to(dtype, value * (1 - 0x1p-40));
+  const double further = round_to(dtype, value * (1 + 0x1p-40));
+  if (nearer_zero == further) return rounded;
   const Decimal given = Decimal::parse(text);
-  const Decimal taken = Decimal::of(value);
-  const auto order =
-      std::tie(given.exponent, given.digits) <=> std::tie(taken.exponent, taken.digits);
-  const double plain = round_to(dtype, value);
-  // Every tie of a narrower type ends in many zero bits, which its two neighbours do not.
-  const bool on_tie = (std::bit_cast<std::uint64_t>(value) & 1U) == 0;
-  if (!on_tie || std::is_eq(order)) return plain;
+  const Decimal tie = Decimal::of(value);
+  const auto order = std::tie(given.exponent, given.digits) <=> std::tie(tie.exponent, tie.digits);
+  if (std::is_eq(order)) return rounded;
   return std::is_lt(order) ? nearer_zero : further;
 }
 

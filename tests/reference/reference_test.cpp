@@ -1,6 +1,7 @@
 // The references of the core ops: what they must admit, and what they must not.
 #include <opcert/harness/catalogue.h>
 #include <opcert/harness/judge.h>
+#include <opcert/reference/piecewise.h>
 #include <opcert/specs/case_file.h>
 #include <opcert/specs/decimal.h>
 
@@ -278,6 +279,48 @@ TEST(Round, AdmitsAReciprocalOnlyUnderFast) {
   EXPECT_EQ(rounded(f32, 25, -1, 25), "wrong_value");
   EXPECT_EQ(rounded(f32, 24, -1, 30), "wrong_value");
   EXPECT_EQ(rounded(f16, 0.93, 1, next_after(f16, 0.9, 2)), "wrong_value");
+}
+
+// The reference has short cuts to the exact result; the digits have none.
+TEST(Round, AdmitsWhatRoundingTheDigitsGives) {
+  for (const DType dtype : floating_dtypes.list()) {
+    for (const std::int64_t decimals : {-10, -4, -1, 1, 2, 5, 10, 15}) {
+      const double unit = std::pow(10.0, -decimals);
+      for (const DataSpec& data : {DataSpec::of(DataKind::ties, unit, 0),
+                                   DataSpec::of(DataKind::uniform, 0, 1e7 * unit)}) {
+        const Array x = generate(data, dtype, {2500}, 0, 2500);
+        Array exact = x.clone();
+        for (std::int64_t i = 0; i < x.size(); ++i) {
+          const double value = to_double(x.get(i));
+          if (!std::isfinite(value)) continue;
+          exact.set(i, parse_rounded(dtype, Decimal::of(value).rounded(decimals).text()));
+        }
+        const Case test{.op = "round", .attrs = {{"decimals", decimals}}, .inputs = {tensor(x)}};
+        EXPECT_EQ(verdict(test, exact), "passed") << name(dtype) << " " << decimals;
+      }
+    }
+  }
+}
+
+TEST(Piecewise, GivesEachElementWhatItsOwnPieceAllows) {
+  constexpr std::int64_t size = 20000;
+  constexpr std::int64_t middle = size / 2;
+  const Expected whole = piecewise(size, [](std::int64_t begin, std::int64_t count) -> Expected {
+    const auto plus = [&](double offset) {
+      return generate(DataSpec::of(DataKind::arange, offset, 1), f32, {size}, begin, count);
+    };
+    if (middle < begin || middle >= begin + count)
+      return {.value = plus(0), .leeway = leeway::zero_sign};
+    return {plus(0), plus(-1), plus(1), {plus(7)}, leeway::or_nan};
+  });
+  const auto at = [&](std::int64_t i) {
+    return std::vector<double>{whole.value.as<float>()[i], whole.low.as<float>()[i],
+                               whole.high.as<float>()[i], whole.alternatives.at(0).as<float>()[i],
+                               static_cast<double>(whole.leeway | whole.element_leeway.at(i))};
+  };
+  EXPECT_EQ(at(5), (std::vector<double>{5, 5, 5, 5, leeway::zero_sign}));
+  EXPECT_EQ(at(middle), (std::vector<double>{10000, 9999, 10001, 10007, leeway::or_nan}));
+  EXPECT_EQ(at(19999), (std::vector<double>{19999, 19999, 19999, 19999, leeway::zero_sign}));
 }
 
 TEST(Decimal, RoundsDigitsToEven) {
