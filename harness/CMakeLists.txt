@@ -51,3 +51,10 @@ target_link_libraries(opcert_harness PUBLIC opcert::kernels ${CMAKE_DL_LIBS})
 add_subdirectory(policy)
 add_subdirectory(report)
 add_subdirectory(cli)
+target_sources(opcert_harness PRIVATE
+  triage/experiment.cpp
+  triage/inquire_call.cpp
+  triage/inquire_operands.cpp
+  triage/inquire_sizes.cpp
+  triage/inquiry.cpp
+  triage/triage.cpp)

@@ -16,6 +16,7 @@ opcert_add_library(specs
   error.cpp
   json_tree.cpp
   json_value.cpp
+  fingerprint.cpp
   fuzzer.cpp
   generate/arrangements.cpp
   generate/case_space.cpp
@@ -37,6 +38,10 @@ opcert_add_library(specs
   random.cpp
   rules.cpp
   scalar.cpp
+  simplify/data.cpp
+  simplify/edit.cpp
+  simplify/geometry.cpp
+  simplify/simplify.cpp
   strfmt.cpp
   traits.cpp
   value_classes.cpp

@@ -153,4 +153,20 @@ std::vector<Values> materialise(const Case& test) {
   return values;
 }
 
+void reconcile(Case& test) {
+  std::unordered_map<int, Agreement> shared;
+  std::vector<Array> held;  // the agreements point into these
+  for (InputSpec& spec : test.inputs) {
+    const bool own = spec.storage == InputSpec::own_storage;
+    const bool custom = spec.data.kind == DataKind::custom;
+    if (!spec.is_tensor() || spec.layout.numel() > most_held) continue;
+    if (own && (!custom || !spec.layout.overlaps_itself())) continue;
+    const Array proposed = generate_all(spec);
+    const InputSpec yielding = InputSpec::tensor(spec.dtype, spec.layout);
+    if (own) shared.erase(spec.storage);
+    held.push_back(shared.try_emplace(spec.storage, 0, 0).first->second.apply(yielding, proposed));
+    if (custom) spec.data = DataSpec::custom(held.back());
+  }
+}
+
 }  // namespace opcert

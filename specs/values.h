@@ -36,4 +36,7 @@ class Values {
 // custom data gives one address two values.
 std::vector<Values> materialise(const Case& test);
 
+// Changes custom data that gives one address two values so that the first one stands.
+void reconcile(Case& test);
+
 }  // namespace opcert

@@ -1,0 +1,236 @@
+// What a fault needs of the call: its form, attributes, values and dtypes.
+#include <opcert/harness/triage/inquiry.h>
+
+#include <opcert/specs/operand_traits.h>
+#include <opcert/specs/simplify/simplify.h>
+#include <opcert/specs/strfmt.h>
+#include <opcert/specs/value_classes.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+namespace opcert {
+namespace {
+
+Edit with_attr(const std::string& name, const std::optional<Attr>& value) {
+  return [=](Case& test) {
+    if (value) {
+      test.attrs.set(name, *value);
+    } else {
+      test.attrs.erase(name);
+    }
+    return true;
+  };
+}
+
+void ask_integer(Inquiry& inquiry, const std::string& name, std::int64_t value) {
+  const auto at = [&](std::int64_t other) { return inquiry.effect(with_attr(name, other)); };
+  if (value > 1 && at(value - 1) == Effect::gone) {
+    inquiry.conclude(strfmt("{}>{}", name, value - 1), strfmt("{} is above {}", name, value - 1));
+  } else if (value < -1 && at(value + 1) == Effect::gone) {
+    inquiry.conclude(strfmt("{}<{}", name, value + 1), strfmt("{} is below {}", name, value + 1));
+  } else if (value < 0 && at(0) != Effect::stays && at(1) != Effect::stays) {
+    inquiry.conclude(name + "<0", name + " is negative");
+  } else if (value > 0 && at(0) == Effect::gone) {
+    inquiry.conclude(name + ":given", name + " is not 0");
+  } else if (inquiry.needs(with_attr(name, std::nullopt))) {
+    inquiry.conclude(name + ":given", name + " is given");
+  }
+}
+
+void ask_list(Inquiry& inquiry, const Param& param) {
+  const Case& test = inquiry.smallest();
+  const std::string& name = param.name;
+  const Integers items = test.attrs.integers(name);
+  const bool is_axes = param.type != ParamType::integers;
+  const int rank = std::max(test.inputs[0].layout.rank(), 1);
+  // The shrinker has tried to drop every entry.
+  if (is_axes && inquiry.traits().features.contains(name + ":repeated")) {
+    inquiry.conclude(name + ":repeated", name + " names a dim twice");
+  } else if (is_axes && items.size() > 1) {
+    inquiry.conclude(name + ":several", name + " names several dims");
+  }
+  const auto mapped = [&](auto change) {
+    Integers others = items;
+    std::ranges::transform(others, others.begin(), change);
+    const bool is_list = std::holds_alternative<Integers>(*test.attrs.find(name));
+    return with_attr(name, is_list ? Attr(others) : Attr(others[0]));
+  };
+  if (std::ranges::any_of(items, [](auto item) { return item < 0; })) {
+    const auto positive = [&](auto item) {
+      return item >= 0 ? item : is_axes ? item + rank : -item;
+    };
+    if (inquiry.needs(mapped(positive)))
+      inquiry.conclude(name + ":negative", name + " is negative");
+  }
+  const auto size = inquiry.traits().measures.find(name);
+  if (size != inquiry.traits().measures.end() && size->second > 1) {
+    const std::int64_t limit = size->second - 1;
+    if (inquiry.needs(mapped([&](auto item) { return std::clamp(item, -limit, limit); }))) {
+      const bool wraps = size->second >= inquiry.traits().measures.at("elements");
+      // Beside a tiny tensor the number says little: it is the tensor's length that it passes.
+      inquiry.conclude(strfmt("{}>{}", name, limit),
+                       wraps && limit < 16 ? name + " reaches past the tensor's length"
+                                           : strfmt("{} is larger than {}", name, limit));
+    }
+  }
+}
+
+void ask_attr(Inquiry& inquiry, const Param& param) {
+  const Case& test = inquiry.smallest();
+  if (!test.attrs.has(param.name) || param.type == ParamType::shape || test.inputs.empty()) return;
+  const Attr& value = *test.attrs.find(param.name);
+  if (param.type == ParamType::integer) {
+    ask_integer(inquiry, param.name, test.attrs.integer(param.name));
+  } else if (param.type >= ParamType::dim) {
+    ask_list(inquiry, param);
+  } else if (inquiry.needs(with_attr(param.name, std::nullopt))) {
+    const auto* text = std::get_if<std::string>(&value);
+    if (param.type == ParamType::number || param.type == ParamType::dtype) {
+      inquiry.conclude(param.name + ":given", param.name + " is given");
+    } else {
+      inquiry.conclude(param.name + '=' + (text != nullptr ? *text : to_string(value)),
+                       strfmt("{} is {}", param.name, to_string(value)));
+    }
+  }
+}
+
+void ask_axis(Inquiry& inquiry) {
+  const Case& test = inquiry.smallest();
+  const Dims axes = axes_of(inquiry.op(), test);
+  if (axes.size() != 1) return;
+  const int axis = static_cast<int>(axes[0]);
+  const int last = test.inputs[0].layout.rank() - 1;
+  // With a strided operand, moving the axis changes more than the axis.
+  for (int i = 0; i < test.operand_count(); ++i) {
+    if (!test.operand(i).layout.is_contiguous()) return;
+  }
+  const auto moved_to = [&](int dim) { return inquiry.effect(swap_dims(inquiry.op(), axis, dim)); };
+  if (axis != last && moved_to(last) == Effect::gone) {
+    inquiry.conclude("axis:not-last", "the axis is not the last dim");
+  } else if (axis != 0 && moved_to(0) == Effect::gone) {
+    inquiry.conclude("axis:not-first", "the axis is not the first dim");
+  }
+}
+
+// The values of an input that the shrinker could not make plain.
+ValueSummary remarkable_values(const InputSpec& input, double tie_unit) {
+  ValueSummary summary;
+  if (input.kind == InputSpec::Kind::scalar) {
+    summary.add(Array::of(input.dtype, {&input.scalar, 1}), tie_unit);
+    return summary;
+  }
+  const std::int64_t count = std::min(input.layout.numel(), most_frozen);
+  const Array values = generate(input.data, input.dtype, input.shape(), 0, count);
+  const Array plain = plain_values(input.dtype, count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (std::memcmp(values.at(i), plain.at(i), size_of(input.dtype)) != 0) {
+      summary.add(values.slice(i, 1), tie_unit);
+    }
+  }
+  return summary;
+}
+
+// Whether the dtype holds the inputs' values well enough for a pass in it to mean something.
+bool keeps_values(const Case& test, DType dtype) {
+  return dtype != boolean && std::ranges::all_of(test.inputs, [&](const InputSpec& input) {
+           if (input.dtype != main_dtype(test) || input.data.kind != DataKind::custom) return true;
+           for (std::int64_t i = 0; i < input.data.values.size(); ++i) {
+             if (!holds(dtype, input.data.values.get(i))) return false;
+           }
+           return true;
+         });
+}
+
+std::string dtype_words(DTypeSet failing, DTypeSet passing) {
+  const bool by_failing = failing.size() <= passing.size() || failing.size() <= 3;
+  std::vector<std::string> names;
+  for (const DType dtype : (by_failing ? failing : passing).list()) names.emplace_back(name(dtype));
+  const std::string last = names.back();
+  names.pop_back();
+  return strfmt("the dtype is {}{}{}{}", by_failing ? "" : "not ", join(names, ", "),
+                names.empty() ? "" : " or ", last);
+}
+
+}  // namespace
+
+void inquire_call(Inquiry& inquiry) {
+  const Case& test = inquiry.smallest();
+  if (inquiry.needs(natural_out_dtype(inquiry.op()))) {
+    inquiry.conclude("out:other-dtype",
+                     strfmt("out has another dtype, as {} here", name(test.outs[0].dtype)));
+  }
+  if (inquiry.needs(unify_input_dtypes(inquiry.op()))) {
+    inquiry.conclude("mixed-dtypes", "the inputs differ in dtype");
+  }
+  if (!inquiry.has_condition_on("out:") && inquiry.needs(to_new_call())) {
+    inquiry.conclude("call=" + std::string(name(test.call)),
+                     test.call == CallForm::out ? "out is given" : "the call is in place");
+  }
+  for (const Param& param : inquiry.op().params) {
+    if (!param.is_input()) ask_attr(inquiry, param);
+  }
+  ask_axis(inquiry);
+}
+
+void inquire_values(Inquiry& inquiry) {
+  const OpSpec& op = inquiry.op();
+  const Case& test = inquiry.smallest();
+  const double tie_unit = op.tie_unit ? op.tie_unit(resolve_attrs(op, test)) : 1;
+  for (int i = 0; i < std::min<int>(static_cast<int>(test.inputs.size()), 8); ++i) {
+    const InputSpec& input = test.inputs[i];
+    const Edit plain_number = [i](Case& one) {
+      const Scalar two = Array::of(one.inputs[i].dtype, {2}).get(0);
+      return std::exchange(one.inputs[i].scalar, two) != two;
+    };
+    if (input.kind == InputSpec::Kind::absent) continue;
+    if (!inquiry.needs(input.is_tensor() ? use_plain_values(op, i) : plain_number)) continue;
+    const Param& param = param_of(op, test, i);
+    const std::string subject =
+        (param.type == ParamType::tensor_list ? "one of " : "") + param.name;
+    const ValueSummary summary = remarkable_values(input, tie_unit);
+    const int rarest = std::countr_zero(summary.classes);
+    // Long generated data holds a bit of everything, of which nothing is known to matter.
+    const bool shrunk = !input.is_tensor() || input.data.kind == DataKind::custom;
+    if (shrunk && summary.magnitude >= 128 && rarest > 4) {
+      const int exponent = std::min(std::ilogb(summary.magnitude), 62);
+      inquiry.conclude(strfmt("magnitude>{}", (std::int64_t{1} << exponent) - 1),
+                       strfmt("{} holds a large value, from about 2^{}", subject,
+                              std::ilogb(summary.magnitude)));
+    } else if (shrunk && summary.classes != 0) {
+      inquiry.conclude("values:" + std::string(value_classes[rarest].name),
+                       strfmt("{} holds {}", subject, value_classes[rarest].words));
+    } else {
+      inquiry.conclude("", subject + " holds certain values");
+    }
+  }
+}
+
+void inquire_dtypes(Inquiry& inquiry, const Case& original) {
+  const Case& test = inquiry.smallest();
+  const DType dtype = main_dtype(test);
+  // A fault of vector code moves with the element size, so the larger original gets a say too.
+  const bool small_enough = std::ranges::all_of(
+      original.inputs, [](const InputSpec& input) { return input.layout.numel() <= most_frozen; });
+  DTypeSet failing{dtype};
+  DTypeSet passing;
+  for (const DType other : (inquiry.op().dtypes - failing).list()) {
+    Effect effect = inquiry.effect(retype(inquiry.op(), dtype, other));
+    if (effect == Effect::gone && small_enough && original.before.empty()) {
+      const DType from = main_dtype(original);
+      const auto again =
+          from == other ? original : inquiry.changed(original, {retype(inquiry.op(), from, other)});
+      if (inquiry.effect_on(again) == Effect::stays) effect = Effect::stays;
+    }
+    if (effect == Effect::stays) failing = failing | DTypeSet{other};
+    if (effect == Effect::gone && keeps_values(test, other)) passing = passing | DTypeSet{other};
+  }
+  if (passing.empty()) return;
+  inquiry.limit_dtypes(all_dtypes - passing);
+  inquiry.conclude("", dtype_words(failing, passing));
+}
+
+}  // namespace opcert

@@ -1,0 +1,167 @@
+// What a fault needs of sizes: thresholds on extents, element counts, rank, list length and span.
+#include <opcert/harness/triage/inquiry.h>
+
+#include <opcert/specs/operand_traits.h>
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+namespace opcert {
+namespace {
+
+// Below this, an extent is just what other conditions need to show, as a transpose needs 2 by 2.
+constexpr std::int64_t least_remarkable = 5;
+
+class SizeInquiry {
+ public:
+  SizeInquiry(Inquiry& inquiry, int operand, int dim)
+      : inquiry_(inquiry),
+        shape_(inquiry.smallest().inputs[operand].shape()),
+        operand_(operand),
+        dim_(dim),
+        extent_(shape_[dim]) {}
+
+  void run(bool at_any_size) {
+    if (extent_ < 2 || at(extent_ - 1) == Effect::stays) return;
+    const std::string remainder = remainder_words();
+    if (extent_ < least_remarkable && !at_any_size && remainder.empty()) return;
+    if (counts_elements()) {
+      const std::int64_t limit = shape_.product() / extent_ * (extent_ - 1);
+      return inquiry_.conclude(strfmt("elements>{}", limit),
+                               limit == 1 ? "there is more than one element"
+                                          : strfmt("there are more than {} elements", limit));
+    }
+    const Dims axes = axes_of(inquiry_.op(), inquiry_.smallest());
+    const bool is_axis = std::ranges::count(axes, dim_) > 0;
+    const bool is_last = dim_ == shape_.size() - 1 && dim_ > 0;
+    const char* measure = is_axis ? "axis-length" : is_last ? "last-extent" : "extent";
+    const char* subject = is_axis ? "the axis" : is_last ? "the last dim" : "a dim";
+    const std::string longer = strfmt("longer than {}", extent_ - 1);
+    const bool says_both = !remainder.empty() && extent_ >= least_remarkable;
+    inquiry_.conclude(strfmt("{}>{}", measure, extent_ - 1),
+                      strfmt("{} is {}", subject,
+                             says_both           ? longer + " and " + remainder
+                             : remainder.empty() ? longer
+                                                 : remainder));
+  }
+
+ private:
+  std::optional<Case> sized(const Case& test, int dim, std::int64_t extent) const {
+    for (const DimChoice::Match match : all_matches) {
+      if (auto other = inquiry_.changed(test, {resize({operand_, dim, match}, extent)}))
+        return other;
+    }
+    return std::nullopt;
+  }
+
+  Effect at(std::int64_t extent) {
+    return extent == extent_ ? Effect::stays
+                             : inquiry_.effect_on(sized(inquiry_.smallest(), dim_, extent));
+  }
+
+  // "odd" or "no multiple of 16", if longer extents pass exactly where they are such multiples.
+  std::string remainder_words() {
+    if (shape_.product() > most_frozen) return "";
+    for (std::int64_t step = 2; step <= std::max<std::int64_t>(extent_, 2) && step <= 4096;
+         step *= 2) {
+      const std::int64_t next = (extent_ / step + 1) * step;
+      if (extent_ % step == 0 || at(next) != Effect::gone) continue;
+      if (at(next + step) != Effect::gone || at(next + 2 * step) != Effect::gone) continue;
+      if (at(next + extent_ % step) != Effect::stays) return "";
+      return step == 2 ? "odd" : strfmt("no multiple of {}", step);
+    }
+    return "";
+  }
+
+  // Whether the same number of elements fails when no dim is that long.
+  bool counts_elements() {
+    if (extent_ < 4)
+      return shape_.size() == 1 && axes_of(inquiry_.op(), inquiry_.smallest()).empty();
+    std::optional<Case> folded =
+        inquiry_.changed(inquiry_.smallest(), {add_leading_dim(inquiry_.op())});
+    if (folded && folded->inputs[operand_].layout.rank() <= shape_.size()) return false;
+    if (folded) folded = sized(*folded, dim_ + 1, (extent_ + 2) / 3);
+    if (folded) folded = sized(*folded, 0, 3);
+    return inquiry_.effect_on(folded) == Effect::stays;
+  }
+
+  Inquiry& inquiry_;
+  const Dims& shape_;
+  int operand_;
+  int dim_;
+  std::int64_t extent_;
+};
+
+void ask_extents(Inquiry& inquiry, bool at_any_size) {
+  const Case& test = inquiry.smallest();
+  std::set<std::int64_t> asked;
+  for (int operand = 0; operand < std::min<int>(static_cast<int>(test.inputs.size()), 8);
+       ++operand) {
+    const Dims& shape = test.inputs[operand].shape();
+    for (int dim = 0; dim < shape.size(); ++dim) {
+      if (asked.insert(shape[dim]).second) SizeInquiry(inquiry, operand, dim).run(at_any_size);
+    }
+  }
+}
+
+void ask_list_length(Inquiry& inquiry, std::int64_t least_told) {
+  const Case& test = inquiry.smallest();
+  const auto count = std::ssize(test.inputs);
+  if (count == 0 || param_of(inquiry.op(), test, 0).type != ParamType::tensor_list) return;
+  const Edit twice = [](Case& one) {
+    one.inputs.push_back(one.inputs.back());
+    return true;
+  };
+  if (count == 1 && inquiry.effect(twice) == Effect::gone) {
+    inquiry.conclude("inputs<2", "there is just one input");
+  }
+  const Edit shorter = [](Case& one) {
+    if (!one.inputs.empty()) one.inputs.pop_back();
+    return true;
+  };
+  if (count >= least_told && inquiry.needs(shorter)) {
+    inquiry.conclude(strfmt("inputs>{}", count - 1),
+                     count == 2 ? "there is more than one input"
+                                : strfmt("there are more than {} inputs", count - 1));
+  }
+}
+
+void ask_rank(Inquiry& inquiry, std::int64_t least_told) {
+  const auto rank = inquiry.traits().measures.find("rank");
+  // The shrinker has tried to drop and to merge every dim.
+  if (rank == inquiry.traits().measures.end() || rank->second < least_told ||
+      inquiry.op().least_rank == inquiry.op().most_rank ||
+      rank->second <= inquiry.op().least_rank) {
+    return;
+  }
+  inquiry.conclude(strfmt("rank>{}", rank->second - 1),
+                   strfmt("the rank is above {}", rank->second - 1));
+}
+
+void ask_span(Inquiry& inquiry) {
+  const auto& measures = inquiry.traits().measures;
+  if (!measures.contains("span")) return;
+  const auto span = static_cast<std::uint64_t>(measures.at("span"));
+  if (span < (1U << 15U) || static_cast<std::int64_t>(span) < 64 * measures.at("elements")) return;
+  const int exponent = static_cast<int>(std::bit_width(span)) - 1;
+  inquiry.conclude(strfmt("span>{}", (std::int64_t{1} << exponent) - 1),
+                   strfmt("an element lies 2^{} or more into its storage", exponent));
+}
+
+}  // namespace
+
+void inquire_sizes(Inquiry& inquiry) {
+  ask_span(inquiry);
+  ask_extents(inquiry, false);
+  ask_list_length(inquiry, 3);
+  ask_rank(inquiry, 3);
+  if (inquiry.has_conclusions()) return;
+  // Nothing else matters, so even the small sizes are the story.
+  ask_list_length(inquiry, 2);
+  ask_rank(inquiry, 2);
+  if (!inquiry.has_conclusions()) ask_extents(inquiry, true);
+}
+
+}  // namespace opcert

@@ -1,0 +1,78 @@
+#include <opcert/harness/triage/inquiry.h>
+
+#include <opcert/specs/operand_traits.h>
+#include <opcert/specs/simplify/simplify.h>
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+
+namespace opcert {
+
+Inquiry::Inquiry(Experiment& experiment, const Case& smallest, const std::function<bool()>& expired)
+    : experiment_(experiment),
+      smallest_(smallest),
+      expired_(expired),
+      traits_(traits_of(experiment.op(), smallest)) {}
+
+std::optional<Case> Inquiry::changed(const Case& test, const std::vector<Edit>& edits) const {
+  std::optional<Case> result = test;
+  for (const Edit& edit : edits) {
+    if (result) result = simplified(op(), experiment_.domain(), *result, edit, true);
+  }
+  return result;
+}
+
+Effect Inquiry::effect_on(const std::optional<Case>& test) {
+  if (!test) return Effect::unknown;
+  cut_short_ = cut_short_ || expired_();
+  if (cut_short_) return Effect::unknown;
+  if (experiment_.shows_fault(*test)) return Effect::stays;
+  const Outcome& outcome = experiment_.outcome(*test);
+  if (outcome.failed()) return Effect::other_failure;
+  return outcome.passed() ? Effect::gone : Effect::unknown;
+}
+
+bool Inquiry::needs(const Edit& edit) {
+  const Effect result = effect(edit);
+  return result == Effect::gone || result == Effect::other_failure;
+}
+
+void Inquiry::conclude(const std::string& condition, const std::string& words) {
+  if (!words.empty() && std::ranges::count(clauses_, words) == 0) clauses_.push_back(words);
+  if (condition.empty() || std::ranges::count(scope_.conditions, condition) > 0) return;
+  if (Scope{.conditions = {condition}}.covers(traits_)) scope_.conditions.push_back(condition);
+}
+
+bool Inquiry::has_condition_on(const std::string& subject) const {
+  return std::ranges::any_of(scope_.conditions,
+                             [&](const std::string& one) { return one.starts_with(subject); });
+}
+
+Diagnosis Inquiry::diagnosis() const {
+  if (clauses_.empty()) {
+    return {scope_, cut_short_ ? "there was no time to find what triggers it"
+                               : "fails on the simplest call"};
+  }
+  std::vector<std::string> leading(clauses_.begin(), clauses_.end() - 1);
+  return {scope_, strfmt("fails only when {}{}{}", join(leading, ", "),
+                         leading.empty() ? "" : " and ", clauses_.back())};
+}
+
+Diagnosis diagnose(Experiment& experiment, const Case& smallest, const Case& original,
+                   const std::function<bool()>& expired) {
+  const Inference inference = infer(experiment.op(), smallest);
+  if (inference.validity == Validity::invalid) {
+    const bool accepted = experiment.outcome(smallest).kind == Kind::accepted_invalid;
+    return {{.conditions = {invalid_feature(inference)}},
+            strfmt("{} an invalid call: {}", accepted ? "accepts" : "fails on", inference.reason)};
+  }
+  Inquiry inquiry(experiment, smallest, expired);
+  inquire_operands(inquiry);
+  inquire_call(inquiry);
+  inquire_values(inquiry);
+  inquire_dtypes(inquiry, original);
+  inquire_sizes(inquiry);
+  return inquiry.diagnosis();
+}
+
+}  // namespace opcert

@@ -1,0 +1,62 @@
+// Finds what a fault depends on, by switching off each feature of the smallest case in turn.
+#pragma once
+
+#include <opcert/harness/triage.h>
+#include <opcert/harness/triage/experiment.h>
+
+#include <string>
+#include <vector>
+
+namespace opcert {
+
+// What became of the fault under a change.
+enum class Effect : std::uint8_t {
+  unknown,  // the change does not apply, leaves the domain, or there is no time left
+  gone,
+  stays,
+  other_failure,
+};
+
+class Inquiry {
+ public:
+  Inquiry(Experiment& experiment, const Case& smallest, const std::function<bool()>& expired);
+
+  const OpSpec& op() const { return experiment_.op(); }
+  const Case& smallest() const { return smallest_; }
+  const Traits& traits() const { return traits_; }
+
+  std::optional<Case> changed(const Case& test, const std::vector<Edit>& edits) const;
+  Effect effect_on(const std::optional<Case>& test);
+  Effect effect(const Edit& edit) { return effect_on(changed(smallest_, {edit})); }
+  // Whether the fault needs what the edit takes away.
+  bool needs(const Edit& edit);
+
+  // A condition that is empty, or that the smallest case does not meet, stays out of the scope.
+  void conclude(const std::string& condition, const std::string& words);
+  bool has_conclusions() const { return !clauses_.empty(); }
+  bool has_condition_on(const std::string& subject) const;
+  void limit_dtypes(DTypeSet dtypes) { scope_.dtypes = dtypes; }
+  Diagnosis diagnosis() const;
+
+ private:
+  Experiment& experiment_;
+  const Case& smallest_;
+  const std::function<bool()>& expired_;
+  Traits traits_;
+  Scope scope_;
+  std::vector<std::string> clauses_;
+  bool cut_short_ = false;
+};
+
+// The parts of a diagnosis, in the order in which they are made.
+void inquire_operands(Inquiry& inquiry);
+void inquire_call(Inquiry& inquiry);
+void inquire_values(Inquiry& inquiry);
+void inquire_dtypes(Inquiry& inquiry, const Case& original);
+void inquire_sizes(Inquiry& inquiry);
+
+// `original` is the case that `smallest` was shrunk from.
+Diagnosis diagnose(Experiment& experiment, const Case& smallest, const Case& original,
+                   const std::function<bool()>& expired);
+
+}  // namespace opcert

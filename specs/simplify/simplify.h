@@ -1,0 +1,39 @@
+// The simpler neighbours of a case. Every step leads away from where it came from, so a search that
+// follows them ends.
+#pragma once
+
+#include <opcert/specs/simplify/edit.h>
+
+#include <span>
+#include <vector>
+
+namespace opcert {
+
+// The steps that simplify one aspect of a case, boldest first.
+using Simplifier = std::vector<Edit> (*)(const OpSpec& op, const Case& test);
+
+std::vector<Edit> simpler_execution(const OpSpec& op, const Case& test);
+std::vector<Edit> fewer_inputs(const OpSpec& op, const Case& test);
+std::vector<Edit> simpler_data(const OpSpec& op, const Case& test);
+std::vector<Edit> smaller_extents(const OpSpec& op, const Case& test);
+std::vector<Edit> lower_rank(const OpSpec& op, const Case& test);
+std::vector<Edit> simpler_layouts(const OpSpec& op, const Case& test);
+std::vector<Edit> simpler_call(const OpSpec& op, const Case& test);  // its form and dtypes
+std::vector<Edit> simpler_attrs(const OpSpec& op, const Case& test);
+std::vector<Edit> simpler_values(const OpSpec& op, const Case& test);
+
+// All of them, in the order in which they pay best.
+std::span<const Simplifier> simplifiers();
+
+// `edited`, and nothing either if the call is no longer valid, or invalid, in the way that it was.
+std::optional<Case> simplified(const OpSpec& op, const Domain& domain, const Case& test,
+                               const Edit& edit, bool earlier_too = false);
+
+// Steps that diagnosis takes too.
+Edit to_new_call();
+Edit unshare();
+Edit unify_input_dtypes(const OpSpec& op);
+Edit natural_out_dtype(const OpSpec& op);
+Edit use_plain_values(const OpSpec& op, int input = -1);  // -1 for all inputs
+
+}  // namespace opcert
