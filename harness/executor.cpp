@@ -39,6 +39,16 @@ bool may_be_damage(const Outcome& outcome) {
   return outcome.failed() && std::ranges::find(kinds, outcome.kind) != kinds.end();
 }
 
+// Inputs that were built wrongly show as changed, or as a wrong result if the call overwrites them.
+bool may_be_bad_building(const Outcome& outcome, const Trial& trial) {
+  if (!may_be_damage(outcome)) return false;
+  if (outcome.kind == Kind::stray_write || outcome.kind == Kind::input_modified) return true;
+  return std::ranges::any_of(trial.slots, [&](const Trial::Slot& slot) {
+    return std::ranges::find(trial.block_of, slot.block) - trial.block_of.begin() <
+           std::ssize(trial.test->inputs);
+  });
+}
+
 // Whether running alone showed at least as grave a fault as the batch did.
 bool confirms(const Outcome& alone, const Outcome& batched) {
   return alone.failed() && (severity(alone.kind) != Severity::pedantic ||
@@ -70,14 +80,14 @@ class Executor::Impl {
       const bool alone = cases.size() == 1 || !trial->batchable || test.repeats > 1 ||
                          !test.before.empty() || wants_stream_rounds(test);
       if (alone || batch_.size() == most_batched ||
-          bytes + trial->arena_bytes > detail::batch_bytes - 64 * detail::kib) {
+          bytes + trial->weight > detail::batch_bytes - 64 * detail::kib) {
         run_batch(outcomes);
         bytes = 0;
       }
       if (alone) {
         settle(outcomes[index], run_sequence(*trial, lone_round));
       } else {
-        bytes += trial->arena_bytes;
+        bytes += trial->weight;
         batch_.push_back(std::move(*trial));
       }
     }
@@ -167,8 +177,7 @@ class Executor::Impl {
     } catch (const std::bad_alloc&) {
       return {not_run("the host ran out of memory")};
     }
-    const Outcome& outcome = verdict.outcome;
-    if (outcome.failed() && severity(outcome.kind) == Severity::memory) rig_.check_building(trial);
+    if (may_be_bad_building(verdict.outcome, trial)) rig_.check_building(trial);
     return verdict;
   }
 
@@ -232,12 +241,17 @@ class Executor::Impl {
   }
 
   void run_batch(std::vector<Outcome>& outcomes) {
+    std::size_t most = batch_.size();
     for (std::span<const Trial> rest = batch_; !rest.empty();) {
       std::vector<Verdict> verdicts;
       try {
-        verdicts = rig_.run(rest, Round::plain);
-      } catch (const NoRoom&) {
-        verdicts.push_back(run_alone(rest.front(), Round::plain));
+        verdicts = rig_.run(rest.first(std::min(most, rest.size())), Round::plain);
+      } catch (const NoRoom& error) {
+        if (most > 1) {
+          most /= 2;
+          continue;
+        }
+        verdicts.push_back({not_run(error.what())});
       }
       assign_blame(rest.first(verdicts.size()), verdicts);
       for (std::size_t i = 0; i < verdicts.size(); ++i) {

@@ -30,12 +30,12 @@ struct CgroupFiles {
   const char* root;
   const char* limit;
   const char* usage;
-  const char* cache;  // counts as used, but gives way
+  const char* prefix;  // of the keys in memory.stat
 };
 constexpr std::array<CgroupFiles, 2> cgroup_versions{{
-    {"0::", "/sys/fs/cgroup", "/memory.max", "/memory.current", "inactive_file "},
+    {"0::", "/sys/fs/cgroup", "/memory.max", "/memory.current", ""},
     {":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "/memory.usage_in_bytes",
-     "total_inactive_file "},
+     "total_"},
 }};
 
 // The least room in a cgroup and its ancestors.
@@ -44,8 +44,11 @@ std::int64_t cgroup_room(const CgroupFiles& files, std::string path) {
   while (true) {
     const std::string folder = files.root + path;
     if (const auto limit = number_in(folder + files.limit)) {
-      const std::int64_t used = number_in(folder + files.usage).value_or(0) -
-                                number_in(folder + "/memory.stat", files.cache).value_or(0);
+      std::int64_t used = number_in(folder + files.usage).value_or(0);
+      // The page cache counts as used, but gives way.
+      for (const std::string cache : {"active_file ", "inactive_file "}) {
+        used -= number_in(folder + "/memory.stat", files.prefix + cache).value_or(0);
+      }
       room = std::min(room, *limit - std::max<std::int64_t>(used, 0));
     }
     const std::size_t slash = path.rfind('/');

@@ -130,7 +130,9 @@ void Trial::prepare(const Target& target, std::int64_t alignment) {
     arena_bytes += bytes;
     batchable = batchable && bytes > 0;
   }
-  batchable = batchable && arena_bytes <= batch_bytes / 2;
+  for (const InputSpec& input : test->inputs) weight += input.layout.numel() * size_of(input.dtype);
+  weight = std::max(weight, arena_bytes);
+  batchable = batchable && weight <= batch_bytes / 2;
 
   if (inference.validity != Validity::invalid) validate_indices(op->spec, *test);
   values = materialise(*test);

@@ -54,6 +54,7 @@ struct Trial {
   std::vector<Slot> slots;        // by result
   std::vector<Values> values;
   std::int64_t arena_bytes = 0;
+  std::int64_t weight = 0;  // in a batch: its blocks, or its values if those take more
   bool batchable = true;
 };
 

@@ -356,6 +356,9 @@ TEST(OwnMemory, WrongTransfersAreNeverAFinding) {
     return OPCERT_OK;
   };
   EXPECT_HAS(error_of([&] { executor_of(fake).run(round_into()); }), "before any kernel runs");
+  Case inplace = round_of(input({2}).data({0.25, 0.75}));
+  inplace.call = CallForm::inplace;
+  EXPECT_HAS(error_of([&] { executor_of(fake).run(inplace); }), "before any kernel runs");
 }
 
 }  // namespace
