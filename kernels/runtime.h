@@ -43,9 +43,10 @@ using InPlace = const T;
 template <class... Parameters, class... Arguments>
 cudaError_t launch(void (*kernel)(Parameters...), const LaunchConfig& config,
                    const Arguments&... arguments) {
-  kernel<<<config.blocks, config.threads, config.shared_bytes,
-           static_cast<cudaStream_t>(config.stream)>>>(arguments...);
-  return cudaPeekAtLastError();
+  // Unlike <<<...>>>, this gives the launch's own status, not one that an earlier call left.
+  const cudaLaunchConfig_t shape{config.blocks, config.threads, config.shared_bytes,
+                                 static_cast<cudaStream_t>(config.stream)};
+  return cudaLaunchKernelEx(&shape, kernel, arguments...);
 }
 
 template <class T>
