@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,15 +24,10 @@ inline constexpr std::int64_t storage_bytes = std::int64_t{16} << 40;
 inline constexpr std::int64_t generated_claims = std::int64_t{1} << 22;
 }  // namespace case_limits
 
-// More to ask of each case, earlier calls too, such as that its op exists. An Error that it throws
-// gets the file and the case's place.
-using CaseCheck = std::function<void(const Case&)>;
-
 // These throw Error with the file, the place in it and the cause. Every case has passed
 // validate(); whether it suits its op is for infer() to say.
-std::vector<Case> read_case_file(const std::filesystem::path& path, const CaseCheck& check = {});
-std::vector<Case> parse_cases(std::string_view json, std::string_view file_name,
-                              const CaseCheck& check = {});
+std::vector<Case> read_case_file(const std::filesystem::path& path);
+std::vector<Case> parse_cases(std::string_view json, std::string_view file_name);
 
 // Loses nothing: parsing the text gives the same cases, bit for bit. Members without a meaning,
 // such as the data of an `out`, come back as their defaults.

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
+#include <functional>
 #include <system_error>
 
 namespace opcert {
@@ -93,8 +94,6 @@ void check_agreement(const Case& test) {
 
 class CaseReader {
  public:
-  explicit CaseReader(const CaseCheck& check) : check_(check) {}
-
   Case read(JsonValue value, bool is_earlier_call) {
     value.allow_only({"name", "op", "call", "attrs", "inputs", "out", "expect", "stream", "repeats",
                       "seed", "before"});
@@ -112,7 +111,6 @@ class CaseReader {
       validate(test);
       check_memory(test);
       check_agreement(test);
-      if (check_) check_(test);
     });
 
     if (const auto before = value.find("before")) {
@@ -161,7 +159,6 @@ class CaseReader {
     return claim;
   }
 
-  const CaseCheck& check_;
   std::int64_t claim_budget_ = case_limits::generated_claims;
 };
 
@@ -210,18 +207,17 @@ std::string read_text(const std::filesystem::path& path) {
 
 }  // namespace
 
-std::vector<Case> parse_cases(std::string_view json, std::string_view file_name,
-                              const CaseCheck& check) {
+std::vector<Case> parse_cases(std::string_view json, std::string_view file_name) {
   const JsonTree tree(json, file_name, case_limits::nesting);
   check_format(tree.root());
-  CaseReader reader(check);
+  CaseReader reader;
   std::vector<Case> cases;
   for (const JsonValue value : tree.root().at("cases")) cases.push_back(reader.read(value, false));
   return cases;
 }
 
-std::vector<Case> read_case_file(const std::filesystem::path& path, const CaseCheck& check) {
-  return parse_cases(read_text(path), path.string(), check);
+std::vector<Case> read_case_file(const std::filesystem::path& path) {
+  return parse_cases(read_text(path), path.string());
 }
 
 }  // namespace opcert

@@ -113,10 +113,7 @@ TEST(CaseFile, NamesTheFileThePlaceAndTheCause) {
             "a.json:3:44: cases[0].inputs[1].data[1]: u8 cannot hold 256");
   EXPECT_EQ(error_of(with_input(R"("dtype": "f32", "shape": [], "stride": [])")),
             R"(a.json:1:82: cases[0].inputs[0]: unknown key "stride"; did you mean "strides"?)");
-  const CaseCheck refuse = [](const Case& test) { throw Error("no op " + test.op); };
-  EXPECT_EQ(
-      error_from([&] { parse_cases(file_of(R"("op": "x\u001b", "inputs": [])"), "b", refuse); }),
-      R"(b:1:25: cases[0]: no op x\x1b)");
+  expect_error(file_of(R"("\u001b[2J": 1)"), R"(unknown key "\x1b[2J")");
 }
 
 TEST(CaseFile, RefusesValuesThatTheDTypeCannotHold) {
