@@ -31,7 +31,7 @@ DType parse_dtype(std::string_view text) {
   }
   std::vector<std::string> known;
   for (const DTypeInfo& entry : dtype_table) {
-    known.emplace_back(bare.size() > 4 ? entry.torch_name : entry.name);
+    known.emplace_back(bare.size() > 5 ? entry.torch_name : entry.name);
   }
   throw Error(unknown_name("dtype", bare, known));
 }

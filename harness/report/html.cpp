@@ -206,7 +206,7 @@ void add_coverage(pugi::xml_node body, const Report& report) {
 
 std::string format_html(const RunRecord& record) {
   pugi::xml_document document;
-  const pugi::xml_node body = add_element(document, "body");
+  const pugi::xml_node body = add_element(document.root(), "body");
   add_overview(body, record);
   add_matrix(body, record.report);
   add_findings(body, record);

@@ -70,7 +70,7 @@ void add_run_suite(pugi::xml_node root, const RunRecord& record) {
 
 std::string format_junit(const RunRecord& record) {
   pugi::xml_document document;
-  const pugi::xml_node root = add_element(document, "testsuites", "",
+  const pugi::xml_node root = add_element(document.root(), "testsuites", "",
                                           {{"name", "opcert " + describe(record.report.backend)},
                                            {"time", strfmt("{:.3f}", record.report.seconds)}});
   for (const auto& [op, result] : record.report.ops) add_op_suite(root, record, op, result);

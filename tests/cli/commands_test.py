@@ -99,7 +99,7 @@ class BadInput(ProgramTest):
 
     def test_values(self) -> None:
         self.refused('did you mean "round"', "run", "--backend", "host", "--ops", "rond")
-        self.refused('did you mean "bf16"', "run", "--dtypes", "f32,bff16")
+        self.refused('did you mean "bf16"', "run", "--dtypes", "f32,bbf16")
         self.refused('did you mean "quick"', "run", "--profile", "quik")
         self.refused("nowhere.so", "run", "--backend", "./nowhere.so")
         for flag, values in {

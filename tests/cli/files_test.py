@@ -1,5 +1,6 @@
 """The files that opcert writes and is steered by: reports, known failures and opcert.toml."""
 
+import functools
 import re
 import resource
 import shutil
@@ -89,13 +90,13 @@ class Reports(ProgramTest):
         self.opcert(1, *RUN_PLUGIN)
         before = self.snapshot("out")
         self.env["FAULTS"] = "strided zero"
-        _, error = self.expect(
-            2,
-            [OPCERT, *RUN_PLUGIN],
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
-        )
-        self.assertIn("cannot write out/", error)
-        self.assertEqual(self.snapshot("out"), before)
+        # With room for nothing no case runs. With room for all but the page, findings are shown.
+        for room, ran in ((100, False), (4096, True)):
+            limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))
+            out, error = self.expect(2, [OPCERT, *RUN_PLUGIN], preexec_fn=limit)
+            self.assertIn("cannot write out/", error)
+            self.assertEqual("FAIL round" in out, ran)
+            self.assertEqual(self.snapshot("out"), before)
 
 
 class KnownFailures(ProgramTest):
