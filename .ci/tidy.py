@@ -1,7 +1,7 @@
 """Runs clang-tidy on a build's C and C++ files: tidy.py BUILD_DIR [FILE...].
 
-Most of clang-tidy's time goes to library headers, so files with the same flags are checked joined,
-as one translation unit. A file that draws a complaint there is checked again alone, and only that
+Most of clang-tidy's time goes to library headers, so the files of a folder are checked joined, as
+one translation unit. A file that draws a complaint there is checked again alone, and only that
 answer counts. Clean files are remembered by the content of all that they include.
 """
 
@@ -23,14 +23,18 @@ SCAN = "clang-scan-deps-19"
 ROOT = Path(__file__).resolve().parent.parent
 CONFIG = ROOT / ".clang-tidy"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "opcert" / "tidy"
-MOST_JOINED = 24
+MOST_JOINED = 48
+PARSE_ONLY = "--checks=-*,misc-unused-alias-decls"  # clang-tidy wants one check at least
 
 # The flags are GCC's. Shadowing is left to the build, since joined files would shadow each other.
-EXTRA_FLAGS = ("-Wno-unknown-warning-option", "-Wno-error", "-Wno-shadow")
+EXTRA_FLAGS = ("-Wno-unknown-warning-option", "-Wno-error", "-Wno-shadow", "-ferror-limit=0")
 
-DIAGNOSTIC = re.compile(r"^(/[^:\n]+):\d+:\d+: (?:fatal )?(?:error|warning): (.*)$", re.M)
+DIAGNOSTIC = re.compile(r"^(/[^:\n]+):\d+:\d+: (?:fatal )?(?:error|warning): ", re.M)
 UNNAMED_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M | re.S)
-DECLARED_NAME = re.compile(r"^(?!TEST|template)[A-Za-z][^=({\n]*?(\w+) ?(?:[=({\[;]|: )", re.M)
+DECLARED_NAME = re.compile(
+    r"^(?!TEST|template|namespace|using|static_assert)[A-Za-z][^=({\n]*?(\w+) ?(?:[=({\[;]|: )",
+    re.M,
+)
 
 
 @dataclass
@@ -45,6 +49,25 @@ class Unit:
         words = [tidy_version(), digest(CONFIG), *self.flags, *map(digest, self.includes)]
         text = "\n".join(words).replace(str(ROOT), "")
         return CACHE / hashlib.sha256(text.encode()).hexdigest()
+
+    @functools.cached_property
+    def folder(self) -> tuple[str, str]:
+        """The compiler and the top-level folder: what joined units have in common."""
+        return self.flags[0], os.path.relpath(self.source, ROOT).split(os.sep)[0]
+
+    @functools.cached_property
+    def search_flags(self) -> dict[str, str]:
+        """The flags that define a macro or add a search path, by the macro's name or the path."""
+        text = "\0".join(self.flags).replace("-isystem\0", "-isystem")
+        flags = [flag for flag in text.split("\0") if flag.startswith(("-D", "-I", "-isystem"))]
+        return {flag.split("=")[0]: flag for flag in flags}
+
+    def can_join(self, other: "Unit") -> bool:
+        ours, theirs = self.search_flags, other.search_flags
+        agree = all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
+        return (
+            self.folder == other.folder and agree and not self.private_names & other.private_names
+        )
 
     @functools.cached_property
     def private_names(self) -> set[str]:
@@ -109,8 +132,7 @@ def join(units: list[Unit]) -> list[list[Unit]]:
     groups: list[list[Unit]] = []
     for unit in units:
         for group in groups:
-            clash = any(unit.private_names & other.private_names for other in group)
-            if group[0].flags == unit.flags and len(group) < MOST_JOINED and not clash:
+            if len(group) < MOST_JOINED and all(map(unit.can_join, group)):
                 group.append(unit)
                 break
         else:
@@ -118,47 +140,43 @@ def join(units: list[Unit]) -> list[list[Unit]]:
     return sorted(groups, key=len, reverse=True)
 
 
-def run_tidy(group: list[Unit], scratch: Path) -> subprocess.CompletedProcess[str]:
+def run_tidy(group: list[Unit], scratch: Path, *options: str) -> tuple[str, set[Path]]:
+    """clang-tidy's complaints, which are empty for a clean group, and the files that they name."""
     source = group[0].source
-    if len(group) > 1:
-        source = Path(tempfile.mkdtemp(dir=scratch)) / f"joined{source.suffix}"
-        source.write_text("".join(f'#include "{unit.source}"\n' for unit in group))
     compiler, *flags = group[0].flags
-    mode = "--driver-mode=g++" if "++" in compiler else "--driver-mode=gcc"
-    command = [TIDY, "--quiet", f"--config-file={CONFIG}", str(source), "--", mode, *flags]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    is_cpp = "++" in compiler
+    if len(group) > 1:
+        source = Path(tempfile.mkdtemp(dir=scratch)) / ("joined.cpp" if is_cpp else "joined.c")
+        source.write_text("".join(f'#include "{unit.source}"\n' for unit in group))
+        flags += dict.fromkeys(flag for unit in group for flag in unit.search_flags.values())
+    mode = "--driver-mode=g++" if is_cpp else "--driver-mode=gcc"
+    command = [TIDY, "--quiet", f"--config-file={CONFIG}", *options, str(source), "--", mode]
+    result = subprocess.run([*command, *flags], capture_output=True, text=True, check=False)
+    if result.returncode == 0:
+        return "", set()
+    text = result.stdout or result.stderr or f"{TIDY} failed on {source}\n"
+    return text, {Path(file).resolve() for file in DIAGNOSTIC.findall(text)}
 
 
 def check(group: list[Unit], scratch: Path) -> bool:
     """Whether all of the group is clean. Prints what is not."""
-    if not group:
-        return True
-    result = run_tidy(group, scratch)
-    if result.returncode == 0:
-        for unit in group:
-            unit.stamp.touch()
-        return True
-    if len(group) == 1:
-        print(result.stdout or result.stderr, end="", flush=True)
-        return False
-
-    complaints = DIAGNOSTIC.findall(result.stdout)
-    blamed = {Path(file).resolve() for file, _ in complaints}
-    suspects = [unit for unit in group if unit.source in blamed]
-    others = [unit for unit in group if unit.source not in blamed]
-    compiled = not any("clang-diagnostic-error" in text for _, text in complaints)
-    if compiled and blamed - {unit.source for unit in group}:
-        # A header is at fault, whatever it is joined with.
-        print(result.stdout, end="", flush=True)
-        return False
-    if not suspects:
-        parts = [group[: len(group) // 2], group[len(group) // 2 :]]
-    elif compiled:
-        for unit in others:
-            unit.stamp.touch()
-        parts = [[unit] for unit in suspects]
+    sources = {unit.source for unit in group}
+    # A file that compiles alone may not do so after another. Parsing shows that soonest.
+    errors, blamed = run_tidy(group, scratch, PARSE_ONLY) if len(group) > 1 else ("", set())
+    if errors:
+        if not blamed & sources or sources <= blamed:
+            blamed = {unit.source for unit in group[len(group) // 2 :]}
+        parts = [[u for u in group if (u.source in blamed) == side] for side in (False, True)]
     else:
-        parts = [others, *([unit] for unit in suspects)]
+        complaints, blamed = run_tidy(group, scratch)
+        # A header that is at fault is so whatever it is joined with.
+        if complaints and (len(group) == 1 or not blamed or blamed - sources):
+            print(complaints, end="", flush=True)
+            return False
+        for unit in group:
+            if unit.source not in blamed:
+                unit.stamp.touch()
+        parts = [[unit] for unit in group if unit.source in blamed]
     results = [check(part, scratch) for part in parts]
     return all(results)
 
