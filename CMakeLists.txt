@@ -10,6 +10,7 @@ option(OPCERT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitiz
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+include(cmake/opcert_conformance.cmake)
 
 add_subdirectory(specs)
 add_subdirectory(reference)

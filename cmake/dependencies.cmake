@@ -5,13 +5,13 @@ find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(rapidcheck REQUIRED)
 
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
 find_path(OPCERT_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
 find_path(OPCERT_RANDOM123_INCLUDE Random123/philox.h REQUIRED)
-find_path(OPCERT_RAPIDCHECK_INCLUDE rapidcheck.h REQUIRED)
-find_library(OPCERT_RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
+
 find_path(OPCERT_TOML_INCLUDE toml++/toml.h REQUIRED)
 find_package(pugixml REQUIRED)

@@ -54,3 +54,8 @@ target_include_directories(opcert_specs SYSTEM PUBLIC
   $<BUILD_INTERFACE:$<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>>)
 target_include_directories(opcert_specs SYSTEM PRIVATE
   $<TARGET_PROPERTY:nlohmann_json::nlohmann_json,INTERFACE_INCLUDE_DIRECTORIES>)
+
+# Apart from the rest, because Debian's RapidCheck is not position-independent: this links into
+# programs only.
+opcert_add_library(generators generators.cpp)
+target_link_libraries(opcert_generators PUBLIC opcert::specs rapidcheck)

@@ -44,6 +44,10 @@ class Planner {
     add(list_lengths(space_, 66, 2049));
     cover(coverage_, 0.6, [](const FeaturePair& pair) { return pair.is_long(); });
     add(all_values(space_));
+    // Pairs that few calls can have get more tries.
+    for (const double calm : {0.9, 0.6, 0.9, 0.3}) {
+      cover(coverage_, calm, [](const FeaturePair& /*pair*/) { return true; });
+    }
     add(launch_limits(space_));
     add(size_sweep(space_, 13, 17, random_));
   }

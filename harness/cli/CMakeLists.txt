@@ -6,6 +6,7 @@ add_executable(opcert
   run_command.cpp
   signals.cpp
   terminal.cpp)
+add_executable(opcert::opcert ALIAS opcert)
 opcert_configure_target(opcert)
 target_link_libraries(opcert PRIVATE opcert::report CLI11::CLI11 nlohmann_json::nlohmann_json)
 # They run once, and the templates of CLI11 and JSON are slow to optimise.

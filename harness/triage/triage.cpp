@@ -3,6 +3,7 @@
 #include <opcert/harness/triage.h>
 
 #include <opcert/harness/triage/inquiry.h>
+#include <opcert/specs/simplify/simplify.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -16,6 +17,7 @@ namespace {
 constexpr int first_repeats = 64;
 constexpr int most_repeats = 2048;
 constexpr std::int64_t most_history = 4096;
+constexpr std::int64_t most_saved_values = 140000;
 
 std::int64_t elements_of(const Case& test) {
   std::int64_t total = 0;
@@ -93,6 +95,8 @@ class Triager {
   Triage study(Experiment& experiment, const Failing& failing) const {
     Failing smallest = shrink(experiment, failing, prober_.shrink_expired);
     Diagnosis diagnosis = diagnose(experiment, smallest.test, failing.test, prober_.expired);
+    // The finding has to fit in a case file, or it could not be replayed.
+    if (compact_data(smallest.test) > most_saved_values) smallest = failing;
     return {std::move(smallest.test), std::move(smallest.outcome), std::move(diagnosis)};
   }
 

@@ -25,6 +25,14 @@ bool is_simplified(const OpSpec& op, const Case& test, int input) {
          param_of(op, test, input).role != Role::index;
 }
 
+// The values of plain_values, but for bool.
+DataSpec plain_generator(DType dtype) {
+  DataSpec plain =
+      dtype == boolean ? DataSpec::of(DataKind::bernoulli) : DataSpec::of(DataKind::arange, 1, 1);
+  plain.period = 97;
+  return plain;
+}
+
 bool same_element(const Array& a, const Array& b, std::int64_t index) {
   return std::memcmp(a.at(index), b.at(index), size_of(a.dtype())) == 0;
 }
@@ -141,18 +149,35 @@ Edit use_plain_values(const OpSpec& op, int input) {
       if ((input >= 0 && i != input) || !is_simplified(op, test, i)) continue;
       const InputSpec& spec = test.inputs[i];
       const std::int64_t size = spec.layout.numel();
-      DataSpec plain = DataSpec::custom(plain_values(spec.dtype, std::min(size, most_listed)));
-      if (size > most_listed) {
-        plain = DataSpec::of(spec.dtype == boolean ? DataKind::bernoulli : DataKind::arange);
-        if (spec.dtype != boolean) plain.a = 1;
-        plain.period = 97;
-      }
+      const DataSpec plain = size > most_listed ? plain_generator(spec.dtype)
+                                                : DataSpec::custom(plain_values(spec.dtype, size));
       changed = changed || spec.data.kind != plain.kind || spec.data.values != plain.values ||
                 spec.data.period != plain.period || !spec.data.patches.empty();
       set_data(test, i, plain);
     }
     return changed;
   };
+}
+
+std::int64_t compact_data(Case& test) {
+  std::int64_t left = 0;
+  for (InputSpec& input : test.inputs) {
+    const Array values = input.data.values;
+    if (values.size() <= most_listed || input.storage != InputSpec::own_storage) {
+      left += values.size();
+      continue;
+    }
+    DataSpec compact = plain_generator(input.dtype);
+    const Array plain = generate(compact, input.dtype, input.shape(), 0, values.size());
+    for (std::int64_t i = 0; i < values.size() && std::ssize(compact.patches) < most_listed; ++i) {
+      if (!same_element(values, plain, i)) compact.patches.push_back({i, 1, 1, values.get(i)});
+    }
+    if (generate(compact, input.dtype, input.shape(), 0, values.size()) == values) {
+      input.data = compact;
+    }
+    left += input.data.values.size();
+  }
+  return left;
 }
 
 std::vector<Edit> simpler_data(const OpSpec& op, const Case& test) {

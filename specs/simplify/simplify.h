@@ -29,6 +29,10 @@ std::span<const Simplifier> simplifiers();
 std::optional<Case> simplified(const OpSpec& op, const Domain& domain, const Case& test,
                                const Edit& edit, bool earlier_too = false);
 
+// Writes long data that is plain but for a few values as a generator with patches, which changes no
+// value. Returns how many custom values are left.
+std::int64_t compact_data(Case& test);
+
 // Steps that diagnosis takes too.
 Edit to_new_call();
 Edit unshare();

@@ -1,0 +1,1 @@
+opcert_add_test(specs SOURCES basics_test.cpp plan_test.cpp LIBRARIES opcert::specs)

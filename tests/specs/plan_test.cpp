@@ -1,0 +1,190 @@
+// Plans and the fuzzer, for every op of the catalogue. Cases are looked at as they are, not through
+// the generator's own account of what it made.
+#include <gtest/gtest.h>
+
+#include <opcert/specs/fingerprint.h>
+#include <opcert/specs/generate/pairs.h>
+#include <opcert/specs/plan.h>
+#include <opcert/specs/traits.h>
+#include <opcert/specs/values.h>
+
+#include <set>
+
+namespace opcert {
+namespace {
+
+const std::vector<OpSpec>& specs() {
+  static const std::vector<OpSpec> all = builtin_specs();
+  return all;
+}
+
+const OpSpec& spec(const std::string& op) { return *std::ranges::find(specs(), op, &OpSpec::name); }
+
+// What the standard plan of this op has to hold, a case for each line.
+std::vector<std::vector<std::string>> bug_classes(const OpSpec& op) {
+  const std::string x = std::ranges::find_if(op.params, &Param::is_input)->name + ':';
+  std::vector<std::vector<std::string>> wanted{{x + "permuted"},
+                                               {x + "gaps", x + "offset"},
+                                               {x + "inner-stride"},
+                                               {x + "unaligned", "elements>64"},
+                                               {x + "idle-strides"},
+                                               {x + "broadcast"},
+                                               {x + "negative-stride"},
+                                               {x + "empty"},
+                                               {"extent>1024"},
+                                               {"extent>65535", x + "non-contiguous"},
+                                               {"guard-page"},
+                                               {"delayed-stream"},
+                                               {"repeats"},
+                                               {"earlier-calls"}};
+  const auto add = [&](bool applies, std::vector<std::vector<std::string>> lines) {
+    if (applies) wanted.insert(wanted.end(), lines.begin(), lines.end());
+  };
+  const bool any_rank = op.least_rank < op.most_rank;
+  add(any_rank && op.least_rank == 0, {{x + "0-dim", x + "offset"}});
+  add(any_rank && op.most_rank >= 7, {{"rank>6", x + "non-contiguous"}});
+  add(op.dtypes.contains(f32), {{"values:nan", "elements>1024"},
+                                {"values:infinity"},
+                                {"values:negative-zero"},
+                                {"values:subnormal"}});
+  add(op.dtypes.contains(i64), {{"magnitude>9007199254740992"}});
+  add(op.dtypes.contains(boolean), {{"values:bool-byte"}});
+  add(op.has(CallForm::out), {{"out:permuted"}, {"out:gaps", x + "gaps"}, {"out:unaligned"}});
+  add(op.has(CallForm::inplace), {{"call=inplace", x + "non-contiguous"}});
+  add(op.has(CallForm::out) && op.out_aliasing == OutAliasing::valid,
+      {{"call=out", "shared-storage"}});
+  add(op.promotes, {{"mixed-dtypes"}, {"shared-storage"}});
+  add(!op.invalid_variants.empty() || !op.refused_dtypes.empty(), {{"invalid"}});
+  add(op.params[0].type == ParamType::tensor_list, {{"inputs<2"}, {"inputs>24"}, {"inputs>2000"}});
+  return wanted;
+}
+
+class EveryOp : public testing::TestWithParam<std::string> {};
+
+TEST_P(EveryOp, HasAStandardPlanThatReachesEveryBugClass) {
+  const OpSpec& op = spec(GetParam());
+  const Plan plan(op, {}, Profile::standard);
+  auto missing = bug_classes(op);
+  std::set<std::uint64_t> distinct;
+  for (std::int64_t i = 0; i < plan.size() && (!missing.empty() || distinct.size() < 1000); ++i) {
+    Case test = plan.at(i);
+    validate(test);
+    validate_indices(op, test);
+    const Traits traits = traits_of(op, test);
+    std::erase_if(missing,
+                  [&](const auto& line) { return Scope{.conditions = line}.covers(traits); });
+    // Other random values alone do not make another case.
+    for (InputSpec& input : test.inputs) input.data.seed = 0;
+    distinct.insert(fingerprint(test));
+  }
+  EXPECT_EQ(missing, decltype(missing){});
+  EXPECT_GE(distinct.size(), 1000U);
+}
+
+TEST_P(EveryOp, HasVariantsThatCanAllBeDrawn) {
+  const OpSpec& op = spec(GetParam());
+  const CaseSpace space(op, {});
+  for (const Flaw flaw : {Flaw::any_validity, Flaw::variant}) {
+    const auto& variants = flaw == Flaw::variant ? op.invalid_variants : op.variants;
+    for (int i = 0; i < std::ssize(variants); ++i) {
+      const Sketch sketch = Sketch{.calm = 1, .flaw = flaw}.with(Factor::variant, i);
+      std::uint64_t seed = 0;
+      while (seed < 20 && !space.draw(sketch, seed)) ++seed;
+      EXPECT_LT(seed, 20U) << variants[i].name;
+    }
+  }
+}
+
+std::vector<std::string> op_names() {
+  std::vector<std::string> names;
+  for (const OpSpec& op : specs()) names.push_back(op.name);
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(Plans, EveryOp, testing::ValuesIn(op_names()),
+                         [](const auto& op) { return op.param; });
+
+TEST(Plans, CoverThePairsOfFeaturesThatRandomDrawsCanFind) {
+  for (const char* name : {"round", "cat", "roll"}) {
+    const CaseSpace space(spec(name), {});
+    PairCoverage possible(space);
+    std::uint64_t seed = 0;
+    for (const FeaturePair& pair : feature_pairs(space, 0)) {
+      for (int i = 0; i < 8 && !possible.has(pair); ++i) {
+        if (const auto drawn = space.draw(pair.pinned_in({.calm = i / 7.0}), seed++)) {
+          possible.add(drawn->features);
+        }
+      }
+    }
+    EXPECT_GE(Plan(spec(name), {}, Profile::standard).feature_pairs(), possible.count()) << name;
+  }
+}
+
+TEST(Plans, EachProfileIsAPrefixOfTheNext) {
+  const Plan quick(spec("roll"), {}, Profile::quick);
+  const Plan full(spec("roll"), {}, Profile::full);
+  ASSERT_EQ(quick.size(), full.size(Profile::quick));
+  ASSERT_LT(full.size(Profile::standard), full.size());
+  for (std::int64_t i = 0; i < quick.size(); ++i) {
+    ASSERT_EQ(fingerprint(quick.at(i)), fingerprint(full.at(i))) << i;
+  }
+  EXPECT_EQ(full.at(17).name, "roll/17");
+}
+
+TEST(Plans, TheFullProfileGoesPastThirtyTwoBits) {
+  const Plan plan(spec("round"), {}, Profile::full);
+  std::int64_t most_elements = 0;
+  std::int64_t widest_small_view = 0;
+  for (std::int64_t i = plan.size(Profile::standard); i < plan.size(); ++i) {
+    const Layout layout = plan.at(i).inputs[0].layout;
+    most_elements = std::max(most_elements, layout.numel());
+    if (layout.numel() < 100) widest_small_view = std::max(widest_small_view, layout.span_end());
+  }
+  EXPECT_GT(most_elements, 1LL << 32);
+  EXPECT_GT(widest_small_view, 1LL << 32);
+}
+
+TEST(Plans, StayInsideANarrowDomainAndStillHaveManyCases) {
+  const Domain narrow{.dtypes = {f16, bf16},
+                      .ranks = 1U << 2U,
+                      .layouts = Layouts::unit_inner,
+                      .alignment = 16,
+                      .inner_multiple = 8,
+                      .empty = false,
+                      .mixed_dtypes = false,
+                      .invalid_calls = false,
+                      .non_finite = false};
+  const Plan plan(spec("cat"), narrow, Profile::quick);
+  EXPECT_GT(plan.size(), 300);
+  for (std::int64_t i = 0; i < plan.size(); ++i) {
+    const Case test = plan.at(i);
+    for (const InputSpec& input : test.inputs) {
+      const Layout& layout = input.layout;
+      ASSERT_TRUE(size_of(input.dtype) == 2 && layout.rank() == 2 && layout.strides[1] == 1 &&
+                  layout.strides[0] % 8 == 0 && layout.offset % 8 == 0 &&
+                  layout.shape[1] % 8 == 0 && layout.numel() > 0)
+          << test.name;
+    }
+  }
+}
+
+TEST(Fuzzing, IsAFunctionOfSeedAndIndex) {
+  const Fuzzer one(spec("stack"), {}, 5);
+  const Fuzzer again(spec("stack"), {}, 5);
+  const Fuzzer other(spec("stack"), {}, 6);
+  for (const std::int64_t index : {900, 3, 77}) {
+    EXPECT_EQ(fingerprint(one.at(index).value()), fingerprint(again.at(index).value()));
+    EXPECT_NE(fingerprint(one.at(index).value()), fingerprint(other.at(index).value()));
+  }
+}
+
+TEST(Fuzzing, SmallKeepsToRankThreeAndExtentsUpToEight) {
+  const Fuzzer fuzzer(spec("round"), {}, 1, true);
+  for (std::int64_t i = 0; i < 2000; ++i) {
+    const Dims shape = fuzzer.at(i).value().inputs[0].shape();
+    ASSERT_TRUE(shape.size() == 3 && std::ranges::min(shape) >= 1 && std::ranges::max(shape) <= 8);
+  }
+}
+
+}  // namespace
+}  // namespace opcert
