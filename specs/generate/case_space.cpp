@@ -47,6 +47,8 @@ bool is_off_axis(Geometry geometry) {
 double weight(Factor factor, int level) {
   if (factor == Factor::dtype) return is_floating(static_cast<DType>(level)) ? 1 : 0.5;
   if (factor == Factor::count) return std::array{1.0, 0.15, 0.6, 0.08}[level];
+  // The first variant is the op's plainest use, and the one that kernels have most paths for.
+  if (factor == Factor::variant) return level == 0 ? 1 : 0.4;
   if (factor != Factor::geometry) return 1;
   const auto geometry = static_cast<Geometry>(level);
   if (is_long(geometry)) return 0;
@@ -86,8 +88,11 @@ void prepare_for_pins(const Sketch& sketch, Levels& chosen, Random& random) {
     prefer(Factor::out_dtype, 0);
   }
   if (pinned.has(Factor::position)) {
-    prefer(Factor::flavour,
-           random.between(static_cast<int>(Flavour::nan), static_cast<int>(Flavour::limit)));
+    const auto flavour = static_cast<Flavour>(
+        random.between(static_cast<int>(Flavour::nan), static_cast<int>(Flavour::limit)));
+    const bool suited =
+        !pinned.has(Factor::dtype) || suits(pinned.as<DType>(Factor::dtype), flavour);
+    prefer(Factor::flavour, suited ? flavour : Flavour::limit);
   }
   for (const Factor layout : {Factor::first_layout, Factor::other_layout, Factor::out_layout}) {
     if (pinned.has(layout)) prefer(Factor::sharing, Sharing::none);

@@ -112,7 +112,8 @@ class Dresser {
             arrangement == Arrangement::like_first
                 ? like_first(operand)
                 : arrange(arrangement, operand.shape(), operand.dtype, with_.domain, random);
-        if (!layout || (std::ranges::count(written_, index) > 0 && layout->overlaps_itself()))
+        const bool written = std::ranges::count(written_, index) > 0;
+        if (!layout || (written && (!is_writable(arrangement) || layout->overlaps_itself())))
           continue;
         operand.layout = *layout;
         took_effect = true;

@@ -204,8 +204,10 @@ TEST(Generators, ACounterexampleShrinksToTheSimplestLayout) {
   const rc::detail::TestResult result =
       search([] { RC_ASSERT((*gen::layouts()).is_contiguous()); });
   ASSERT_TRUE(result.is<rc::detail::FailureResult>());
-  EXPECT_EQ(result.get<rc::detail::FailureResult>().counterExample.at(0).second,
-            "[2] strides (2) offset 0");
+  // The two smallest views that are not contiguous; neither leads to the other.
+  const std::string layout = result.get<rc::detail::FailureResult>().counterExample.at(0).second;
+  EXPECT_TRUE(layout == "[2] strides (2) offset 0" || layout == "[2,2] strides (1,2) offset 0")
+      << layout;
 }
 
 }  // namespace
