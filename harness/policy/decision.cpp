@@ -66,9 +66,12 @@ Decision decide(const Report& report, const RunOptions& options, const Policy& p
   if (interrupted) return {exit_not_done, "interrupted"};
   if (counts.ran() == 0) return {exit_not_done, "no case ran"};
   if (!stale.empty()) return {exit_failed, "a known failure no longer fails", stale};
-  if (report.findings.empty()) return {exit_passed, "no findings"};
-  return {exit_passed, strfmt("{} milder than --fail-on {}",
-                              findings_text(std::ssize(report.findings)), name(policy.fail_on))};
+  std::string reason = "no findings";
+  if (!report.findings.empty()) {
+    reason = strfmt("{} milder than --fail-on {}", findings_text(std::ssize(report.findings)),
+                    name(policy.fail_on));
+  }
+  return {exit_passed, report.complete ? reason : reason + ", in an incomplete run"};
 }
 
 }  // namespace opcert

@@ -48,7 +48,8 @@ class Commands(ProgramTest):
 
     def test_a_time_limit_marks_the_report_incomplete(self) -> None:
         self.env["FAULTS"] = "slow"
-        self.opcert(0, "run", "--backend", PLUGIN, "--seconds", "3", "--jobs", "1")
+        output = self.opcert(0, "run", "--backend", PLUGIN, "--seconds", "3", "--jobs", "1")
+        self.assertIn("PASSED: no findings, in an incomplete run", output)
         self.assertFalse(self.report()["complete"])
         self.assertGreater(self.report()["counts"]["not_run"], 0)
 
