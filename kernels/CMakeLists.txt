@@ -3,6 +3,9 @@ opcert_add_library(host_runtime host/api.cpp host/block.cpp host/fiber.cpp host/
 target_include_directories(opcert_host_runtime SYSTEM
   PUBLIC $<BUILD_INTERFACE:${OPCERT_DLPACK_INCLUDE}>)
 target_link_libraries(opcert_host_runtime PRIVATE Boost::context)
+# Boost enters a new fiber once without telling AddressSanitizer, which would then keep that frame's
+# variables with those of the wrong stack.
+set_source_files_properties(host/fiber.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 
 # What an unchanged CUDA source needs beside it: stand-ins for CUDA's headers, the aliasing that
 # nvcc tolerates, and a trap on each misaligned access, as on a GPU.

@@ -13,6 +13,13 @@
 // For device code that many kernels call: compiled once in a file, not once in each of them.
 #define OPCERT_OUT_OF_LINE __device__ __attribute__((noinline))
 
+// The same on the host; a GPU's fast paths cannot afford the call.
+#ifdef __CUDACC__
+#define OPCERT_INLINE_ON_GPU __device__ __forceinline__
+#else
+#define OPCERT_INLINE_ON_GPU OPCERT_OUT_OF_LINE
+#endif
+
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 
 // Null for success. Clears the error, so that it is not blamed on a later launch as well.

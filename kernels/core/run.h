@@ -2,6 +2,7 @@
 #pragma once
 
 #include <opcert/kernels/core/element.h>
+#include <opcert/kernels/core/tiling.h>
 
 #include <cstdint>
 #include <cstring>
@@ -10,6 +11,11 @@ namespace opcert::kernels::inline OPCERT_RUNTIME {
 
 template <class T, int width>
 using Run = Fixed<T, width>;
+
+template <class T>
+__device__ __forceinline__ T* element(const Tiling& tiling, int operand, std::int64_t offset) {
+  return reinterpret_cast<T*>(tiling.data[operand]) + offset;
+}
 
 // Which elements of a run exist, as a bit each: those in [0, extent) of a run at `first`.
 template <int width>
@@ -45,7 +51,7 @@ __device__ __forceinline__ Run<T, width> load_vector(const T* first) {
 
 // Touches only the elements in `mask`. The others read as zero.
 template <class T, int width>
-__device__ __forceinline__ Run<T, width> load_run(const T* first, int step, unsigned mask) {
+OPCERT_INLINE_ON_GPU Run<T, width> load_run(const T* first, int step, unsigned mask) {
   if (is_vector<T, width>(first, step, mask)) return load_vector<T, width>(first);
   Run<T, width> run{};
   OPCERT_UNROLL
@@ -56,8 +62,7 @@ __device__ __forceinline__ Run<T, width> load_run(const T* first, int step, unsi
 }
 
 template <class T, int width>
-__device__ __forceinline__ void store_run(T* first, int step, unsigned mask,
-                                          const Run<T, width>& run) {
+OPCERT_INLINE_ON_GPU void store_run(T* first, int step, unsigned mask, const Run<T, width>& run) {
   if (is_vector<T, width>(first, step, mask)) {
     Bits<sizeof(run)> bits;
     memcpy(&bits, &run, sizeof(run));

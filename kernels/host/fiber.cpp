@@ -8,7 +8,7 @@
 #include <new>
 #include <utility>
 
-// Weak, so that they are found whenever the program has the sanitizer, even if this file was
+// Weak, so that they are found whenever the program has the sanitizer, though this file is
 // compiled without it.
 // NOLINTBEGIN: the names are the sanitizer's.
 extern "C" {
@@ -88,9 +88,7 @@ context::fiber Fiber::run(context::fiber&& caller) {
     task_();
     suspend();
   }
-  // Boost's frames outlive this one, so the sanitizer must not free their side stack yet.
-  void* saved = nullptr;
-  start_switch(&saved, caller_stack_.bottom, caller_stack_.size);
+  start_switch(nullptr, caller_stack_.bottom, caller_stack_.size);
   return std::move(caller_);
 }
 
