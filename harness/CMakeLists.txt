@@ -51,6 +51,7 @@ target_link_libraries(opcert_harness PUBLIC opcert::kernels ${CMAKE_DL_LIBS})
 add_subdirectory(policy)
 add_subdirectory(report)
 add_subdirectory(cli)
+add_subdirectory(python)
 target_sources(opcert_harness PRIVATE
   triage/experiment.cpp
   triage/inquire_call.cpp

@@ -41,8 +41,9 @@ struct Progress {
 
 struct RunOptions {
   std::variant<PlanWork, FuzzWork, ReplayWork> work;
-  std::string backend;           // as after --backend; "" for the default
-  std::vector<std::string> ops;  // empty for all that the backend has
+  std::string backend;               // as after --backend; "" for the default
+  std::vector<std::string> imports;  // modules that a Python worker loads before the backend
+  std::vector<std::string> ops;      // empty for all that the backend has
   DTypeSet dtypes = all_dtypes;
   Accuracy accuracy = Accuracy::strict;
   std::map<std::string, Accuracy> op_accuracy;

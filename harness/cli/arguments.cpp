@@ -37,7 +37,9 @@ struct FlagInfo {
 
 constexpr auto flag_table = std::to_array<FlagInfo>({
     {"backend", "B", in_runs | in_list,
-     "cuda, host or a plug-in (default: cuda on a GPU, else host)"},
+     "cuda, host, LIB.so, torch:DEVICE or python:FILE (default: cuda on a GPU, else host)"},
+    {"import", "A,B", in_runs | in_list,
+     "Python modules to load first, such as a device's extension"},
     {"profile", "NAME", in_run, "quick, standard (default) or full"},
     {"shard", "I/N", in_run, "Run part I of N, counting from 0"},
     {"seconds", "N", in_run | in_fuzz, "Stop after this long (fuzz without --cases: 60)"},

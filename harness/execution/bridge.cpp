@@ -299,6 +299,16 @@ Array Bridge::poison_at(const opcert_tensor& result, DType dtype) const {
 }
 
 void Bridge::return_result(std::int32_t index, const opcert_tensor* result) {
+  take_result(index, result, /*may_overlap=*/false);
+}
+
+void Bridge::adopt_result(int index, const opcert_tensor& result, const Array& poison) {
+  const opcert_call call{.context = this};
+  callback<&Bridge::take_result>(&call, index, &result, /*may_overlap=*/true);
+  if (index < std::ssize(attempt_->deliveries)) attempt_->deliveries[index].poison = poison;
+}
+
+void Bridge::take_result(int index, const opcert_tensor* result, bool may_overlap) {
   hooks_.wait();  // the backend may free the memory once this returns
   if (!is_owed(index, "returned")) return;
   const Trial& trial = *attempt_->trial;
@@ -323,7 +333,7 @@ void Bridge::return_result(std::int32_t index, const opcert_tensor* result) {
     return;
   }
   if (!matches(index, dtype, layout.shape, "returned")) return;
-  if (layout.overlaps_itself()) {
+  if (!may_overlap && layout.overlaps_itself()) {
     return refuse(Kind::wrong_shape,
                   strfmt("overlaps itself, with strides ({})", to_string(layout.strides)));
   }

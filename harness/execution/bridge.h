@@ -30,6 +30,13 @@ class Bridge {
   std::int64_t extra_bytes() const { return extra_bytes_; }
   void clear();
 
+  // For a backend inside opcert, which can say more than the C interface lets it.
+  static Bridge& of(const opcert_call& call) { return *static_cast<Bridge*>(call.context); }
+  Attempt& attempt() { return *attempt_; }
+  void reject(Kind kind, std::string message);
+  // As return_result, for memory that started as `poison`. The result may overlap itself.
+  void adopt_result(int index, const opcert_tensor& result, const Array& poison);
+
  private:
   struct View {
     Layout layout;  // a copy, since DLTensor's pointers are not const
@@ -43,7 +50,6 @@ class Bridge {
   void describe_operands(opcert_call& call);
   void describe_attrs(opcert_call& call);
   int add_extra(BlockPlan plan);
-  void reject(Kind kind, std::string message);
   bool is_owed(int index, const char* verb);
   bool matches(int index, DType dtype, const Dims& shape, const char* verb);
   Array poison_at(const opcert_tensor& result, DType dtype) const;
@@ -52,6 +58,7 @@ class Bridge {
   const opcert_tensor* request_result(std::int32_t index, DLDataType type, std::int32_t rank,
                                       const std::int64_t* shape);
   void return_result(std::int32_t index, const opcert_tensor* result);
+  void take_result(int index, const opcert_tensor* result, bool may_overlap);
   void* scratch(std::uint64_t bytes);
   void set_message(const char* message);
   void note_path(const char* path);

@@ -90,7 +90,7 @@ void apply_config_value(Settings& settings, const TomlValue& value,
     apply_setting(settings, key, backend_from(folder, non_empty(value.string())));
   } else if (key == "out" || key == "known") {
     apply_setting(settings, key, (folder / non_empty(value.string())).string());
-  } else if (key == "ops" || key == "dtypes") {
+  } else if (key == "ops" || key == "dtypes" || key == "import") {
     apply_setting(settings, key, join(value.strings(), ","));
   } else if (key == "accuracy" && value.type == TomlValue::Type::table) {
     throw Error("\"accuracy\" is that of all ops; that of single ops goes in [op-accuracy]");
@@ -100,9 +100,10 @@ void apply_config_value(Settings& settings, const TomlValue& value,
     if (value.text.empty()) throw Error(strfmt("\"{}\" takes a number", key));
     apply_setting(settings, key, value.text);
   } else {
-    throw Error(unknown_name("key", value.key,
-                             {"accuracy", "backend", "dtypes", "fail-on", "format", "jobs", "known",
-                              "op-accuracy", "ops", "out", "profile", "seed", "timeout"}));
+    throw Error(
+        unknown_name("key", value.key,
+                     {"accuracy", "backend", "dtypes", "fail-on", "format", "import", "jobs",
+                      "known", "op-accuracy", "ops", "out", "profile", "seed", "timeout"}));
   }
 }
 
@@ -114,6 +115,8 @@ void apply_setting(Settings& settings, std::string_view name, std::string_view t
   RunOptions& options = settings.run;
   if (name == "backend") {
     options.backend = non_empty(text);
+  } else if (name == "import") {
+    options.imports = split_names(text);
   } else if (name == "ops") {
     options.ops = split_names(text);
   } else if (name == "dtypes") {

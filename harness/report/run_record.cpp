@@ -69,6 +69,7 @@ std::string replay_command(const RunRecord& record, const Finding& finding) {
 
   std::string command = strfmt("{} replay {} --backend {}", shell_quote(record.program),
                                shell_quote(file), shell_quote(backend));
+  if (!options.imports.empty()) command += " --import " + shell_quote(join(options.imports, ","));
   if (accuracy_of(options, finding.smallest.op) == Accuracy::fast) command += " --accuracy fast";
   if (options.timeout != RunOptions{}.timeout) command += strfmt(" --timeout {}", options.timeout);
   // The project's known failures or accuracy could hide what a flag brought out.

@@ -1,5 +1,6 @@
 #include <opcert/harness/workers/launch.h>
 
+#include <opcert/harness/python/interpreter.h>
 #include <opcert/specs/error.h>
 
 #include <unistd.h>
@@ -19,8 +20,13 @@ void set_unless_set(Launch& launch, const std::string& name, const std::string& 
 }  // namespace
 
 Launch launch_for(const RunOptions& options, int slot) {
-  if (options.worker_command.empty()) throw Error("no command to start a worker with was given");
   Launch launch{.command = options.worker_command};
+  if (python::is_python(options.backend)) {
+    launch.command = python::worker_command(options.backend, options.imports);
+  } else if (!options.imports.empty()) {
+    throw Error("--import is for the backends torch:DEVICE and python:FILE");
+  }
+  if (launch.command.empty()) throw Error("no command to start a worker with was given");
   for (char** entry = environ; *entry != nullptr; ++entry) launch.environment.emplace_back(*entry);
   // The cores are shared out among workers, and small cases gain nothing from threads.
   set_unless_set(launch, "OMP_NUM_THREADS", "1");

@@ -1,0 +1,35 @@
+target_sources(opcert_harness PRIVATE interpreter.cpp)
+
+# The package, with the library that it loads inside it. The build tree has it where an installation
+# does, as links to the sources.
+set(package_dir lib/opcert/python/opcert)
+file(GLOB package_files CONFIGURE_DEPENDS opcert/*.py opcert/py.typed)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${package_dir})
+foreach(file IN LISTS package_files)
+  cmake_path(GET file FILENAME name)
+  file(CREATE_LINK ${file} ${PROJECT_BINARY_DIR}/${package_dir}/${name} SYMBOLIC)
+endforeach()
+
+add_library(opcert_python MODULE
+  api.cpp
+  hosted.cpp
+  messages.cpp)
+opcert_configure_target(opcert_python)
+set_target_properties(opcert_python PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${package_dir})
+target_link_libraries(opcert_python PRIVATE opcert::print)
+# It shares a process with PyTorch, which has a CUDA runtime and an fmt of its own.
+target_link_options(opcert_python PRIVATE LINKER:--exclude-libs,ALL)
+if(NOT OPCERT_SANITIZE)
+  # Conda's interpreters bring an older C++ library than the compiler's.
+  target_link_options(opcert_python PRIVATE -static-libstdc++)
+  add_dependencies(opcert opcert_python)
+endif()
+
+if(SKBUILD)
+  install(TARGETS opcert_python DESTINATION opcert COMPONENT wheel)
+  install(TARGETS opcert DESTINATION opcert/bin COMPONENT wheel)
+elseif(NOT OPCERT_SANITIZE)
+  install(TARGETS opcert_python DESTINATION ${package_dir})
+  install(FILES ${package_files} DESTINATION ${package_dir})
+endif()

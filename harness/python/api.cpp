@@ -1,0 +1,111 @@
+#include <opcert/harness/python/api.h>
+
+#include <opcert/harness/execution/bridge.h>
+#include <opcert/harness/python/hosted.h>
+#include <opcert/harness/python/messages.h>
+#include <opcert/harness/workers/worker_process.h>
+#include <opcert/specs/error.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <sstream>
+
+namespace {
+
+using namespace opcert;  // NOLINT(google-build-using-namespace): this file is all extern "C"
+using detail::Bridge;
+
+const char* kept(std::string text) {
+  thread_local std::string last;
+  last = std::move(text);
+  return last.c_str();
+}
+
+}  // namespace
+
+const char* opcert_py_ops() { return kept(python::describe_ops(builtin_specs())); }
+
+const char* opcert_py_unknown_name(const char* what, const char* given, const char* known) {
+  std::vector<std::string> names;
+  std::istringstream lines(known);
+  for (std::string line; std::getline(lines, line);) names.push_back(line);
+  return kept(unknown_name(what, given, names));
+}
+
+std::int32_t opcert_py_worker(std::int32_t (*fork_child)(), const opcert_py_backend* (*load)()) {
+  try {
+    Catalogue catalogue = Catalogue::builtin();
+    if (!workers::supervise(fork_child)) return 0;
+    workers::serve([&](const std::string& /*backend*/) {
+      return workers::Subject{python::hosted(load()), std::move(catalogue)};
+    });
+  } catch (const Error& error) {
+    std::fprintf(stderr, "opcert: %s\n", error.what());
+    return 2;
+  }
+}
+
+void opcert_py_return(const opcert_call* call, std::int32_t index, const std::int64_t* view) {
+  const auto dtype = static_cast<DType>(view[2]);
+  const auto rank = static_cast<std::int32_t>(view[4]);
+  std::array<std::int64_t, std::size_t{2} * max_rank> sizes{};
+  if (rank <= max_rank) std::copy_n(view + 5, 2 * rank, sizes.begin());
+  opcert_tensor result{.storage_bytes = static_cast<std::uint64_t>(view[1])};
+  result.dl.data = reinterpret_cast<void*>(view[0]);
+  result.dl.ndim = rank;
+  result.dl.dtype = {static_cast<std::uint8_t>(info(dtype).dlpack_code),
+                     static_cast<std::uint8_t>(size_of(dtype) * 8), 1};
+  result.dl.shape = sizes.data();
+  result.dl.strides = sizes.data() + std::min(rank, max_rank);
+  result.dl.byte_offset = view[3] * size_of(dtype);
+
+  Array poison(dtype, 1);
+  opcert_py_fill(poison.data(), poison.size_bytes(),
+                 opcert_py_poison_word(static_cast<int>(dtype)));
+  Bridge::of(*call).adopt_result(index, result, poison);
+}
+
+void opcert_py_reject(const opcert_call* call, const char* kind, const char* message) {
+  Bridge::of(*call).reject(parse_kind(kind), message);
+}
+
+void opcert_py_message(const opcert_call* call, const char* message) {
+  call->set_message(call, message);
+}
+
+void opcert_py_no_room(const opcert_call* call, const char* message) {
+  Bridge::of(*call).attempt().no_room = message;
+}
+
+void opcert_py_note(const opcert_call* call, const char* note) {
+  std::vector<std::string>& notes = Bridge::of(*call).attempt().notes;
+  if (std::ranges::find(notes, note) == notes.end()) notes.emplace_back(note);
+}
+
+void opcert_py_pause(const opcert_call* call, std::int32_t paused) {
+  call->pause_clock(call, paused);
+}
+
+// NaN in every floating type, and not the NaN that any arithmetic makes; else far from zero.
+std::int32_t opcert_py_poison_word(std::int32_t dtype) {
+  return is_inexact(static_cast<DType>(dtype)) ? 0xFFD5 : 0xA5A5;
+}
+
+void opcert_py_fill(void* memory, std::int64_t bytes, std::int32_t word) {
+  auto* start = static_cast<std::byte*>(memory);
+  std::int64_t done = std::min<std::int64_t>(bytes, 2);
+  std::memcpy(start, &word, done);
+  for (; done < bytes; done *= 2) std::memcpy(start + done, start, std::min(done, bytes - done));
+}
+
+std::int64_t opcert_py_changed(const void* memory, std::int64_t bytes, std::int32_t word) {
+  const auto* start = static_cast<const std::uint8_t*>(memory);
+  if (bytes >= 2 && std::memcmp(start, &word, 2) == 0 &&
+      std::memcmp(start, start + 2, bytes - 2) == 0) {
+    return 0;
+  }
+  std::int64_t count = 0;
+  for (std::int64_t i = 0; i < bytes; ++i) count += start[i] != (word >> i % 2 * 8 & 0xFF) ? 1 : 0;
+  return count;
+}

@@ -1,0 +1,52 @@
+#include <opcert/harness/python/hosted.h>
+
+#include <opcert/harness/execution/bridge.h>
+#include <opcert/harness/python/messages.h>
+#include <opcert/specs/error.h>
+
+namespace opcert::python {
+namespace {
+
+struct Host {
+  const opcert_py_backend* python;
+  opcert_backend table{};
+  std::string json;
+};
+
+std::int32_t supports(void* state, const char* op, opcert_domain* domain) {
+  return static_cast<Host*>(state)->python->supports(op, domain);
+}
+
+opcert_status run(void* state, const opcert_call* call) {
+  Host& host = *static_cast<Host*>(state);
+  const detail::Trial& trial = *detail::Bridge::of(*call).attempt().trial;
+  write_call(host.json, *call, trial);
+  const std::int32_t status = host.python->run(call, host.json.c_str());
+  if (status < OPCERT_OK || status > OPCERT_SETUP_ERROR) return OPCERT_FAILED;
+  // Any exception refuses an invalid call: PyTorch raises NotImplementedError for a bad dtype.
+  if (status == OPCERT_UNSUPPORTED && trial.inference.validity == Validity::invalid) {
+    return OPCERT_REFUSED;
+  }
+  return static_cast<opcert_status>(status);
+}
+
+}  // namespace
+
+Backend hosted(const opcert_py_backend* backend) {
+  if (backend == nullptr) throw Error("the Python backend does not load");
+  if (backend->error != nullptr) throw Error(backend->error);
+  const auto host = std::make_shared<Host>(Host{.python = backend});
+  host->table = {.struct_size = sizeof(opcert_backend),
+                 .interface_version = OPCERT_INTERFACE_VERSION,
+                 .state = host.get(),
+                 .supports = supports,
+                 .run = run,
+                 .memory_kind = backend->memory_kind,
+                 .memory = backend->memory,
+                 .name = backend->name,
+                 .version = backend->version,
+                 .device = backend->device};
+  return Backend(&host->table, host);
+}
+
+}  // namespace opcert::python

@@ -1,0 +1,1 @@
+"""Tests tensor kernels that are written behind a PyTorch signature."""

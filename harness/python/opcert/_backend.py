@@ -1,0 +1,237 @@
+"""Answers the harness's calls with Python kernels."""
+
+import ctypes
+import json
+import os
+import traceback
+from typing import Any
+
+import torch
+
+from . import _native
+from ._binding import Kernel
+from ._devices import Device
+from ._domain import parse_domain
+from ._kernels import Kernels
+from ._native import Form, SetupError, Status, encode, library
+from ._origin import Origins, Watcher
+from ._patches import Patches
+from ._poison import Poisoner
+from ._results import Fault, Results, metadata_change
+from ._triton import TritonHooks
+
+# Running out of memory on operands larger than this says more of the machine than of the kernel.
+_LARGE_BYTES = 1 << 28
+
+
+class Hooks:
+    """All that is patched into PyTorch and Triton. Made before the user's code is imported."""
+
+    def __init__(self, patches: Patches) -> None:
+        self.call: int | None = None
+        self.poisoner = Poisoner(patches)
+        self.triton = TritonHooks(patches, self._pause, self._note)
+        self.origins = Origins(patches)
+
+    def _pause(self, paused: bool) -> None:
+        if self.call is not None:
+            library().opcert_py_pause(self.call, paused)
+
+    def _note(self, note: str) -> None:
+        if self.call is not None:
+            library().opcert_py_note(self.call, encode(note))
+
+
+class Backend:
+    def __init__(
+        self, name: str, device: Device, kernels: Kernels, hooks: Hooks, *, own_ops: bool = False
+    ) -> None:
+        """`own_ops` says that PyTorch's functions are the device's own, and no fallback."""
+        self.in_worker = True  # no terminal reaches it, so a KeyboardInterrupt is a kernel's own
+        self.interrupt: KeyboardInterrupt | None = None
+        self._device = device
+        self._kernels = kernels
+        self._hooks = hooks
+        self._own_ops = own_ops
+        self._results = Results(device)
+        self._library = library()
+        self._parse = json.JSONDecoder().raw_decode
+        place = device.describe()
+        if kernels.helpers:
+            place += f"; taken for helpers, by their signatures: {', '.join(kernels.helpers)}"
+        self.table = _native.Table(
+            name=encode(name),
+            version=encode(f"with PyTorch {torch.__version__}"),
+            device=encode(place),
+            memory_kind=device.memory_kind,
+            memory=None if device.memory is None else ctypes.pointer(device.memory),
+            supports=_native.Supports(self._supports),
+            run=_native.Run(self._run),
+        )
+
+    def _supports(self, op: bytes, domain: Any) -> bool:
+        name = op.decode()
+        if name not in self._kernels.by_op:
+            return False
+        domain[0] = self._kernels.domains.get(name) or parse_domain({}, name)
+        domain[0].forms = sum(1 << form for form in self._kernels.by_op[name])
+        return True
+
+    # Nothing may be raised from here: ctypes would print it and return an arbitrary status.
+    def _run(self, call: int, message: bytes) -> int:
+        self._hooks.call = call
+        try:
+            return self._answer(call, *self._parse(message.decode())[0])
+        except Fault as fault:
+            self._library.opcert_py_reject(call, fault.kind.encode(), encode(str(fault)))
+            return Status.OK
+        except SetupError as error:
+            return self._status(call, Status.SETUP_ERROR, str(error))
+        except KeyboardInterrupt as interrupt:
+            self.interrupt = interrupt
+            return self._status(call, Status.SETUP_ERROR, "interrupted")
+        except BaseException as error:
+            return self._status(call, Status.FAILED, _describe(error))
+        finally:
+            self._hooks.call = self._hooks.triton.seed = None
+
+    def _status(self, call: int, status: Status, message: str) -> Status:
+        self._library.opcert_py_message(call, encode(message))
+        return status
+
+    def _answer(
+        self,
+        call: int,
+        op: str,
+        form: Form,
+        seed: int,
+        stream: int,
+        owed: list[bool] | None,
+        inputs: list[Any],
+        outs: list[Any],
+        attrs: dict[str, Any],
+    ) -> Status:
+        device, hooks = self._device, self._hooks
+        kernel = self._kernels.by_op[op][form]
+        device.enter(stream)
+        values, tensors = self._operands(inputs + outs)
+        keywords = kernel.op.arguments(values[: len(inputs)], attrs)
+        try:
+            arguments = kernel.arrange(keywords, values[len(inputs) :])
+        except SetupError:
+            if owed is None:
+                return Status.REFUSED
+            raise
+
+        if self._own_ops:
+            try:
+                returned = kernel.function(*arguments, **keywords)
+            except Exception as error:
+                return self._refusal(call, error, owed is not None, tensors)
+            origin: bytes | None = hooks.origins.of_device(kernel.op, device)
+        else:
+            before = [(device.address(x), x.shape, x.stride(), x.dtype) for x in tensors]
+            hooks.triton.begin(seed)
+            hooks.poisoner.begin(device)
+            try:
+                returned, origin = self._watched(kernel, arguments, keywords)
+            except BaseException as error:
+                hooks.poisoner.end()
+                return self._refusal(call, error, owed is not None, tensors)
+            if overrun := hooks.poisoner.end():
+                self._library.opcert_py_reject(call, b"stray_write", encode(overrun))
+            after = [(device.address(x), x.shape, x.stride(), x.dtype) for x in tensors]
+            if after != before:
+                _check_metadata(
+                    kernel, values, len(inputs), zip(tensors, before, after, strict=True)
+                )
+        if owed is not None:
+            if origin is not None:
+                self._library.opcert_py_note(call, origin)
+            self._results.deliver(call, returned, owed, tensors)
+        return Status.OK
+
+    def _operands(self, described: list[Any]) -> tuple[list[Any], list[Any]]:
+        """Every operand's value, and the distinct tensors. Equal views are one object."""
+        device = self._device
+        values, tensors = [], []
+        storages: dict[tuple[int, int], tuple[Any, list[Any], Any]] = {}
+        for operand in described:
+            if type(operand) is not list:
+                is_complex = type(operand) is dict
+                values.append(complex(operand["re"], operand["im"]) if is_complex else operand)
+                continue
+            base, size, dtype, offset, shape, strides = operand
+            known = storages.get((base, size))
+            if known is not None and known[1] == operand:
+                values.append(known[2])
+                continue
+            storage = device.storage(base, size) if known is None else known[0]
+            tensor = device.view(storage, dtype, offset, shape, strides)
+            storages.setdefault((base, size), (storage, operand, tensor))
+            values.append(tensor)
+            tensors.append(tensor)
+        return values, tensors
+
+    def _watched(
+        self, kernel: Kernel, arguments: list[Any], keywords: dict[str, Any]
+    ) -> tuple[Any, bytes | None]:
+        """Calls the kernel. Returns what it does, and its origin if that was looked at."""
+        origins, triton = self._hooks.origins, self._hooks.triton
+        if kernel.op.name in self._kernels.dispatched:
+            origins.begin()
+            returned = kernel.function(*arguments, **keywords)
+            return returned, origins.of_overrides(kernel.op, triton.launched)
+        watcher: Watcher | None = origins.watcher(kernel, self._device)
+        if watcher is None:
+            return kernel.function(*arguments, **keywords), None
+        with watcher:
+            returned = kernel.function(*arguments, **keywords)
+        return returned, origins.of_function(watcher, triton.launched)
+
+    def _refusal(self, call: int, error: BaseException, valid: bool, tensors: list[Any]) -> Status:
+        if isinstance(error, KeyboardInterrupt) and not self.in_worker:
+            raise error
+        if not valid:
+            return Status.REFUSED
+        if isinstance(error, NotImplementedError):
+            return self._status(call, Status.UNSUPPORTED, _text(error).partition("\n")[0][:200])
+        lacks_memory = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
+        if lacks_memory or "can't allocate memory" in _text(error):
+            if sum(x.numel() * x.element_size() for x in tensors) > _LARGE_BYTES:
+                self._library.opcert_py_no_room(call, b"the kernel ran out of memory")
+        return self._status(call, Status.REFUSED, _describe(error))
+
+
+def _check_metadata(kernel: Kernel, values: list[Any], input_count: int, states: Any) -> None:
+    targets = values[:1] if kernel.form == Form.INPLACE else values[input_count:]
+    for tensor, before, after in states:
+        if (change := metadata_change(before, after)) is None:
+            continue
+        resized, words = change
+        if any(tensor is target for target in targets):
+            name = "its input" if kernel.form == Form.INPLACE else "out"
+            kind = "wrong_shape" if resized else "unwritten_output"
+            raise Fault(kind, words.format(name) + ", where it should write through the view")
+        position = next(at for at, value in enumerate(values) if value is tensor)
+        raise Fault("input_modified", words.format(f"input {position}"))
+
+
+def _text(error: BaseException) -> str:
+    try:
+        return str(error).strip()
+    except Exception:
+        return ""
+
+
+def _describe(error: BaseException) -> str:
+    """The exception, and the last line of the user's code that it passed."""
+    text = _text(error)
+    words = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    ours = (os.path.dirname(__file__) + os.sep, os.path.dirname(torch.__file__) + os.sep)
+    places = [
+        f"{os.path.basename(frame.f_code.co_filename)}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_code.co_filename.startswith(ours)
+    ]
+    return f"{words} (at {places[-1]})" if places else words

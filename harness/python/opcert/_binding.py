@@ -1,0 +1,149 @@
+"""Fits a call's arguments to a function's signature.
+
+Tensors go by position and attributes by keyword, as PyTorch's own functions take them. A function
+that names its parameters otherwise gets more of them by position.
+"""
+
+import difflib
+import inspect
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ._native import Form, SetupError
+from ._ops import Function, Op, Param
+
+_AXIS_NAMES = {"axis", "axes", "dim", "dims"}
+
+
+@dataclass(frozen=True)
+class Binding:
+    positional: tuple[str, ...]
+    defaults: dict[str, Any]  # for what the case leaves out and the function cannot do without
+
+
+@dataclass
+class Kernel:
+    """One form of one op."""
+
+    op: Op
+    form: Form
+    function: Function
+    name: str  # as a script would call it: "round_out", "torch.round"
+    out_first: bool = False  # called as a method of `out` is
+    keywords: dict[str, Any] = field(default_factory=dict)
+    _bindings: dict[tuple[str, ...], Binding] = field(default_factory=dict)
+
+    def binding(self, given: tuple[str, ...]) -> Binding:
+        """Raises SetupError if the function cannot be called with these arguments."""
+        if given not in self._bindings:
+            self._bindings[given] = self._bind(given)
+        return self._bindings[given]
+
+    def arrange(self, named: dict[str, Any], outs: list[Any]) -> list[Any]:
+        """Returns the positional arguments, and leaves the keywords in `named`."""
+        binding = self.binding(tuple(named))
+        named.update(binding.defaults)
+        arguments = [named.pop(name) for name in binding.positional]
+        named.update(self.keywords)
+        if self.out_first:
+            return outs + arguments
+        if outs:
+            named["out"] = outs[0] if len(outs) == 1 else tuple(outs)
+        return arguments
+
+    def takes_every_argument(self) -> bool:
+        try:
+            self.binding(tuple(param.name for param in self.op.params))
+        except SetupError:
+            return False
+        return True
+
+    def _bind(self, given: tuple[str, ...]) -> Binding:
+        signature = _signature(self.function)
+        candidates = list(self._candidates(given))
+        if signature is None:
+            # pybind11 gives arguments no names unless it is told to.
+            unnamed = "(arg0:" in (getattr(self.function, "__doc__", None) or "")
+            return self._with_defaults(given, self.op.params, ()) if unnamed else candidates[0]
+
+        needed = [
+            param.name
+            for param in self.op.params
+            if (own := signature.parameters.get(param.name)) is not None
+            and own.default is own.empty
+            and (param.is_input or param.default is not None)
+        ]
+        problems = []
+        for binding in [*candidates, *self._candidates(given, needed)]:
+            problems.append(self._why_not(signature, given, binding))
+            if problems[-1] is None:
+                return binding
+        raise SetupError(
+            f"{self.name}{signature} cannot be called as {self._spelled(given, candidates[0])}: "
+            f"{problems[0]}. Take PyTorch's arguments, and raise NotImplementedError for those "
+            "that the kernel lacks; or, for functions that register ATen overloads, set DISPATCH"
+        )
+
+    def _candidates(
+        self, given: Collection[str], needed: Collection[str] = ()
+    ) -> Iterator[Binding]:
+        params = [param for param in self.op.params if not param.keyword_only]
+        present = [at for at, param in enumerate(params) if param.name in given]
+        usual = max((at + 1 for at in present if params[at].is_input), default=0)
+        most = max(present, default=-1) + 1
+        for count in [*range(usual, most + 1), *range(usual - 1, 0, -1)]:
+            yield self._with_defaults(given, params[:count], needed)
+
+    def _with_defaults(
+        self, given: Collection[str], positional: list[Param], needed: Collection[str]
+    ) -> Binding:
+        defaults = {
+            param.name: self.op.attribute(param.name, param.default)
+            for param in self.op.params
+            if param.name not in given and (param in positional or param.name in needed)
+        }
+        return Binding(tuple(param.name for param in positional), defaults)
+
+    def _keyword_names(self, given: Collection[str], binding: Binding) -> list[str]:
+        names = [name for name in [*given, *binding.defaults] if name not in binding.positional]
+        takes_out = self.form == Form.OUT and not self.out_first
+        return [*names, *self.keywords, *(["out"] if takes_out else [])]
+
+    def _why_not(
+        self, signature: inspect.Signature, given: Collection[str], binding: Binding
+    ) -> str | None:
+        positional = [*(["out"] if self.out_first else []), *binding.positional]
+        try:
+            bound = signature.bind(
+                *positional, **dict.fromkeys(self._keyword_names(given, binding))
+            )
+        except TypeError as error:
+            return str(error)
+        # An attribute must not land in a parameter that means something else, such as a block size.
+        attrs = {param.name for param in self.op.params if not param.is_input}
+        for own, name in bound.arguments.items():
+            if not isinstance(name, str) or name not in attrs or own == name:
+                continue
+            optional = signature.parameters[own].default is not inspect.Parameter.empty
+            if own in attrs or own == "out" or (optional and not _alike(own, name)):
+                return f"it has no parameter {name}"
+        return None
+
+    def _spelled(self, given: Collection[str], binding: Binding) -> str:
+        words = [*(["out"] if self.out_first else []), *binding.positional]
+        words += [f"{name}=..." for name in self._keyword_names(given, binding)]
+        return f"{self.name}({', '.join(words)})"
+
+
+def _alike(first: str, second: str) -> bool:
+    if {first, second} <= _AXIS_NAMES:
+        return True
+    return difflib.SequenceMatcher(None, first, second).ratio() >= 0.6
+
+
+def _signature(function: Function) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        return None

@@ -1,0 +1,154 @@
+"""Finds the kernels of a backend: PyTorch's own functions, or those in a module."""
+
+import difflib
+import inspect
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from types import ModuleType
+
+from ._binding import Kernel
+from ._domain import parse_domain
+from ._native import Domain, Form, SetupError, unknown_name
+from ._ops import Op, catalogue, resolve, torch_spelling
+from ._sources import Outline
+
+SUFFIXES = {Form.NEW: "", Form.OUT: "_out", Form.INPLACE: "_"}
+
+# What is imported from these is a tool of the kernels, even under an op's name.
+_TOOLBOXES = {
+    *sys.stdlib_module_names,
+    "numpy",
+    "scipy",
+    "sympy",
+    "mpmath",
+    "jax",
+    "cupy",
+    "einops",
+}
+
+
+@dataclass
+class Kernels:
+    by_op: dict[str, dict[Form, Kernel]] = field(default_factory=dict)
+    domains: dict[str, Domain] = field(default_factory=dict)
+    helpers: list[str] = field(default_factory=list)  # named as ops, and left alone
+    dispatched: set[str] = field(default_factory=set)  # ops called through PyTorch's function
+
+    def add(self, kernel: Kernel) -> None:
+        self.by_op.setdefault(kernel.op.name, {})[kernel.form] = kernel
+
+
+def torch_kernels(ops: Iterable[Op]) -> Kernels:
+    kernels = Kernels()
+    for op in ops:
+        for form in op.forms:
+            if spelling := torch_spelling(op, form):
+                path, keywords = spelling
+                kernels.add(Kernel(op, form, resolve(path), path, op.is_method_of_out, keywords))
+                kernels.dispatched.add(op.name)
+    return kernels
+
+
+def module_kernels(module: ModuleType, source: str) -> Kernels:
+    kernels = torch_kernels(_dispatched_ops(module))
+    outline = Outline(module)
+    exported = vars(module).get("__all__")
+    for op in catalogue().ops.values():
+        own_names = {op.name + suffix for suffix in SUFFIXES.values()}
+        for kernel in _named_as(op, module):
+            if exported is not None and kernel.name not in exported:
+                continue
+            if not _could_be_kernel(kernel.function, kernel.name in outline.defined):
+                continue
+            used_by_others = outline.users.get(kernel.name, set()) - own_names
+            if used_by_others and exported is None and not kernel.takes_every_argument():
+                kernels.helpers.append(kernel.name)
+                continue
+            if op.name in kernels.dispatched:
+                kernels.dispatched.remove(op.name)
+                del kernels.by_op[op.name]
+            kernels.add(kernel)
+    if not kernels.by_op:
+        raise SetupError(_no_kernels(module, source, kernels.helpers))
+    kernels.domains = _domains(module, kernels.by_op)
+    return kernels
+
+
+def _named_as(op: Op, module: ModuleType) -> Iterable[Kernel]:
+    spellings = [(form, op.name + SUFFIXES[form], False) for form in op.forms]
+    if op.is_method_of_out:
+        spellings.insert(0, (Form.OUT, op.name + "_", True))
+        if _has_parameter(getattr(module, op.name, None), "out"):
+            spellings.insert(0, (Form.OUT, op.name, False))
+    for form, name, out_first in spellings:
+        if (function := getattr(module, name, None)) is not None:
+            yield Kernel(op, form, function, name, out_first)
+
+
+def _has_parameter(function: object, name: str) -> bool:
+    return inspect.isfunction(function) and name in inspect.signature(function).parameters
+
+
+def _could_be_kernel(candidate: object, defined_here: bool) -> bool:
+    if not callable(candidate) or inspect.isclass(candidate):
+        return False
+    if type(candidate).__module__.startswith("triton."):
+        return False  # it needs a grid
+    origin = getattr(candidate, "func", candidate)  # a functools.partial
+    home = getattr(origin, "__module__", None) or ""
+    if not home and type(origin).__name__ == "ufunc":
+        home = "numpy"
+    return defined_here or home.partition(".")[0] not in {*_TOOLBOXES, "triton"}
+
+
+def _dispatched_ops(module: ModuleType) -> list[Op]:
+    ops = catalogue().ops
+    names = vars(module).get("DISPATCH", False)
+    if isinstance(names, bool):
+        return list(ops.values()) if names else []
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise SetupError(f"DISPATCH must be True or a list of op names, not {names!r}")
+    return [_op_named(name, "DISPATCH") for name in names]
+
+
+def _op_named(name: object, place: str) -> Op:
+    ops = catalogue().ops
+    if not isinstance(name, str) or name not in ops:
+        raise SetupError(f"{place}: {unknown_name('op', name, ops)}")
+    return ops[name]
+
+
+def _domains(module: ModuleType, ops: Iterable[str]) -> dict[str, Domain]:
+    shared = vars(module).get("DOMAIN", {})
+    single = vars(module).get("DOMAINS", {})
+    domains = dict.fromkeys(ops, parse_domain(shared, "DOMAIN"))
+    if not isinstance(single, dict):
+        raise SetupError(f"DOMAINS must be a dict by op name, not {type(single).__name__}")
+    for name, declared in single.items():
+        place = f"DOMAINS[{_op_named(name, 'DOMAINS').name!r}]"
+        parse_domain(declared, place)
+        domains[name] = parse_domain({**shared, **declared}, place)
+    return domains
+
+
+def _no_kernels(module: ModuleType, source: str, helpers: list[str]) -> str:
+    known = [op.name + SUFFIXES[form] for op in catalogue().ops.values() for form in op.forms]
+    functions = [
+        name
+        for name, value in vars(module).items()
+        if not name.startswith("_") and name not in known and _could_be_kernel(value, False)
+    ]
+    text = f"{source} has no function with the name of an op"
+    if helpers:
+        text += f" that takes the op's arguments, as {helpers[0]} does not"
+
+    def likeness(pair: tuple[str, str]) -> float:
+        own, name = pair[0].lower(), pair[1]
+        contained = f"_{name}_" in f"_{own}_" or f"_{own}_" in f"_{name}_"
+        return difflib.SequenceMatcher(None, own, name).ratio() + contained
+
+    nearest = max(((own, name) for own in functions for name in known), key=likeness, default=None)
+    if nearest is not None and likeness(nearest) >= 0.6:
+        return f'{text}; it has "{nearest[0]}": did you mean "{nearest[1]}"?'
+    return f"{text}, such as {known[0]}; `opcert list ops` names them all"

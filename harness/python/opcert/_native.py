@@ -1,0 +1,124 @@
+"""The C interface of api.h, through ctypes."""
+
+import ctypes
+import enum
+import functools
+from collections.abc import Iterable
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int32, c_int64, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+
+
+class SetupError(Exception):
+    """A backend or an argument that opcert cannot use; never a fault of a kernel."""
+
+
+class Status(enum.IntEnum):
+    OK = 0
+    REFUSED = 1
+    UNSUPPORTED = 2
+    FAILED = 3
+    SETUP_ERROR = 5
+
+
+class Form(enum.IntEnum):
+    NEW = 0
+    OUT = 1
+    INPLACE = 2
+
+
+class MemoryKind(enum.IntEnum):
+    HOST = 0
+    CUDA = 1
+    OWN = 2
+
+
+class Domain(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("dtypes", c_uint32),
+        ("forms", c_uint32),
+        ("ranks", c_uint32),
+        ("limits", c_uint32),
+        ("layouts", c_int32),
+        ("alignment", c_int64),
+        ("inner_multiple", c_int64),
+        ("max_inner", c_int64),
+        ("max_elements", c_int64),
+        ("max_inputs", c_int64),
+    )
+
+
+Allocate = CFUNCTYPE(c_void_p, c_void_p, c_uint64)
+Free = CFUNCTYPE(None, c_void_p, c_void_p)
+Transfer = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p, c_uint64)
+Synchronize = CFUNCTYPE(c_int32, c_void_p)
+
+
+class Memory(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("allocate", Allocate),
+        ("free", Free),
+        ("write", Transfer),
+        ("read", Transfer),
+        ("synchronize", Synchronize),
+    )
+
+
+Supports = CFUNCTYPE(c_int32, c_char_p, POINTER(Domain))
+Run = CFUNCTYPE(c_int32, c_void_p, c_char_p)
+
+
+class Table(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("version", c_char_p),
+        ("device", c_char_p),
+        ("memory_kind", c_int32),
+        ("memory", POINTER(Memory)),
+        ("supports", Supports),
+        ("run", Run),
+        ("error", c_char_p),
+    )
+
+
+Fork = CFUNCTYPE(c_int32)
+Load = CFUNCTYPE(c_void_p)
+
+_SIGNATURES = {
+    "ops": (c_char_p,),
+    "unknown_name": (c_char_p, c_char_p, c_char_p, c_char_p),
+    "worker": (c_int32, Fork, Load),
+    "return": (None, c_void_p, c_int32, c_char_p),
+    "reject": (None, c_void_p, c_char_p, c_char_p),
+    "message": (None, c_void_p, c_char_p),
+    "no_room": (None, c_void_p, c_char_p),
+    "note": (None, c_void_p, c_char_p),
+    "pause": (None, c_void_p, c_int32),
+    "poison_word": (c_int32, c_int32),
+    "fill": (None, c_void_p, c_int64, c_int32),
+    "changed": (c_int64, c_void_p, c_int64, c_int32),
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    path = Path(__file__).parent / "libopcert_python.so"
+    try:
+        loaded = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise SetupError(f"opcert's library does not load: {error}") from None
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = getattr(loaded, f"opcert_py_{name}")
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="backslashreplace").replace(b"\0", b"\\x00")
+
+
+def unknown_name(what: str, given: object, known: Iterable[str]) -> str:
+    """`unknown op "rond"; did you mean "round"?`"""
+    arguments = (encode(text) for text in (what, str(given), "\n".join(known)))
+    return str(library().opcert_py_unknown_name(*arguments).decode(errors="replace"))

@@ -1,0 +1,117 @@
+"""The catalogue's signatures, and PyTorch's own function for each."""
+
+import functools
+import importlib
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ._native import Form, library
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Param:
+    name: str
+    kind: str  # "tensor", "tensors", "dtype" or "attr"
+    keyword_only: bool = False
+    required: bool = True
+    default: Any = None
+
+    @property
+    def is_input(self) -> bool:
+        return self.kind in ("tensor", "tensors")
+
+
+class Op:
+    def __init__(self, name: str, torch_path: str, forms: list[Form], params: list[Param]) -> None:
+        self.name = name
+        self.torch_path = torch_path
+        self.forms = forms
+        self.params = params
+        self._inputs = [param.name for param in params if param.is_input]
+        kinds = [param.kind for param in params if param.is_input]
+        self._list_at = kinds.index("tensors") if "tensors" in kinds else -1
+        self._dtype_attrs = {param.name for param in params if param.kind == "dtype"}
+
+    @property
+    def is_method_of_out(self) -> bool:
+        """Whether PyTorch spells the `out` form as a method of `out`."""
+        return self.forms == [Form.OUT] and self.torch_path.endswith("_")
+
+    def arguments(self, inputs: list[Any], attrs: dict[str, Any]) -> dict[str, Any]:
+        """A call's arguments by PyTorch's names, without the absent tensors."""
+        if self._list_at >= 0:
+            begin = self._list_at
+            end = len(inputs) - len(self._inputs) + begin + 1
+            inputs = [*inputs[:begin], inputs[begin:end], *inputs[end:]]
+        named = {}
+        for name, value in zip(self._inputs, inputs):  # noqa: B905 (a keyword costs time here)
+            if value is not None:
+                named[name] = value
+        for name, value in attrs.items():
+            named[name] = self.attribute(name, value)
+        return named
+
+    def attribute(self, name: str, value: Any) -> Any:
+        if type(value) is list:
+            return tuple(value)
+        if name in self._dtype_attrs and value is not None:
+            return catalogue().dtype_by_name[value]
+        return value
+
+
+class Catalogue:
+    def __init__(self) -> None:
+        described = json.loads(library().opcert_py_ops())
+        self.dtype_by_name = {name: getattr(torch, long) for name, long in described["dtypes"]}
+        self.dtypes = list(self.dtype_by_name.values())
+        self.dtype_number = {dtype: number for number, dtype in enumerate(self.dtypes)}
+        self.ops = {
+            op["name"]: Op(
+                op["name"],
+                op["torch_path"],
+                [Form(form) for form in op["forms"]],
+                [Param(**param) for param in op["params"]],
+            )
+            for op in described["ops"]
+        }
+
+
+@functools.cache
+def catalogue() -> Catalogue:
+    return Catalogue()
+
+
+def resolve(path: str) -> Any:
+    """The object at a dotted path, or None."""
+    first, *rest = path.split(".")
+    found = importlib.import_module(first) if first else None
+    for name in rest:
+        found = getattr(found, name, None)
+    return found
+
+
+def torch_spelling(op: Op, form: Form) -> tuple[str, dict[str, Any]] | None:
+    """The path of PyTorch's function for one form of an op, and keywords that select the form."""
+    main = resolve(op.torch_path)
+    if main is None:
+        return None
+    if form == Form.NEW or Form.NEW not in op.forms:
+        return op.torch_path, {}
+    # The wrappers in torch.nn.functional have no `out`, and may have a flag for the in-place form.
+    name = op.torch_path.rpartition(".")[2]
+    keywords = inspect.signature(main).parameters if inspect.isfunction(main) else None
+    if form == Form.OUT:
+        takes_out = keywords is None or "out" in keywords
+        paths = [op.torch_path if takes_out else f"torch.ops.aten.{name}"]
+    elif keywords is not None and "inplace" in keywords:
+        return op.torch_path, {"inplace": True}
+    else:
+        paths = [f"torch.Tensor.{name}_", f"{op.torch_path}_", f"torch.ops.aten.{name}_"]
+    return next(((path, {}) for path in paths if resolve(path) is not None), None)

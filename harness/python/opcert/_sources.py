@@ -1,0 +1,88 @@
+"""Imports the user's code."""
+
+import ast
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import TypeVar
+
+from ._native import SetupError
+
+T = TypeVar("T")
+
+
+def is_file_name(source: str) -> bool:
+    return source.endswith(".py") or "/" in source
+
+
+def guarded(what: str, action: Callable[[], T]) -> T:
+    """Runs the user's set-up code. Whatever it raises becomes a SetupError with its traceback."""
+    try:
+        return action()
+    except SetupError:
+        raise
+    except BaseException as error:
+        report = traceback.TracebackException.from_exception(error)
+        ours = (os.path.dirname(__file__) + os.sep, "<frozen importlib", importlib.__file__)
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
+        raise SetupError(f"{what}:\n{''.join(report.format()).rstrip()}") from None
+
+
+def import_source(source: str) -> ModuleType:
+    """A file, with its folder on the path as for a script; or a module, as for `python -m`."""
+    if not source:
+        raise SetupError("python: needs a file or a module, as in python:kernels.py")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    if not is_file_name(source):
+        return guarded(f"{source} does not load", lambda: importlib.import_module(source))
+    path = Path(source).absolute()
+    if not path.is_file():
+        raise SetupError(f"{source}: {'is a folder' if path.is_dir() else 'no such file'}")
+    sys.path.insert(0, str(path.parent))
+    # Under its own name, so that its neighbours can import it; but never in another module's place.
+    name = path.stem
+    if name in sys.modules or name in sys.stdlib_module_names or not name.isidentifier():
+        name = "opcert_kernels_" + "".join(c if c.isalnum() else "_" for c in name)
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+
+    # Not through cached bytecode, which misses an edit that keeps the size within one second.
+    def execute() -> None:
+        exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+
+    guarded(f"{source} does not load", execute)
+    return module
+
+
+class Outline:
+    """Which names a module's own text defines, and which functions use each name."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self.defined: set[str] = set()
+        self.users: dict[str, set[str]] = {}
+        try:
+            self._visit(ast.parse(inspect.getsource(module)))
+        except (OSError, TypeError, SyntaxError, ValueError):
+            return
+
+    def _visit(self, node: ast.AST) -> None:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            self.defined.add(node.name)
+            for inner in ast.walk(node):
+                if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Load):
+                    self.users.setdefault(inner.id, set()).add(node.name)
+            return
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            self.defined.add(node.id)
+        for child in ast.iter_child_nodes(node):
+            self._visit(child)

@@ -1,0 +1,102 @@
+"""A worker process. It imports PyTorch once; each child that it forks loads the user's code anew."""
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from . import _native
+from ._native import SetupError, encode, library
+from ._sources import guarded, import_source, is_file_name
+
+if TYPE_CHECKING:
+    from ._backend import Backend
+
+
+def _preload(name: str) -> None:
+    """Must not start CUDA, which would not survive the fork."""
+    try:
+        importlib.import_module("torch")
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise SetupError(
+            f"{sys.executable} has no PyTorch (no module named torch); install it there, or set "
+            "OPCERT_PYTHON to an interpreter that has it"
+        ) from None
+    importlib.import_module("opcert._backend")
+    importlib.import_module("opcert._ops").catalogue()
+    source = name.partition(":")[2]
+    with contextlib.suppress(OSError):
+        text = Path(source).read_bytes() if is_file_name(source) else b""
+        # Triton reads its settings as it is imported, so a file that makes some must come first.
+        if b"import triton" in text and b"TRITON_" not in text:
+            importlib.import_module("opcert._triton").preload()
+
+
+def _load(name: str, imports: list[str]) -> "Backend":
+    from ._backend import Backend, Hooks
+    from ._devices import open_device
+    from ._kernels import module_kernels, torch_kernels
+    from ._ops import catalogue
+    from ._patches import Patches
+
+    kind, _, source = name.partition(":")
+    hooks = Hooks(Patches())
+    for module_name in imports:
+        import_source(module_name)
+    if kind == "torch":
+        kernels = torch_kernels(catalogue().ops.values())
+        return Backend(name, open_device(source), kernels, hooks, own_ops=True)
+    module = import_source(source)
+    if "DISPATCH" in vars(module) and callable(setup := vars(module).get("setup")):
+        guarded(f"setup() of {source} failed", setup)
+    kernels = module_kernels(module, source)
+    return Backend(name, open_device(vars(module).get("DEVICE")), kernels, hooks)
+
+
+def _fork() -> int:
+    try:
+        return os.fork()
+    except OSError:
+        return -1
+
+
+def main(name: str, imports: list[str]) -> NoReturn:
+    warnings.simplefilter("ignore")
+    sys.argv = [name.partition(":")[2]]
+    kept: list[object] = []
+    problem = None
+    # The collector would find nothing in PyTorch's import, and would copy its pages in each child.
+    gc.disable()
+    try:
+        guarded("PyTorch does not load", lambda: _preload(name))
+    except SetupError as error:
+        problem = error
+    gc.freeze()
+    gc.enable()
+
+    def load() -> int:
+        try:
+            if problem is not None:
+                raise problem
+            backend = guarded(f"{name} does not load", lambda: _load(name, imports))
+            kept.append(backend)
+            table = backend.table
+        except SetupError as error:
+            table = _native.Table(error=encode(str(error)))
+        warnings.simplefilter("ignore")
+        kept.append(table)
+        return ctypes.addressof(table)
+
+    try:
+        status = library().opcert_py_worker(_native.Fork(_fork), _native.Load(load))
+    except SetupError as error:
+        sys.exit(str(error))
+    # Taking PyTorch apart costs most of a second.
+    os._exit(status)
