@@ -66,6 +66,12 @@ std::optional<std::string> value_fault(const Domain& domain, const OpSpec& op, c
       return strfmt("the last extent is no multiple of {}", domain.inner_multiple);
     }
   }
+  for (const Param& param : op.params) {
+    if (param.type != ParamType::dtype || !test.attrs.has(param.name)) continue;
+    const DType asked = parse_dtype(test.attrs.text(param.name));
+    if (!domain.dtypes.contains(asked)) return strfmt("dtype {}", name(asked));
+    if (!domain.mixed_dtypes && asked != first) return "mixed dtypes";
+  }
   return std::nullopt;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 namespace opcert {
@@ -38,6 +39,12 @@ std::int64_t Draw::extent_like(int dim) {
   if (step == 1 && extent % 16 == 0 && extent > 0 && random_.chance(0.75)) step = 16;
   const std::int64_t steps = extent / step;
   return step * random_.between(std::max<std::int64_t>(steps / 2, 1), steps + (steps < 8 ? 2 : 1));
+}
+
+std::int64_t Draw::inner_extent(std::int64_t extent) const {
+  const std::int64_t aligned = std::max<std::int64_t>(domain_.alignment / size_of(dtype()), 1);
+  const std::int64_t step = std::lcm(domain_.inner_multiple, aligned);
+  return std::min((extent + step - 1) / step, domain_.max_inner / step) * step;
 }
 
 Dims Draw::broadcastable() {

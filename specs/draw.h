@@ -44,6 +44,8 @@ class Draw {
   Integers some_axes(int most = max_rank);
   // Another extent for `dim`, of about the same size and inside the domain.
   std::int64_t extent_like(int dim);
+  // The nearest extent that the domain takes for the last dim of a tensor.
+  std::int64_t inner_extent(std::int64_t extent) const;
   // shape() with some extents 1 and maybe without leading dims.
   Dims broadcastable();
   // A plain number of that category: mostly an everyday one, else one that types hold badly.

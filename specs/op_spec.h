@@ -38,6 +38,18 @@ enum class Role : std::uint8_t {
   index,  // stays in [0, index_limit)
 };
 
+// For an op that accumulates: the data on which one dropped element of a long row shows.
+enum class Telling : std::uint8_t {
+  exact,     // small integers that nearly cancel
+  cofactor,  // small integers whose products with an exact row nearly cancel
+  factors,   // whose product stays in range
+  peak,      // a row's largest value at an end or at a block's edge
+  pit,       // its smallest
+  peaks,     // a few values there that outweigh all others
+  one_true,
+  one_false,
+};
+
 struct Param {
   std::string name;  // PyTorch's keyword
   ParamType type = ParamType::tensor;
@@ -51,6 +63,8 @@ struct Param {
   double low = -8;  // the range of everyday values
   double high = 8;
   std::vector<double> points;  // thresholds, poles and overflow edges, to be tried with neighbours
+  Telling telling = Telling::exact;
+  int row_axis = 0;  // if negative: the dim, from the back, that this input's rows run along
 
   bool is_input() const { return type <= ParamType::tensor_or_scalar; }
 };
@@ -111,7 +125,8 @@ struct OpSpec {
   // adds the rules that all ops share.
   std::function<Inference(const Case&, const Attrs&)> rule;
 
-  // The plan chooses a shape of a rank in this range, and a variant turns it into operands.
+  // The plan chooses a shape of a rank in this range, and a variant turns it into operands. If an
+  // op accumulates and has one rank of 3 or more, the last three extents are a matrix product's.
   int least_rank = 0;
   int most_rank = max_rank;
   bool has_axis = false;     // it works along Draw::axis()
@@ -123,6 +138,7 @@ struct OpSpec {
   // The unit whose halves are this call's ties, where that depends on attributes.
   std::function<double(const Attrs&)> tie_unit;
 
+  bool is_product() const { return least_rank == most_rank && least_rank >= 3 && accumulates; }
   bool has(CallForm form) const;
   const Param* find_param(std::string_view param) const;
 };

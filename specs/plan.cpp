@@ -43,6 +43,7 @@ class Planner {
     add(size_sweep(space_, 3, 12, random_));
     add(list_lengths(space_, 66, 2049));
     cover(coverage_, 0.6, [](const FeaturePair& pair) { return pair.is_long(); });
+    add(product_tiles(space_, random_));
     add(all_values(space_));
     // Pairs that few calls can have get more tries.
     for (const double calm : {0.9, 0.6, 0.9, 0.3}) {

@@ -217,7 +217,9 @@ std::optional<Draw::Choices> CaseSpace::choose_call(const Sketch& sketch, const 
   } else if (sketch.small) {
     drawn = draw_small_shape(place, ranks_, random);
   } else if (chosen.has(Factor::geometry)) {
-    drawn = draw_shape(chosen.as<Geometry>(Factor::geometry), place, ranks_, random);
+    const auto geometry = chosen.as<Geometry>(Factor::geometry);
+    drawn = draw_shape(geometry, place, ranks_, random);
+    if (drawn && op_.is_product()) fill_product(geometry, drawn->shape, random);
   }
   if (!drawn) return std::nullopt;
 

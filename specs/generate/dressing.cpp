@@ -125,10 +125,12 @@ class Dresser {
   DataSpec data_for(int index, Flavour flavour, Random& random) const {
     const InputSpec& input = test_.inputs[index];
     const int rank = input.layout.rank();
-    const int axis =
-        rank == with_.choices.shape.size() ? with_.choices.axis : std::max(rank - 1, 0);
+    const Param& param = param_of(with_.op, test_, index);
+    const int axis = param.row_axis == 0 && rank == with_.choices.shape.size()
+                         ? with_.choices.axis
+                         : std::max(rank + std::min(param.row_axis, -1), 0);
     const bool has_unit = flavour == Flavour::ties && with_.op.tie_unit;
-    const DataTarget target{param_of(with_.op, test_, index), input.dtype, input.shape(), axis,
+    const DataTarget target{param, input.dtype, input.shape(), axis,
                             has_unit ? with_.op.tie_unit(attrs_) : 1};
     return draw_data(flavour, features_.as<Position>(Factor::position), target, random);
   }

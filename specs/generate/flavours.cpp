@@ -49,11 +49,7 @@ class DataDrawer {
       case Flavour::all_special: return of(DataKind::special, 1, 0);
       case Flavour::bool_bytes: return DataSpec::of(DataKind::bool_bytes, seed_);
       case Flavour::points: return points();
-      case Flavour::exact: {
-        DataSpec data = DataSpec::of(DataKind::exact, seed_);
-        data.axis = target_.axis;
-        return data;
-      }
+      case Flavour::exact: return telling();
       case Flavour::large_mean: return of(DataKind::normal, sign() * large_mean(), 1);
       case Flavour::nan:
         return placed(friendly(), std::numeric_limits<double>::quiet_NaN(), position);
@@ -92,6 +88,67 @@ class DataDrawer {
     if (dtype_ == boolean) return placed(constant(0), true, position);
     DataSpec background = random_.chance(0.5) ? constant(0) : of(DataKind::distinct, -1, 1);
     return placed(std::move(background), random_.chance(0.7) ? 64 : 64 * sign(), position);
+  }
+
+  DataSpec telling() {
+    const bool unsigned_type = dtype_ == boolean || dtype_ == u8;
+    const auto calm = [&] {
+      if (is_inexact(dtype_)) return of(DataKind::distinct, -1, 1);
+      return of(DataKind::distinct, unsigned_type ? 8 : -24, 24);
+    };
+    switch (target_.param.telling) {
+      case Telling::exact: break;
+      case Telling::cofactor: {
+        DataSpec data = of(DataKind::integers, 1, 3);
+        // The second half of an exact row is the negative of the first.
+        if (length_ > 64) data.period = length_ / 2 * stride_;
+        return data;
+      }
+      case Telling::factors: return factors();
+      case Telling::peak:
+        return dtype_ == boolean ? at_edges(constant(0), {1}) : at_edges(calm(), {64});
+      case Telling::pit:
+        if (dtype_ == boolean) return at_edges(constant(1), {0});
+        return at_edges(calm(), {unsigned_type ? 1.0 : -64.0});
+      case Telling::peaks:
+        // On a level row every element counts alike, and the sum is exact.
+        if (random_.chance(0.25)) return constant(1);
+        return at_edges(calm(), {64, 63, 64, 62, 63, 64, 63, 62});
+      case Telling::one_true: return at_edges(constant(0), {1});
+      case Telling::one_false: return at_edges(constant(1), {0});
+    }
+    DataSpec data = DataSpec::of(DataKind::exact, seed_);
+    data.axis = target_.axis;
+    return data;
+  }
+
+  // No run of these overflows, or, of integers, wraps to zero; and none is 1.
+  DataSpec factors() {
+    if (dtype_ == boolean) return at_edges(constant(1), {0});
+    if (is_integer(dtype_)) {
+      return length_ <= 32 ? of(DataKind::integers, 2, 5) : at_edges(constant(3), {5, 7, 11});
+    }
+    if (length_ > 4097) return at_edges(constant(-1), {2, -0.25, 3});
+    const double spread = length_ <= 64 ? 0.25 : 0x1p-5;
+    return of(DataKind::uniform, -1 - spread, -1 + spread);
+  }
+
+  // Puts `values` into each row: at its end, at its start and at the edges of blocks. One row's end
+  // is always among the places, since tails are what kernels drop most.
+  DataSpec at_edges(DataSpec data, std::initializer_list<double> values) {
+    const std::int64_t rows = target_.shape.product() / length_;
+    const std::int64_t marked = std::min<std::int64_t>(rows, values.size() > 1 ? 4 : 12);
+    for (std::int64_t i = 0; i < marked; ++i) {
+      // The last row first, then rows all over the tensor.
+      const std::int64_t row = rows - 1 - (marked > 1 ? i * (rows - 1) / (marked - 1) : 0);
+      std::int64_t turn = values.size() > 1 ? 0 : i;
+      for (const double value : values) {
+        const std::int64_t along = turn == 0 ? length_ - 1 : turn == 2 ? 0 : boundary();
+        data.patches.push_back({row_start(row) + along * stride_, 1, 1, typed(value)});
+        ++turn;
+      }
+    }
+    return data;
   }
 
   DataSpec points() {
@@ -158,7 +215,7 @@ class DataDrawer {
 // that divides no extent, so that rows still differ and a displaced element still shows.
 void make_periodic(DataSpec& data, const Dims& shape) {
   const DataKindInfo& kind = info(data.kind);
-  if (shape.product() <= 16384 || !kind.seeded || kind.has_axis) return;
+  if (shape.product() <= 16384 || !kind.seeded || kind.has_axis || data.period != 0) return;
   data.period = shape.product() % 5003 == 0 ? 5009 : 5003;
 }
 
@@ -188,6 +245,7 @@ bool suits(DType dtype, Flavour flavour) {
     case Flavour::friendly:
     case Flavour::zeros:
     case Flavour::constant:
+    case Flavour::exact:
     case Flavour::spike:
     case Flavour::hole: return true;
     case Flavour::bool_bytes: return dtype == boolean;

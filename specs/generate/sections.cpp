@@ -32,7 +32,7 @@ Sketch shaped(Sketch sketch, const Dims& shape, int axis) {
 // `extents` as the last dims of a shape that the op can have.
 Sketch padded_to_rank(const CaseSpace& space, const Sketch& sketch, Dims extents) {
   const int rank = nearest_rank(space, extents.size());
-  while (extents.size() < rank) extents.insert(0, 1);
+  while (extents.size() < rank) extents.insert(0, space.op().is_product() ? 3 : 1);
   while (extents.size() > rank) {
     if (extents.size() > 1) extents[1] *= extents[0];
     extents.erase(0);
@@ -42,8 +42,7 @@ Sketch padded_to_rank(const CaseSpace& space, const Sketch& sketch, Dims extents
 
 // Data on which one misplaced or dropped element shows, however long the row.
 Sketch telling(const CaseSpace& space, const Sketch& sketch) {
-  const bool sums = space.op().accumulates && sketch.pinned[Factor::dtype] != 0;
-  return sums ? sketch.with(Factor::flavour, Flavour::exact) : sketch;
+  return space.op().accumulates ? sketch.with(Factor::flavour, Flavour::exact) : sketch;
 }
 
 bool offers(const CaseSpace& space, Factor factor, auto level) {
@@ -84,6 +83,13 @@ Sketch with_elements(const CaseSpace& space, Sketch sketch, double elements, int
   while (static_cast<double>(even().product()) < elements * 1.001)
     extent += rank == 1 ? extent / 512 : 1;
   Dims shape = even();
+  if (space.op().is_product()) {
+    // The result is the large tensor, so that the work stays in proportion to it.
+    extent = static_cast<std::int64_t>(std::sqrt(elements)) / 16 * 16 + 67;
+    shape = Dims::filled(rank, 1);
+    shape[rank - 3] = shape[rank - 2] = extent;
+    shape[rank - 1] = 2;
+  }
   if (!space.levels(Factor::count).empty()) {
     sketch.count = 2;
     shape[0] = shape[0] / 2 + 1;
@@ -120,6 +126,11 @@ Sketches invalid_calls(const CaseSpace& space) {
     const Sketch sketch = plain.with(Factor::dtype, dtype).with(Factor::variant, 0);
     if (op.out_dtype != OutDType::any) add(Flaw::out_dtype, sketch);
     if (op.out_aliasing == OutAliasing::invalid) add(Flaw::out_overlap, sketch);
+  }
+  // `out` may also contradict a dtype that an attribute asks for.
+  if (std::ranges::count(op.params, ParamType::dtype, &Param::type) == 0) return sketches;
+  for (const int variant : space.levels(Factor::variant)) {
+    add(Flaw::out_dtype, plain.with(Factor::variant, variant));
   }
   return sketches;
 }
@@ -210,6 +221,13 @@ Sketches size_sweep(const CaseSpace& space, int least, int most, Random& random)
           // Tails are where kernels read too far.
           if (random.chance(0.2)) sketch = sketch.with(Factor::execution, Execution::edge_end);
           sketches.push_back(swept(space, sketch, length, on_axis, random));
+          // Exact data hides partial sums that are kept in too narrow a type.
+          if (space.op().accumulates && on_axis && length >= power &&
+              is_floating(static_cast<DType>(dtype))) {
+            const Flavour flavour = length == power ? Flavour::positive : Flavour::friendly;
+            sketches.push_back(
+                swept(space, sketch.with(Factor::flavour, flavour), length, true, random));
+          }
           if (exponent > 12) continue;
           const Sketch mixed = Sketch{.calm = 0.6}.with(Factor::dtype, dtype);
           sketches.push_back(swept(space, mixed, length, on_axis, random));
@@ -248,6 +266,32 @@ Sketches launch_limits(const CaseSpace& space) {
   for (const Dims& shape : {Dims{1048583}, Dims{1031, 1033}, Dims{1024, 2048}}) {
     if (has_rank(space, shape.size())) add(shape);
   }
+  return sketches;
+}
+
+Sketches product_tiles(const CaseSpace& space, Random& random) {
+  Sketches sketches;
+  if (!space.op().is_product()) return sketches;
+  const auto add = [&](const Sketch& sketch, Dims extents) {
+    random.shuffle(extents);
+    while (extents.size() < space.op().least_rank) extents.insert(0, 2);
+    sketches.push_back(shaped(sketch, extents, extents.size() - 1));
+  };
+  for (const int dtype : space.levels(Factor::dtype)) {
+    const Sketch sketch = plain.with(Factor::dtype, dtype);
+    add(telling(space, sketch), {129, 131, 135});
+    if (!is_floating(static_cast<DType>(dtype))) continue;
+    add(sketch, {128, 128, 256});
+    add(telling(space, sketch), {257, 264, 272});
+    for (const Factor operand : {Factor::first_layout, Factor::other_layout, Factor::out_layout}) {
+      if (!offers(space, operand, Arrangement::transposed)) continue;
+      add(telling(space, sketch.with(operand, Arrangement::transposed)), {130, 136, 144});
+    }
+  }
+  // Blocks are often dealt out in groups of eight rows of tiles, and the last group is short.
+  Dims many_tiles{1157, 261, 9};
+  while (many_tiles.size() < space.op().least_rank) many_tiles.insert(0, 1);
+  sketches.push_back(shaped(plain, many_tiles, many_tiles.size() - 1));
   return sketches;
 }
 

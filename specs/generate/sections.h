@@ -29,6 +29,9 @@ Sketches size_sweep(const CaseSpace& space, int least, int most, Random& random)
 // Past 1,024 and 65,535 in each dim and each product of neighbouring dims; and past 2^20 in all.
 Sketches launch_limits(const CaseSpace& space);
 
+// Matrix products with all three extents past the largest tiles in use.
+Sketches product_tiles(const CaseSpace& space, Random& random);
+
 // Tensor lists up to `most` long.
 Sketches list_lengths(const CaseSpace& space, int least, int most);
 

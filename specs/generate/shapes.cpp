@@ -146,6 +146,17 @@ std::optional<ShapeAndAxis> draw_shape(Geometry geometry, AxisPlace place, std::
   return ShapeAndAxis{shape, axis};
 }
 
+void fill_product(Geometry geometry, Dims& shape, Random& random) {
+  if (geometry != Geometry::tiles && geometry != Geometry::aligned) return;
+  for (int dim = 0; dim < shape.size(); ++dim) {
+    if (dim < shape.size() - 3) {
+      shape[dim] = std::min<std::int64_t>(shape[dim], 2);
+    } else if (shape[dim] < 16) {
+      shape[dim] = geometry == Geometry::tiles ? random.between(33, 41) : 16 * random.between(1, 2);
+    }
+  }
+}
+
 ShapeAndAxis draw_small_shape(AxisPlace place, std::uint32_t ranks, Random& random) {
   const std::uint32_t up_to_3 = ranks & 0xfU;
   const int rank =
