@@ -74,6 +74,7 @@ using InPlace = const T&;
 template <class... Parameters, class... Arguments>
 cudaError_t launch(void (*kernel)(Parameters...), const LaunchConfig& config,
                    const Arguments&... arguments) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a parameter may well be a pointer
   static_assert((sizeof(Parameters) + ... + 0) <= 32764, "CUDA's limit on a kernel's parameters");
   const auto thread = [&] { kernel(arguments...); };
   return host::run_grid({

@@ -71,6 +71,7 @@ __global__ void shift_rows(__grid_constant__ InPlace<Tiling> tiling,
   const T* const rest = element<T>(tiling, 1, from - std::int64_t{wrapped} * step);
   const T* const start = wrapped > 0 ? rest + std::int64_t{extent} * step : rest;
   Run<T, width> run{};
+  // NOLINTNEXTLINE(misc-redundant-expression): only a run of one element can never be cut
   if ((wrapped <= 0 || wrapped >= width) && is_vector<T, width>(start, step, mask)) {
     run = load_vector<T, width>(start);
   } else {
