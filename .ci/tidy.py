@@ -26,8 +26,13 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "opce
 MOST_JOINED = 48
 PARSE_ONLY = "--checks=-*,misc-unused-alias-decls"  # clang-tidy wants one check at least
 
-# The flags are GCC's. Shadowing is left to the build, since joined files would shadow each other.
-EXTRA_FLAGS = ("-Wno-unknown-warning-option", "-Wno-error", "-Wno-shadow", "-ferror-limit=0")
+EXTRA_FLAGS = (
+    "-Wno-unknown-warning-option",  # the build's flags may be GCC's
+    "-Wno-shadow",  # joined files would shadow each other
+    "-Wno-deprecated-declarations",  # clang sees one inside libstdc++ 12's std::stable_sort
+    "-Wno-error",
+    "-ferror-limit=0",
+)
 
 DIAGNOSTIC = re.compile(r"^(/[^:\n]+):\d+:\d+: (?:fatal )?(?:error|warning): ", re.M)
 UNNAMED_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M | re.S)
