@@ -29,7 +29,10 @@ set(device_sources
   movement/copy.cu
   movement/join.cu
   movement/shift.cu
+  pointwise/binary.cu
   pointwise/round.cu
+  pointwise/ternary.cu
+  pointwise/unary.cu
 )
 
 # Compiled once: argument checks and the choice of paths.

@@ -15,10 +15,8 @@ namespace {
 
 std::vector<Family> families() {
   return {
-      copy_family(),
-      join_family(),
-      round_family(),
-      shift_family(),
+      copy_family(),   join_family(),    round_family(), unary_family(),
+      binary_family(), ternary_family(), shift_family(),
   };
 }
 

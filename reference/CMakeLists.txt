@@ -9,6 +9,11 @@ opcert_add_library(reference
   piecewise.cpp
   rearrange.cpp
   reference.cpp
+  pointwise/binary.cpp
+  pointwise/complex.cpp
+  pointwise/driver.cpp
+  pointwise/ternary.cpp
+  pointwise/unary.cpp
   round.cpp
   shift.cpp)
 target_link_libraries(opcert_reference PUBLIC opcert::specs)

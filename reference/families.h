@@ -9,6 +9,9 @@ namespace opcert {
 
 std::vector<Reference> copy_references();
 std::vector<Reference> round_references();
+std::vector<Reference> unary_references();
+std::vector<Reference> binary_references();
+std::vector<Reference> ternary_references();
 std::vector<Reference> join_references();
 std::vector<Reference> shift_references();
 

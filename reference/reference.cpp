@@ -13,6 +13,9 @@ std::vector<Reference> builtin_references() {
   };
   add(copy_references());
   add(round_references());
+  add(unary_references());
+  add(binary_references());
+  add(ternary_references());
   add(join_references());
   add(shift_references());
   return all;

@@ -28,10 +28,14 @@ opcert_add_library(specs
   generate/sharing.cpp
   layout.cpp
   op_spec.cpp
+  ops/binary.cpp
   ops/copy.cpp
   ops/families.cpp
   ops/join.cpp
+  ops/pointwise.cpp
   ops/round.cpp
+  ops/ternary.cpp
+  ops/unary.cpp
   ops/shift.cpp
   operand_traits.cpp
   plan.cpp

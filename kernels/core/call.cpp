@@ -14,7 +14,7 @@ constexpr opcert_value none{};
 
 const opcert_value& Call::input(int index) const {
   if (index >= input_count()) throw Refused("input " + std::to_string(index) + " is missing");
-  return call_->inputs[index];
+  return inputs_[index];
 }
 
 View Call::tensor(int index) const {

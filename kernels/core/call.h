@@ -20,9 +20,16 @@ enum class OutDType : std::uint8_t {
 
 class Call {
  public:
-  explicit Call(const opcert_call& call) : call_(&call) {}
+  explicit Call(const opcert_call& call) : call_(&call), inputs_(call.inputs, call.input_count) {}
 
-  int input_count() const { return call_->input_count; }
+  // The same call with other inputs, which must outlive it: for an op that is a case of another.
+  Call with_inputs(std::span<const opcert_value> inputs) const {
+    Call changed = *this;
+    changed.inputs_ = inputs;
+    return changed;
+  }
+
+  int input_count() const { return static_cast<int>(inputs_.size()); }
   const opcert_value& input(int index) const;
   View tensor(int index) const;
   std::vector<View> tensors() const;
@@ -47,6 +54,7 @@ class Call {
   const opcert_attr* find_attr(const char* name) const;
 
   const opcert_call* call_;
+  std::span<const opcert_value> inputs_;
 };
 
 }  // namespace opcert::kernels

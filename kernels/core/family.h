@@ -23,6 +23,9 @@ struct Family {
 Family copy_family();
 Family join_family();
 Family round_family();
+Family unary_family();
+Family binary_family();
+Family ternary_family();
 Family shift_family();
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

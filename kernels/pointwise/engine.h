@@ -128,12 +128,12 @@ void enqueue_runs(const Call& call, const Map& map, const Op& op) {
   enqueue_walk(call, Tiling::of(map.loop), MapRuns<Op, T>::of(map, op));
 }
 
-// Runs `op` on the call's first inputs.
+// Runs `op` as planned. Ops that share a functor have signatures of their own, which agree with the
+// functor's in arity, masks and `predicate`.
 template <class Op>
-void apply(const Call& call, const Op& op) {
+void apply(const Call& call, const Map& map, const Op& op) {
   constexpr DTypeSet dtypes = Op::signature.dtypes;
   constexpr std::make_integer_sequence<int, Op::signature.arity> inputs;
-  const Map map = plan_map(call, Op::signature);
   if (map.loop.operands == 0) return;
   if constexpr (dtypes.contains(f32)) {
     if (map.path != Path::general) {
@@ -151,6 +151,12 @@ void apply(const Call& call, const Op& op) {
   if constexpr (dtypes.contains(i64) || dtypes.contains(boolean)) {
     enqueue_general<std::int64_t>(call, map, op, inputs);
   }
+}
+
+// Runs `op` on the call's first inputs.
+template <class Op>
+void apply(const Call& call, const Op& op) {
+  apply(call, plan_map(call, Op::signature), op);
 }
 
 // The registry's entry for an op without attributes: {"hypot", pointwise<Hypot>}.

@@ -12,6 +12,10 @@ bool is_mask(const Signature& signature, int input) {
   return ((signature.bool_inputs >> input) & 1U) != 0;
 }
 
+bool is_absent(const Call& call, const Signature& signature, int input) {
+  return signature.optional_inputs && call.input(input).kind == OPCERT_VALUE_NONE;
+}
+
 // The dtype that a plain number counts as.
 DType number_dtype(const opcert_value& value) {
   switch (value.kind) {
@@ -49,7 +53,7 @@ Number Number::of(const opcert_value& value) {
 DType promoted_dtype(const Call& call, const Signature& signature) {
   std::array<std::optional<DType>, 3> ranks;  // tensors, 0-dim tensors, numbers
   for (int i = 0; i < signature.arity; ++i) {
-    if (is_mask(signature, i)) continue;
+    if (is_mask(signature, i) || is_absent(call, signature, i)) continue;
     const bool is_tensor = call.input(i).kind == OPCERT_VALUE_TENSOR;
     const View view = is_tensor ? call.tensor(i) : View{.dtype = number_dtype(call.input(i))};
     std::optional<DType>& rank = is_tensor ? ranks[view.rank() > 0 ? 0 : 1] : ranks[2];
@@ -66,8 +70,11 @@ void check_aliasing(const View& out, const View& input) {
 }
 
 Map plan_map(const Call& call, const Signature& signature) {
-  Map map{.common = promoted_dtype(call, signature)};
-  const DType common = map.common;
+  return plan_map(call, signature, promoted_dtype(call, signature));
+}
+
+Map plan_map(const Call& call, const Signature& signature, DType common) {
+  Map map{.common = common};
   if (!signature.dtypes.contains(common)) {
     throw Refused("not defined for dtype " + std::string(name(common)));
   }
@@ -78,7 +85,8 @@ Map plan_map(const Call& call, const Signature& signature) {
   for (int i = 1; i <= signature.arity; ++i) {
     const bool mask = is_mask(signature, i - 1);
     if (signature.arity > 1 && !mask && call.input(i - 1).kind != OPCERT_VALUE_TENSOR) {
-      map.numbers[i] = Number::of(call.input(i - 1));
+      map.numbers[i] =
+          is_absent(call, signature, i - 1) ? Number{0, {}, i64} : Number::of(call.input(i - 1));
       const bool rounds = signature.predicate || !is_inexact(common);
       map.accesses[i] =
           access(map.numbers[i].dtype, rounds ? common : compute_dtype(common), common);

@@ -17,6 +17,7 @@ struct Signature {
   bool predicate = false;    // the result is bool, and plain numbers round to the inputs' dtype
   unsigned bool_inputs = 0;  // a bit for each input that is a mask and takes no part in promotion
   OutDType out = OutDType::castable;
+  bool optional_inputs = false;  // an input may be absent, and then reads as 0
 };
 
 // A plain number. `dtype` says which member holds it: i64, or c128 for `parts`.
@@ -49,6 +50,8 @@ DType promoted_dtype(const Call& call, const Signature& signature);
 
 // Validates the call, asks for its result, and notes the path.
 Map plan_map(const Call& call, const Signature& signature);
+// The same for an op with its own rule for the dtype that inputs are cast to.
+Map plan_map(const Call& call, const Signature& signature, DType common);
 
 // Throws Refused if `out` shares memory with an input other than element for element.
 void check_aliasing(const View& out, const View& input);

@@ -9,6 +9,9 @@ std::vector<OpSpec> builtin_specs() {
   for (const auto family : {
            copy_specs,
            round_specs,
+           unary_specs,
+           binary_specs,
+           ternary_specs,
            join_specs,
            shift_specs,
        }) {

@@ -9,6 +9,9 @@ namespace opcert {
 
 std::vector<OpSpec> copy_specs();
 std::vector<OpSpec> round_specs();
+std::vector<OpSpec> unary_specs();
+std::vector<OpSpec> binary_specs();
+std::vector<OpSpec> ternary_specs();
 std::vector<OpSpec> join_specs();
 std::vector<OpSpec> shift_specs();
 
