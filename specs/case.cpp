@@ -61,7 +61,9 @@ InputSpec& Case::operand(int index) {
 }
 
 DType main_dtype(const Case& test) {
-  for (int i = 0; i < test.operand_count(); ++i) {
+  // A condition says nothing of the dtype under test.
+  const int first = test.op == "where" ? 1 : 0;
+  for (int i = first; i < test.operand_count(); ++i) {
     if (test.operand(i).is_tensor()) return test.operand(i).dtype;
   }
   return f32;

@@ -1,0 +1,2 @@
+find_library(OPCERT_MPFR_LIBRARY mpfr REQUIRED)
+opcert_add_test(pointwise SOURCES pointwise_test.cpp LIBRARIES opcert::harness ${OPCERT_MPFR_LIBRARY})
