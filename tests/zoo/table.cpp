@@ -1,0 +1,111 @@
+// Puts every specimen on trial, and rewrites the tables of docs/zoo.md.
+//
+//   zoo_table docs/zoo.md     the tables, after the marker in that page
+//   zoo_table NAME...         the findings for some specimens
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <fstream>
+#include <sstream>
+
+#include "zoo/trial.h"
+
+namespace opcert::zoo {
+namespace {
+
+constexpr std::string_view marker = "<!-- zoo_table writes all that follows. -->\n";
+
+struct Tables {
+  std::string faults;
+  std::string right;
+  int count = 0;
+  int by_allclose = 0;
+  int by_opcert = 0;
+  std::vector<std::int64_t> cases;
+
+  void add(const Specimen& specimen) {
+    RunOptions options = options_for(specimen);
+    options.work = PlanWork{std::max(specimen.profile, Profile::standard)};
+    const Report report = run(options);
+    const std::string start =
+        strfmt("| `{}` | {} | {} |", specimen.name, specimen.op, specimen.fault);
+    if (specimen.kinds.empty()) {
+      right += strfmt("{} {} | {} |\n", start, report.counts().passed, report.findings.size());
+      return;
+    }
+    const bool seen = fails_allclose(specimen);
+    ++count;
+    by_allclose += seen ? 1 : 0;
+    faults += strfmt("{} {} | {} |", start, specimen.bug_class, seen ? "yes" : "no");
+    if (report.findings.empty()) {
+      faults += " **missed** | | |\n";
+      return;
+    }
+    ++by_opcert;
+    cases.push_back(std::ranges::min(report.findings, {}, &Finding::first_index).first_index + 1);
+    const Finding& main = *std::ranges::max_element(report.findings, {}, &Finding::count);
+    faults += strfmt(" {} | {} | `{}`: {} |\n", cases.back(), report.findings.size(),
+                     name(main.outcome.kind), main.diagnosis.text);
+  }
+
+  std::string text() {
+    std::ranges::sort(cases);
+    return strfmt(
+        "\n## Results\n\nOf {} faults, `allclose` sees {} and opcert {}, half of them within {} "
+        "cases.\n\n"
+        "| Kernel | Op | Fault | Class | `allclose` | opcert, after cases | Findings | The "
+        "commonest |\n"
+        "|---|---|---|---|---|---|---|---|\n{}\n"
+        "These kernels are right, and must have no finding:\n\n"
+        "| Kernel | Op | What it does | Cases passed | Findings |\n|---|---|---|---|---|\n{}",
+        count, by_allclose, by_opcert, cases.at(cases.size() / 2), faults, right);
+  }
+};
+
+void rewrite_page(const std::string& path) {
+  std::ostringstream old;
+  old << std::ifstream(path).rdbuf();
+  const std::size_t place = old.str().find(marker);
+  if (place == std::string::npos) throw Error(path + " lacks the line " + std::string(marker));
+  Tables tables;
+  for (const Specimen& specimen : specimens()) {
+    std::fputs(strfmt("{}\n", specimen.name).c_str(), stderr);
+    tables.add(specimen);
+  }
+  const std::string page = old.str().substr(0, place + marker.size()) + tables.text();
+  if (!(std::ofstream(path) << page << std::flush)) throw Error("cannot write " + path);
+}
+
+void show(const std::string& specimen_name) {
+  const Specimen* specimen = find_specimen(specimen_name);
+  if (specimen == nullptr) throw Error("there is no specimen " + specimen_name);
+  const Report report = run(options_for(*specimen));
+  std::string text =
+      strfmt("{}: {} of {} cases failed, {:.1f} s {}\n", specimen_name, report.counts().failed,
+             report.counts().total(), report.seconds, report.incomplete_reason);
+  for (const Finding& finding : report.findings) {
+    std::string operands;
+    for (int i = 0; i < std::min(4, finding.smallest.operand_count()); ++i) {
+      const InputSpec& operand = finding.smallest.operand(i);
+      operands += strfmt(" {}[{}]", name(operand.dtype), to_string(operand.shape()));
+    }
+    text += strfmt("  {} x{} from {}{}: {}\n", name(finding.outcome.kind), finding.count,
+                   finding.first_index, operands, finding.diagnosis.text);
+  }
+  std::fputs(text.c_str(), stdout);
+  std::fflush(stdout);
+}
+
+}  // namespace
+}  // namespace opcert::zoo
+
+int main(int argc, char** argv) try {
+  if (argc < 2) throw opcert::Error("give the path of docs/zoo.md, or names of specimens");
+  for (const std::string argument : std::span(argv + 1, argc - 1)) {
+    argument.ends_with(".md") ? opcert::zoo::rewrite_page(argument) : opcert::zoo::show(argument);
+  }
+} catch (const opcert::Error& error) {
+  std::fprintf(stderr, "zoo_table: %s\n", error.what());
+  return 2;
+}

@@ -1,0 +1,48 @@
+// The fault zoo: kernels that are wrong as real ones have been, and what opcert has to say of each.
+#pragma once
+
+#include <opcert/harness/outcome.h>
+#include <opcert/specs/plan.h>
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "zoo/job.h"
+
+namespace opcert::zoo {
+
+struct Specimen {
+  std::string_view name;
+  std::string_view op;
+  std::string_view bug_class;
+  std::string_view fault;  // in words
+  void (*kernel)(Job& job) = nullptr;
+
+  // The kind that one finding must have; then those that the same fault may also show as, such as
+  // a stray read where a wrong stride leads outside the storage. None for a kernel that is right.
+  std::vector<Kind> kinds;
+  std::vector<std::string_view> diagnosis;  // phrases that this finding's diagnosis must have
+  std::int64_t most_elements = 8;           // in any operand of its smallest case
+  Profile profile = Profile::quick;         // the first that exposes it
+  opcert_domain domain{};
+};
+
+// One function per file of faults/.
+std::vector<Specimen> argument_faults();
+std::vector<Specimen> execution_faults();
+std::vector<Specimen> layout_faults();
+std::vector<Specimen> size_faults();
+std::vector<Specimen> value_faults();
+std::vector<Specimen> unusual_kernels();
+
+const std::vector<Specimen>& specimens();
+const Specimen* find_specimen(std::string_view name);
+
+// As a backend's `run`.
+opcert_status run_specimen(const Specimen& specimen, const opcert_call& call);
+
+// Names the specimen that the plug-in serves.
+inline constexpr const char* specimen_variable = "OPCERT_ZOO";
+
+}  // namespace opcert::zoo
