@@ -8,6 +8,7 @@ target_link_libraries(opcert_harness PUBLIC opcert::reference)
 
 target_sources(opcert_harness PRIVATE
   run/batch_runner.cpp
+  run/group.cpp
   run/grouping.cpp
   run/op_queue.cpp
   run/runner.cpp

@@ -232,7 +232,8 @@ class Executor::Impl {
       // Its operand and its mismatch would be taken for the main call's.
       earlier = {.status = outcome.status,
                  .kind = outcome.kind,
-                 .message = strfmt("in earlier call {}: {}", number, outcome.message)};
+                 .message = strfmt("in earlier call {}: {}", number, outcome.message),
+                 .earlier_call = number - 1};
     }
     Outcome outcome = run_checks(trial, round);
     const bool stands =

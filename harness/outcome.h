@@ -74,6 +74,7 @@ struct Outcome {
   std::optional<Mismatch> mismatch;
   // Names that the report counts per op: kernel paths as "path:NAME", and the reference's notes.
   std::vector<std::string> notes;
+  int earlier_call = -1;  // which of Case::before this is about, if not the case's own call
 
   bool passed() const { return status == Status::passed; }
   bool failed() const { return status == Status::failed; }

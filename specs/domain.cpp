@@ -60,9 +60,10 @@ std::optional<std::string> value_fault(const Domain& domain, const OpSpec& op, c
     if (!input.is_tensor() || param_of(op, test, i).role != Role::value) continue;
     if (!domain.dtypes.contains(input.dtype)) return strfmt("dtype {}", name(input.dtype));
     if (!domain.mixed_dtypes && input.dtype != first) return "mixed dtypes";
-    if (input.shape().empty()) continue;
-    if (input.shape().back() > domain.max_inner) return "the last extent is too long";
-    if (input.shape().back() % domain.inner_multiple != 0) {
+    // A kernel that works on whole vectors cannot take a 0-dim tensor's one element either.
+    const std::int64_t inner = input.shape().empty() ? 1 : input.shape().back();
+    if (inner > domain.max_inner) return "the last extent is too long";
+    if (inner % domain.inner_multiple != 0) {
       return strfmt("the last extent is no multiple of {}", domain.inner_multiple);
     }
   }

@@ -1,6 +1,7 @@
 #include <opcert/harness/run/grouping.h>
 
 #include <algorithm>
+#include <iterator>
 #include <tuple>
 
 namespace opcert::running {
@@ -10,16 +11,6 @@ namespace {
 constexpr std::int64_t most_weight = 50'000;
 
 std::int64_t weight(const Evidence& evidence) { return 10 + evidence.failure.test.operand_count(); }
-
-void join(Finding& finding, const Evidence& evidence) {
-  const workers::Failure& failure = evidence.failure;
-  if (finding.count++ == 0 || failure.index < finding.first_index) {
-    finding.first_index = failure.index;
-    finding.first_case = failure.test.name;
-  }
-  finding.scope.widen_to(failure.traits);
-  finding.case_kinds.insert(failure.outcome.kind);
-}
 
 // The failure as it came, taken to stand for all others of its op and kind.
 Finding unshrunk(const Evidence& evidence, std::string why) {
@@ -40,30 +31,37 @@ std::int64_t distance(const Scope& scope, const Traits& traits) {
          (widened.dtypes == scope.dtypes ? 0 : 1);
 }
 
-void merge(Finding& into, Finding other) {
-  if (other.first_index < into.first_index) std::swap(into, other);
-  into.count += other.count;
-  into.case_kinds.merge(other.case_kinds);
-  into.scope.dtypes = into.scope.dtypes | other.scope.dtypes;
-  std::erase_if(into.scope.conditions, [&](const std::string& condition) {
-    return std::ranges::count(other.scope.conditions, condition) == 0;
-  });
+// One fault tends to show in several ways. The smaller groups go first, each to the largest that
+// explains it.
+void consolidate(std::vector<Group>& groups) {
+  const auto by_size = [](const Group& group) {
+    return std::pair(group.finding().count, -group.finding().first_index);
+  };
+  std::ranges::stable_sort(groups, {}, by_size);
+  for (auto group = groups.begin(); group != groups.end();) {
+    const auto home = std::find_if(groups.rbegin(), groups.rend(), [&](const Group& other) {
+      return &other != &*group && other.explains(*group);
+    });
+    if (home == groups.rend()) {
+      ++group;
+    } else {
+      home->absorb(*group);
+      group = groups.erase(group);
+    }
+  }
 }
 
 }  // namespace
 
 bool Grouping::place(Bucket& bucket, const Evidence& evidence) {
-  const Traits& traits = evidence.failure.traits;
-  auto home = std::ranges::find_if(bucket.triaged, [&](const Finding& finding) {
-    return finding.diagnosis.scope.covers(traits);
-  });
-  if (home == bucket.triaged.end()) {
-    if (bucket.triaged.size() < most_triages) return false;
-    home = std::ranges::min_element(bucket.triaged, {}, [&](const Finding& finding) {
-      return distance(finding.diagnosis.scope, traits);
-    });
+  const auto how_far = [&](const Group& group) {
+    return distance(group.finding().diagnosis.scope, evidence.failure.traits);
+  };
+  const auto home = std::ranges::min_element(bucket.triaged, {}, how_far);
+  if (bucket.triaged.empty() || (bucket.triaged.size() < most_triages && how_far(*home) > 0)) {
+    return false;
   }
-  join(*home, evidence);
+  home->add(evidence.failure);
   return true;
 }
 
@@ -101,7 +99,7 @@ void Grouping::conclude(const Evidence& evidence, std::optional<Finding> finding
                                      ? "the reference does not admit the expected result"
                                      : "no smaller case could be confirmed");
   }
-  join(bucket.triaged.emplace_back(std::move(*finding)), evidence);
+  bucket.triaged.emplace_back(std::move(*finding)).add(evidence.failure);
   std::erase_if(bucket.waiting, [&](const auto& entry) {
     if (entry.first != evidence.failure.index && !place(bucket, entry.second)) return false;
     weight_ -= weight(entry.second);
@@ -117,25 +115,19 @@ int Grouping::open() const {
 bool Grouping::is_full() const { return weight_ > most_weight; }
 
 std::vector<Finding> Grouping::findings() && {
-  std::vector<Finding> all;
+  std::map<int, std::vector<Group>> by_op;
   for (auto& [key, bucket] : buckets_) {
-    if (!bucket.waiting.empty()) {
-      Finding& rest = bucket.triaged.emplace_back(
-          unshrunk(bucket.waiting.begin()->second, "not diagnosed: the run ended first"));
-      for (const auto& [index, evidence] : bucket.waiting) join(rest, evidence);
-    }
-    for (Finding& finding : bucket.triaged) {
-      const auto same = std::ranges::find_if(all, [&](const Finding& other) {
-        return other.smallest.op == finding.smallest.op &&
-               other.outcome.kind == finding.outcome.kind &&
-               other.diagnosis.text == finding.diagnosis.text;
-      });
-      if (same == all.end()) {
-        all.push_back(std::move(finding));
-      } else {
-        merge(*same, std::move(finding));
-      }
-    }
+    std::vector<Group>& groups = by_op[key.first];
+    std::ranges::move(bucket.triaged, std::back_inserter(groups));
+    if (bucket.waiting.empty()) continue;
+    Group& rest = groups.emplace_back(
+        unshrunk(bucket.waiting.begin()->second, "not diagnosed: the run ended first"));
+    for (const auto& [index, evidence] : bucket.waiting) rest.add(evidence.failure);
+  }
+  std::vector<Finding> all;
+  for (auto& [op, groups] : by_op) {
+    consolidate(groups);
+    for (const Group& group : groups) all.push_back(group.finding());
   }
   std::ranges::sort(all, {}, [](const Finding& finding) {
     return std::tie(finding.outcome.kind, finding.smallest.op, finding.first_index);

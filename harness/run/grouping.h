@@ -1,8 +1,7 @@
 // Sorts failures into findings, with as few triages as it can and in memory that stays bounded.
 #pragma once
 
-#include <opcert/harness/report.h>
-#include <opcert/harness/run/batch_runner.h>
+#include <opcert/harness/run/group.h>
 
 #include <functional>
 #include <map>
@@ -36,7 +35,7 @@ class Grouping {
  private:
   struct Bucket {
     std::map<std::int64_t, Evidence> waiting;  // by index
-    std::vector<Finding> triaged;
+    std::vector<Group> triaged;
     bool busy = false;
   };
 

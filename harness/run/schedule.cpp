@@ -15,8 +15,8 @@ using Stage = OpQueue::Stage;
 constexpr double triage_share = 0.3;
 constexpr double usual_triage_seconds = 1.5;
 
-constexpr std::int64_t longest_history = 1 << 16;
-constexpr std::int64_t longest_replayed_history = 256;  // these travel whole
+constexpr std::int64_t longest_history = 1 << 14;
+constexpr std::int64_t longest_replayed_history = 1 << 11;  // these travel whole
 
 }  // namespace
 

@@ -65,6 +65,11 @@ class Triager {
       return steady({alone, again});
     }
     if (!again.failed() && !failing.before.empty() && prober_.run_fresh) {
+      // A process that dies does not say in which of the calls.
+      for (const Case& earlier : failing.before) {
+        if (!is_fatal(outcome.kind) || earlier.op != failing.op) continue;
+        if (const Outcome own = fresh_(earlier); own.failed()) return steady({earlier, own});
+      }
       if (const Outcome after = fresh_(failing); after.failed())
         return after_others({failing, after});
     }

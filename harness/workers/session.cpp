@@ -32,6 +32,16 @@ void at_place(const std::string& place, Action action) {
   }
 }
 
+// The sequence that ends in one of a case's earlier calls. If that call failed, it is its traits
+// that diagnoses and known failures have to be matched with.
+Case up_to(const Case& test, int earlier_call) {
+  Case call = test.before.at(earlier_call);
+  if (call.op != test.op) return test;
+  call.name = test.name;
+  call.before.assign(test.before.begin(), test.before.begin() + earlier_call);
+  return call;
+}
+
 void count(OpReport& tally, const Case& test, const Outcome& outcome) {
   for (const std::string& note : outcome.notes) ++tally.notes[note];
   if (outcome.failed()) return;
@@ -141,6 +151,7 @@ Results Session::run(Batch batch) {
   for (std::size_t i = 0; i < cases.size(); ++i) {
     count(results.tally, cases[i], outcomes[i]);
     if (!outcomes[i].failed()) continue;
+    if (outcomes[i].earlier_call >= 0) cases[i] = up_to(cases[i], outcomes[i].earlier_call);
     Failure& failure = results.failures.emplace_back();
     failure.index = batch.indices[positions[i]];
     failure.traits = traits_of(op, cases[i]);

@@ -61,10 +61,11 @@ TEST(Trail, GivesTheCasesBeforeAFailure) {
   EXPECT_EQ(cases, (decltype(cases){{0, 4}, {0, 7}, {0, 10}, {1, 0}}));
 }
 
-Evidence failure(std::int64_t index, std::set<std::string> features) {
+Evidence failure(std::int64_t index, std::set<std::string> features,
+                 Kind kind = Kind::wrong_value) {
   return {{.index = index,
            .test = {.name = std::to_string(index), .op = "round"},
-           .outcome = Outcome::failure(Kind::wrong_value, ""),
+           .outcome = Outcome::failure(kind, ""),
            .traits = {.features = std::move(features)}}};
 }
 
@@ -111,6 +112,32 @@ TEST(Grouping, PutsTheRestWithTheNearestFindingAndWidensItsScope) {
   EXPECT_EQ(findings[5].count, 2);
   EXPECT_EQ(findings[5].scope.conditions, std::vector<std::string>{"x5"});
   EXPECT_EQ(findings[5].diagnosis.scope.conditions.size(), 2U);
+}
+
+TEST(Grouping, JoinsChanceKindsToTheFaultThatExplainsThem) {
+  Grouping grouping;
+  grouping.add(failure(0, {"a", "b"}));
+  for (int i = 1; i < 4; ++i) grouping.add(failure(i, {"a"}));
+  grouping.add(failure(4, {"a", "c"}, Kind::wrong_zero_sign));
+  grouping.add(failure(5, {"c"}, Kind::inaccurate));
+  grouping.add(failure(6, {"a"}, Kind::stray_read));
+  explain_all(grouping);
+  const std::vector<Finding> findings = std::move(grouping).findings();
+  ASSERT_EQ(findings.size(), 3U);
+  EXPECT_EQ(findings[0].outcome.kind, Kind::stray_read);
+  EXPECT_EQ(findings[1].diagnosis.text, "a");
+  EXPECT_EQ(findings[1].count, 5);
+  EXPECT_EQ(findings[1].first_case, "0");
+  EXPECT_EQ(findings[1].case_kinds, (std::set{Kind::wrong_value, Kind::wrong_zero_sign}));
+  EXPECT_EQ(findings[2].outcome.kind, Kind::inaccurate);
+}
+
+TEST(Grouping, NeverHidesAFindingInAMilderOne) {
+  Grouping grouping;
+  for (int i = 0; i < 3; ++i) grouping.add(failure(i, {"a"}, Kind::wrong_zero_sign));
+  grouping.add(failure(3, {"a", "b"}));
+  explain_all(grouping);
+  EXPECT_EQ(std::move(grouping).findings().size(), 2U);
 }
 
 TEST(Grouping, ReportsFailuresThatWereNeverTriaged) {

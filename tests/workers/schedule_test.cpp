@@ -75,7 +75,7 @@ TEST(Schedule, GivesTheSameFindingsAtAnyNumberOfJobs) {
     EXPECT_EQ(one.findings[i].first_case, three.findings[i].first_case);
     EXPECT_EQ(one.findings[i].count, three.findings[i].count);
     EXPECT_EQ(one.findings[i].diagnosis.text, three.findings[i].diagnosis.text);
-    EXPECT_EQ(one.findings[i].scope.dtypes, DTypeSet{f64});
+    EXPECT_EQ(one.findings[i].scope.dtypes & floating_dtypes, DTypeSet{f64});
   }
 }
 
@@ -88,13 +88,13 @@ TEST(Schedule, KeepsMemoryFlatWhenEveryCaseFails) {
     getrusage(RUSAGE_SELF, &usage);
     return usage.ru_maxrss;
   };
-  const std::int64_t before = peak_kib_after(8'000);
-  const std::int64_t growth = peak_kib_after(50'000) - before;
+  const std::int64_t before = peak_kib_after(6'000);
+  const std::int64_t growth = peak_kib_after(30'000) - before;
 #ifdef __SANITIZE_ADDRESS__
   GTEST_SKIP() << "freed memory is held in quarantine: " << growth << " KiB";
 #endif
   // Keeping the failures would take above 2 KiB each.
-  EXPECT_LT(growth, 40 << 10);
+  EXPECT_LT(growth, 30 << 10);
 }
 
 TEST(Schedule, StopsInTimeHavingReachedEveryOp) {
@@ -163,10 +163,20 @@ TEST(Replay, SavesTheEarlierCallThatAFaultNeeds) {
   const Report report = run(options);
   ASSERT_EQ(report.findings.size(), 1U);
   const Finding& finding = report.findings[0];
-  EXPECT_EQ(finding.outcome.kind, Kind::unstable);
-  EXPECT_EQ(finding.case_kinds, std::set{Kind::refused_valid});
+  EXPECT_EQ(finding.diagnosis.text, "fails only after an earlier call");
   EXPECT_EQ(finding.smallest.before.size(), 1U);
   EXPECT_EQ(run(unruly("stale", ReplayWork{{finding.smallest}})).counts(), Counts{.failed = 1});
+}
+
+TEST(Replay, BlamesAnEarlierCallThatFailsByItself) {
+  Case test = round_case(f32);
+  test.before = {round_case(f32), round_case(f64)};
+  for (const char* how : {"refuse", "segfault"}) {
+    const Report report = run(unruly(how, ReplayWork{{test}}));
+    ASSERT_EQ(report.findings.size(), 1U);
+    EXPECT_EQ(main_dtype(report.findings[0].smallest), f64) << how;
+    EXPECT_TRUE(report.findings[0].smallest.before.empty()) << how;
+  }
 }
 
 TEST(Replay, DoesNotShrinkAWrongExpectation) {

@@ -5,6 +5,7 @@
 #include <opcert/specs/error.h>
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -33,8 +34,8 @@ struct Unruly {
 }
 
 void take_memory(std::size_t bytes) {
-  void* volatile memory = std::malloc(bytes);
-  std::memset(memory, 1, bytes);
+  static_cast<void>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
 }
 
 void write_to_every_socket() {

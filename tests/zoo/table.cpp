@@ -80,7 +80,12 @@ void rewrite_page(const std::string& path) {
 void show(const std::string& specimen_name) {
   const Specimen* specimen = find_specimen(specimen_name);
   if (specimen == nullptr) throw Error("there is no specimen " + specimen_name);
-  const Report report = run(options_for(*specimen));
+  RunOptions options = options_for(*specimen);
+  Report report = run(options);
+  if (report.findings.empty()) {
+    options.work = PlanWork{std::max(specimen->profile, Profile::standard)};
+    report = run(options);
+  }
   std::string text =
       strfmt("{}: {} of {} cases failed, {:.1f} s {}\n", specimen_name, report.counts().failed,
              report.counts().total(), report.seconds, report.incomplete_reason);

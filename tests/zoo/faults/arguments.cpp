@@ -25,7 +25,8 @@ void repeated_dim_once(Job& job) {
 }
 
 void any_dim_accepted(Job& job) {
-  const std::int64_t rank = job.x().rank();
+  int rank = 0;
+  for (const Tensor& input : job.inputs) rank = std::max(rank, input.rank());
   if (job.integer("dim") == rank && rank > 0) job.set_attr("dim", {0});
   job.run();
 }

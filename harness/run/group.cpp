@@ -1,0 +1,74 @@
+#include <opcert/harness/run/group.h>
+
+#include <algorithm>
+
+namespace opcert::running {
+namespace {
+
+// A misplaced element is judged as any of these by chance: it may be the other zero, lie near the
+// right value, or equal the poison.
+bool is_bad_element(Kind kind) {
+  return kind == Kind::wrong_value || kind == Kind::unwritten_output || kind == Kind::unstable ||
+         kind == Kind::inaccurate || kind == Kind::wrong_zero_sign;
+}
+
+template <class Choose>
+void narrow(Traits& common, const Traits& traits, Choose choose) {
+  std::erase_if(common.features, [&](const auto& one) { return !traits.features.contains(one); });
+  std::erase_if(common.measures,
+                [&](const auto& one) { return !traits.measures.contains(one.first); });
+  for (auto& [measure, value] : common.measures) value = choose(value, traits.measures.at(measure));
+}
+
+}  // namespace
+
+void Group::include(const Traits& traits) {
+  if (dtypes_.empty()) least_ = most_ = traits;
+  dtypes_ = dtypes_ | DTypeSet{traits.dtype};
+  narrow(least_, traits, std::ranges::min);
+  narrow(most_, traits, std::ranges::max);
+  finding_.scope.widen_to(traits);
+}
+
+void Group::note_case(std::int64_t index, const std::string& name) {
+  if (finding_.count > 0 && index >= finding_.first_index) return;
+  finding_.first_index = index;
+  finding_.first_case = name;
+}
+
+void Group::add(const workers::Failure& failure) {
+  include(failure.traits);
+  note_case(failure.index, failure.test.name);
+  ++finding_.count;
+  finding_.case_kinds.insert(failure.outcome.kind);
+}
+
+void Group::absorb(const Group& other) {
+  include(other.least_);
+  include(other.most_);
+  dtypes_ = dtypes_ | other.dtypes_;
+  finding_.scope.dtypes = finding_.scope.dtypes | other.dtypes_;
+  note_case(other.finding_.first_index, other.finding_.first_case);
+  finding_.count += other.finding_.count;
+  finding_.case_kinds.insert(other.finding_.case_kinds.begin(), other.finding_.case_kinds.end());
+}
+
+bool Group::lies_in(const Scope& scope) const {
+  return (dtypes_ - scope.dtypes).empty() && scope.covers(least_) && scope.covers(most_);
+}
+
+bool Group::explains(const Group& other) const {
+  const Kind kind = finding_.outcome.kind;
+  const Kind other_kind = other.finding_.outcome.kind;
+  if (kind == other_kind && finding_.diagnosis.text == other.finding_.diagnosis.text) return true;
+
+  // A diagnosis that covers everything is no evidence that two findings have one cause.
+  const Scope& scope = finding_.diagnosis.scope;
+  if (scope == Scope{} || !other.lies_in(scope)) return false;
+  if (kind == other_kind) return true;
+  // Never at the cost of a graver finding, which --fail-on might otherwise let pass.
+  return is_bad_element(kind) && is_bad_element(other_kind) && !scope.conditions.empty() &&
+         severity(kind) <= severity(other_kind) && finding_.count > other.finding_.count;
+}
+
+}  // namespace opcert::running
