@@ -165,10 +165,15 @@ std::variant<Reply, Death> Worker::exchange(const Request& request, const Limits
   }
   const bool spoke = bytes || channel_.garbled();
   Death death = bury(std::nullopt);
-  if (spoke) {
-    death.cause = Death::Cause::fault;
-    death.outcome = reply ? std::get<Lost>(*reply).outcome
-                          : Outcome::failure(Kind::crash, "the process sent a garbled message");
+  if (!spoke) return death;
+  death.cause = Death::Cause::fault;
+  if (reply) {
+    death.outcome = std::get<Lost>(*reply).outcome;
+  } else {
+    death.outcome = Outcome::failure(Kind::crash, "the process sent a garbled message");
+    // It ran on afterwards, so the page does not say when that was.
+    death.in_backend = false;
+    death.executing = death.backend_ran;
   }
   return death;
 }
