@@ -84,7 +84,9 @@ class TriageRun {
     workers::Request request = job_;
     while (true) {
       const Clock::time_point began = Clock::now();
-      auto answer = worker_.ask(request, probe_timeout());
+      // Memory is sampled, so a case shrunk to just the limit would pass on replay. The first probe
+      // is the failing case itself.
+      auto answer = worker_.ask(request, probe_timeout(), job_.journal.empty() ? 1 : 2);
       auto* reply = std::get_if<Reply>(&answer);
       auto* probed = reply == nullptr ? nullptr : std::get_if<workers::Probed>(reply);
       if (probed == nullptr) return answer;

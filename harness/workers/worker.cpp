@@ -118,12 +118,13 @@ void Worker::refresh() {
   if (!is_fresh()) end_child();
 }
 
-std::variant<Reply, Death> Worker::ask(const Request& request, double timeout) {
+std::variant<Reply, Death> Worker::ask(const Request& request, double timeout, int leeway) {
   start();
   used_ = used_ || runs_cases(request);
   // Compiling a kernel can take minutes.
   const double patience = 5 * std::max(options_.load_timeout, options_.timeout);
-  return exchange(request, {timeout, patience, loaded_bytes_ + memory_allowance(options_)});
+  return exchange(request,
+                  {timeout, patience, loaded_bytes_ + leeway * memory_allowance(options_)});
 }
 
 Reply Worker::require(const Request& request) {

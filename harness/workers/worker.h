@@ -50,7 +50,8 @@ class Worker {
   bool is_fresh() const { return !alive_ || !used_; }
 
   // Starts a child if need be. `timeout` is for one small case. Never gives a Lost.
-  std::variant<Reply, Death> ask(const Request& request, double timeout);
+  // `leeway` multiplies the memory that the backend may take.
+  std::variant<Reply, Death> ask(const Request& request, double timeout, int leeway = 1);
   // For a request that runs no case. Throws Error on a Refusal or a death.
   Reply require(const Request& request);
 

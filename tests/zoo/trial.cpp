@@ -153,7 +153,7 @@ RunOptions options_for(const Specimen& specimen) {
           .backend = beside_program("libzoo.so"),
           .ops = {std::string(specimen.op)},
           .timeout = waits ? 1.0 : 10.0,
-          .backend_memory = 256 << 20,
+          .backend_memory = specimen.profile == Profile::full ? 0 : 64 << 20,
           .worker_command = {beside_program("zoo_worker")}};
 }
 

@@ -208,7 +208,7 @@ std::vector<Specimen> value_faults() {
        bool_read_as_byte, {wrong_value}, {"byte other than 1"}},
       {"imaginary_is_false", "copy", "Promotion, bool bytes",
        "complex to bool looks at the real part only",
-       imaginary_is_false, {wrong_value}, {"as bool"}},
+       imaginary_is_false, {wrong_value}, {"as bool"}, 8, Profile::standard},
       {"equal_ends_mean_constant", "roll", "Ties",
        "fills the result if the first, second and last elements are equal",
        equal_ends_mean_constant, {wrong_value, wrong_zero_sign}, {"values"}},
