@@ -16,6 +16,15 @@ namespace {
 
 constexpr std::string_view marker = "<!-- zoo_table writes all that follows. -->\n";
 
+// Each profile is a prefix of the next, so the first failing case is the same in a longer one.
+Report examine(const Specimen& specimen) {
+  RunOptions options = options_for(specimen);
+  Report report = run(options);
+  if (!report.findings.empty() || specimen.profile != Profile::quick) return report;
+  options.work = PlanWork{Profile::standard};
+  return run(options);
+}
+
 struct Tables {
   std::string faults;
   std::string right;
@@ -25,9 +34,7 @@ struct Tables {
   std::vector<std::int64_t> cases;
 
   void add(const Specimen& specimen) {
-    RunOptions options = options_for(specimen);
-    options.work = PlanWork{std::max(specimen.profile, Profile::standard)};
-    const Report report = run(options);
+    const Report report = examine(specimen);
     const std::string start =
         strfmt("| `{}` | {} | {} |", specimen.name, specimen.op, specimen.fault);
     if (specimen.kinds.empty()) {
@@ -80,12 +87,7 @@ void rewrite_page(const std::string& path) {
 void show(const std::string& specimen_name) {
   const Specimen* specimen = find_specimen(specimen_name);
   if (specimen == nullptr) throw Error("there is no specimen " + specimen_name);
-  RunOptions options = options_for(*specimen);
-  Report report = run(options);
-  if (report.findings.empty()) {
-    options.work = PlanWork{std::max(specimen->profile, Profile::standard)};
-    report = run(options);
-  }
+  const Report report = examine(*specimen);
   std::string text =
       strfmt("{}: {} of {} cases failed, {:.1f} s {}\n", specimen_name, report.counts().failed,
              report.counts().total(), report.seconds, report.incomplete_reason);
