@@ -38,7 +38,7 @@ std::string unknown_name(std::string_view what, std::string_view given,
   constexpr std::size_t longest_shown = 80;
   constexpr std::size_t most_listed = 20;
   given = given.substr(0, longest_shown);
-  const std::string message = strfmt("unknown {} \"{}\"", what, given);
+  std::string message = strfmt("unknown {} \"{}\"", what, given);
 
   const std::string* nearest = nullptr;
   const std::size_t limit = 1 + given.size() / 3;

@@ -92,17 +92,31 @@ void prepare_for_pins(const Sketch& sketch, Levels& chosen, Random& random) {
         random.between(static_cast<int>(Flavour::nan), static_cast<int>(Flavour::limit)));
     const bool suited =
         !pinned.has(Factor::dtype) || suits(pinned.as<DType>(Factor::dtype), flavour);
-    prefer(Factor::flavour, suited ? flavour : Flavour::limit);
+    // Every number type has limits, which leaves the dtypes free for other pins.
+    prefer(Factor::flavour, suited && random.chance(0.7) ? flavour : Flavour::limit);
   }
   for (const Factor layout : {Factor::first_layout, Factor::other_layout, Factor::out_layout}) {
     if (pinned.has(layout)) prefer(Factor::sharing, Sharing::none);
     const auto arrangement = pinned.as<Arrangement>(layout);
-    if (arrangement == Arrangement::unit_dim_strides) prefer(Factor::geometry, Geometry::unit_axis);
     if (arrangement == Arrangement::like_first && chosen[Factor::first_layout] == 0) {
       prefer(Factor::first_layout, random.pick({Arrangement::padded_odd, Arrangement::transposed,
                                                 Arrangement::stepped_inner}));
     }
   }
+}
+
+// Strides on dims of extent 1 need such a dim: the shortest gives way, if it is a short one.
+void make_room_for_unit_strides(const Levels& chosen, Dims& shape) {
+  const auto wants = [&](Factor layout) {
+    return chosen.as<Arrangement>(layout) == Arrangement::unit_dim_strides;
+  };
+  if (!wants(Factor::first_layout) && !wants(Factor::other_layout) && !wants(Factor::out_layout))
+    return;
+  std::int64_t* shortest = nullptr;
+  for (std::int64_t& extent : shape) {
+    if (extent > 0 && (shortest == nullptr || extent < *shortest)) shortest = &extent;
+  }
+  if (shortest != nullptr && *shortest <= 9) *shortest = 1;
 }
 
 int draw_count(ListLength length, Random& random) {
@@ -222,6 +236,7 @@ std::optional<Draw::Choices> CaseSpace::choose_call(const Sketch& sketch, const 
     if (drawn && op_.is_product()) fill_product(geometry, drawn->shape, random);
   }
   if (!drawn) return std::nullopt;
+  if (!sketch.shape) make_room_for_unit_strides(chosen, drawn->shape);
 
   Draw::Choices choices{.shape = drawn->shape,
                         .axis = drawn->axis,

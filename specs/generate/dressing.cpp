@@ -3,6 +3,7 @@
 #include <opcert/specs/generate/arrangements.h>
 #include <opcert/specs/generate/flavours.h>
 #include <opcert/specs/generate/sharing.h>
+#include <opcert/specs/simplify/edit.h>
 
 #include <algorithm>
 
@@ -59,6 +60,10 @@ class Dresser {
     std::vector<ResultSpec> results;
     if (with_.flaw != Flaw::refused_dtype) results = with_.op.rule(test_, attrs_).results;
     if (test_.call == CallForm::inplace) written_.push_back(0);
+    if (test_.call == CallForm::out &&
+        features_.as<Sharing>(Factor::sharing) == Sharing::out_is_input) {
+      written_ = values_;
+    }
     for (const ResultSpec& result : results) {
       if (result.updates >= 0) written_.push_back(result.updates);
     }
@@ -97,8 +102,10 @@ class Dresser {
   std::optional<Layout> like_first(const InputSpec& operand) const {
     if (first_.empty()) return std::nullopt;
     const Layout& first = test_.inputs[first_[0]].layout;
-    if (first.is_contiguous() || first.shape != operand.shape()) return std::nullopt;
-    return first;
+    if (first.is_contiguous() || first.rank() != operand.layout.rank()) return std::nullopt;
+    const Layout alike = refit(first, operand.shape());
+    if (alike.is_contiguous()) return std::nullopt;
+    return alike;
   }
 
   void lay_out(Factor factor, const Operands& operands) {

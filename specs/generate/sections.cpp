@@ -59,7 +59,7 @@ Sketch swept(const CaseSpace& space, const Sketch& sketch, std::int64_t length, 
   const int last = rank - 1;
   int axis = random.chance(0.6) ? last : random.below(rank);
   int dim = on_axis || rank == 1 ? axis : (axis + 1 + random.below(last)) % rank;
-  if (!space.op().has_axis) axis = dim = on_axis || rank == 1 ? last : random.below(last);
+  if (!space.op().has_axis) dim = axis;
   shape[dim] = length;
   return shaped(sketch, shape, axis);
 }
@@ -216,17 +216,26 @@ Sketches size_sweep(const CaseSpace& space, int least, int most, Random& random)
     for (const int dtype : space.levels(Factor::dtype)) {
       const std::int64_t odd = random.between(power / 2 + 2, power - 2) | 1;
       for (const std::int64_t length : {odd, power - 1, power, power + 1}) {
-        for (const bool on_axis : {true, false}) {
-          Sketch sketch = telling(space, plain.with(Factor::dtype, dtype));
+        const auto calm = [&] {
+          const Sketch sketch = telling(space, plain.with(Factor::dtype, dtype));
           // Tails are where kernels read too far.
-          if (random.chance(0.2)) sketch = sketch.with(Factor::execution, Execution::edge_end);
-          sketches.push_back(swept(space, sketch, length, on_axis, random));
+          return random.chance(0.2) ? sketch.with(Factor::execution, Execution::edge_end) : sketch;
+        };
+        // Alone, the length is also the element count, which is all that a flat kernel sees.
+        const bool has_axis = space.op().has_axis;
+        if (has_rank(space, 1) && (exponent <= 12 || !has_axis)) {
+          sketches.push_back(shaped(calm(), {length}, 0));
+        }
+        for (const bool on_axis : {true, false}) {
+          if (on_axis || has_axis || exponent <= 12) {
+            sketches.push_back(swept(space, calm(), length, on_axis, random));
+          }
           // Exact data hides partial sums that are kept in too narrow a type.
           if (space.op().accumulates && on_axis && length >= power &&
               is_floating(static_cast<DType>(dtype))) {
             const Flavour flavour = length == power ? Flavour::positive : Flavour::friendly;
             sketches.push_back(
-                swept(space, sketch.with(Factor::flavour, flavour), length, true, random));
+                swept(space, calm().with(Factor::flavour, flavour), length, true, random));
           }
           if (exponent > 12) continue;
           const Sketch mixed = Sketch{.calm = 0.6}.with(Factor::dtype, dtype);

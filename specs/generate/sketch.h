@@ -89,7 +89,7 @@ enum class Arrangement : std::uint8_t {
   // Negative strides:
   flipped_inner,
   flipped_outer,
-  like_first,  // the strides of the first input, which are not contiguous
+  like_first,  // laid out as the first input, which is not contiguous
   // Few elements, gigabytes apart; only where a sketch asks:
   span_past_31_bits,
   stride_past_32_bits,
