@@ -41,6 +41,7 @@ bool has_idle_strides(const InputSpec& operand) {
 constexpr auto traits = std::to_array<OperandTrait>({
     {"non-contiguous", "is not contiguous",
      [](const InputSpec& x) { return !x.layout.is_contiguous(); }},
+    {"contiguous", "is contiguous", [](const InputSpec& x) { return x.layout.is_contiguous(); }},
     {"negative-stride", "has a negative stride",
      [](const InputSpec& x) { return has_stride(x, [](auto stride) { return stride < 0; }); }},
     {"broadcast", "has a stride of 0",

@@ -38,6 +38,7 @@ class Planner {
     // Every pair again with all else plain: a fault of a fast path shows only there.
     PairCoverage alone(space_);
     cover(alone, 1, [](const FeaturePair& pair) { return !pair.is_long(); });
+    add(layout_grid(space_));
     add(value_grid(space_));
     add(cast_grid(space_));
     add(size_sweep(space_, 3, 12, random_));

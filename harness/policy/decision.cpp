@@ -65,6 +65,8 @@ Decision decide(const Report& report, const RunOptions& options, const Policy& p
   if (counts.failed > explained) return {exit_failed, "failures that are in no finding", stale};
   if (interrupted) return {exit_not_done, "interrupted"};
   if (counts.ran() == 0) return {exit_not_done, "no case ran"};
+  // Hangs that a broad entry accepts must not stand in for the cases that they kept from running.
+  if (!report.complete && !options.seconds) return {exit_not_done, report.incomplete_reason};
   if (!stale.empty()) return {exit_failed, "a known failure no longer fails", stale};
   std::string reason = "no findings";
   if (!report.findings.empty()) {

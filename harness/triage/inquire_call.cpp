@@ -34,6 +34,8 @@ void ask_integer(Inquiry& inquiry, const std::string& name, std::int64_t value) 
     inquiry.conclude(strfmt("{}<{}", name, value + 1), strfmt("{} is below {}", name, value + 1));
   } else if (value < 0 && at(0) != Effect::stays && at(1) != Effect::stays) {
     inquiry.conclude(name + "<0", name + " is negative");
+  } else if (value > 0 && at(0) == Effect::gone && at(-1) == Effect::gone) {
+    inquiry.conclude(name + ">0", name + " is positive");
   } else if (value > 0 && at(0) == Effect::gone) {
     inquiry.conclude(name + ":given", name + " is not 0");
   } else if (inquiry.needs(with_attr(name, std::nullopt))) {
@@ -67,6 +69,19 @@ void ask_list(Inquiry& inquiry, const Param& param) {
       inquiry.conclude(name + ":negative", name + " is negative");
   }
   const auto size = inquiry.traits().measures.find(name);
+  if (size != inquiry.traits().measures.end() && size->second == 0) {
+    // A tensor of one element may have no use for the attribute, so it grows too.
+    std::optional<Case> roomy = test;
+    if (test.inputs[0].shape().empty())
+      roomy = inquiry.changed(test, {add_leading_dim(inquiry.op())});
+    if (roomy && roomy->inputs[0].layout.numel() == 1)
+      roomy = inquiry.changed(*roomy, {resize({0, 0}, 3)});
+    if (roomy && inquiry.effect_on(roomy) == Effect::stays &&
+        inquiry.effect_on(inquiry.changed(*roomy, {mapped([](auto) { return 1; })})) ==
+            Effect::gone) {
+      inquiry.conclude("", name + " is 0 or has no effect");
+    }
+  }
   if (size != inquiry.traits().measures.end() && size->second > 1) {
     const std::int64_t limit = size->second - 1;
     if (inquiry.needs(mapped([&](auto item) { return std::clamp(item, -limit, limit); }))) {

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <set>
+#include <map>
 
 namespace opcert {
 namespace {
@@ -28,16 +28,22 @@ class SizeInquiry {
     const std::string remainder = remainder_words();
     if (extent_ < least_remarkable && !at_any_size && remainder.empty()) return;
     if (counts_elements()) {
+      if (inquiry_.has_condition_on("elements>")) return;
       const std::int64_t limit = shape_.product() / extent_ * (extent_ - 1);
-      return inquiry_.conclude(strfmt("elements>{}", limit),
-                               limit == 1 ? "there is more than one element"
-                                          : strfmt("there are more than {} elements", limit));
+      const std::string count = limit == 1 ? "there is more than one element"
+                                           : strfmt("there are more than {} elements", limit);
+      const bool says_both = !remainder.empty() && shape_.product() == extent_;
+      return inquiry_.conclude(
+          strfmt("elements>{}", limit),
+          says_both ? strfmt("{}, their number being {}", count, remainder) : count);
     }
     const Dims axes = axes_of(inquiry_.op(), inquiry_.smallest());
     const bool is_axis = std::ranges::count(axes, dim_) > 0;
     const bool is_last = dim_ == shape_.size() - 1 && dim_ > 0;
     const char* measure = is_axis ? "axis-length" : is_last ? "last-extent" : "extent";
     const char* subject = is_axis ? "the axis" : is_last ? "the last dim" : "a dim";
+    // Longer dims are asked about first, and a lower bound on the same measure adds nothing.
+    if (inquiry_.has_condition_on(strfmt("{}>", measure))) return;
     const std::string longer = strfmt("longer than {}", extent_ - 1);
     const bool says_both = !remainder.empty() && extent_ >= least_remarkable;
     inquiry_.conclude(strfmt("{}>{}", measure, extent_ - 1),
@@ -64,6 +70,10 @@ class SizeInquiry {
   // "odd" or "no multiple of 16", if longer extents pass exactly where they are such multiples.
   std::string remainder_words() {
     if (shape_.product() > most_frozen) return "";
+    const bool only_multiples =
+        extent_ >= 4 && at(extent_ + 1) == Effect::gone && at(2 * extent_) == Effect::stays &&
+        at(2 * extent_ + 1) == Effect::gone && at(3 * extent_) == Effect::stays;
+    if (only_multiples) return strfmt("a multiple of {}", extent_);
     for (std::int64_t step = 2; step <= std::max<std::int64_t>(extent_, 2) && step <= 4096;
          step *= 2) {
       const std::int64_t next = (extent_ / step + 1) * step;
@@ -96,13 +106,14 @@ class SizeInquiry {
 
 void ask_extents(Inquiry& inquiry, bool at_any_size) {
   const Case& test = inquiry.smallest();
-  std::set<std::int64_t> asked;
+  std::map<std::int64_t, std::pair<int, int>, std::greater<>> places;  // the first of each extent
   for (int operand = 0; operand < std::min<int>(static_cast<int>(test.inputs.size()), 8);
        ++operand) {
     const Dims& shape = test.inputs[operand].shape();
-    for (int dim = 0; dim < shape.size(); ++dim) {
-      if (asked.insert(shape[dim]).second) SizeInquiry(inquiry, operand, dim).run(at_any_size);
-    }
+    for (int dim = 0; dim < shape.size(); ++dim) places.try_emplace(shape[dim], operand, dim);
+  }
+  for (const auto& [extent, place] : places) {
+    SizeInquiry(inquiry, place.first, place.second).run(at_any_size);
   }
 }
 

@@ -73,9 +73,9 @@ class Triager {
       if (const Outcome after = fresh_(failing); after.failed())
         return after_others({failing, after});
     }
-    if (auto repeated = by_repeating(alone, first_repeats)) return at_times(std::move(*repeated));
-    if (auto sequence = from_history(alone, history)) return after_others(std::move(*sequence));
-    if (auto repeated = by_repeating(alone, most_repeats)) return at_times(std::move(*repeated));
+    if (auto repeated = by_repeating(alone, first_repeats)) return at_times(*repeated);
+    if (auto sequence = from_history(alone, history)) return after_others(*sequence);
+    if (auto repeated = by_repeating(alone, most_repeats)) return at_times(*repeated);
     return {std::move(failing),
             as_unstable(outcome),
             {{}, "failed once, and did not fail again"},

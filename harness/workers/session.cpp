@@ -132,7 +132,14 @@ Prepared Session::prepare(int op) {
   return prepared;
 }
 
+bool Session::is_known_to_hang(int op, const Case& test) const {
+  return std::ranges::any_of(setup_.known_hangs, [&](const KnownFailure& known) {
+    return known.op == test.op && known.scope.covers(traits_of(spec(op), test));
+  });
+}
+
 Results Session::run(Batch batch) {
+  Results results;
   std::vector<Case> cases;
   std::vector<std::int64_t> positions;
   cases.reserve(batch.indices.size());
@@ -140,13 +147,16 @@ Results Session::run(Batch batch) {
     std::optional<Case> test =
         batch.cases.empty() ? case_at(batch.op, batch.indices[i]) : std::move(batch.cases.at(i));
     if (!test) continue;
+    if (is_known_to_hang(batch.op, *test)) {
+      count(results.tally, *test, {.status = Status::not_run, .message = "known to hang"});
+      continue;
+    }
     cases.push_back(std::move(*test));
     positions.push_back(i);
   }
   std::vector<Outcome> outcomes =
       batch.verdict ? std::vector(cases.size(), *batch.verdict) : execute(cases, positions);
 
-  Results results;
   const OpSpec& op = spec(batch.op);
   for (std::size_t i = 0; i < cases.size(); ++i) {
     count(results.tally, cases[i], outcomes[i]);

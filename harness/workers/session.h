@@ -33,6 +33,7 @@ class Session {
   bool has_run_a_case() const { return has_run_a_case_; }
 
  private:
+  bool is_known_to_hang(int op, const Case& test) const;
   const Plan& plan(int op);
   const Fuzzer& fuzzer(int op);
   std::vector<Outcome> execute(std::span<const Case> cases, std::vector<std::int64_t> positions);

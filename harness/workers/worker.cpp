@@ -22,6 +22,9 @@ Setup setup_for(const RunOptions& options) {
               .source = Source::replay,
               .seed = options.seed,
               .dtypes = options.dtypes};
+  for (const KnownFailure& known : options.known) {
+    if (known.kinds == std::vector{Kind::hang}) setup.known_hangs.push_back(known);
+  }
   if (const auto* plan = std::get_if<PlanWork>(&options.work)) {
     setup.source = Source::plan;
     setup.profile = plan->profile;

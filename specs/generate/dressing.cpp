@@ -113,7 +113,8 @@ class Dresser {
     bool took_effect = false;
     if (features_[factor] > 0) {
       Random random = stream(factor);
-      for (const int index : one_or_all(operands, random)) {
+      const bool for_all = arrangement == Arrangement::like_first;
+      for (const int index : for_all ? operands : one_or_all(operands, random)) {
         InputSpec& operand = test_.operand(index);
         const std::optional<Layout> layout =
             arrangement == Arrangement::like_first

@@ -161,11 +161,36 @@ Sketches cast_grid(const CaseSpace& space) {
       for (const int other : space.levels(second)) {
         if (other == 0 || other == dtype + 1) continue;
         const Sketch pair = plain.with(Factor::dtype, dtype).with(second, other);
-        for (const Flavour flavour : {Flavour::friendly, Flavour::big_integers, Flavour::cast_edges,
-                                      Flavour::all_special, Flavour::wide, Flavour::bool_bytes}) {
+        for (const Flavour flavour :
+             {Flavour::friendly, Flavour::big_integers, Flavour::cast_edges, Flavour::all_special,
+              Flavour::wide, Flavour::few_values, Flavour::bool_bytes}) {
           if (!suits(static_cast<DType>(dtype), flavour)) continue;
           sketches.push_back(padded_to_rank(space, pair.with(Factor::flavour, flavour), {3, 67}));
         }
+      }
+    }
+  }
+  return sketches;
+}
+
+Sketches layout_grid(const CaseSpace& space) {
+  Sketches sketches;
+  const bool has_others = offers(space, Factor::other_layout, Arrangement::like_first);
+  const bool has_out = offers(space, Factor::out_layout, Arrangement::like_first);
+  for (const int layout : space.levels(Factor::first_layout)) {
+    const Sketch first = plain.with(Factor::first_layout, layout);
+    Sketches uses{first};
+    if (layout > 0 && has_others)
+      uses.push_back(first.with(Factor::other_layout, Arrangement::like_first));
+    if (layout > 0 && has_out) {
+      uses.push_back(uses.back().with(Factor::out_layout, Arrangement::like_first));
+      uses.push_back(plain.with(Factor::out_layout, layout));
+    }
+    for (const Dims& shape : {Dims{3, 5}, Dims{4, 2, 3}, Dims{2, 5, 3, 4}, Dims{2, 8, 3, 16},
+                              Dims{35, 67}, Dims{2, 65, 33}}) {
+      if (!has_rank(space, shape.size())) continue;
+      for (int axis = 0; axis < (space.op().has_axis ? shape.size() : 1); ++axis) {
+        for (const Sketch& use : uses) sketches.push_back(shaped(use, shape, axis));
       }
     }
   }
