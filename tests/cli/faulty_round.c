@@ -47,6 +47,7 @@ static opcert_status run(void* state, const opcert_call* call) {
 
   const opcert_tensor* out = &call->outs[0];
   const int64_t count = opcert_numel(out);
+  if (has_fault("hang") && count == 0) thrd_sleep(&(struct timespec){.tv_sec = 1000}, NULL);
   const bool skips_last = has_fault("long") && count > 100;
   const bool negates = has_fault("strided") && count > 1 && element(out, 1) != element(out, 0) + 1;
   const bool loses_zero_sign = has_fault("zero");

@@ -100,6 +100,18 @@ class Reports(ProgramTest):
 
 
 class KnownFailures(ProgramTest):
+    def test_a_known_hang_hides_nothing(self) -> None:
+        entry = 'format = 1\n[[known]]\nop = "round"\nconditions = ["input:empty"]\nreason = "r"\n'
+        self.write("hang.toml", entry + 'kinds = ["hang"]\n')
+        self.write("any.toml", entry)
+        self.env["FAULTS"] = "hang long"
+        self.opcert(1, *RUN_PLUGIN, "--known", "hang.toml")
+        self.assertEqual([f["kind"] for f in self.report()["findings"]], ["unwritten_output"])
+        self.env["FAULTS"] = "hang"
+        self.assertIn("known to hang", self.opcert(0, *RUN_PLUGIN, "--known", "hang.toml"))
+        output = self.opcert(2, *RUN_PLUGIN, "--known", "any.toml", "--timeout", "0.3")
+        self.assertIn("given up", output)
+
     def test_from_draft_to_stale(self) -> None:
         self.env["FAULTS"] = "zero"
         self.opcert(1, *RUN_PLUGIN, "--write-known")
