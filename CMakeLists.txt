@@ -5,7 +5,7 @@ project(opcert VERSION 0.1.0 LANGUAGES C CXX
 option(OPCERT_TESTS "Build opcert's own tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(OPCERT_WARNINGS "Compile opcert with strict warnings, as errors" ${PROJECT_IS_TOP_LEVEL})
 option(OPCERT_CUDA "Build the cuda backend if nvcc is found" ON)
-option(OPCERT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(OPCERT_SANITIZE OFF CACHE STRING "What to build with ASan and UBSan: OFF, kernels or all")
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
