@@ -33,6 +33,11 @@ set(device_sources
   pointwise/round.cu
   pointwise/ternary.cu
   pointwise/unary.cu
+  rows/moments.cu
+  rows/product.cu
+  rows/reduction.cu
+  rows/scan.cu
+  rows/softmax.cu
 )
 
 # Compiled once: argument checks and the choice of paths.
@@ -43,6 +48,7 @@ set(plain_sources
   core/view.cpp
   movement/plans.cpp
   pointwise/map.cpp
+  rows/plan.cpp
 )
 
 opcert_add_library(kernels ${plain_sources} ${device_sources})

@@ -17,6 +17,15 @@ std::vector<Family> families() {
   return {
       copy_family(),   join_family(),    round_family(), unary_family(),
       binary_family(), ternary_family(), shift_family(),
+      copy_family(),
+      join_family(),
+      moments_family(),
+      product_family(),
+      reduction_family(),
+      scan_family(),
+      softmax_family(),
+      round_family(),
+      shift_family(),
   };
 }
 

@@ -6,7 +6,13 @@ opcert_add_library(reference
   copy.cpp
   join.cpp
   numbers.cpp
+  estimates.cpp
   piecewise.cpp
+  product.cpp
+  reduction.cpp
+  row.cpp
+  row_view.cpp
+  scan.cpp
   rearrange.cpp
   reference.cpp
   pointwise/binary.cpp

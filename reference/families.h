@@ -12,6 +12,10 @@ std::vector<Reference> round_references();
 std::vector<Reference> unary_references();
 std::vector<Reference> binary_references();
 std::vector<Reference> ternary_references();
+std::vector<Reference> reduction_references();
+std::vector<Reference> scan_references();
+std::vector<Reference> row_references();
+std::vector<Reference> product_references();
 std::vector<Reference> join_references();
 std::vector<Reference> shift_references();
 

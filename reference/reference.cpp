@@ -16,6 +16,10 @@ std::vector<Reference> builtin_references() {
   add(unary_references());
   add(binary_references());
   add(ternary_references());
+  add(reduction_references());
+  add(scan_references());
+  add(row_references());
+  add(product_references());
   add(join_references());
   add(shift_references());
   return all;

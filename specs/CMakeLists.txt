@@ -31,8 +31,13 @@ opcert_add_library(specs
   ops/binary.cpp
   ops/copy.cpp
   ops/families.cpp
+  ops/along.cpp
   ops/join.cpp
   ops/pointwise.cpp
+  ops/product.cpp
+  ops/reduction.cpp
+  ops/row.cpp
+  ops/scan.cpp
   ops/round.cpp
   ops/ternary.cpp
   ops/unary.cpp

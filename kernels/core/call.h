@@ -42,6 +42,7 @@ class Call {
   std::optional<std::span<const std::int64_t>> integers(const char* name) const;
 
   // The tensor that an `out` or in-place call writes.
+  bool has_out() const { return call_->out_count > 0; }
   View out(int index = 0) const;
   // Where a result goes: new memory, or `out` once it is checked against the dtype and shape.
   View result(DType dtype, const Dims& shape, OutDType rule = OutDType::same, int index = 0) const;

@@ -22,6 +22,11 @@ struct Family {
 
 Family copy_family();
 Family join_family();
+Family moments_family();
+Family product_family();
+Family reduction_family();
+Family scan_family();
+Family softmax_family();
 Family round_family();
 Family unary_family();
 Family binary_family();

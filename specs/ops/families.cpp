@@ -14,6 +14,10 @@ std::vector<OpSpec> builtin_specs() {
            ternary_specs,
            join_specs,
            shift_specs,
+           reduction_specs,
+           scan_specs,
+           row_specs,
+           product_specs,
        }) {
     for (OpSpec& spec : family()) specs.push_back(std::move(spec));
   }

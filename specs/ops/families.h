@@ -12,6 +12,10 @@ std::vector<OpSpec> round_specs();
 std::vector<OpSpec> unary_specs();
 std::vector<OpSpec> binary_specs();
 std::vector<OpSpec> ternary_specs();
+std::vector<OpSpec> reduction_specs();
+std::vector<OpSpec> scan_specs();
+std::vector<OpSpec> row_specs();
+std::vector<OpSpec> product_specs();
 std::vector<OpSpec> join_specs();
 std::vector<OpSpec> shift_specs();
 

@@ -1,0 +1,154 @@
+// sum, prod, mean, all and any; amax, amin, argmax and argmin.
+#include <opcert/kernels/core/family.h>
+#include <opcert/kernels/rows/reduce.h>
+
+namespace opcert::kernels::inline OPCERT_RUNTIME {
+namespace {
+
+// In bool a sum is `any`, and a product `all`.
+template <class T>
+struct Total {
+  using Value = T;
+  using State = T;
+
+  __device__ T identity() const { return convert<T>(multiplies); }
+  __device__ T merge(T a, T b) const { return combined(a, b, multiplies); }
+  template <int n>
+  __device__ T fold(const Run<T, n>& values, std::int64_t /*position*/) const {
+    T total = values[0];
+    OPCERT_UNROLL
+    for (int k = 1; k < n; ++k) total = merge(total, values[k]);
+    return total;
+  }
+  __device__ void finish(const RowArgs& args, const RowOffsets& row, T total) const {
+    if constexpr (std::is_integral_v<T>) {
+      if (args.via == DType::boolean) total = total != 0;
+    } else if constexpr (std::is_floating_point_v<T>) {
+      if (averages) total /= static_cast<T>(args.length);
+    }
+    args.write(row, total);
+  }
+
+  bool multiplies;
+  bool averages;
+};
+
+// The first NaN, or else the first of the largest. The smallest is the largest of the reversed.
+template <class T>
+struct Extreme {
+  using Value = T;
+  struct State {
+    T value;
+    std::int64_t position;  // negative while there is no element
+  };
+
+  __device__ T ranked(T x) const {
+    if constexpr (std::is_integral_v<T>) {
+      return largest ? x : ~x;
+    } else {
+      return largest ? x : -x;
+    }
+  }
+  __device__ static bool beats(T x, T best) {
+    if constexpr (std::is_integral_v<T>) {
+      return x > best;
+    } else {
+      return !(x <= best) && !isnan(best);
+    }
+  }
+
+  __device__ State identity() const { return {0, -1}; }
+  __device__ State merge(State a, State b) const {
+    if (a.position < 0 || b.position < 0) return a.position < 0 ? b : a;
+    const bool second =
+        a.position < b.position ? beats(b.value, a.value) : !beats(a.value, b.value);
+    return second ? b : a;
+  }
+  template <int n>
+  __device__ State fold(const Run<T, n>& values, std::int64_t position) const {
+    T best = ranked(values[0]);
+    int at = 0;
+    OPCERT_UNROLL
+    for (int k = 1; k < n; ++k) {
+      const T x = ranked(values[k]);
+      const bool better = beats(x, best);
+      best = better ? x : best;
+      at = better ? k : at;
+    }
+    return {best, position + at};
+  }
+  __device__ void finish(const RowArgs& args, const RowOffsets& row, State state) const {
+    gives_position ? args.write(row, state.position) : args.write(row, ranked(state.value));
+  }
+
+  bool largest;
+  bool gives_position;
+};
+
+void total(const Call& call, DType dtype, bool multiplies, bool averages) {
+  if (is_complex(dtype) && (multiplies || averages)) {
+    throw Unsupported("there is no kernel for complex numbers");
+  }
+  RowPlan plan = plan_reduction(call, reduced_axes(call), dtype, OutDType::same, false);
+  plan.via = dtype;
+  const auto run = [&]<class T>(Tag<T>) {
+    reduce_rows(call, plan, Total<T>{multiplies, averages});
+  };
+  is_complex(dtype) ? run(Tag<Complex<double>>{}) : visit_real_type(dtype, run);
+}
+
+template <bool multiplies>
+void total_op(const Call& call) {
+  total(call, accumulated_dtype(call), multiplies, false);
+}
+
+void mean_op(const Call& call) {
+  require_floating(asked_dtype(call).value_or(call.tensor(0).dtype));
+  require_floating(accumulated_dtype(call));
+  total(call, accumulated_dtype(call), false, true);
+}
+
+template <bool all>
+void truth_op(const Call& call) {
+  const DType decisive = call.has_out() ? call.out().dtype : call.tensor(0).dtype;
+  RowPlan plan = plan_reduction(call, reduced_axes(call, false), decisive == u8 ? u8 : boolean,
+                                OutDType::same, false);
+  plan.via = boolean;
+  reduce_rows(call, plan, Total<std::int64_t>{all, false});
+}
+
+template <bool largest, bool gives_position>
+void extreme_op(const Call& call) {
+  const View input = call.tensor(0);
+  if (is_complex(input.dtype) || (gives_position && input.dtype == boolean)) {
+    throw Refused("the input cannot be " + std::string(name(input.dtype)));
+  }
+  const unsigned axes = reduced_axes(call);
+  for (int dim = 0; dim < input.rank(); ++dim) {
+    if ((axes >> dim & 1U) != 0 && input.shape[dim] == 0) {
+      throw Refused("dim " + std::to_string(dim) + " is empty");
+    }
+  }
+  const RowPlan plan = plan_reduction(call, axes, gives_position ? i64 : input.dtype,
+                                      OutDType::same, gives_position);
+  visit_real_type(input.dtype, [&]<class T>(Tag<T>) {
+    reduce_rows(call, plan, Extreme<T>{largest, gives_position});
+  });
+}
+
+}  // namespace
+
+Family reduction_family() {
+  return {{{"sum", total_op<false>},
+           {"prod", total_op<true>},
+           {"mean", mean_op},
+           {"all", truth_op<true>},
+           {"any", truth_op<false>},
+           {"amax", extreme_op<true, false>},
+           {"amin", extreme_op<false, false>},
+           {"argmax", extreme_op<true, true>},
+           {"argmin", extreme_op<false, true>}},
+          {reduce_paths.begin(), reduce_paths.end()}};
+}
+
+}  // namespace opcert::kernels::inline OPCERT_RUNTIME
