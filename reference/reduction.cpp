@@ -29,14 +29,13 @@ Expected fold_wholes(const Call& call, const Range& range, bool multiplies) {
   return expected;
 }
 
-// `dtype` is the one that the kernel may work in.
-Expected add_up(const Call& call, const Range& range, Reading reading, DType dtype, bool averages) {
-  return in_higher_precision(dtype, [&]<class T>(T) {
+Expected add_up(const Call& call, const Range& range, Reading reading, bool averages) {
+  return in_higher_precision(reading.dtype, [&]<class T>(T) {
     Estimates estimates(call, range.count);
     const int parts = is_complex(call.results[0].dtype) ? 2 : 1;
     for (reading.part = 0; reading.part < parts; ++reading.part) {
       const RowView rows = reduced_rows(call, reading);
-      const SumOfTerms<T> blank(dtype, call.accuracy);
+      const SumOfTerms<T> blank(call.accuracy);
       rows.summarise<double>(range, blank, [&](std::int64_t i, const SumOfTerms<T>& row) {
         estimates.set(i * parts + reading.part, averages ? row.mean(rows.length()) : row.sum());
       });
@@ -45,20 +44,15 @@ Expected add_up(const Call& call, const Range& range, Reading reading, DType dty
   });
 }
 
+template <bool averages>
 Expected expect_sum(const Call& call, const Range& range) {
   const DType dtype = call.results[0].dtype;
   if (!is_inexact(dtype)) return fold_wholes(call, range, false);
-  return after_cast(call, dtype,
-                    [&](Reading reading) { return add_up(call, range, reading, dtype, false); });
-}
-
-Expected expect_mean(const Call& call, const Range& range) {
-  const DType dtype = call.results[0].dtype;
   Expected expected = after_cast(
-      call, dtype, [&](Reading reading) { return add_up(call, range, reading, dtype, true); });
+      call, dtype, [&](Reading reading) { return add_up(call, range, reading, averages); });
   if (size_of(dtype) > 2 || call.inputs[0].dtype() == dtype) return expected;
-  // On the CPU, PyTorch takes a 16-bit mean of the input cast to f32.
-  return either(std::move(expected), add_up(call, range, {f32}, dtype, true));
+  // On some paths PyTorch casts the input to the type that it adds in, not to the 16-bit one.
+  return either(std::move(expected), add_up(call, range, {f32}, averages));
 }
 
 Expected expect_prod(const Call& call, const Range& range) {
@@ -149,7 +143,7 @@ Expected expect_logsumexp(const Call& given, const Range& range) {
       Estimates estimates(call, range.count);
       reduced_rows(call, reading)
           .summarise<double>(range, RowExponentials<T>{}, [&](auto i, const auto& row) {
-            estimates.set(i, estimate_logsumexp(row, reading.dtype, call.accuracy));
+            estimates.set(i, estimate_logsumexp(row, call.results[0].dtype, call.accuracy));
           });
       return estimates.expected();
     });
@@ -232,9 +226,9 @@ Expected expect_truth(const Call& call, const Range& range) {
 }  // namespace
 
 std::vector<Reference> reduction_references() {
-  return {{"sum", expect_sum},
+  return {{"sum", expect_sum<false>},
           {"prod", expect_prod},
-          {"mean", expect_mean},
+          {"mean", expect_sum<true>},
           {"var", expect_spread<false>},
           {"std", expect_spread<true>},
           {"amax", expect_extreme<true, false>},

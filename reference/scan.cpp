@@ -46,7 +46,7 @@ Expected expect_scan(const Call& call, const Range& range) {
         scan<double>(call, range, reading, ProductOfFactors<T>(dtype, call.accuracy),
                      [&](auto i, const auto& prefix) { estimates.set(i, prefix.product()); });
       } else {
-        scan<double>(call, range, reading, SumOfTerms<T>(dtype, call.accuracy),
+        scan<double>(call, range, reading, SumOfTerms<T>(call.accuracy),
                      [&](auto i, const auto& prefix) { estimates.set(i, prefix.sum()); });
       }
       return estimates.expected(multiplies ? leeway::none : leeway::zero_sign);

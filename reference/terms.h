@@ -9,7 +9,7 @@ namespace opcert {
 template <class T>
 class SumOfTerms {
  public:
-  SumOfTerms(DType /*dtype*/, Accuracy accuracy) : flushes_(accuracy == Accuracy::fast) {}
+  explicit SumOfTerms(Accuracy accuracy) : flushes_(accuracy == Accuracy::fast) {}
 
   void add(double x) {
     if (!std::isfinite(x)) {
@@ -95,7 +95,7 @@ class ProductOfFactors {
 
   // Every partial product lies between that of the small factors and that of the large ones.
   Estimate<T> product() const {
-    const bool exact = whole_ && large_ <= P::whole_limit;
+    const bool exact = whole_ && large_ <= P::whole_limit && large_ * narrow_unit_ <= 1;
     const T roundings = exact ? 0 : std::max<T>(factors_ - 1, 0);
     const T first_order = roundings * P::unit + std::min<T>(roundings, 32) * narrow_unit_;
     const T relative = first_order * (1 + first_order);

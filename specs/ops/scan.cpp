@@ -13,12 +13,8 @@ Inference scan_rule(const Case& test, const Attrs& attrs) {
   if (!wrap_axis(dim, shape.size())) return axis_out_of_range(dim, shape.size());
   const DType dtype = accumulated_dtype(test, attrs);
   require_real(test, dtype);
-  Inference inference = Inference::of(dtype, shape);
-  if (dtype == boolean) {
-    inference.validity = Validity::unspecified;
-    inference.reason = "PyTorch has no scan in bool";
-  }
-  return checked_against_asked(test, attrs, std::move(inference));
+  if (dtype == boolean) return Inference::invalid("there is no scan in bool");
+  return checked_against_asked(test, attrs, Inference::of(dtype, shape));
 }
 
 void draw_plain(Draw& draw) {
