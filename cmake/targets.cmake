@@ -2,13 +2,45 @@
 
 # Headers are included as <opcert/FOLDER/name.h>, in the checkout as in an installation. Links in
 # the build tree give the source folders that prefix.
-set(OPCERT_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+if(NOT OPCERT_INCLUDE_DIR)
+  set(OPCERT_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+endif()
 file(MAKE_DIRECTORY ${OPCERT_INCLUDE_DIR}/opcert)
 foreach(folder specs reference kernels harness)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${OPCERT_INCLUDE_DIR}/opcert/${folder} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/specs/backend.h ${OPCERT_INCLUDE_DIR}/opcert/backend.h
      SYMBOLIC)
+
+# The short names by which users include the other entry points, as <opcert/plugin.h>.
+set(OPCERT_ENTRY_HEADERS
+  harness/custom/custom_op.h
+  harness/gtest/gtest.h
+  harness/plugin/cuda_plugin.h
+  harness/plugin/plugin.h
+  harness/plugin/view.h
+  specs/generators.h)
+foreach(header IN LISTS OPCERT_ENTRY_HEADERS)
+  cmake_path(GET header FILENAME short_name)
+  file(CONFIGURE OUTPUT ${OPCERT_INCLUDE_DIR}/opcert/${short_name}
+       CONTENT "#pragma once\n#include <opcert/${header}>\n")
+endforeach()
+
+# Sets `result` to these headers and all of opcert's that they include, backend.h aside.
+function(opcert_included_headers result)
+  set(found "")
+  set(pending ${ARGN})
+  while(pending)
+    list(POP_FRONT pending header)
+    if(NOT header IN_LIST found)
+      list(APPEND found ${header})
+      file(STRINGS ${PROJECT_SOURCE_DIR}/${header} lines REGEX "^#include <opcert/.+/.+>")
+      list(TRANSFORM lines REPLACE "^#include <opcert/([^>]+)>.*" "\\1")
+      list(APPEND pending ${lines})
+    endif()
+  endwhile()
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
 
 function(opcert_configure_target target)
   target_compile_features(${target} PUBLIC cxx_std_20)

@@ -49,6 +49,13 @@ target_sources(opcert_harness PRIVATE
   tensor/tensor.cpp)
 target_link_libraries(opcert_harness PUBLIC opcert::kernels ${CMAKE_DL_LIBS})
 
+target_sources(opcert_harness PRIVATE plugin/loading.cpp)
+target_link_libraries(opcert_harness PUBLIC opcert::plugin)
+add_subdirectory(plugin)
+add_subdirectory(custom)
+add_subdirectory(gtest)
+add_subdirectory(host_compiler)
+
 add_subdirectory(policy)
 add_subdirectory(report)
 add_subdirectory(cli)

@@ -1,6 +1,8 @@
 // Memory and a stream, for tests that build tensors and call a kernel themselves.
 #pragma once
 
+#include <opcert/harness/stream.h>
+
 #include <memory>
 #include <string>
 
@@ -21,7 +23,7 @@ class Device {
   bool is_cuda() const;
   std::string name() const;
   // A cudaStream_t; null on the host.
-  void* stream() const;
+  AnyStream stream() const;
   // Waits for all streams. Throws Error if a kernel has faulted.
   void synchronize() const;
 

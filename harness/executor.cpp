@@ -148,8 +148,9 @@ class Executor::Impl {
     if (excluded) outcome = unsupported(*excluded);
     if (excluded && !test.expect) return std::nullopt;
     try {
-      trial->prepare(rig_.target(),
-                     op.domain && !options_.ignore_domain ? op.domain->alignment : 1);
+      const bool inside =
+          op.domain && !(options_.ignore_domain && excludes(*op.domain, op.op->spec, test));
+      trial->prepare(rig_.target(), inside ? op.domain->alignment : 1);
       if (test.expect) {
         outcome = detail::graver(outcome, check_claim(*test.expect, trial->inference,
                                                       op.op->reference, trial->reference_call()));

@@ -52,7 +52,8 @@ struct RunOptions {
   double timeout = 10;            // seconds that a backend may spend on one case
   std::optional<double> seconds;  // for the whole run, triage included
   std::vector<KnownFailure> known;
-  double load_timeout = 120;  // seconds that loading the backend may take
+  bool probe_outside = false;  // also try calls outside the backend's domain
+  double load_timeout = 120;   // seconds that loading the backend may take
   // Bytes that a backend may take beyond what its cases need; 0 chooses by the machine.
   std::int64_t backend_memory = 0;
 

@@ -1,5 +1,6 @@
 # The host runtime: runs CUDA kernels on the CPU. It needs nothing else of opcert's but backend.h.
 opcert_add_library(host_runtime host/api.cpp host/block.cpp host/fiber.cpp host/grid.cpp)
+target_sources(opcert_host_runtime PRIVATE host/launch_syntax.cpp)
 target_include_directories(opcert_host_runtime SYSTEM
   PUBLIC $<BUILD_INTERFACE:${OPCERT_DLPACK_INCLUDE}>)
 target_link_libraries(opcert_host_runtime PRIVATE Boost::context)

@@ -48,6 +48,7 @@ constexpr auto flag_table = std::to_array<FlagInfo>({
     {"ops", "A,B", in_runs, "Only these ops"},
     {"dtypes", "A,B", in_runs, "Only these dtypes"},
     {"accuracy", "NAME", in_runs, "strict (default) or fast"},
+    {"probe-outside", "", in_runs, "Also try calls outside the domain; report the silently wrong"},
     {"seed", "N", in_runs, "The seed of generated cases (run: fixed; fuzz: drawn)"},
     {"jobs", "N", in_runs, "Worker processes (default: by machine and backend)"},
     {"timeout", "SECONDS", in_runs, "A case that takes longer is a hang (default: 10)"},

@@ -143,6 +143,8 @@ void apply_setting(Settings& settings, std::string_view name, std::string_view t
     settings.fuzz.cases = parse_integer<std::int64_t>(text, 1);
   } else if (name == "small") {
     settings.fuzz.small = true;
+  } else if (name == "probe-outside") {
+    options.probe_outside = true;
   } else if (name == "fail-on") {
     settings.fail_on = parse_severity(text);
   } else if (name == "out") {

@@ -27,6 +27,7 @@ std::string describe_work(const RunOptions& options) {
     const auto& replay = std::get<ReplayWork>(options.work);
     parts.push_back("replaying " + counted(std::ssize(replay.cases), "case"));
   }
+  if (options.probe_outside) parts.emplace_back("probing outside the domain");
   if (options.seconds) parts.push_back(strfmt("up to {} s", *options.seconds));
   parts.push_back(strfmt("accuracy {}", name(options.accuracy)));
   for (const auto& [op, accuracy] : options.op_accuracy) {
@@ -71,6 +72,7 @@ std::string replay_command(const RunRecord& record, const Finding& finding) {
                                shell_quote(file), shell_quote(backend));
   if (!options.imports.empty()) command += " --import " + shell_quote(join(options.imports, ","));
   if (accuracy_of(options, finding.smallest.op) == Accuracy::fast) command += " --accuracy fast";
+  if (options.probe_outside) command += " --probe-outside";
   if (options.timeout != RunOptions{}.timeout) command += strfmt(" --timeout {}", options.timeout);
   // The project's known failures or accuracy could hide what a flag brought out.
   if (record.has_config) command += " --no-config";

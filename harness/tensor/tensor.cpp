@@ -25,7 +25,7 @@ bool Device::has_cuda() {
 
 bool Device::is_cuda() const { return !state_->runtime->is_host(); }
 std::string Device::name() const { return state_->runtime->name(); }
-void* Device::stream() const { return state_->runtime->stream(detail::Stream::plain); }
+AnyStream Device::stream() const { return {state_->runtime->stream(detail::Stream::plain)}; }
 
 void Device::synchronize() const {
   try {

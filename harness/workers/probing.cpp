@@ -30,6 +30,7 @@ class JournalledProber {
   Outcome probe(const Case& test, bool fresh) {
     const std::int64_t number = probes_++;
     last_ = number < std::ssize(job_.journal) ? job_.journal[number] : run(test, fresh);
+    last_.outcome = session_.counted(test, std::move(last_.outcome));
     if (!last_.outcome.failed()) return last_.outcome;
     // A new fault must not be shrunk into one that the project has accepted.
     if (is_known(test, last_.outcome.kind)) return {};
@@ -90,9 +91,10 @@ History history_of(Session& session, const TriageJob& job) {
 Reply triage_in_worker(Session& session, Channel& parent, const TriageJob& job) {
   JournalledProber prober(session, parent, job);
   const OpSpec& op = session.spec(job.op);
+  const Domain domain = session.why_outside(job.failing) ? op.domain : session.domain(job.op);
   try {
-    Triaged result{triage(op, session.domain(job.op), job.failing, job.outcome,
-                          history_of(session, job), prober.prober())};
+    Triaged result{
+        triage(op, domain, job.failing, job.outcome, history_of(session, job), prober.prober())};
     result.operand_names = operand_names(op, result.triage.smallest);
     result.probe = prober.probe_of(result.triage.smallest);
     return result;

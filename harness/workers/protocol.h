@@ -25,6 +25,7 @@ struct Setup {
   bool small = false;
   std::uint64_t seed = 0;
   DTypeSet dtypes = all_dtypes;
+  bool probe_outside = false;
   std::vector<KnownFailure> known_hangs;  // their cases are not run: each would cost a timeout
 };
 struct Loaded {

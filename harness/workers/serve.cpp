@@ -1,4 +1,5 @@
 // The loop of a worker's child: a request in, a reply out.
+#include <opcert/harness/plugin/loading.h>
 #include <opcert/harness/workers/session.h>
 #include <opcert/specs/error.h>
 
@@ -69,7 +70,9 @@ int opcert::worker_main() {
     Catalogue catalogue = Catalogue::builtin();
     if (!workers::supervise(fork)) return 0;
     workers::serve([&](const std::string& backend) {
-      return workers::Subject{Backend::load(backend), std::move(catalogue)};
+      Backend loaded = Backend::load(backend);
+      add_custom_ops_of(catalogue, backend);
+      return workers::Subject{std::move(loaded), std::move(catalogue)};
     });
   } catch (const Error& error) {
     std::fprintf(stderr, "opcert: %s\n", error.what());

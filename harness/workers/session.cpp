@@ -1,5 +1,6 @@
 #include <opcert/harness/workers/session.h>
 
+#include <opcert/harness/workers/outside.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/strfmt.h>
 #include <opcert/specs/values.h>
@@ -32,16 +33,6 @@ void at_place(const std::string& place, Action action) {
   }
 }
 
-// The sequence that ends in one of a case's earlier calls. If that call failed, it is its traits
-// that diagnoses and known failures have to be matched with.
-Case up_to(const Case& test, int earlier_call) {
-  Case call = test.before.at(earlier_call);
-  if (call.op != test.op) return test;
-  call.name = test.name;
-  call.before.assign(test.before.begin(), test.before.begin() + earlier_call);
-  return call;
-}
-
 void count(OpReport& tally, const Case& test, const Outcome& outcome) {
   for (const std::string& note : outcome.notes) ++tally.notes[note];
   if (outcome.failed()) return;
@@ -58,6 +49,14 @@ void count(OpReport& tally, const Case& test, const Outcome& outcome) {
 
 }  // namespace
 
+Case up_to(const Case& test, int earlier_call) {
+  Case call = test.before.at(earlier_call);
+  if (call.op != test.op) return test;
+  call.name = test.name;
+  call.before.assign(test.before.begin(), test.before.begin() + earlier_call);
+  return call;
+}
+
 std::vector<std::string> operand_names(const OpSpec& op, const Case& test) {
   std::vector<std::string> names;
   names.reserve(test.operand_count());
@@ -72,6 +71,7 @@ Session::Session(Setup setup, Subject subject, StatusPage& page)
       executor_(catalogue_, std::move(subject.backend),
                 {.accuracy = setup_.accuracy,
                  .op_accuracy = setup_.op_accuracy,
+                 .ignore_domain = setup_.probe_outside,
                  .watch = [this](const Activity& activity) { publish(activity); }}) {}
 
 Loaded Session::describe() const {
@@ -101,33 +101,69 @@ Domain Session::domain(int op) const {
   return executor_.domain(spec(op)).value_or(spec(op).domain);
 }
 
-const Plan& Session::plan(int op) {
-  if (const auto made = plans_.find(op); made != plans_.end()) return made->second;
-  return plans_.try_emplace(op, spec(op), domain(op), setup_.profile, setup_.seed).first->second;
+bool Session::probes(int op) const { return setup_.probe_outside && domain(op) != spec(op).domain; }
+
+std::optional<std::string> Session::why_outside(const Case& test) const {
+  if (!setup_.probe_outside) return std::nullopt;
+  const OpSpec& op = catalogue_.at(test.op).spec;
+  const std::optional<Domain> limits = executor_.domain(op);
+  return limits ? excludes(*limits, op, test) : std::nullopt;
 }
 
-const Fuzzer& Session::fuzzer(int op) {
-  if (const auto made = fuzzers_.find(op); made != fuzzers_.end()) return made->second;
-  Domain narrowed = domain(op);
-  narrowed.dtypes = narrowed.dtypes & setup_.dtypes;
-  return fuzzers_.try_emplace(op, spec(op), narrowed, setup_.seed, setup_.small).first->second;
+Outcome Session::counted(const Case& test, Outcome outcome) const {
+  const std::optional<std::string> why = outcome.failed() ? why_outside(test) : std::nullopt;
+  return why ? judged_outside(std::move(outcome), *why) : std::move(outcome);
+}
+
+const Plan& Session::plan(int op, bool wide) {
+  if (const auto made = plans_.find({op, wide}); made != plans_.end()) return made->second;
+  const Profile profile = wide ? std::min(setup_.profile, Profile::standard) : setup_.profile;
+  const Domain limits = wide ? spec(op).domain : domain(op);
+  return plans_.try_emplace({op, wide}, spec(op), limits, profile, setup_.seed).first->second;
+}
+
+const Fuzzer& Session::fuzzer(int op, bool wide) {
+  if (const auto made = fuzzers_.find({op, wide}); made != fuzzers_.end()) return made->second;
+  Domain limits = wide ? spec(op).domain : domain(op);
+  limits.dtypes = limits.dtypes & setup_.dtypes;
+  return fuzzers_.try_emplace({op, wide}, spec(op), limits, setup_.seed, setup_.small)
+      .first->second;
+}
+
+std::int64_t Session::small_cases(int op, bool wide) {
+  if (wide && !probes(op)) return 0;
+  return plan(op, wide).size(std::min(setup_.profile, Profile::standard));
 }
 
 std::optional<Case> Session::case_at(int op, std::int64_t index) {
-  if (setup_.source == Source::plan) return plan(op).at(index);
-  std::optional<Case> test = fuzzer(op).at(index);
-  if (test && test->name.empty()) test->name = strfmt("{}/fuzz/{}", test->op, index);
+  if (setup_.source != Source::plan) {
+    std::optional<Case> test =
+        probes(op) ? fuzzer(op, index % 2 == 1).at(index / 2) : fuzzer(op, false).at(index);
+    if (test && (test->name.empty() || probes(op))) {
+      test->name = strfmt("{}/fuzz/{}", test->op, index);
+    }
+    return test;
+  }
+  const std::int64_t past = index - small_cases(op, false);
+  if (past < 0) return plan(op).at(index);
+  if (past >= small_cases(op, true)) return plan(op).at(index - small_cases(op, true));
+  Case test = plan(op, true).at(past);
+  test.name = strfmt("{}/outside/{}", test.op, past);
   return test;
 }
 
 Prepared Session::prepare(int op) {
-  const Plan& cases = plan(op);
-  Prepared prepared{.first_large = cases.size(std::min(setup_.profile, Profile::standard)),
-                    .feature_pairs = cases.feature_pairs()};
-  for (std::int64_t index = 0; index < cases.size(); ++index) {
-    if (setup_.dtypes == all_dtypes || setup_.dtypes.contains(main_dtype(cases.at(index)))) {
-      prepared.indices.push_back(index);
+  const std::int64_t first_wide = small_cases(op, false);
+  const std::int64_t wide_cases = small_cases(op, true);
+  Prepared prepared{.first_large = first_wide + wide_cases,
+                    .feature_pairs = plan(op).feature_pairs()};
+  for (std::int64_t index = 0; index < plan(op).size() + wide_cases; ++index) {
+    const bool wide = index >= first_wide && index < prepared.first_large;
+    if (wide || setup_.dtypes != all_dtypes) {
+      const Case test = *case_at(op, index);
+      if (!setup_.dtypes.contains(main_dtype(test)) || (wide && !why_outside(test))) continue;
     }
+    prepared.indices.push_back(index);
   }
   return prepared;
 }
@@ -159,6 +195,7 @@ Results Session::run(Batch batch) {
 
   const OpSpec& op = spec(batch.op);
   for (std::size_t i = 0; i < cases.size(); ++i) {
+    outcomes[i] = counted(cases[i], std::move(outcomes[i]));
     count(results.tally, cases[i], outcomes[i]);
     if (!outcomes[i].failed()) continue;
     if (outcomes[i].earlier_call >= 0) cases[i] = up_to(cases[i], outcomes[i].earlier_call);

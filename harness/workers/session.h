@@ -28,14 +28,22 @@ class Session {
 
   const OpSpec& spec(int op) const { return catalogue_.ops().at(op).spec; }
   Domain domain(int op) const;
+  // Why the case is a probe outside the backend's domain; nothing if it is none.
+  std::optional<std::string> why_outside(const Case& test) const;
+  // The outcome as it counts, which for such a probe may be milder.
+  Outcome counted(const Case& test, Outcome outcome) const;
   // Of the run's plan or fuzzer; nothing where the fuzzer has no case.
   std::optional<Case> case_at(int op, std::int64_t index);
   bool has_run_a_case() const { return has_run_a_case_; }
 
  private:
   bool is_known_to_hang(int op, const Case& test) const;
-  const Plan& plan(int op);
-  const Fuzzer& fuzzer(int op);
+  // With `wide`, as if the backend had no limits. The wide plan's cases follow the plan's small
+  // ones, and the two fuzzers take turns.
+  const Plan& plan(int op, bool wide = false);
+  const Fuzzer& fuzzer(int op, bool wide);
+  bool probes(int op) const;
+  std::int64_t small_cases(int op, bool wide);
   std::vector<Outcome> execute(std::span<const Case> cases, std::vector<std::int64_t> positions);
   void publish(const Activity& activity);
 
@@ -43,8 +51,8 @@ class Session {
   Catalogue catalogue_;
   StatusPage& page_;
   Executor executor_;
-  std::map<int, Plan> plans_;
-  std::map<int, Fuzzer> fuzzers_;
+  std::map<std::pair<int, bool>, Plan> plans_;
+  std::map<std::pair<int, bool>, Fuzzer> fuzzers_;
   bool has_run_a_case_ = false;
 
   // Of the cases with the executor: where each is in its batch, and the elements of those before.
@@ -54,6 +62,10 @@ class Session {
 };
 
 std::vector<std::string> operand_names(const OpSpec& op, const Case& test);
+
+// The sequence that ends in one of a case's earlier calls. If that call failed, it is its traits
+// that diagnoses and known failures have to be matched with.
+Case up_to(const Case& test, int earlier_call);
 
 // Replays the job's journal, and then runs probes, whose outcomes it tells the parent.
 Reply triage_in_worker(Session& session, Channel& parent, const TriageJob& job);

@@ -21,7 +21,8 @@ Setup setup_for(const RunOptions& options) {
               .op_accuracy = options.op_accuracy,
               .source = Source::replay,
               .seed = options.seed,
-              .dtypes = options.dtypes};
+              .dtypes = options.dtypes,
+              .probe_outside = options.probe_outside};
   for (const KnownFailure& known : options.known) {
     if (known.kinds == std::vector{Kind::hang}) setup.known_hangs.push_back(known);
   }

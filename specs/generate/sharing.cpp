@@ -65,6 +65,12 @@ bool share_storage(Sharing sharing, const std::vector<int>& inputs, Case& test, 
   }
   if (group.size() < 2) return false;
   if (sharing == Sharing::slices_of_one_buffer) {
+    // A weight or a table among them would keep the others from being columns of one matrix.
+    Group columns = group;
+    std::erase_if(columns, [&](const InputSpec* input) {
+      return input->layout.rank() < 2 || input->shape()[0] != first.shape()[0];
+    });
+    if (columns.size() >= 2 && columns != group && random.chance(0.75)) group = columns;
     slice(group, random);
     return true;
   }

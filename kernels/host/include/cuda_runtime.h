@@ -2,3 +2,7 @@
 #pragma once
 
 #include <opcert/kernels/host/cuda.h>
+#include <opcert/kernels/host/device_api.h>
+#include <opcert/kernels/host/launch_syntax.h>
+
+#define OPCERT_HOST_RUNTIME 1

@@ -1,0 +1,2 @@
+opcert_add_library(custom custom_op.cpp signature.cpp spec.cpp)
+target_link_libraries(opcert_custom PUBLIC opcert::plugin opcert::reference Eigen3::Eigen)

@@ -1,0 +1,119 @@
+// An op that no catalogue has, declared by its operands' shapes and a formula. Link opcert::custom.
+//
+//   opcert::CustomOp("scale_rows", {opcert::f16, opcert::f32})
+//       .input("x", "..., n")
+//       .input("weight", "n")
+//       .output("y", "..., n")
+//       .reference([](auto& row) { row.set("y", row["x"] * row["weight"]); })
+//
+// A shape lists dims: a name, a number, or a multiple such as "2*n". Dims of one name are equal.
+// A leading "..." stands for any number of further dims, the same wherever it appears, and the
+// formula gives the results for one index of those. So shapes of "..." alone make an op pointwise,
+// "..., n" row-wise, and without "..." the formula sees whole tensors.
+#pragma once
+
+#include <opcert/harness/catalogue.h>
+#include <opcert/harness/custom/signature.h>
+#include <opcert/reference/bounded.h>
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace opcert {
+
+// What a formula reads and sets: the operands' parts at one index of "...", and the whole of those
+// without it. Elements carry the error that a right kernel can have made, which gives the bound.
+// Functions throw Error for an unknown name.
+template <class T>
+class Operands {
+ public:
+  using Real = Bounded<T>;
+  using Vector = BoundedArray<T>;
+  using Matrix = Eigen::Array<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+  // An input's elements in row-major order; and the same with its last dim as columns.
+  Eigen::Map<const Vector> operator[](std::string_view input) const;
+  Eigen::Map<const Matrix> matrix(std::string_view input) const;
+  std::int64_t index(std::string_view input, std::int64_t element = 0) const;
+  bool has(std::string_view input) const;  // it is not left out
+
+  std::int64_t extent(std::string_view dim) const;
+  DType dtype() const { return dtype_; }
+  const Attrs& attrs() const { return call_.attrs; }
+  Real number(std::string_view attr) const { return attrs().number(attr); }
+
+  // Gives an output, or an input that is updated, its values. What is read stays as it was.
+  template <class Derived>
+  void set(std::string_view result, const Eigen::ArrayBase<Derived>& values) {
+    store(result, Matrix(values));
+  }
+  void set(std::string_view result, const Real& value);
+
+ private:
+  friend class CustomOp;
+  using Formula = std::function<void(Operands&)>;
+
+  // Of consecutive indices of "...", from `first` on.
+  struct Held {
+    Vector values;
+    Array indices;
+    std::int64_t size = 0;  // for one index
+    std::int64_t first = 0;
+  };
+
+  Operands(const custom::Signature& signature, const Call& call);
+  Expected expect(const Formula& formula, const Range& range);
+  void hold(std::int64_t first, std::int64_t count);
+  void store(std::string_view result, const Matrix& values);
+  int present_input(std::string_view name, bool of_indices) const;
+  std::int64_t start_of(int input) const;
+
+  const custom::Signature& signature_;
+  const Call& call_;
+  custom::Binding binding_;
+  DType dtype_ = f32;
+  std::vector<Held> held_;
+  std::int64_t item_ = 0;
+  std::int64_t items_ = 1;  // a pointwise formula gets many at once
+  int result_ = 0;
+  Real* target_ = nullptr;  // null once the result is set
+};
+
+extern template class Operands<double>;
+extern template class Operands<long double>;
+
+// Inputs are in the order of the call's. The first takes its shape from the plan, so it should be
+// the largest. Functions throw Error for a declaration that makes no sense.
+class CustomOp {
+ public:
+  // `dtypes` are floating ones; every operand has the same, unless it names its own.
+  CustomOp(std::string name, DTypeSet dtypes);
+
+  CustomOp& input(std::string name, std::string_view shape, const OperandOptions& options = {});
+  // An input that the call overwrites.
+  CustomOp& updates(std::string name, std::string_view shape, const OperandOptions& options = {});
+  // Whole numbers from 0 to below the extent of dim `limit`.
+  CustomOp& indices(std::string name, std::string_view shape, std::string limit, DType dtype = i64);
+  CustomOp& output(std::string name, std::string_view shape, std::optional<DType> dtype = {});
+
+  // The values to try, of one type. The first is the default.
+  CustomOp& attr(std::string name, std::vector<Attr> values);
+  // Bounds a dim's extent. Without this, one that the first input lacks is drawn small.
+  CustomOp& dim(std::string name, std::int64_t least, std::int64_t most);
+  // The first output may be the first input itself.
+  CustomOp& in_place();
+  // Kernels must refuse shapes that do not agree. Without this, every call is valid.
+  CustomOp& validated();
+
+  // Ends the declaration. An op with f64 operands needs the formula for long double too: pass one
+  // generic lambda twice.
+  Op reference(std::function<void(Operands<double>&)> formula,
+               std::function<void(Operands<long double>&)> for_f64 = nullptr) const;
+
+ private:
+  custom::Signature signature_;
+};
+
+}  // namespace opcert
