@@ -139,6 +139,7 @@ void add_params(const std::shared_ptr<const Signature>& op, OpSpec& spec) {
   for (const Operand& input : op->inputs) {
     Param& param = spec.params.emplace_back(tensor_param(input.name));
     param.optional = input.options.optional;
+    if (input.pattern.batched && !input.pattern.terms.empty()) param.row_axis = -1;
     param.low = input.options.low;
     param.high = input.options.high;
     if (input.index_limit.empty()) continue;

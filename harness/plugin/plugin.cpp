@@ -1,6 +1,7 @@
 #include <opcert/harness/plugin/plugin.h>
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <utility>
 

@@ -179,6 +179,10 @@ Report run(const RunOptions& options) {
     const workers::Loaded loaded = first->start();
     report.backend = loaded.summary.info;
     report.checks_not_made = loaded.checks_not_made;
+    const auto is_supported = [](const OpSummary& op) { return op.domain.has_value(); };
+    if (std::ranges::none_of(loaded.summary.ops, is_supported)) {
+      throw Error(strfmt("backend {} supports no op", report.backend.name));
+    }
     check_input(*first, options);
     const int slots = slot_count(options, report.backend);
     Schedule schedule(options, running::select_ops(options, loaded.summary), slots, began);

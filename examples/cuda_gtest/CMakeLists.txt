@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(cuda_gtest CXX)
+find_package(opcert 0.1 REQUIRED)
+find_package(GTest REQUIRED)
+enable_testing()
+
+# On any machine: the kernel runs on opcert's host runtime.
+add_executable(round_host_test round_test.cpp)
+opcert_target_host_kernels(round_host_test round.cu)
+target_link_libraries(round_host_test PRIVATE opcert::gtest GTest::gmock_main)
+add_test(NAME round_host COMMAND round_host_test)
+
+# Where there is nvcc: the same files on the GPU. Without one the tests skip.
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  add_executable(round_cuda_test round_test.cpp round.cu)
+  target_link_libraries(round_cuda_test PRIVATE opcert::gtest GTest::gmock_main CUDA::cudart_static)
+  add_test(NAME round_cuda COMMAND round_cuda_test)
+  set_tests_properties(round_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED")
+endif()

@@ -1,0 +1,18 @@
+# The package as users get it: installed, packed, or fetched from git. A sanitised one would need
+# its users to be sanitised too.
+if(NOT OPCERT_INSTALL OR OPCERT_SANITIZE)
+  return()
+endif()
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+
+set(nvcc NOTFOUND)
+if(OPCERT_HAS_CUDA)
+  set(nvcc ${CMAKE_CUDA_COMPILER})
+endif()
+
+foreach(test Installation CPlugin OpenCl CudaGtest FusedOps FetchContent)
+  add_test(NAME Package.${test} COMMAND Python3::Interpreter -B -m unittest package_test.${test}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(Package.${test} PROPERTIES LABELS package TIMEOUT 1800
+    ENVIRONMENT "OPCERT_BUILD=${PROJECT_BINARY_DIR};OPCERT_NVCC=${nvcc}")
+endforeach()
