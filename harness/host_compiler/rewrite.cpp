@@ -149,7 +149,7 @@ class Rewriter {
       while (end < std::ssize(tokens_) && at(end) != ";") ++end;
       if (at(end) != ";") return;
       replacements_[keyword] = "";
-      replacements_[i] = "(* const " + std::string(at(i)) + ")";
+      replacements_[i] = "* const " + std::string(at(i));
       replacements_[i + 1] = replacements_[i + 2] = "";
       replacements_[end] = " = ::opcert::host::ExternShared{};";
       return;

@@ -93,7 +93,7 @@ TEST(Suite, ShrinksDiagnosesAndSavesAFault) {
   const opcert::Suite suite(rounder(rounding(false)), {.findings = folder});
   const opcert::SuiteResult result = suite.conform("round", "Mine.");
   ASSERT_EQ(result.failures.size(), 1U) << testing::PrintToString(result.failures);
-  EXPECT_TEXT(result.failures[0], "fails only when out is");
+  EXPECT_TEXT(result.failures[0], "fails only when out has its dims permuted");
   const std::filesystem::path file = folder / "Mine.round-1.json";
   EXPECT_EQ(opcert::read_case_file(file).at(0).outs.at(0).shape(), (opcert::Dims{2, 2}));
 

@@ -46,7 +46,9 @@ using Ints = std::vector<int>;
 
 TEST(LaunchSyntax, TakesAnyWayToNameAKernel) {
   Ints out(4);
-  ::outer::fill<(3 > 2), int> < < < dim3(1, 1), 8 >> 1 >>> (out.data());
+  // clang-format off
+  ::outer::fill<(3 > 2), int><<<dim3(1, 1), 8 >> 1>>>(out.data());
+  // clang-format on
   EXPECT_EQ(out, Ints(4, 1));
   if (out[0] == 0)
     return;

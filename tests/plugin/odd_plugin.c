@@ -17,7 +17,8 @@ __attribute__((constructor)) static void on_load(void) {
 static bool is_contiguous(const opcert_tensor* tensor) {
   int64_t stride = 1;
   for (int dim = tensor->dl.ndim - 1; dim >= 0; --dim) {
-    if (tensor->dl.shape[dim] > 1 && tensor->dl.strides[dim] != stride) return false;
+    const bool matters = tensor->dl.shape[dim] > 1 && opcert_numel(tensor) > 0;
+    if (matters && tensor->dl.strides[dim] != stride) return false;
     stride *= tensor->dl.shape[dim];
   }
   return true;
