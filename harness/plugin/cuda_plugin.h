@@ -12,9 +12,13 @@ namespace opcert {
 
 // Opens the device on which such kernels run.
 #ifdef OPCERT_HOST_RUNTIME
-constexpr auto cuda_device = &Device::host;
+inline namespace on_host {
+inline constexpr auto cuda_device = &Device::host;
+}
 #else
-constexpr auto cuda_device = &Device::cuda;
+inline namespace on_cuda {
+inline constexpr auto cuda_device = &Device::cuda;
+}
 #endif
 
 // Its kernels get the runtime's memory and streams, and a launch that fails is a finding. It is
