@@ -15,17 +15,9 @@ namespace {
 
 std::vector<Family> families() {
   return {
-      copy_family(),   join_family(),    round_family(), unary_family(),
-      binary_family(), ternary_family(), shift_family(),
-      copy_family(),
-      join_family(),
-      moments_family(),
-      product_family(),
-      reduction_family(),
-      scan_family(),
-      softmax_family(),
-      round_family(),
-      shift_family(),
+      binary_family(),  copy_family(),      join_family(),    moments_family(),
+      product_family(), reduction_family(), round_family(),   scan_family(),
+      shift_family(),   softmax_family(),   ternary_family(), unary_family(),
   };
 }
 

@@ -16,7 +16,7 @@ namespace {
 constexpr auto case_features = std::to_array<std::string_view>(
     {"call=new", "call=out", "call=inplace", "mixed-dtypes", "out:other-dtype", "mixed-shapes",
      "shared-storage", "invalid", "axis:last", "axis:not-last", "axis:first", "axis:not-first",
-     "guard-page", "delayed-stream", "repeats", "earlier-calls"});
+     "guard-page", "delayed-stream", "repeats", "earlier-calls", "result:16-bit-float"});
 constexpr auto case_measures = std::to_array<std::string_view>(
     {"rank", "elements", "extent", "last-extent", "axis-length", "inputs", "span", "magnitude"});
 
@@ -61,6 +61,10 @@ class Describer {
     }
     if (!test_.outs.empty() && !inference.results.empty()) {
       note_if(test_.outs[0].dtype != inference.results[0].dtype, "out:other-dtype");
+    }
+    if (!inference.results.empty()) {
+      const DType stored = test_.outs.empty() ? inference.results[0].dtype : test_.outs[0].dtype;
+      note_if(stored == f16 || stored == bf16, "result:16-bit-float");
     }
     note_if(test_.stream == StreamMode::delayed, "delayed-stream");
     note_if(test_.repeats > 1, "repeats");
