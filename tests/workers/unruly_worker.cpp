@@ -60,7 +60,7 @@ void print_much() {
 void spawn_and_hang(const std::string& file) {
   const pid_t helper = fork();
   if (helper == 0) sleep_for_ever();
-  std::ofstream(file) << getppid() << ' ' << getpid() << ' ' << helper << std::endl;
+  std::ofstream(file) << getppid() << ' ' << getpid() << ' ' << helper << '\n';
   sleep_for_ever();
 }
 
