@@ -21,6 +21,9 @@ function(opcert_target_host_kernels target)
     file(CONFIGURE OUTPUT "${wrapper}" @ONLY
          CONTENT "#include <cuda_runtime.h>\n#include \"@source@\"\n")
     target_sources(${target} PRIVATE "${wrapper}")
+    # Without a build type nvcc still optimises kernels, and a suite needs that more on a CPU.
+    set_source_files_properties("${wrapper}" TARGET_DIRECTORY ${target} PROPERTIES
+                                COMPILE_OPTIONS "$<$<CONFIG:>:-O2>")
   endforeach()
   # Not by target_link_libraries, which would force its keyword form on the caller.
   set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES opcert::host_cuda)

@@ -6,6 +6,7 @@ enable_testing()
 # What the ops are: one declaration serves every build of the kernels.
 add_library(fused_specs STATIC ops.cpp)
 set_target_properties(fused_specs PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(fused_specs PRIVATE -O1)  # Eigen is slow without
 target_link_libraries(fused_specs PUBLIC opcert::custom)
 
 add_library(fused_host MODULE plugin.cpp)

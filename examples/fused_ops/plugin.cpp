@@ -15,7 +15,10 @@ opcert::Kernel by_dtype(auto launch) {
 }
 
 opcert::Plugin fused_kernels() {
-  const opcert::Domain rows{.layouts = opcert::Layouts::unit_inner, .empty = false};
+  opcert::Domain rows{.layouts = opcert::Layouts::unit_inner, .empty = false};
+#ifdef OPCERT_HOST_RUNTIME
+  rows.max_elements = 10000;  // a block for each of 65,537 rows takes seconds on a CPU
+#endif
   opcert::Domain tokens = rows;
   tokens.ranks = opcert::ranks({3});
 

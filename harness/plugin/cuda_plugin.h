@@ -36,6 +36,7 @@ static inline Plugin cuda_plugin(std::string name, std::string version = "") {
     // a barrier are common, and harmless on every GPU since Volta.
     const host::ScopedSchedule schedule(
         {.reversed = std::popcount(call.raw().seed) % 2 == 1, .allow_exit_before_barrier = true});
+    const host::ScopedPatience patience(call.raw());
 #endif
     cudaGetLastError();  // what a call that threw has left behind
     kernel(call);

@@ -19,6 +19,19 @@ struct ExternShared {
   }
 };
 
+// While it lives, this thread's launches stop the call's clock once they have run for a while and
+// still finish blocks. What a GPU does at once can take many seconds here, and is no hang.
+class ScopedPatience {
+ public:
+  explicit ScopedPatience(const opcert_call& call);
+  ~ScopedPatience();
+  ScopedPatience(const ScopedPatience&) = delete;
+  ScopedPatience& operator=(const ScopedPatience&) = delete;
+
+ private:
+  const opcert_call* previous_;
+};
+
 // As run_grid. Each block finds poison in that memory, and writing past its size is an error.
 void run_grid_with_extern_shared(const Grid& grid);
 

@@ -53,11 +53,11 @@ class PackageTest(unittest.TestCase):
         self.assertEqual(path.read_text().count(right), 1, right)
         path.write_text(path.read_text().replace(right, wrong))
 
-    def smallest_cases(self, target: str) -> dict[tuple[str, str], Any]:
+    def smallest_cases(self, target: str, *options: str) -> dict[tuple[str, str], Any]:
         """By op and kind, of a faulty plug-in. The printed commands have to show them again."""
         self.build(target)
         run = ("run", "--profile", "quick", "--jobs", "1", "--backend", f"build/lib{target}.so")
-        text = self.expect(1, self.opcert, *run)
+        text = self.expect(1, self.opcert, *run, *options)
         for line in text.splitlines():
             if " replay " in line:
                 self.expect(1, *shlex.split(line))
@@ -142,7 +142,7 @@ class FusedOps(PackageTest):
         self.put_fault("kernels.cu", "warp < threads / 32", "warp < 1")
         right = "rotate(k, token, cos_sin.row(positions[token]))"
         self.put_fault("kernels.cu", right, "rotate(k, token, cos_sin.row(positions[0]))")
-        cases = self.smallest_cases("fused_host")
+        cases = self.smallest_cases("fused_host", "--dtypes", "f16")
         shapes = {op: case["inputs"][0]["shape"] for (op, _), case in cases.items()}
         expected = {"silu_and_mul": [2, 2], "add_rms_norm": [33], "rotary_embedding": [2, 1, 2]}
         self.assertEqual(shapes, expected)

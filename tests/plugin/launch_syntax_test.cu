@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace outer {
@@ -87,6 +88,23 @@ TEST(LaunchSyntax, LeavesTextAndOperatorsAlone) {
 TEST(LaunchSyntax, ReportsErrorsAsCudaDoes) {
   add<<<0, 1>>>(nullptr, nullptr, 0);
   EXPECT_EQ(cudaGetLastError(), cudaErrorInvalidConfiguration);
+}
+
+__global__ void dawdle(int milliseconds) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+}
+
+TEST(LaunchSyntax, ASlowLaunchStopsTheClockOnlyOnceABlockHasFinished) {
+  Ints pauses;
+  const auto note = [](const opcert_call* call, std::int32_t paused) {
+    static_cast<Ints*>(call->context)->push_back(paused);
+  };
+  const opcert_call call{.pause_clock = note, .context = &pauses};
+  const opcert::host::ScopedPatience patience(call);
+  dawdle<<<1, 2>>>(60);
+  EXPECT_EQ(pauses, Ints{});
+  dawdle<<<3, 1>>>(60);
+  EXPECT_EQ(pauses, (Ints{1, 0}));
 }
 
 TEST(ExternShared, IsSharedByABlock) {
