@@ -27,9 +27,12 @@ set(device_sources
   backend.cu
   custom_data.cu
   delay.cu
+  indexing/indexing.cu
   movement/copy.cu
   movement/join.cu
+  movement/remap.cu
   movement/shift.cu
+  order/sort.cu
   pointwise/binary.cu
   pointwise/round.cu
   pointwise/ternary.cu

@@ -4,9 +4,12 @@ opcert_add_library(reference
   bounded.cpp
   cast.cpp
   copy.cpp
+  indexing.cpp
   join.cpp
+  movement.cpp
   numbers.cpp
   estimates.cpp
+  order.cpp
   piecewise.cpp
   product.cpp
   reduction.cpp
@@ -14,6 +17,7 @@ opcert_add_library(reference
   row_view.cpp
   scan.cpp
   rearrange.cpp
+  take.cpp
   reference.cpp
   pointwise/binary.cpp
   pointwise/complex.cpp

@@ -18,5 +18,8 @@ std::vector<Reference> row_references();
 std::vector<Reference> product_references();
 std::vector<Reference> join_references();
 std::vector<Reference> shift_references();
+std::vector<Reference> movement_references();
+std::vector<Reference> indexing_references();
+std::vector<Reference> order_references();
 
 }  // namespace opcert

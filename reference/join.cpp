@@ -1,5 +1,5 @@
-// cat, stack and hstack. Seen as a matrix with one row per index before the axis, the result is
-// the inputs side by side, each a band of columns.
+// cat, stack, hstack and vstack. Seen as a matrix with one row per index before the axis, the
+// result is the inputs side by side, each a band of columns.
 #include <opcert/reference/blocks.h>
 #include <opcert/reference/cast.h>
 #include <opcert/reference/families.h>
@@ -78,10 +78,15 @@ Expected expect_hstack(const Call& call, const Range& range) {
   return expect_join(call, range, call.inputs[0].shape().size() <= 1 ? 0 : 1);
 }
 
+Expected expect_vstack(const Call& call, const Range& range) { return expect_join(call, range, 0); }
+
 }  // namespace
 
 std::vector<Reference> join_references() {
-  return {{"cat", expect_along_dim}, {"stack", expect_along_dim}, {"hstack", expect_hstack}};
+  return {{"cat", expect_along_dim},
+          {"stack", expect_along_dim},
+          {"hstack", expect_hstack},
+          {"vstack", expect_vstack}};
 }
 
 }  // namespace opcert

@@ -22,6 +22,9 @@ std::vector<Reference> builtin_references() {
   add(product_references());
   add(join_references());
   add(shift_references());
+  add(movement_references());
+  add(indexing_references());
+  add(order_references());
   return all;
 }
 

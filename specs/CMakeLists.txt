@@ -29,10 +29,14 @@ opcert_add_library(specs
   layout.cpp
   op_spec.cpp
   ops/binary.cpp
+  ops/constant.cpp
   ops/copy.cpp
   ops/families.cpp
   ops/along.cpp
+  ops/indexing.cpp
   ops/join.cpp
+  ops/movement.cpp
+  ops/order.cpp
   ops/pointwise.cpp
   ops/product.cpp
   ops/reduction.cpp

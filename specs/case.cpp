@@ -61,8 +61,8 @@ InputSpec& Case::operand(int index) {
 }
 
 DType main_dtype(const Case& test) {
-  // A condition says nothing of the dtype under test.
-  const int first = test.op == "where" ? 1 : 0;
+  // A condition or an index says nothing of the dtype under test.
+  const int first = test.op == "where" || test.op == "embedding" ? 1 : 0;
   for (int i = first; i < test.operand_count(); ++i) {
     if (test.operand(i).is_tensor()) return test.operand(i).dtype;
   }

@@ -1,4 +1,4 @@
-// cat, stack and hstack.
+// cat, stack, hstack and vstack.
 #include <opcert/kernels/core/family.h>
 #include <opcert/kernels/core/indexer.h>
 #include <opcert/kernels/core/run.h>
@@ -123,10 +123,19 @@ void hstack(const Call& call) {
   join(call, std::move(parts), axis);
 }
 
+void vstack(const Call& call) {
+  std::vector<View> parts = inputs_of(call);
+  for (View& part : parts) {
+    while (part.rank() < 2) part = part.unsqueezed(0);
+  }
+  join(call, std::move(parts), 0);
+}
+
 }  // namespace
 
 Family join_family() {
-  return {{{"cat", cat}, {"stack", stack}, {"hstack", hstack}}, {interleave_path}};
+  return {{{"cat", cat}, {"stack", stack}, {"hstack", hstack}, {"vstack", vstack}},
+          {interleave_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

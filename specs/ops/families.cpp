@@ -18,6 +18,9 @@ std::vector<OpSpec> builtin_specs() {
            scan_specs,
            row_specs,
            product_specs,
+           movement_specs,
+           indexing_specs,
+           order_specs,
        }) {
     for (OpSpec& spec : family()) specs.push_back(std::move(spec));
   }

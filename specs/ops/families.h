@@ -18,5 +18,8 @@ std::vector<OpSpec> row_specs();
 std::vector<OpSpec> product_specs();
 std::vector<OpSpec> join_specs();
 std::vector<OpSpec> shift_specs();
+std::vector<OpSpec> movement_specs();
+std::vector<OpSpec> indexing_specs();
+std::vector<OpSpec> order_specs();
 
 }  // namespace opcert

@@ -1,4 +1,4 @@
-// Joining a list of tensors: cat, stack and hstack.
+// Joining a list of tensors: cat, stack, hstack and vstack.
 #include <opcert/specs/draw.h>
 #include <opcert/specs/ops/families.h>
 #include <opcert/specs/rules.h>
@@ -53,6 +53,13 @@ Inference hstack_rule(const Case& test, const Attrs& /*attrs*/) {
   return concatenate(test, axis, [](const Dims& shape) { return shape.empty() ? Dims{1} : shape; });
 }
 
+Inference vstack_rule(const Case& test, const Attrs& /*attrs*/) {
+  return concatenate(test, 0, [](Dims shape) {
+    while (shape.size() < 2) shape.insert(0, 1);
+    return shape;
+  });
+}
+
 Inference stack_rule(const Case& test, const Attrs& attrs) {
   if (test.inputs.empty()) return Inference::invalid("the list is empty");
   Dims shape = test.inputs[0].shape();
@@ -73,6 +80,11 @@ void other_length(Draw& draw, int axis, Dims& shape) { shape[axis] = draw.extent
 void no_length(Draw& /*draw*/, int axis, Dims& shape) { shape[axis] = 0; }
 void skipped(Draw& /*draw*/, int /*axis*/, Dims& shape) { shape = {0}; }
 void zero_dim(Draw& /*draw*/, int /*axis*/, Dims& shape) { shape = {}; }
+
+void one_row(Draw& draw, int /*axis*/, Dims& shape) {
+  if (draw.rank() != 2) return draw.reject();
+  shape.erase(0);
+}
 
 void other_extent(Draw& draw, int axis, Dims& shape) {
   if (draw.rank() < 2) return draw.reject();
@@ -117,6 +129,14 @@ Variant hstack_variant(std::string name, Reshape odd, Reshape rest) {
   return {std::move(name), [=](Draw& draw) {
             if (draw.rank() == 0 && (odd != same || rest != same)) return draw.reject();
             draw_list(draw, draw.rank() > 1 ? 1 : 0, odd, rest);
+          }};
+}
+
+// Below rank 2 an input is one row, so that only equal shapes can be joined.
+Variant vstack_variant(std::string name, Reshape odd, Reshape rest, int least_rank = 2) {
+  return {std::move(name), [=](Draw& draw) {
+            if (draw.rank() < least_rank) return draw.reject();
+            draw_list(draw, 0, odd, rest);
           }};
 }
 
@@ -191,7 +211,18 @@ std::vector<OpSpec> join_specs() {
   hstack.variants.push_back(hstack_variant("a 0-dim input", zero_dim, other_length));
   hstack.invalid_variants.push_back(hstack_variant("0-dim beside 2-D", zero_dim, same));
 
-  return {cat, stack, hstack};
+  OpSpec vstack = join_spec("vstack");
+  vstack.rule = vstack_rule;
+  vstack.variants = {vstack_variant("equal lengths", same, same, 0),
+                     vstack_variant("mixed lengths", other_length, other_length),
+                     vstack_variant("an empty input", no_length, other_length),
+                     vstack_variant("a vector among matrices", one_row, other_length)};
+  vstack.invalid_variants.push_back(vstack_variant("extents differ", other_extent, same));
+  vstack.invalid_variants.push_back(vstack_variant("ranks differ", other_rank, same));
+  vstack.invalid_variants.push_back(vstack_variant("vectors differ", other_length, same, 1));
+  vstack.invalid_variants.push_back(vstack_variant("an input of shape (0,)", skipped, same, 1));
+
+  return {cat, stack, hstack, vstack};
 }
 
 }  // namespace opcert

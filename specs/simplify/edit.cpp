@@ -126,7 +126,10 @@ void fit_indices(const OpSpec& op, Case& test) {
     const Param& param = param_of(op, test, i);
     if (!param.index_limit || !input.is_tensor() || !is_integer(input.dtype)) continue;
     const std::int64_t limit = std::max<std::int64_t>(param.index_limit(test), 1);
-    if (input.data.kind == DataKind::integers) input.data.b = std::min(input.data.b, limit - 1.0);
+    if (input.data.kind == DataKind::integers || input.data.kind == DataKind::linspace) {
+      input.data.a = std::min(input.data.a, limit - 1.0);
+      input.data.b = std::min(input.data.b, limit - 1.0);
+    }
     if (input.data.kind == DataKind::permutation) input.data.a = static_cast<double>(limit);
     if (input.data.kind != DataKind::custom) continue;
     Array indices = input.data.values.converted(i64).clone();

@@ -1,0 +1,271 @@
+// index_select, gather, embedding, scatter and scatter_add. An index outside its dim is skipped.
+#include <opcert/kernels/core/element.h>
+#include <opcert/kernels/core/family.h>
+#include <opcert/kernels/core/row_major.h>
+#include <opcert/kernels/movement/constant.h>
+#include <opcert/kernels/movement/copy.h>
+#include <opcert/kernels/pointwise/map.h>
+#include <opcert/specs/layout.h>
+
+namespace opcert::kernels::inline OPCERT_RUNTIME {
+namespace {
+
+constexpr const char* gather_path = "indexing.gather";
+constexpr const char* scatter_path = "indexing.scatter";
+constexpr const char* add_path = "indexing.add";
+
+using Word = unsigned long long;  // what CUDA's 64-bit atomics take
+
+// One thread for each element of an index. It pairs an element of the plain tensor, which lies at
+// the same position, with the one of the indexed tensor that the index points at.
+struct Pairing {
+  struct Pair {
+    bool exists;
+    std::int64_t plain;
+    std::int64_t indexed;
+  };
+
+  // `index` has the shape to walk. `strides` are the indexed tensor's in the walked dims, with 0
+  // for the axis, and `step` is its stride along the axis.
+  static Pairing of(const View& index, const Dims& plain, const Dims& strides, std::int64_t step,
+                    std::int64_t limit) {
+    return {row_major_indexer<3>(index.shape, {index.strides, plain, strides}),
+            index.numel(),
+            index.data,
+            step,
+            limit,
+            index.dtype == i32};
+  }
+
+  static Pairing along(int axis, const View& index, const View& plain, const View& indexed) {
+    Dims strides = indexed.strides;
+    strides[axis] = 0;
+    return of(index, plain.strides, strides, indexed.strides[axis], indexed.shape[axis]);
+  }
+
+  __device__ Pair mine() const {
+    if (thread_index() >= count) return {};
+    const auto at = indexer.offsets(thread_index());
+    const std::int64_t place = narrow ? static_cast<const std::int32_t*>(index)[at[0]]
+                                      : static_cast<const std::int64_t*>(index)[at[0]];
+    if (place < 0 || place >= limit) return {};
+    return {true, at[1], at[2] + place * step};
+  }
+
+  WideIndexer<3> indexer;
+  std::int64_t count;
+  const void* index;
+  std::int64_t step;
+  std::int64_t limit;
+  bool narrow;
+};
+
+template <class T>
+__global__ void gather_kernel(__grid_constant__ InPlace<Pairing> pairing, T* out, const T* x) {
+  const Pairing::Pair pair = pairing.mine();
+  if (pair.exists) out[pair.plain] = x[pair.indexed];
+}
+
+// Of the threads that aim at one element, the last wins it.
+__global__ void claim_kernel(__grid_constant__ InPlace<Pairing> pairing, Word* winners) {
+  const Pairing::Pair pair = pairing.mine();
+  if (pair.exists) atomicMax(winners + pair.indexed, static_cast<Word>(thread_index()));
+}
+
+template <class T>
+__global__ void scatter_kernel(__grid_constant__ InPlace<Pairing> claims, const Word* winners,
+                               __grid_constant__ InPlace<Pairing> pairing, T* out,
+                               const T* source) {
+  const Pairing::Pair claim = claims.mine();
+  if (!claim.exists || winners[claim.indexed] != static_cast<Word>(thread_index())) return;
+  const Pairing::Pair pair = pairing.mine();
+  out[pair.indexed] = source[pair.plain];
+}
+
+// `sums` is i64 for bool and integers, and else f64 or c128.
+__global__ void add_kernel(__grid_constant__ InPlace<Pairing> pairing, void* sums,
+                           const void* source, DType dtype) {
+  const Pairing::Pair pair = pairing.mine();
+  if (!pair.exists) return;
+  if (dtype <= DType::i64) {
+    const auto term = load_as<std::int64_t>(source, pair.plain, dtype);
+    atomicAdd(static_cast<Word*>(sums) + pair.indexed, static_cast<Word>(term));
+    return;
+  }
+  const auto term = load_as<Complex<double>>(source, pair.plain, dtype);
+  const int parts = dtype >= DType::c64 ? 2 : 1;
+  double* const sum = static_cast<double*>(sums) + pair.indexed * parts;
+  atomicAdd(sum, term.re);
+  if (parts == 2) atomicAdd(sum + 1, term.im);
+}
+
+View index_of(const Call& call, int input) {
+  const View index = call.tensor(input);
+  if (index.dtype != i32 && index.dtype != i64) throw Refused("the index must be i32 or i64");
+  return index;
+}
+
+void check_limit(const View& index, std::int64_t limit) {
+  if (limit == 0 && index.numel() > 0) throw Refused("an empty dim has no element to point at");
+}
+
+// `bound` must have the index's rank, and its extents in all dims but `except`.
+void check_covers(const View& bound, const View& index, int except) {
+  bool covers = bound.rank() == index.rank();
+  for (int dim = 0; dim < index.rank() && covers; ++dim) {
+    covers = dim == except || index.shape[dim] <= bound.shape[dim];
+  }
+  if (covers) return;
+  throw Refused("an index of shape " + shape_text(index.shape) + " does not fit a tensor of " +
+                shape_text(bound.shape));
+}
+
+void check_apart(const View& out, const View& a, const View& b) {
+  if (share_memory(out, a) || share_memory(out, b)) throw Refused("out overlaps an input");
+}
+
+void run_gather(const Call& call, const Pairing& pairing, const View& out, const View& x) {
+  if (pairing.count == 0) return;
+  call.note_path(gather_path);
+  visit_size(x.dtype, [&](auto tag) {
+    using T = typename decltype(tag)::Type;
+    enqueue(call, gather_kernel<T>, threads_for(pairing.count), pairing,
+            reinterpret_cast<T*>(out.data), reinterpret_cast<const T*>(x.data));
+  });
+}
+
+void index_select(const Call& call) {
+  const bool has_dims = call.tensor(0).rank() > 0;
+  const View x = with_a_dim(call.tensor(0));
+  const View index = with_a_dim(index_of(call, 1));
+  const int axis = wrap_dim(call.integer("dim", 0), x.rank());
+  if (index.rank() > 1) throw Refused("the index must be a vector");
+  if (!has_dims && index.numel() != 1) throw Refused("a 0-dim input takes exactly one index");
+  check_limit(index, x.shape[axis]);
+  View spread{index.data, index.dtype, x.shape, Dims::filled(x.rank(), 0)};
+  spread.shape[axis] = index.numel();
+  spread.strides[axis] = index.strides[0];
+  const View out = with_a_dim(call.result(x.dtype, has_dims ? spread.shape : Dims{}));
+  check_apart(out, x, index);
+  run_gather(call, Pairing::along(axis, spread, out, x), out, x);
+}
+
+// The checks that gather and the scatters share. Returns the axis.
+int check_index(const Call& call, const View& x, const View& index) {
+  const int axis = wrap_dim(call.integer("dim", 0), x.rank());
+  check_covers(x, index, axis);
+  check_limit(index, x.shape[axis]);
+  return axis;
+}
+
+void gather(const Call& call) {
+  const View x = with_a_dim(call.tensor(0));
+  const View index = with_a_dim(index_of(call, 1));
+  const int axis = check_index(call, x, index);
+  const View out = with_a_dim(call.result(x.dtype, call.tensor(1).shape));
+  check_apart(out, x, index);
+  run_gather(call, Pairing::along(axis, index, out, x), out, x);
+}
+
+void embedding(const Call& call) {
+  const View index = index_of(call, 0);
+  const View weight = call.tensor(1);
+  if (weight.rank() != 2) throw Refused("weight must be a matrix");
+  const std::int64_t rows = weight.shape[0];
+  check_limit(index, rows);
+  // Only a gradient treats that row differently.
+  const std::int64_t padding = call.integer("padding_idx", 0);
+  if (padding != 0 && (padding >= rows || padding < -rows)) {
+    throw Refused("padding_idx is no row of weight");
+  }
+  View spread = index.unsqueezed(index.rank());
+  spread.shape.back() = weight.shape[1];
+  Dims strides = Dims::filled(spread.rank(), 0);
+  strides.back() = weight.strides[1];
+  const View out = call.result(weight.dtype, spread.shape);
+  run_gather(call, Pairing::of(spread, out.strides, strides, weight.strides[0], rows), out, weight);
+}
+
+// The checked arguments of a scatter, each with at least one dim.
+struct Scatter {
+  explicit Scatter(const Call& call)
+      : x(with_a_dim(call.tensor(0))),
+        index(with_a_dim(index_of(call, 1))),
+        axis(check_index(call, x, index)) {
+    if (call.input(2).kind == OPCERT_VALUE_TENSOR) {
+      source = with_a_dim(call.tensor(2));
+      if (source.dtype != x.dtype) throw Refused("src must have the dtype of the input");
+      check_covers(source, index, -1);
+    } else {
+      check_constant(call.input(2), x.dtype);
+      source = constant_tensor(call, call.input(2), x.dtype).expanded(index.shape);
+    }
+    out = with_a_dim(call.result(x.dtype, call.tensor(0).shape));
+    check_aliasing(out, x);
+    check_apart(out, index, source);
+  }
+
+  // One element for each of the result's.
+  View scratch(const Call& call, DType dtype) const {
+    return {static_cast<char*>(call.scratch(x.numel() * size_of(dtype))), dtype, x.shape,
+            Layout::row_major(x.shape).strides};
+  }
+
+  View x;
+  View index;
+  int axis;
+  View source;
+  View out;
+};
+
+void copy_view(const Call& call, const View& target, const View& source) {
+  const Transfer transfer{target, source};
+  if (!same_elements(target, source)) copy_views(call, {&transfer, 1});
+}
+
+void scatter(const Call& call) {
+  const Scatter task(call);
+  copy_view(call, task.out, task.x);
+  if (task.index.numel() == 0) return;
+  call.note_path(scatter_path);
+  const View table = task.scratch(call, i64);
+  auto* const winners = reinterpret_cast<Word*>(table.data);
+  check(cudaMemsetAsync(winners, 0, table.numel() * sizeof(Word),
+                        static_cast<cudaStream_t>(call.stream())));
+  const Pairing claims = Pairing::along(task.axis, task.index, task.source, table);
+  enqueue(call, claim_kernel, threads_for(claims.count), claims, winners);
+  visit_size(task.x.dtype, [&](auto tag) {
+    using T = typename decltype(tag)::Type;
+    enqueue(call, scatter_kernel<T>, threads_for(claims.count), claims, winners,
+            Pairing::along(task.axis, task.index, task.source, task.out),
+            reinterpret_cast<T*>(task.out.data), reinterpret_cast<const T*>(task.source.data));
+  });
+}
+
+// Sums in a wide copy, since CUDA has no atomics for most dtypes.
+void scatter_add(const Call& call) {
+  if (call.input(2).kind != OPCERT_VALUE_TENSOR) throw Refused("src must be a tensor");
+  const Scatter task(call);
+  if (task.index.numel() == 0) return copy_view(call, task.out, task.x);
+  call.note_path(add_path);
+  const DType dtype = task.x.dtype;
+  const View sums = task.scratch(call, is_inexact(dtype) ? promote(dtype, f64) : i64);
+  copy_view(call, sums, task.x);
+  enqueue(call, add_kernel, threads_for(task.index.numel()),
+          Pairing::along(task.axis, task.index, task.source, sums), sums.data, task.source.data,
+          dtype);
+  copy_view(call, task.out, sums);
+}
+
+}  // namespace
+
+Family indexing_family() {
+  return {{{"index_select", index_select},
+           {"gather", gather},
+           {"scatter", scatter},
+           {"scatter_add", scatter_add},
+           {"embedding", embedding}},
+          {gather_path, scatter_path, add_path}};
+}
+
+}  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -1,0 +1,268 @@
+// flip, tril, triu, tile, pad and fill.
+#include <opcert/kernels/core/element.h>
+#include <opcert/kernels/core/family.h>
+#include <opcert/kernels/core/row_major.h>
+#include <opcert/kernels/movement/constant.h>
+#include <opcert/kernels/movement/copy.h>
+#include <opcert/kernels/pointwise/map.h>
+
+#include <cmath>
+#include <string>
+#include <string_view>
+
+namespace opcert::kernels::inline OPCERT_RUNTIME {
+namespace {
+
+constexpr const char* extend_path = "movement.extend";
+constexpr const char* triangle_path = "movement.triangle";
+
+// Of a result, so that no extent or count overflows.
+constexpr double most_elements = 0x1p56;
+
+template <class T>
+__global__ void store_number(void* target, DType dtype, T number) {
+  store_as(target, 0, dtype, number);
+}
+
+// What lies beyond the ends of the input.
+enum class Beyond : std::uint8_t { constant, reflection, edge, repetition };
+
+struct Extension {
+  struct Dim {
+    std::int64_t extent;  // of the result
+    std::int64_t stride;
+    std::int64_t source_extent;
+    std::int64_t source_stride;
+    std::int64_t before;  // where the input starts in the result
+  };
+
+  Fixed<Dim, max_rank> dims;
+  int rank;
+  Beyond beyond;
+  std::int64_t count;
+};
+
+template <class T>
+__global__ void extend_kernel(__grid_constant__ InPlace<Extension> plan, T* out, const T* x,
+                              const T* constant) {
+  std::int64_t index = thread_index();
+  if (index >= plan.count) return;
+  std::int64_t to = 0;
+  std::int64_t from = 0;
+  bool inside = true;
+  OPCERT_NO_UNROLL
+  for (int d = plan.rank - 1; d >= 0; --d) {
+    const Extension::Dim& dim = plan.dims[d];
+    const std::int64_t outer = d > 0 ? index / dim.extent : 0;
+    std::int64_t position = index - outer * dim.extent;
+    index = outer;
+    to += position * dim.stride;
+    position -= dim.before;
+    if (position < 0 || position >= dim.source_extent) {
+      const std::int64_t edge = position < 0 ? 0 : dim.source_extent - 1;
+      switch (plan.beyond) {
+        case Beyond::constant: inside = false; continue;
+        case Beyond::reflection: position = 2 * edge - position; break;
+        case Beyond::edge: position = edge; break;
+        case Beyond::repetition: position %= dim.source_extent; break;
+      }
+    }
+    from += position * dim.source_stride;
+  }
+  out[to] = inside ? x[from] : *constant;
+}
+
+// The third offset is the element's diagonal: its column less its row.
+template <class T>
+__global__ void triangle_kernel(__grid_constant__ InPlace<WideIndexer<3>> indexer,
+                                std::int64_t count, T* out, const T* x, std::int64_t lowest,
+                                std::int64_t highest) {
+  if (thread_index() >= count) return;
+  const auto at = indexer.offsets(thread_index());
+  out[at[0]] = at[2] >= lowest && at[2] <= highest ? x[at[1]] : T{};
+}
+
+void extend(const Call& call, const View& x, const Dims& shape, const Dims& before, Beyond beyond) {
+  const View out = call.result(x.dtype, shape);
+  if (out.numel() == 0) return;
+  Extension plan{.rank = shape.size(), .beyond = beyond, .count = out.numel()};
+  for (int dim = 0; dim < shape.size(); ++dim) {
+    plan.dims[dim] = {shape[dim], out.strides[dim], x.shape[dim], x.strides[dim], before[dim]};
+  }
+  const void* constant = x.data;  // never read
+  if (beyond == Beyond::constant)
+    constant = constant_tensor(call, call.attr("value"), x.dtype).data;
+  call.note_path(extend_path);
+  visit_size(x.dtype, [&](auto tag) {
+    using T = typename decltype(tag)::Type;
+    enqueue(call, extend_kernel<T>, threads_for(plan.count), plan, reinterpret_cast<T*>(out.data),
+            reinterpret_cast<const T*>(x.data), static_cast<const T*>(constant));
+  });
+}
+
+std::span<const std::int64_t> list_of(const Call& call, const char* name) {
+  const auto list = call.integers(name);
+  if (!list) throw Refused(std::string(name) + " is missing");
+  return *list;
+}
+
+void flip(const Call& call) {
+  const View x = call.tensor(0);
+  View source = with_a_dim(x);
+  Dims times = Dims::filled(source.rank(), 0);
+  for (const std::int64_t dim : list_of(call, "dims")) {
+    const int axis = wrap_dim(dim, source.rank());
+    if (++times[axis] > 1) throw Refused("dim " + std::to_string(axis) + " is given twice");
+    if (x.numel() == 0) continue;
+    source.data = source.sliced(axis, source.shape[axis] - 1, 1).data;
+    source.strides[axis] = -source.strides[axis];
+  }
+  const Transfer transfer{with_a_dim(call.result(x.dtype, x.shape)), source};
+  copy_views(call, {&transfer, 1});
+}
+
+void triangle(const Call& call, std::int64_t lowest, std::int64_t highest) {
+  const View x = call.tensor(0);
+  if (x.rank() < 2) throw Refused("the input has fewer than 2 dims");
+  const View out = call.result(x.dtype, x.shape);
+  if (out.numel() == 0) return;
+  check_aliasing(out, x);
+  Dims diagonal = Dims::filled(x.rank(), 0);
+  diagonal[x.rank() - 2] = -1;
+  diagonal[x.rank() - 1] = 1;
+  const auto indexer = row_major_indexer<3>(x.shape, {out.strides, x.strides, diagonal});
+  call.note_path(triangle_path);
+  visit_size(x.dtype, [&](auto tag) {
+    using T = typename decltype(tag)::Type;
+    enqueue(call, triangle_kernel<T>, threads_for(x.numel()), indexer, x.numel(),
+            reinterpret_cast<T*>(out.data), reinterpret_cast<const T*>(x.data), lowest, highest);
+  });
+}
+
+void tril(const Call& call) { triangle(call, INT64_MIN, call.integer("diagonal", 0)); }
+void triu(const Call& call) { triangle(call, call.integer("diagonal", 0), INT64_MAX); }
+
+void tile(const Call& call) {
+  const auto counts = list_of(call, "dims");
+  View x = call.tensor(0);
+  while (x.rank() < static_cast<int>(counts.size())) x = x.unsqueezed(0);
+  Dims shape = x.shape;
+  double size = std::max(static_cast<double>(x.numel()), 1.0);
+  int dim = x.rank() - static_cast<int>(counts.size());
+  for (const std::int64_t count : counts) {
+    if (count < 0) throw Refused("a count is negative");
+    size *= std::max(static_cast<double>(count), 1.0);
+    if (size > most_elements) throw Refused("the result is too large");
+    shape[dim++] *= count;
+  }
+  extend(call, x, shape, Dims::filled(x.rank(), 0), Beyond::repetition);
+}
+
+Beyond pad_mode(const Call& call) {
+  const opcert_value& attr = call.attr("mode");
+  const std::string_view mode = attr.kind == OPCERT_VALUE_TEXT ? attr.text : "constant";
+  if (mode == "constant") return Beyond::constant;
+  if (call.attr("value").real != 0) throw Refused("only constant padding takes a value");
+  if (mode == "reflect") return Beyond::reflection;
+  if (mode == "replicate") return Beyond::edge;
+  if (mode == "circular") throw Unsupported("there is no circular padding");
+  throw Refused("there is no mode " + std::string(mode));
+}
+
+void pad(const Call& call) {
+  const View x = call.tensor(0);
+  const auto widths = list_of(call, "pad");
+  const Beyond beyond = pad_mode(call);
+  if (widths.size() % 2 != 0 || static_cast<int>(widths.size() / 2) > x.rank()) {
+    throw Refused("pad must have two widths for each of the last dims");
+  }
+  if (call.given("value")) check_constant(call.attr("value"), x.dtype);
+  Dims shape = x.shape;
+  Dims starts = Dims::filled(x.rank(), 0);
+  double size = std::max(static_cast<double>(x.numel()), 1.0);
+  for (std::size_t i = 0; i < widths.size(); i += 2) {
+    const int dim = x.rank() - 1 - static_cast<int>(i / 2);
+    const std::int64_t extent = x.shape[dim];
+    const std::int64_t before = widths[i];
+    const std::int64_t after = widths[i + 1];
+    const double reach =
+        std::abs(static_cast<double>(before)) + std::abs(static_cast<double>(after));
+    size *= 1 + reach / std::max(static_cast<double>(extent), 1.0);
+    if (size > most_elements) throw Refused("the widths are too large");
+    shape[dim] += before + after;
+    starts[dim] = before;
+    if (shape[dim] < 0 || (beyond == Beyond::constant && std::min(before, after) < -extent)) {
+      throw Refused("more is cropped than there is");
+    }
+    if (beyond != Beyond::constant && extent == 0) throw Refused("an empty dim has no edge");
+    if (beyond == Beyond::reflection && std::max(before, after) >= extent) {
+      throw Refused("a reflection must be narrower than its dim");
+    }
+  }
+  extend(call, x, shape, starts, beyond);
+}
+
+void fill(const Call& call) {
+  const View x = call.tensor(0);
+  const bool is_tensor = call.input(1).kind == OPCERT_VALUE_TENSOR;
+  if (!is_tensor) check_constant(call.input(1), x.dtype);
+  if (is_tensor && call.tensor(1).rank() > 0) throw Refused("the value must have no dims");
+  const View out = call.result(x.dtype, x.shape);
+  if (out.numel() == 0) return;
+  const View value = is_tensor ? call.tensor(1) : constant_tensor(call, call.input(1), x.dtype);
+  const Transfer transfer{out, value.expanded(out.shape)};
+  check_aliasing(out, transfer.source);
+  copy_views(call, {&transfer, 1});
+}
+
+bool is_whole(const opcert_value& value) {
+  return value.kind == OPCERT_VALUE_BOOL || value.kind == OPCERT_VALUE_INTEGER;
+}
+
+bool overflows(double value, DType dtype) {
+  const DTypeInfo& type = info(dtype);
+  if (is_inexact(dtype)) {
+    const double largest = std::ldexp(1 - std::ldexp(1.0, -type.digits), type.max_exponent);
+    return std::isfinite(value) && std::abs(value) > largest;
+  }
+  const double limit = std::ldexp(1.0, type.digits);
+  return std::isnan(value) || value < (dtype == u8 ? 0 : -limit) || value >= limit;
+}
+
+}  // namespace
+
+void check_constant(const opcert_value& value, DType dtype) {
+  if (!is_whole(value) && value.kind != OPCERT_VALUE_REAL && value.kind != OPCERT_VALUE_COMPLEX) {
+    throw Refused("the value must be a number");
+  }
+  if (dtype == boolean || (dtype == i64 && is_whole(value))) return;
+  // PyTorch lets a negative integer wrap into u8.
+  const double real = dtype == u8 && is_whole(value) ? std::abs(value.real) : value.real;
+  if (overflows(real, dtype) ||
+      (is_complex(dtype) ? overflows(value.imaginary, dtype) : value.imaginary != 0)) {
+    throw Refused("the value overflows " + std::string(name(dtype)));
+  }
+}
+
+View constant_tensor(const Call& call, const opcert_value& value, DType dtype) {
+  void* const memory = call.scratch(size_of(dtype));
+  if (is_whole(value)) {
+    enqueue(call, store_number<std::int64_t>, threads_for(1), memory, dtype, value.integer);
+  } else {
+    enqueue(call, store_number<Complex<double>>, threads_for(1), memory, dtype,
+            Complex<double>{value.real, value.imaginary});
+  }
+  return {.data = static_cast<char*>(memory), .dtype = dtype};
+}
+
+Family remap_family() {
+  return {{{"flip", flip},
+           {"tril", tril},
+           {"triu", triu},
+           {"tile", tile},
+           {"pad", pad},
+           {"fill", fill}},
+          {extend_path, triangle_path}};
+}
+
+}  // namespace opcert::kernels::inline OPCERT_RUNTIME
