@@ -46,6 +46,7 @@ struct Finding {
   std::vector<std::string> operand_names;  // of `smallest`
   std::string backend_output;              // what the backend printed while it ran `smallest`
   std::string file;                        // relative to the report, once written
+  std::string script;  // likewise, of a Python backend: a script that shows the fault
   // The kinds that its cases failed with, which known failures match. They differ from the
   // outcome's where triage found the fault to be unstable.
   std::set<Kind> case_kinds;

@@ -1,4 +1,5 @@
 target_sources(opcert_harness PRIVATE interpreter.cpp)
+target_sources(opcert_print PRIVATE script.cpp script_values.cpp)
 
 # The package, with the library that it loads inside it. The build tree has it where an installation
 # does, as links to the sources.
@@ -12,6 +13,8 @@ endforeach()
 
 add_library(opcert_python MODULE
   api.cpp
+  check.cpp
+  fused.cpp
   hosted.cpp
   messages.cpp)
 opcert_configure_target(opcert_python)

@@ -1,9 +1,12 @@
 #include <opcert/harness/python/api.h>
 
 #include <opcert/harness/execution/bridge.h>
+#include <opcert/harness/python/check.h>
+#include <opcert/harness/python/fused.h>
 #include <opcert/harness/python/hosted.h>
 #include <opcert/harness/python/messages.h>
 #include <opcert/harness/workers/worker_process.h>
+#include <opcert/specs/case_file.h>
 #include <opcert/specs/error.h>
 
 #include <algorithm>
@@ -31,6 +34,30 @@ const char* opcert_py_unknown_name(const char* what, const char* given, const ch
   std::istringstream lines(known);
   for (std::string line; std::getline(lines, line);) names.push_back(line);
   return kept(unknown_name(what, given, names));
+}
+
+const char* opcert_py_refute(const char* json, const opcert_py_array* results, std::int32_t count) {
+  static const Catalogue catalogue = Catalogue::builtin();
+  try {
+    const Case test = parse_cases(json, "call").at(0);
+    const Inference inference = infer(catalogue.at(test.op).spec, test);
+    if (inference.validity == Validity::invalid) return kept(inference.reason);
+    const auto has_shape = [](const ResultSpec& spec, const opcert_py_array& array) {
+      return spec.shape == python::shape_of(array);
+    };
+    const bool agrees = std::ranges::equal(inference.results, std::span(results, count), has_shape);
+    return agrees ? "" : "it means something else in the catalogue";
+  } catch (const std::exception& error) {
+    return kept(error.what());
+  }
+}
+
+const char* opcert_py_check(const opcert_py_backend* backend, const opcert_py_request* request) {
+  try {
+    return kept(python::check(python::hosted(backend), *request));
+  } catch (const std::exception& error) {
+    return kept("{\"error\":" + python::quoted(error.what()) + "}");
+  }
 }
 
 std::int32_t opcert_py_worker(std::int32_t (*fork_child)(), const opcert_py_backend* (*load)()) {
@@ -61,8 +88,8 @@ void opcert_py_return(const opcert_call* call, std::int32_t index, const std::in
   result.dl.byte_offset = view[3] * size_of(dtype);
 
   Array poison(dtype, 1);
-  opcert_py_fill(poison.data(), poison.size_bytes(),
-                 opcert_py_poison_word(static_cast<int>(dtype)));
+  opcert_py_poison(poison.data(), poison.size_bytes(),
+                   opcert_py_poison_word(static_cast<int>(dtype)));
   Bridge::of(*call).adopt_result(index, result, poison);
 }
 
@@ -92,7 +119,7 @@ std::int32_t opcert_py_poison_word(std::int32_t dtype) {
   return is_inexact(static_cast<DType>(dtype)) ? 0xFFD5 : 0xA5A5;
 }
 
-void opcert_py_fill(void* memory, std::int64_t bytes, std::int32_t word) {
+void opcert_py_poison(void* memory, std::int64_t bytes, std::int32_t word) {
   auto* start = static_cast<std::byte*>(memory);
   std::int64_t done = std::min<std::int64_t>(bytes, 2);
   std::memcpy(start, &word, done);

@@ -21,12 +21,52 @@ struct opcert_py_backend {
   const char* error;  // if not null, why the backend does not load
 };
 
+// Dense and row-major, in host memory.
+struct opcert_py_array {
+  std::int32_t dtype;  // DType
+  std::int32_t rank;
+  std::int64_t shape[OPCERT_MAX_RANK];  // NOLINT(modernize-avoid-c-arrays)
+  const void* data;
+  std::int64_t least;  // of an example that holds integers
+  std::int64_t most;
+  std::int32_t updates;  // of a result: the input that it overwrites, or -1
+};
+
+// An op that is defined by a reference in Python and one example of its inputs.
+struct opcert_py_fused {
+  const opcert_py_array* examples;
+  std::int32_t example_count;
+  std::uint32_t dtypes;
+  std::int32_t vary_shapes;
+  // Gives up to 8 results' dtypes and shapes, and their number; 0 if the reference refuses.
+  std::int32_t (*infer)(const opcert_py_array* inputs, opcert_py_array* results);
+  // Fills in one result's Expected; 0 if the reference refuses these values.
+  std::int32_t (*expect)(const opcert_py_array* inputs, std::int32_t result, void* value, void* low,
+                         void* high, std::uint8_t* unspecified);
+};
+
+struct opcert_py_request {
+  const char* op;
+  const opcert_py_fused* fused;  // null for an op of the catalogue
+  const char* profile;
+  const char* fail_on;
+  std::int32_t fast;
+  std::uint64_t seed;
+};
+
 #pragma GCC visibility push(default)
 
 // The built-in ops' signatures, as JSON.
 const char* opcert_py_ops();
 // `unknown op "rond"; did you mean "round"?`; `known` has one name a line.
 const char* opcert_py_unknown_name(const char* what, const char* given, const char* known);
+
+// Why a case file's text would not replay, or gives other results than `results`; else "".
+const char* opcert_py_refute(const char* json, const opcert_py_array* results, std::int32_t count);
+
+// Runs one op's plan in this process, until a case fails. Gives JSON: {"error"}, or {"passed",
+// "unsupported", "notes"} and perhaps {"kind", "diagnosis", "text"}.
+const char* opcert_py_check(const opcert_py_backend* backend, const opcert_py_request* request);
 
 // The life of a worker. Only the supervisor returns, with the exit status.
 std::int32_t opcert_py_worker(std::int32_t (*fork_child)(), const opcert_py_backend* (*load)());
@@ -43,7 +83,7 @@ void opcert_py_pause(const opcert_call* call, std::int32_t paused);
 // The 16 bits that fill new memory of a DType; filling host memory with them; and how many bytes
 // there are no longer what they were filled with.
 std::int32_t opcert_py_poison_word(std::int32_t dtype);
-void opcert_py_fill(void* memory, std::int64_t bytes, std::int32_t word);
+void opcert_py_poison(void* memory, std::int64_t bytes, std::int32_t word);
 std::int64_t opcert_py_changed(const void* memory, std::int64_t bytes, std::int32_t word);
 
 #pragma GCC visibility pop

@@ -84,9 +84,10 @@ std::string_view kind_of(const Param& param) {
 }
 
 void put_param(std::string& json, const Param& param) {
-  json += strfmt(R"({{"name":{},"kind":"{}","keyword_only":{},"required":{},"default":)",
-                 python::quoted(param.name), kind_of(param), param.keyword_only,
-                 param.is_input() ? !param.optional : !param.fallback);
+  json +=
+      strfmt(R"({{"name":{},"kind":"{}","keyword_only":{},"required":{},"is_index":{},"default":)",
+             python::quoted(param.name), kind_of(param), param.keyword_only,
+             param.is_input() ? !param.optional : !param.fallback, param.role == Role::index);
   put_any(json, param.fallback.value_or(Attr{}));
   json += '}';
 }

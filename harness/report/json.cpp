@@ -66,11 +66,13 @@ Json op_details_json(const OpReport& op) {
   for (const auto& [dtype, counts] : op.dtypes) {
     dtypes[std::string(name(dtype))] = counts_json(counts);
   }
-  return {{"dtypes", dtypes},
-          {"domain", op.domain},
-          {"feature_pairs", op.feature_pairs},
-          {"notes", op.notes},
-          {"skipped", op.skipped}};
+  Json json{{"dtypes", dtypes},
+            {"domain", op.domain},
+            {"feature_pairs", op.feature_pairs},
+            {"notes", op.notes},
+            {"skipped", op.skipped}};
+  if (const std::string_view ran = origin_of(op); !ran.empty()) json["ran"] = ran;
+  return json;
 }
 
 Json finding_json(const RunRecord& record, const Finding& finding) {
@@ -90,6 +92,7 @@ Json finding_json(const RunRecord& record, const Finding& finding) {
             {"operands", finding.operand_names},
             {"backend_output", finding.backend_output},
             {"replay", replay_command(record, finding)}};
+  if (!finding.script.empty()) json["script"] = finding.script;
   if (outcome.operand >= 0) json["operand"] = outcome.operand;
   if (const auto& mismatch = outcome.mismatch) {
     json["mismatch"] = {{"result", mismatch->result}, {"shape", dims_json(mismatch->shape)},

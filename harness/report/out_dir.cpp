@@ -1,5 +1,6 @@
 #include <opcert/harness/report/out_dir.h>
 
+#include <opcert/harness/python/script.h>
 #include <opcert/harness/report/staged_file.h>
 #include <opcert/specs/case_file.h>
 #include <opcert/specs/strfmt.h>
@@ -108,6 +109,17 @@ void replace_files(RunRecord& record, EarlierFindings earlier) {
     staged.emplace_back(findings / file, text);
     after[file] = digest;
     finding.file = "findings/" + file;
+
+    const std::string script = python::format_script(record.options, record.report, finding);
+    const std::string script_file = fs::path(file).replace_extension(".py").string();
+    if (std::error_code ignored;
+        script.empty() || (!before.contains(script_file) &&
+                           fs::exists(fs::symlink_status(findings / script_file, ignored)))) {
+      continue;
+    }
+    staged.emplace_back(findings / script_file, script);
+    after[script_file] = content_digest(script.begin(), script.end());
+    finding.script = "findings/" + script_file;
   }
   if (earlier == EarlierFindings::keep) after.insert(before.begin(), before.end());
 
@@ -147,7 +159,7 @@ void write_out_dir(RunRecord& record, EarlierFindings earlier) {
   try {
     replace_files(record, earlier);
   } catch (const Error&) {
-    for (Finding& finding : record.report.findings) finding.file.clear();
+    for (Finding& finding : record.report.findings) finding.file = finding.script = "";
     throw;
   }
 }

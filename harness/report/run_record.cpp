@@ -55,6 +55,13 @@ std::string describe(const Counts& counts) {
   return text;
 }
 
+std::string_view origin_of(const OpReport& op) {
+  for (const std::string_view origin : {"fallback", "native", "unknown"}) {
+    if (op.notes.contains(strfmt("ran:{}", origin))) return origin;
+  }
+  return "";
+}
+
 std::string describe(const Decision& decision) {
   if (decision.status == exit_passed) return "PASSED: " + decision.reason;
   return (decision.status == exit_failed ? "FAILED: " : "NOT DONE: ") + decision.reason;

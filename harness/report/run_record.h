@@ -33,6 +33,10 @@ std::string describe(const BackendInfo& backend);
 // "9,120 passed, 31 failed": the counts that are not zero.
 std::string describe(const Counts& counts);
 
+// Of a Python backend: "native", "fallback" if any call fell back to PyTorch or to the CPU, or
+// "unknown". Empty for other backends.
+std::string_view origin_of(const OpReport& op);
+
 // "PASSED: no findings"
 std::string describe(const Decision& decision);
 

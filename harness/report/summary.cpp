@@ -18,9 +18,12 @@ std::string counts_table(const Report& report) {
   for (const auto& [op, result] : report.ops) {
     const Counts& counts = result.counts;
     const bool narrowed = !result.domain.empty() && result.domain != "any";
+    std::vector<std::string> remarks;
+    if (!origin_of(result).empty()) remarks.push_back(strfmt("ran: {}", origin_of(result)));
+    if (narrowed) remarks.push_back("domain: " + printable(result.domain));
     rows.push_back({printable(op), grouped(counts.passed), grouped(counts.failed),
                     grouped(counts.known), grouped(counts.unsupported), grouped(counts.not_run),
-                    narrowed ? "domain: " + printable(result.domain) : ""});
+                    join(remarks, "  ")});
   }
   return format_table(rows, "lrrrrrl") + '\n';
 }
@@ -57,6 +60,9 @@ std::string format_summary(const RunRecord& record, bool colour) {
     text += format_finding(finding, {.colour = colour,
                                      .tolerated = !record.policy.fails(finding),
                                      .replay = replay_command(record, finding)});
+    if (!finding.script.empty()) {
+      text += "  as a script: " + shell_quote((record.out / finding.script).string()) + '\n';
+    }
     text += '\n';
   }
   for (const KnownFailure& entry : record.decision.stale) {

@@ -1,1 +1,25 @@
-"""Tests tensor kernels that are written behind a PyTorch signature."""
+"""Tests tensor kernels that are written behind a PyTorch signature.
+
+opcert.check(my_round, "round")
+opcert.check(my_fused_op, reference=torch_version, inputs=[x, weight])
+with opcert.record("model.json"): model(x)
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._check import Finding, Passed, check
+    from ._native import SetupError
+    from ._record import Recording, record
+
+__all__ = ["Finding", "Passed", "Recording", "SetupError", "check", "record"]
+
+_HOMES = {"SetupError": "._native", "Recording": "._record", "record": "._record"}
+
+
+# On first use, so that the `opcert` command starts without PyTorch.
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'opcert' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES.get(name, "._check"), __name__), name)

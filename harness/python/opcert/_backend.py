@@ -69,6 +69,10 @@ class Backend:
             run=_native.Run(self._run),
         )
 
+    def stop(self, interrupt: KeyboardInterrupt) -> None:
+        """Makes every later call end the run."""
+        self.interrupt = interrupt
+
     def _supports(self, op: bytes, domain: Any) -> bool:
         name = op.decode()
         if name not in self._kernels.by_op:
@@ -81,6 +85,8 @@ class Backend:
     def _run(self, call: int, message: bytes) -> int:
         self._hooks.call = call
         try:
+            if self.interrupt is not None:
+                raise self.interrupt
             return self._answer(call, *self._parse(message.decode())[0])
         except Fault as fault:
             self._library.opcert_py_reject(call, fault.kind.encode(), encode(str(fault)))
@@ -117,11 +123,14 @@ class Backend:
         values, tensors = self._operands(inputs + outs)
         keywords = kernel.op.arguments(values[: len(inputs)], attrs)
         try:
-            arguments = kernel.arrange(keywords, values[len(inputs) :])
+            binding = kernel.binding(tuple(keywords))
         except SetupError:
             if owed is None:
                 return Status.REFUSED
             raise
+        arguments = kernel.arrange(binding, keywords, values[len(inputs) :])
+        if binding.note:
+            self._library.opcert_py_note(call, binding.note)
 
         if self._own_ops:
             try:
@@ -180,6 +189,7 @@ class Backend:
         origins, triton = self._hooks.origins, self._hooks.triton
         if kernel.op.name in self._kernels.dispatched:
             origins.begin()
+            self._library.opcert_py_note(self._hooks.call, b"dispatched")
             returned = kernel.function(*arguments, **keywords)
             return returned, origins.of_overrides(kernel.op, triton.launched)
         watcher: Watcher | None = origins.watcher(kernel, self._device)
@@ -197,9 +207,9 @@ class Backend:
         if isinstance(error, NotImplementedError):
             return self._status(call, Status.UNSUPPORTED, _text(error).partition("\n")[0][:200])
         lacks_memory = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
-        if lacks_memory or "can't allocate memory" in _text(error):
-            if sum(x.numel() * x.element_size() for x in tensors) > _LARGE_BYTES:
-                self._library.opcert_py_no_room(call, b"the kernel ran out of memory")
+        lacks_memory = lacks_memory or "can't allocate memory" in _text(error)
+        if lacks_memory and sum(x.nbytes for x in tensors) > _LARGE_BYTES:
+            self._library.opcert_py_no_room(call, b"the kernel ran out of memory")
         return self._status(call, Status.REFUSED, _describe(error))
 
 

@@ -7,10 +7,10 @@ that names its parameters otherwise gets more of them by position.
 import difflib
 import inspect
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ._native import Form, SetupError
+from ._native import Form, SetupError, encode
 from ._ops import Function, Op, Param
 
 _AXIS_NAMES = {"axis", "axes", "dim", "dims"}
@@ -20,6 +20,7 @@ _AXIS_NAMES = {"axis", "axes", "dim", "dims"}
 class Binding:
     positional: tuple[str, ...]
     defaults: dict[str, Any]  # for what the case leaves out and the function cannot do without
+    note: bytes = b""  # how the call is written, for its script, unless that is the usual way
 
 
 @dataclass
@@ -37,12 +38,20 @@ class Kernel:
     def binding(self, given: tuple[str, ...]) -> Binding:
         """Raises SetupError if the function cannot be called with these arguments."""
         if given not in self._bindings:
-            self._bindings[given] = self._bind(given)
+            binding = self._bind(given)
+            if binding != next(self._candidates(given)) or self._is_unusual():
+                binding = replace(binding, note=encode("call:" + self._spelled(given, binding)))
+            self._bindings[given] = binding
         return self._bindings[given]
 
-    def arrange(self, named: dict[str, Any], outs: list[Any]) -> list[Any]:
+    def _is_unusual(self) -> bool:
+        if not self.name.startswith("torch."):
+            return self.out_first or (self.form == Form.OUT and not self.name.endswith("_out"))
+        usual = self.name == self.op.torch_path or self.name.startswith("torch.Tensor.")
+        return bool(self.keywords) or not usual
+
+    def arrange(self, binding: Binding, named: dict[str, Any], outs: list[Any]) -> list[Any]:
         """Returns the positional arguments, and leaves the keywords in `named`."""
-        binding = self.binding(tuple(named))
         named.update(binding.defaults)
         arguments = [named.pop(name) for name in binding.positional]
         named.update(self.keywords)
@@ -132,7 +141,9 @@ class Kernel:
 
     def _spelled(self, given: Collection[str], binding: Binding) -> str:
         words = [*(["out"] if self.out_first else []), *binding.positional]
-        words += [f"{name}=..." for name in self._keyword_names(given, binding)]
+        fixed = {**binding.defaults, **self.keywords}
+        for name in self._keyword_names(given, binding):
+            words.append(f"{name}={fixed[name]!r}" if name in fixed else f"{name}=...")
         return f"{self.name}({', '.join(words)})"
 
 

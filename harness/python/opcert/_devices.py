@@ -5,7 +5,8 @@ import functools
 import itertools
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -36,6 +37,10 @@ class Device:
     def enter(self, stream: int) -> None:
         """Before each call."""
 
+    def borrowed(self) -> AbstractContextManager[Any]:
+        """Undoes at its end what `enter` has changed."""
+        return nullcontext()
+
     def storage(self, base: int, size: int) -> Any:
         return torch._C._construct_storage_from_data_pointer(base, self.device, size)
 
@@ -58,7 +63,7 @@ class Device:
         return result.data_ptr(), 0, 0
 
     def fill(self, storage: Any, word: int) -> None:
-        self._library.opcert_py_fill(storage.data_ptr(), storage.nbytes(), word)
+        self._library.opcert_py_poison(storage.data_ptr(), storage.nbytes(), word)
 
     def changed(self, storage: Any, begin: int, size: int, word: int) -> int:
         """How many of these bytes are no longer as `fill` left them."""
@@ -90,6 +95,14 @@ class CudaDevice(Device):
         if stream not in self._streams:
             self._streams[stream] = torch.cuda.ExternalStream(stream, self.device)
         torch.cuda.set_stream(self._streams[stream])
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        before = torch.cuda.current_stream(self.device)
+        try:
+            yield
+        finally:
+            torch.cuda.set_stream(before)
 
     def holds(self, tensor: Any) -> bool:
         return bool(tensor.device == self.device)

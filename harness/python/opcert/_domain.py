@@ -4,13 +4,12 @@ import ctypes
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ._native import Domain, SetupError, unknown_name
+from ._native import MOST_RANK, Domain, SetupError, unknown_name
 from ._ops import catalogue
 
 _LAYOUTS = {"any": 1, "non_negative": 1, "unit_inner": 2, "contiguous": 3}
 _LIMITS = {"empty": 1, "mixed_dtypes": 2, "invalid_calls": 4, "aliasing": 8, "non_finite": 16}
 _SIZES = ("alignment", "inner_multiple", "max_inner", "max_elements", "max_inputs")
-_MOST_RANK = 8
 
 
 def parse_domain(declared: object, place: str) -> Domain:
@@ -30,7 +29,7 @@ def _apply(domain: Domain, key: object, value: Any) -> None:
     if key == "dtypes":
         domain.dtypes = sum({1 << _dtype_number(dtype) for dtype in _several(key, value)})
     elif key == "ranks":
-        domain.ranks = sum({1 << _whole(key, one, 0, _MOST_RANK) for one in _several(key, value)})
+        domain.ranks = sum({1 << _whole(key, one, 0, MOST_RANK) for one in _several(key, value)})
     elif key == "layouts":
         if str(value) not in _LAYOUTS:
             raise ValueError(unknown_name("layouts", value, _LAYOUTS))

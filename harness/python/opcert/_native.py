@@ -82,12 +82,55 @@ class Table(ctypes.Structure):
     )
 
 
+MOST_RANK = 8
+
+
+class Array(ctypes.Structure):
+    _fields_ = (
+        ("dtype", c_int32),
+        ("rank", c_int32),
+        ("shape", c_int64 * MOST_RANK),
+        ("data", c_void_p),
+        ("least", c_int64),
+        ("most", c_int64),
+        ("updates", c_int32),
+    )
+
+
+Infer = CFUNCTYPE(c_int32, POINTER(Array), POINTER(Array))
+Expect = CFUNCTYPE(c_int32, POINTER(Array), c_int32, c_void_p, c_void_p, c_void_p, c_void_p)
+
+
+class Fused(ctypes.Structure):
+    _fields_ = (
+        ("examples", POINTER(Array)),
+        ("example_count", c_int32),
+        ("dtypes", c_uint32),
+        ("vary_shapes", c_int32),
+        ("infer", Infer),
+        ("expect", Expect),
+    )
+
+
+class Request(ctypes.Structure):
+    _fields_ = (
+        ("op", c_char_p),
+        ("fused", POINTER(Fused)),
+        ("profile", c_char_p),
+        ("fail_on", c_char_p),
+        ("fast", c_int32),
+        ("seed", c_uint64),
+    )
+
+
 Fork = CFUNCTYPE(c_int32)
 Load = CFUNCTYPE(c_void_p)
 
 _SIGNATURES = {
     "ops": (c_char_p,),
     "unknown_name": (c_char_p, c_char_p, c_char_p, c_char_p),
+    "refute": (c_char_p, c_char_p, POINTER(Array), c_int32),
+    "check": (c_char_p, POINTER(Table), POINTER(Request)),
     "worker": (c_int32, Fork, Load),
     "return": (None, c_void_p, c_int32, c_char_p),
     "reject": (None, c_void_p, c_char_p, c_char_p),
@@ -96,7 +139,7 @@ _SIGNATURES = {
     "note": (None, c_void_p, c_char_p),
     "pause": (None, c_void_p, c_int32),
     "poison_word": (c_int32, c_int32),
-    "fill": (None, c_void_p, c_int64, c_int32),
+    "poison": (None, c_void_p, c_int64, c_int32),
     "changed": (c_int64, c_void_p, c_int64, c_int32),
 }
 

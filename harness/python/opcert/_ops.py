@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from ._native import Form, library
+from ._native import Array, Form, library
 
 Function = Callable[..., Any]
 
@@ -21,6 +21,7 @@ class Param:
     kind: str  # "tensor", "tensors", "dtype" or "attr"
     keyword_only: bool = False
     required: bool = True
+    is_index: bool = False
     default: Any = None
 
     @property
@@ -86,6 +87,11 @@ class Catalogue:
 @functools.cache
 def catalogue() -> Catalogue:
     return Catalogue()
+
+
+def array_like(tensor: Any) -> Array:
+    """Its dtype and shape."""
+    return Array(catalogue().dtype_number[tensor.dtype], tensor.dim(), tuple(tensor.shape))
 
 
 def resolve(path: str) -> Any:

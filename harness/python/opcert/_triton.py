@@ -19,7 +19,7 @@ def preload() -> None:
         triton_key()
 
 
-def _family(base: type) -> Iterator[type]:
+def _family(base: Any) -> Iterator[Any]:
     yield base
     for child in base.__subclasses__():
         yield from _family(child)
@@ -94,7 +94,7 @@ class TritonHooks:
             for config in in_turn:
                 tuner.configs = [config]
                 try:
-                    self._note(f"triton:{tuner.base_fn.__name__}({_settings(config)})")
+                    self._note(f"triton:{tuner.base_fn.__name__}({config.all_kwargs()})")
                     return run(tuner, *arguments, **keywords)
                 except OutOfResources:
                     if config is in_turn[-1]:
@@ -104,7 +104,3 @@ class TritonHooks:
             return None
 
         return choose
-
-
-def _settings(config: Any) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in config.all_kwargs().items())

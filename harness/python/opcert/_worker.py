@@ -1,4 +1,4 @@
-"""A worker process. It imports PyTorch once; each child that it forks loads the user's code anew."""
+"""A worker process. It imports PyTorch once; each child that it forks loads the kernels anew."""
 
 import contextlib
 import ctypes

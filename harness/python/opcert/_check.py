@@ -1,0 +1,131 @@
+"""opcert.check: tests one function in the caller's process."""
+
+import ctypes
+import json
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ._backend import Backend, Hooks
+from ._binding import Kernel
+from ._devices import open_device
+from ._domain import parse_domain
+from ._fused import FusedOp
+from ._kernels import SUFFIXES, Kernels
+from ._native import Form, Request, SetupError, encode, library, unknown_name
+from ._ops import Function, catalogue
+from ._patches import Patches
+
+
+class Finding(AssertionError):
+    """A fault of the kernel. Its text has the smallest call that shows it."""
+
+    def __init__(self, text: str, kind: str = "", diagnosis: str = "") -> None:
+        super().__init__(text)
+        self.kind = kind
+        self.diagnosis = diagnosis
+
+
+@dataclass(frozen=True)
+class Passed:
+    cases: int
+    unsupported: int
+    ran: str  # "native", "fallback" or "unknown"
+    tolerance: str  # of a fused op; the catalogue's ops have their own rules
+
+
+def check(
+    function: Function,
+    op: str | None = None,
+    *,
+    reference: Function | None = None,
+    inputs: Sequence[Any] | None = None,
+    device: Any = None,
+    dtypes: Iterable[Any] | None = None,
+    domain: Mapping[str, Any] | None = None,
+    vary_shapes: bool = True,
+    profile: str = "quick",
+    accuracy: str = "strict",
+    fail_on: str = "pedantic",
+    seed: int = 1,
+) -> Passed:
+    """Raises Finding, an AssertionError, if `function` is wrong; SetupError if it cannot be tested.
+
+    Either `op` names what it is, as a backend's file would: "round", "round_out" or "round_". Or
+    `reference` computes the same with PyTorch, and `inputs` are the arguments of one example call.
+    """
+    __tracebackhide__ = True
+    if not callable(function):
+        raise SetupError(f"the function to check is a {type(function).__name__}")
+    if (op is None) == (reference is None) or (reference is None) != (inputs is None):
+        raise SetupError("give either the name of an op, or both reference= and inputs=")
+    if accuracy not in ("strict", "fast"):
+        raise SetupError(unknown_name("accuracy", accuracy, ["strict", "fast"]))
+    limits = dict(domain or {})
+    if dtypes is not None:
+        limits["dtypes"] = dtypes
+
+    fused = None
+    if reference is not None and inputs is not None:
+        only = (
+            parse_domain({"dtypes": limits.pop("dtypes")}, "check") if "dtypes" in limits else None
+        )
+        fused = FusedOp(function, reference, inputs, only.dtypes if only else 0, vary_shapes)
+        kernel = fused.kernel
+        limits.setdefault("max_elements", fused.most_elements)
+        device = device or fused.device
+    else:
+        kernel = _kernel_named(str(op), function)
+    kernels = Kernels(domains={kernel.op.name: parse_domain(limits, "domain")})
+    kernels.add(kernel)
+
+    request = Request(
+        op=encode(kernel.op.name),
+        fused=ctypes.pointer(fused.table) if fused else None,
+        profile=encode(profile),
+        fail_on=encode(fail_on),
+        fast=accuracy == "fast",
+        seed=seed,
+    )
+    result = _run(kernels, device, request, fused)
+    tolerance = fused.tolerance() if fused else ""
+    if "kind" in result:
+        text = result["text"] + (f"  {tolerance}\n" if fused else "")
+        raise Finding(text.rstrip(), result["kind"], result["diagnosis"])
+    # A refusal of an invalid call passes, but says nothing of the kernel.
+    ran = [one for one in ("fallback", "native", "unknown") if f"ran:{one}" in result["notes"]]
+    if not ran:
+        raise SetupError(f"no valid call ran: {result['unsupported']} cases were unsupported")
+    return Passed(result["passed"], result["unsupported"], ran[0], tolerance)
+
+
+def _kernel_named(name: str, function: Function) -> Kernel:
+    known = {}
+    for op in catalogue().ops.values():
+        for form in op.forms:
+            known[op.name + SUFFIXES[form]] = (op, form, False)
+        if op.is_method_of_out:
+            known[op.name + "_"] = (op, Form.OUT, True)
+        known.setdefault(op.name, (op, op.forms[0], False))
+    if name not in known:
+        raise SetupError(unknown_name("op", name, known))
+    op, form, out_first = known[name]
+    return Kernel(op, form, function, getattr(function, "__name__", name), out_first)
+
+
+def _run(kernels: Kernels, device: Any, request: Request, fused: FusedOp | None) -> dict[str, Any]:
+    opened = open_device(device)
+    with Patches() as patches, warnings.catch_warnings(), opened.borrowed():
+        warnings.simplefilter("ignore")
+        backend = Backend("opcert.check", opened, kernels, Hooks(patches))
+        backend.in_worker = False
+        if fused is not None:
+            fused.on_interrupt = backend.stop
+        answer = library().opcert_py_check(backend.table, request)
+    if backend.interrupt is not None:
+        raise backend.interrupt
+    result: dict[str, Any] = json.loads(answer.decode(errors="replace"))
+    if "error" in result:
+        raise SetupError(result["error"])
+    return result

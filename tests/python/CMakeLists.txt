@@ -1,0 +1,23 @@
+# Tests of the Python layer. with_torch.sh runs them in $OPCERT_PYTHON, which `./dev test` sets.
+if(OPCERT_SANITIZE)
+  return()
+endif()
+
+function(opcert_add_python_test name)
+  add_test(NAME Python.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with_torch.sh ${ARGN}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set(package_path ${PROJECT_BINARY_DIR}/lib/opcert/python)
+  set_tests_properties(Python.${name} PROPERTIES LABELS python TIMEOUT 900 SKIP_RETURN_CODE 77
+    ENVIRONMENT "OPCERT=$<TARGET_FILE:opcert>;PYTHONPATH=${package_path};OMP_NUM_THREADS=1")
+endfunction()
+
+foreach(test
+    backend_test.Files backend_test.BadInput backend_test.Devices backend_test.Triton
+    check_test.Catalogued check_test.Fused record_test.Record)
+  string(REGEX REPLACE ".*\\." "" name ${test})
+  opcert_add_python_test(${name} python -B -m unittest ${test})
+endforeach()
+
+# PyTorch is the outside check of every reference.
+opcert_add_python_test(TorchCpu $<TARGET_FILE:opcert> run --backend torch:cpu --profile quick
+  --known known/torch-cpu.toml --out ${CMAKE_CURRENT_BINARY_DIR}/torch-cpu)

@@ -1,0 +1,186 @@
+"""The backends python:FILE and torch:DEVICE, through the opcert program."""
+
+import importlib.util
+import json
+import sys
+import unittest
+
+from program import ProgramTest
+
+RIGHT = """
+    def round(x, **kwargs): return torch.round(x, **kwargs)
+    def round_out(x, *, out, **kwargs): return torch.round(x, out=out, **kwargs)
+    def round_(x, **kwargs): return x.round_(**kwargs)
+    def copy_out(x, *, out): out.copy_(x)
+    def roll(x, shift, dim=None): return torch.roll(x, shift, () if dim is None else dim)
+    def cat(tensors, dim=0): return torch.cat(tensors, dim)
+    def stack(*args, **kwargs): return torch.stack(*args, **kwargs)
+    hstack = torch.hstack
+    fft_ifftshift = torch.fft.ifftshift
+    """
+
+
+class Files(ProgramTest):
+    def test_right_kernels_pass_and_tools_are_no_kernels(self) -> None:
+        tools = """
+    import copy, warnings
+    from math import *
+    from scipy_like import fft_fftshift
+    warnings.warn("noise")
+    print("loading")
+    def helper(x): return fft_fftshift(x)
+    """
+        (self.folder / "scipy_like.py").write_text("from os import getcwd as fft_fftshift")
+        text = self.run_quick(0, self.write(RIGHT + tools), "--dtypes", "f32,i8,c64")
+        self.assertNotIn("noise", text)
+        ops = ["cat", "copy", "fft_ifftshift", "hstack", "roll", "round", "stack"]
+        self.assertEqual(self.origins(), dict.fromkeys(ops, "fallback"))
+
+    def test_each_script_fails_until_its_fault_is_mended(self) -> None:
+        faults = """
+    def round(x, decimals=0):
+        return torch.round(x, decimals=decimals) + 0 if x.is_floating_point() else x
+    def round_out(x, *, out, **kwargs):
+        torch.round(x, out=out.as_strided(out.shape, torch.empty(out.shape).stride()), **kwargs)
+    def roll(x, shift, dim=None):
+        if x.dim() == 3: raise ValueError("rank 3")
+        result = torch.roll(x, shift, () if dim is None else dim)
+        result.flatten()[1500:] = 0
+        return result
+    def cat(tensors, dim=0): return torch.cat(tensors, dim).float()
+    def stack(tensors, dim=0):
+        result = torch.stack(tensors, dim % (tensors[0].dim() + 1))
+        if tensors[0].is_contiguous() and tensors[0].dim() == 2: tensors[0].zero_()
+        return result
+    """
+        name = 'a "b" é.py'
+        self.run_quick(1, self.write(RIGHT + faults, name), "--dtypes", "f32,i32")
+        self.assertLessEqual(
+            {
+                ("round", "wrong_zero_sign"),
+                ("round", "result_aliases_input"),
+                ("round", "stray_write"),
+                ("round", "wrong_value"),
+                ("roll", "refused_valid"),
+                ("roll", "wrong_value"),
+                ("cat", "wrong_dtype"),
+                ("stack", "accepted_invalid"),
+                ("stack", "input_modified"),
+            },
+            self.kinds(),
+        )
+        for finding, raised in zip(self.report()["findings"], self.script_results(), strict=True):
+            if finding["kind"] != "refused_valid":
+                self.assertEqual(raised, "AssertionError", finding)
+            self.assertNotEqual(raised, "", finding)
+        self.write(RIGHT, name)
+        self.assertEqual(set(self.script_results()), {""})
+
+    def test_survives_crashes_and_hangs(self) -> None:
+        backend = self.write("""
+            import os, time
+            def round(x, **kwargs):
+                print("about to round")
+                if x.numel() == 2: os.abort()
+                time.sleep(100 * (x.numel() == 0))
+                return torch.round(x, **kwargs)
+            """)
+        cases = [{"op": "round", "inputs": [{"dtype": "f32", "shape": [n]}]} for n in (0, 1, 2)]
+        (self.folder / "cases.json").write_text(json.dumps({"format": 1, "cases": cases}))
+        options = ("--backend", backend, "--timeout", "0.5", "--jobs", "1")
+        self.assertIn("about to round", self.opcert(1, "replay", "cases.json", *options))
+        self.assertEqual(self.kinds(), {("round", "crash"), ("round", "hang")})
+        self.assertEqual(self.report()["counts"]["passed"], 1)
+
+    def test_a_module_declares_its_domain(self) -> None:
+        self.write("""
+            DOMAIN = {"dtypes": [torch.float32], "layouts": "contiguous", "invalid_calls": False}
+            DOMAINS = {"round": {"ranks": [2]}}
+            def round(x, **kwargs):
+                assert x.dim() == 2 and x.is_contiguous() and x.dtype == torch.float32
+                return torch.round(x, **kwargs)
+            """)
+        self.assertIn("contiguous", self.run_quick(0, "python:mine"))
+
+    def test_overloads_are_reached_through_the_dispatcher(self) -> None:
+        backend = self.write("""
+            DISPATCH = ["round", "roll"]
+            library = torch.library.Library("aten", "IMPL")
+            def setup():
+                library.impl("round", lambda x: torch.floor(x + 0.5), "CPU")
+            """)
+        self.run_quick(1, backend, "--dtypes", "f32")
+        self.assertIn(("round", "wrong_value"), self.kinds())
+        self.assertEqual(self.origins()["roll"], "fallback")
+        self.assertIn("ran:native", self.report()["op_details"]["round"]["notes"])
+
+
+class BadInput(ProgramTest):
+    def test_interpreters(self) -> None:
+        self.env["OPCERT_PYTHON"] = "/no/such/python"
+        self.assertIn("/no/such/python", self.run_quick(2, "torch:cpu"))
+        bare = self.folder / "bare"
+        bare.write_text(f'#!/bin/sh\nexec "{sys.executable}" -I -S "$@"\n')
+        bare.chmod(0o755)
+        self.env["OPCERT_PYTHON"] = str(bare)
+        self.assertIn("has no PyTorch", self.run_quick(2, "torch:cpu"))
+
+    def test_files(self) -> None:
+        for source, words in [
+            ("def round(x:\n", 'mine.py", line 3'),
+            ("import no_such_module\n", "ModuleNotFoundError: No module named 'no_such_module'"),
+            ("def my_rond(x): ...\ndef rond(x): ...\n", 'did you mean "round"'),
+            ("def round(x): return x.round()\n", "unexpected keyword argument 'decimals'"),
+        ]:
+            with self.subTest(source=source):
+                self.assertIn(words, self.run_quick(2, self.write(source)))
+                self.assertFalse((self.folder / "out/findings").exists())
+        self.assertIn("absent.py: no such file", self.run_quick(2, "python:absent.py"))
+        self.assertIn("--import", self.run_quick(2, "torch:mock"))
+
+
+@unittest.skipUnless(
+    hasattr(__import__("torch")._C, "_acc"), "this PyTorch has no devices written in Python"
+)
+class Devices(ProgramTest):
+    OPTIONS = ("--import", "mock_device", "--dtypes", "f32")
+
+    def test_tells_kernels_from_fallbacks(self) -> None:
+        self.run_quick(0, "torch:mock", *self.OPTIONS, "--ops", "round,roll")
+        self.assertEqual(self.origins(), {"round": "native", "roll": "fallback"})
+
+    def test_finds_a_fault(self) -> None:
+        self.env["MOCK_FAULT"] = "ties"
+        text = self.run_quick(1, "torch:mock", *self.OPTIONS, "--ops", "round")
+        self.assertIn("--import mock_device", text)
+        self.assertIn(("round", "wrong_value"), self.kinds())
+
+    def test_checks_transfers_first(self) -> None:
+        self.env["MOCK_FAULT"] = "transfer"
+        self.assertIn("written and read back", self.run_quick(2, "torch:mock", *self.OPTIONS))
+
+
+@unittest.skipUnless(importlib.util.find_spec("triton"), "Triton is not installed")
+class Triton(ProgramTest):
+    def test_every_configuration_is_tried_and_replayed(self) -> None:
+        self.env["TRITON_INTERPRET"] = "1"
+        backend = self.write("""
+            import triton
+            import triton.language as tl
+            DOMAIN = {"dtypes": ["f32"], "layouts": "contiguous", "max_elements": 64,
+                      "invalid_calls": False, "empty": False, "aliasing": False}
+
+            @triton.autotune([triton.Config({"BLOCK": n}) for n in (64, 4)], key=[])
+            @triton.jit
+            def kernel(x, out, count, BLOCK: tl.constexpr):
+                at = tl.arange(0, BLOCK)
+                tl.store(out + at, tl.load(x + at, at < count), at < count)
+
+            def copy_out(x, *, out):
+                kernel[(1,)](x.expand(out.shape).contiguous(), out, out.numel())
+            """)
+        self.run_quick(1, backend, "--shard", "0/4")
+        self.assertEqual(self.origins(), {"copy": "native"})
+        notes = " ".join(self.report()["op_details"]["copy"]["notes"])
+        self.assertRegex(notes, "'BLOCK': 4.*'BLOCK': 64")
+        self.assertEqual(set(self.script_results()), {"AssertionError"})
