@@ -28,7 +28,9 @@ class Files(ProgramTest):
     from scipy_like import fft_fftshift
     warnings.warn("noise")
     print("loading")
-    def helper(x): return fft_fftshift(x)
+    from torch import floor
+    def clamp(number, low, high): return max(low, min(number, high))
+    def helper(x): return fft_fftshift(floor(x)), clamp(x.dim(), 0, 1)
     """
         (self.folder / "scipy_like.py").write_text("from os import getcwd as fft_fftshift")
         text = self.run_quick(0, self.write(RIGHT + tools), "--dtypes", "f32,i8,c64")

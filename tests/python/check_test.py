@@ -5,10 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import opcert
 import torch
 from torch import Tensor
-
-import opcert
 
 
 def round_half_away(x: Tensor, decimals: int = 0) -> Tensor:

@@ -49,7 +49,7 @@ class ProgramTest(unittest.TestCase):
         return {op: details["ran"] for op, details in self.report()["op_details"].items()}
 
     def script_results(self) -> list[str]:
-        """For each finding, the type of what its script raises, or "". One process runs them all."""
+        """For each finding, the type of what its script raises, or ""."""
         scripts = [str(self.folder / "out" / one["script"]) for one in self.report()["findings"]]
         runner = textwrap.dedent("""
             import runpy, sys

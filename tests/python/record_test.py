@@ -2,10 +2,9 @@
 
 import json
 
+import opcert
 import torch
 from program import ProgramTest
-
-import opcert
 
 
 class Record(ProgramTest):

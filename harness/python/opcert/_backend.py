@@ -10,6 +10,7 @@ import torch
 
 from . import _native
 from ._binding import Kernel
+from ._clock import Clock
 from ._devices import Device
 from ._domain import parse_domain
 from ._kernels import Kernels
@@ -30,7 +31,8 @@ class Hooks:
     def __init__(self, patches: Patches) -> None:
         self.call: int | None = None
         self.poisoner = Poisoner(patches)
-        self.triton = TritonHooks(patches, self._pause, self._note)
+        self.clock = Clock(patches, self._pause)
+        self.triton = TritonHooks(patches, self.clock, self._note)
         self.origins = Origins(patches)
 
     def _pause(self, paused: bool) -> None:
@@ -140,6 +142,7 @@ class Backend:
             origin: bytes | None = hooks.origins.of_device(kernel.op, device)
         else:
             before = [(device.address(x), x.shape, x.stride(), x.dtype) for x in tensors]
+            hooks.clock.begin()
             hooks.triton.begin(seed)
             hooks.poisoner.begin(device)
             try:

@@ -61,8 +61,9 @@ class Kernel:
             named["out"] = outs[0] if len(outs) == 1 else tuple(outs)
         return arguments
 
-    def takes_every_argument(self) -> bool:
+    def takes_every_call(self) -> bool:
         try:
+            self.binding(tuple(param.name for param in self.op.params if param.required))
             self.binding(tuple(param.name for param in self.op.params))
         except SetupError:
             return False

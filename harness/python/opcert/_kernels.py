@@ -61,8 +61,10 @@ def module_kernels(module: ModuleType, source: str) -> Kernels:
                 continue
             if not _could_be_kernel(kernel.function, kernel.name in outline.defined):
                 continue
-            used_by_others = outline.users.get(kernel.name, set()) - own_names
-            if used_by_others and exported is None and not kernel.takes_every_argument():
+            used = bool(outline.users.get(kernel.name, set()) - own_names)
+            if exported is None and _is_borrowed_from_torch(kernel, outline, used):
+                continue
+            if exported is None and used and not kernel.takes_every_call():
                 kernels.helpers.append(kernel.name)
                 continue
             if op.name in kernels.dispatched:
@@ -100,6 +102,14 @@ def _could_be_kernel(candidate: object, defined_here: bool) -> bool:
     if not home and type(origin).__name__ == "ufunc":
         home = "numpy"
     return defined_here or home.partition(".")[0] not in {*_TOOLBOXES, "triton"}
+
+
+def _is_borrowed_from_torch(kernel: Kernel, outline: Outline, used: bool) -> bool:
+    """`from torch import floor`, for the file's own use; and all of `from torch import *`."""
+    home = getattr(kernel.function, "__module__", None) or ""
+    if kernel.name in outline.defined or home.partition(".")[0] != "torch":
+        return False
+    return used if kernel.name in outline.imported else outline.has_star
 
 
 def _dispatched_ops(module: ModuleType) -> list[Op]:

@@ -65,11 +65,13 @@ def import_source(source: str) -> ModuleType:
 
 
 class Outline:
-    """Which names a module's own text defines, and which functions use each name."""
+    """Which names a module's own text defines and imports, and which functions use each name."""
 
     def __init__(self, module: ModuleType) -> None:
         self.defined: set[str] = set()
+        self.imported: set[str] = set()  # by name, not by *
         self.users: dict[str, set[str]] = {}
+        self.has_star = False
         try:
             self._visit(ast.parse(inspect.getsource(module)))
         except (OSError, TypeError, SyntaxError, ValueError):
@@ -84,5 +86,8 @@ class Outline:
             return
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             self.defined.add(node.id)
+        if isinstance(node, ast.alias):
+            self.imported.add(node.asname or node.name)
+            self.has_star |= node.name == "*"
         for child in ast.iter_child_nodes(node):
             self._visit(child)

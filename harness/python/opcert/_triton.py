@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ._clock import Clock
 from ._ops import Function
 from ._patches import Patches
 
@@ -26,16 +27,13 @@ def _family(base: Any) -> Iterator[Any]:
 
 
 class TritonHooks:
-    def __init__(
-        self, patches: Patches, pause: Callable[[bool], None], note: Callable[[str], None]
-    ) -> None:
+    def __init__(self, patches: Patches, clock: Clock, note: Callable[[str], None]) -> None:
         self.seed: int | None = None  # of the call that is under way
         self.launched = False
         self._patches = patches
-        self._pause = pause
+        self._clock = clock
         self._note = note
         self._installed = False
-        self._depth = 0
 
     def begin(self, seed: int) -> None:
         if not self._installed and "triton" in sys.modules:
@@ -65,18 +63,7 @@ class TritonHooks:
 
     # A launch does not wait for its kernel, so one that hangs is still timed.
     def _off_the_clock(self, run: Function) -> Function:
-        @functools.wraps(run)
-        def launch(*arguments: Any, **keywords: Any) -> Any:
-            self.launched = True
-            self._depth += 1
-            self._pause(True)
-            try:
-                return run(*arguments, **keywords)
-            finally:
-                self._depth -= 1
-                self._pause(self._depth > 0)
-
-        return launch
+        return self._counting(self._clock.stopped_for(run))
 
     def _choosing(self, run: Function) -> Function:
         @functools.wraps(run)

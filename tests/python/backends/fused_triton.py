@@ -6,12 +6,11 @@ Run it as a script on a GPU, or on the CPU with TRITON_INTERPRET=1.
 import sys
 from typing import Any
 
+import opcert
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
-
-import opcert
 
 
 @triton.jit
