@@ -142,6 +142,21 @@ bool fits(Flaw flaw, Validity validity) {
   return flaw == Flaw::any_validity || validity == Validity::invalid;
 }
 
+// PyTorch's CPU kernel for joining tensors divides by the stride that a dense `out` has on the
+// axis, even where that has extent 1; see docs/found.md. Kernels that wrap it must count as right,
+// so these few calls are kept in a case file instead.
+bool trips_pytorch(const OpSpec& op, const Case& test) {
+  const auto has_elements = [](const InputSpec& input) { return input.layout.numel() > 0; };
+  if (test.outs.empty() || op.params[0].type != ParamType::tensor_list ||
+      std::ranges::count_if(test.inputs, has_elements) != 1) {
+    return false;
+  }
+  const Layout& out = test.outs[0].layout;
+  return out.is_dense() && std::ranges::any_of(out.strides, [&](std::int64_t stride) {
+           return stride == 0 || out.numel() % stride != 0;
+         });
+}
+
 }  // namespace
 
 CaseSpace::CaseSpace(const OpSpec& op, const Domain& domain)
@@ -289,7 +304,7 @@ std::optional<Drawn> CaseSpace::build(const Sketch& sketch, const Levels& chosen
   if (!dress(wardrobe, derive_seed(seed, dressing), drawn)) return std::nullopt;
   if (!meets(sketch.pinned, drawn.features)) return std::nullopt;
   if (!fits(sketch.flaw, infer(op_, drawn.test).validity)) return std::nullopt;
-  if (excludes(domain_, op_, drawn.test)) return std::nullopt;
+  if (excludes(domain_, op_, drawn.test) || trips_pytorch(op_, drawn.test)) return std::nullopt;
   return drawn;
 }
 
