@@ -78,7 +78,7 @@ void rewrite_page(const std::string& path) {
   Tables tables;
   for (const Specimen& specimen : specimens()) {
     std::fputs(strfmt("{}\n", specimen.name).c_str(), stderr);
-    tables.add(specimen);
+    if (!is_left_out(specimen)) tables.add(specimen);
   }
   const std::string page = old.str().substr(0, place + marker.size()) + tables.text();
   if (!(std::ofstream(path) << page << std::flush)) throw Error("cannot write " + path);

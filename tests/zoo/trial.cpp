@@ -157,8 +157,9 @@ RunOptions options_for(const Specimen& specimen) {
           .worker_command = {beside_program("zoo_worker")}};
 }
 
-bool is_large(const Specimen& specimen) {
-  return specimen.profile == Profile::full && specimen.domain.max_elements == 0;
+bool is_left_out(const Specimen& specimen) {
+  return specimen.profile == Profile::full && specimen.domain.max_elements == 0 &&
+         std::getenv("OPCERT_ZOO_LARGE") == nullptr;
 }
 
 bool fails_allclose(const Specimen& specimen) {

@@ -13,8 +13,8 @@ std::string beside_program(const std::string& file);
 // For a run of the specimen's profile. It sets $OPCERT_ZOO, which workers inherit.
 RunOptions options_for(const Specimen& specimen);
 
-// Whether its run has cases of gigabytes, and takes minutes.
-bool is_large(const Specimen& specimen);
+// One whose run takes gigabytes and minutes is left out, unless $OPCERT_ZOO_LARGE is set.
+bool is_left_out(const Specimen& specimen);
 
 // Whether calls on dense random data crash, hang, or give a result that is not `allclose` to the
 // right one.

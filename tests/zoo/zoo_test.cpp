@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "zoo/trial.h"
 
@@ -68,7 +67,7 @@ class Right : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(Wrong, IsExposed) {
   const Specimen& specimen = *find_specimen(GetParam());
-  if (is_large(specimen) && std::getenv("OPCERT_ZOO_LARGE") == nullptr) {
+  if (is_left_out(specimen)) {
     GTEST_SKIP() << "takes minutes and gigabytes: set OPCERT_ZOO_LARGE";
   }
   expect_exposed(specimen, options_for(specimen));
