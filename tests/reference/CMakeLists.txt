@@ -1,1 +1,1 @@
-opcert_add_test(reference SOURCES reference_test.cpp LIBRARIES opcert::harness)
+opcert_add_test(reference SOURCES choices_test.cpp reference_test.cpp LIBRARIES opcert::harness)
