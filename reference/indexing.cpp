@@ -55,8 +55,16 @@ Wholes pointed_at(const Call& call, const Range& range) {
   return rows + to_wholes(index.read(range.begin, range.count)) * strides[axis];
 }
 
+// PyTorch's gather and scatter move 16-bit floats through f32, which keeps all but a NaN's payload.
+bool loses_payloads(DType dtype) { return dtype == f16 || dtype == bf16; }
+
+Expected through_f32(Expected expected) {
+  if (loses_payloads(expected.value.dtype())) expected.leeway |= leeway::nan_payload;
+  return expected;
+}
+
 Expected expect_gather(const Call& call, const Range& range) {
-  return expect_taken(call, call.inputs[0].all(), pointed_at(call, range));
+  return through_f32(expect_taken(call, call.inputs[0].all(), pointed_at(call, range)));
 }
 
 // The writes of a scatter that land in one range of the result, in the order of the index.
@@ -93,7 +101,7 @@ Expected expect_scatter(const Call& call, const Range& range) {
     Wholes places(range.count);
     for (std::int64_t i = 0; i < range.count; ++i) places[i] = i;
     for (const std::int64_t target : updates.targets) places[target] = nowhere;
-    return expect_taken(call, input, places, call.inputs[2].all());
+    return through_f32(expect_taken(call, input, places, call.inputs[2].all()));
   }
   Array result = input.clone();
   std::vector<bool> written(range.count);
@@ -104,9 +112,17 @@ Expected expect_scatter(const Call& call, const Range& range) {
     if (written[target]) contested.push_back(target);
     written[target] = true;
   }
-  Expected expected = expect_cast(result, result.dtype(), call.accuracy);
+  Expected expected = through_f32(expect_cast(result, result.dtype(), call.accuracy));
   for (const std::int64_t target : contested) allow(expected, target, leeway::unspecified);
   return expected;
+}
+
+bool is_copy(const Array& got, std::int64_t at, const Array& sources, std::int64_t from) {
+  if (std::memcmp(got.at(at), sources.at(from), size_of(got.dtype())) == 0) return true;
+  if (got.dtype() == boolean)
+    return *got.at(at) == std::byte{1} && *sources.at(from) != std::byte{0};
+  return loses_payloads(got.dtype()) && std::isnan(to_double(got.get(at))) &&
+         std::isnan(to_double(sources.get(from)));
 }
 
 std::optional<Violation> verify_scatter(const Call& call, std::span<const Array> results) {
@@ -115,12 +131,8 @@ std::optional<Violation> verify_scatter(const Call& call, std::span<const Array>
   const Updates updates(call, {.count = got.size()});
   std::vector<bool> holds_a_source(got.size());
   for (std::int64_t i = 0; i < updates.targets.size(); ++i) {
-    const std::byte* element = got.at(updates.targets[i]);
-    const std::byte* source = updates.values.at(i);
-    if (std::memcmp(element, source, size_of(got.dtype())) == 0 ||
-        (got.dtype() == boolean && *element == std::byte{1} && *source != std::byte{0})) {
-      holds_a_source[updates.targets[i]] = true;
-    }
+    const std::int64_t target = updates.targets[i];
+    if (is_copy(got, target, updates.values, i)) holds_a_source[target] = true;
   }
   for (const std::int64_t target : updates.targets) {
     if (holds_a_source[target]) continue;

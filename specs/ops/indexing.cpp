@@ -87,9 +87,9 @@ Inference scatter_rule(const Case& test, const Attrs& attrs) {
   }
   if (inference.validity == Validity::invalid || test.call == CallForm::fresh) return inference;
   if (test.call == CallForm::out && test.outs.empty()) return inference;
-  // The result may take the place of the input, but of no other tensor.
+  // The result may take the place of the input, but of no other tensor, not even an empty one.
   const InputSpec& target = test.call == CallForm::out ? test.outs[0] : input;
-  if (overlap(target, index) || (source.is_tensor() && overlap(target, source))) {
+  if (overlap(target, index) || overlap(target, source) || same_view(target, source)) {
     return {Validity::unspecified, inference.results, "the result overlaps the index or src"};
   }
   return inference;
