@@ -148,7 +148,6 @@ void softplus(const Call& call) {
 void hardtanh(const Call& call) {
   const Unary op{Fn::hardtanh, Constant::of(call, "min_val", -1), Constant::of(call, "max_val", 1)};
   if (op.a.wide > op.b.wide) throw Refused("min_val is greater than max_val");
-  if (call.tensor(0).dtype == u8 && op.a.whole < 0) throw Refused("u8 takes no negative limit");
   run(call, numbers, op);
 }
 

@@ -85,7 +85,7 @@ constexpr auto floored_quotient = [](const auto& e) {
   const double rest = std::isinf(y) ? x : std::fma(-result, y, x);
   if (rest != 0 && (rest < 0) != (y < 0)) result -= 1;
   // (x - remainder) / y is rounded up to four times, and then to the nearest integer.
-  const double error = 4 * e.u * std::abs(result);
+  const double error = 4 * e.u * std::abs(result) + 3 * e.narrowing(result);
   Allowed allowed = e.within(result, error < 0.5 ? 0 : error + 0.5);
   if (e.is_single(1) && e.overflows(1 / y)) allowed = allowed.with(or_overflow);
   if (!e.fast) return allowed;

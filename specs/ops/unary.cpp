@@ -121,8 +121,9 @@ void check_limits(const Case& test, const Attrs& attrs, Inference& inference) {
   const DType dtype = test.inputs[0].dtype;
   const double low = attrs.number("min_val");
   if (low > attrs.number("max_val")) lower(inference, Validity::invalid, "min_val > max_val");
-  if (dtype == u8 && low <= -1) lower(inference, Validity::invalid, "u8 takes no negative limit");
-  if (overflows(dtype, low) || overflows(dtype, attrs.number("max_val"))) {
+  const bool below_u8 = dtype == u8 && low < 0;
+  if (below_u8) lower(inference, Validity::optional, "some versions of PyTorch refuse this limit");
+  if ((overflows(dtype, low) && !below_u8) || overflows(dtype, attrs.number("max_val"))) {
     lower(inference, Validity::unspecified, "a limit overflows the dtype");
   }
 }
