@@ -115,7 +115,8 @@ constexpr auto floored_remainder = [](const auto& e) {
 
 // Kernels take a root for the exponents 0.5 and -0.5, and divide by a square for -2.
 constexpr auto power = []<class T>(const Element<T>& e) {
-  const T result = std::pow(e.x, e.y);
+  // Such an exponent is even; glibc's powl gets the power of -inf to -2^63 wrong.
+  const T result = std::pow(std::abs(e.y) >= 0x1p53 ? std::abs(e.x) : e.x, e.y);
   T fast_error = 0;
   if (e.fast && result != 0) {
     const T exponent = 8 * std::abs(e.y) + 4 * std::abs(std::log(std::abs(result)));

@@ -320,6 +320,7 @@ TEST(Binary, NanAndComplex) {
   for (const double got : {inf, nan}) {
     EXPECT_TRUE(admits(call("pow", {one(f32, -inf), number(0.5)}), got));
   }
+  EXPECT_TRUE(admits(call("pow", {one(f64, -inf), one(f64, -0x1p63)}), 0.0));
   using Z = std::complex<double>;
   const Case product = call("mul", {one(c64, Z(1, 2)), one(c64, Z(3, 4))});
   EXPECT_TRUE(admits(product, Z(-5, 10)));
