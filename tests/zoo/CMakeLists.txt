@@ -10,6 +10,7 @@ add_library(zoo_specimens STATIC
   faults/arguments.cpp
   faults/execution.cpp
   faults/layouts.cpp
+  faults/pointwise.cpp
   faults/sizes.cpp
   faults/unusual.cpp
   faults/values.cpp

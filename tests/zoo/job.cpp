@@ -107,7 +107,14 @@ void Tensor::set_bytes(std::int64_t index, const std::byte* source) const {
 }
 
 Job::Job(const opcert_call& call) : stream(call.stream), call_(call) {
-  for (int i = 0; i < call.input_count; ++i) inputs.push_back(Tensor::of(*call.inputs[i].tensor));
+  for (const opcert_value& input : std::span(call.inputs, call.input_count)) {
+    if (input.kind == OPCERT_VALUE_TENSOR) {
+      inputs.push_back(Tensor::of(*input.tensor));
+    } else {
+      inputs.push_back(Tensor::temporary(f64, {}));
+      inputs.back().set(0, input.real);
+    }
+  }
   if (call.out_count > 0) out = Tensor::of(call.outs[0]);
 }
 
@@ -164,6 +171,9 @@ Tensor Job::run() {
   values.reserve(inputs.size());
   for (const Tensor& input : inputs) {
     values.push_back({.kind = OPCERT_VALUE_TENSOR, .tensor = &views.emplace_back(input.to_c())});
+  }
+  for (int i = 0; i < std::min<int>(call_.input_count, std::ssize(values)); ++i) {
+    if (call_.inputs[i].kind != OPCERT_VALUE_TENSOR) values[i] = call_.inputs[i];
   }
   std::vector<opcert_attr> attrs(call_.attrs, call_.attrs + call_.attr_count);
   for (opcert_attr& attr : attrs) {

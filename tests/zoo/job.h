@@ -81,6 +81,7 @@ class Job {
   // For an op that goes element by element. `change` gives a value in place of the right one.
   void write_values(const std::function<std::optional<Scalar>(std::int64_t index)>& change);
 
+  // A plain number or None stands here as a 0-dim f64, and reaches the right kernel as it was.
   std::vector<Tensor> inputs;
   std::optional<Tensor> out;  // of an `out` or in-place call
   void* stream;

@@ -29,11 +29,13 @@ class DenseCall {
  public:
   DenseCall(const OpSpec& op, DType dtype, const Dims& shape) : op_(op), dim_(shape.size() - 1) {
     const bool list = op.params.front().type == ParamType::tensor_list;
-    for (int i = 0; i < (list ? 3 : 1); ++i) {
-      Array values =
-          generate(DataSpec::of(DataKind::normal, 0, 1, i), dtype, shape, 0, shape.product());
-      inputs_.push_back(allocate(dtype, shape));
-      inputs_.back().assign({values.data(), dtype, Layout::row_major(shape)});
+    for (int i = 0; i < (list ? 3 : std::ranges::count_if(op.params, &Param::is_input)); ++i) {
+      const bool mask = !list && op.params[i].role == Role::mask;
+      const DataSpec data = mask ? DataSpec::of(DataKind::bernoulli, 0.5, 0, i)
+                                 : DataSpec::of(DataKind::normal, 0, 1, i);
+      Array values = generate(data, mask ? boolean : dtype, shape, 0, shape.product());
+      inputs_.push_back(allocate(values.dtype(), shape));
+      inputs_.back().assign({values.data(), values.dtype(), Layout::row_major(shape)});
     }
   }
 
@@ -121,6 +123,8 @@ bool is_close(const Tensor& got, const Tensor& expected) {
   if (got.dtype != expected.dtype || got.shape() != expected.shape()) return false;
   const double relative = got.dtype == f16 ? 1e-3 : 1.3e-6;
   for (std::int64_t i = 0; i < got.numel(); ++i) {
+    if (got.real(i) == expected.real(i)) continue;
+    if (std::isnan(got.real(i)) && std::isnan(expected.real(i))) continue;
     const double error = std::abs(got.real(i) - expected.real(i));
     if (!(error <= 1e-5 + relative * std::abs(expected.real(i)))) return false;
   }

@@ -10,6 +10,7 @@ const std::vector<Specimen>& specimens() {
     for (const auto file : {
              layout_faults,
              value_faults,
+             pointwise_faults,
              size_faults,
              argument_faults,
              execution_faults,

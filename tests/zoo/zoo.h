@@ -32,6 +32,7 @@ struct Specimen {
 std::vector<Specimen> argument_faults();
 std::vector<Specimen> execution_faults();
 std::vector<Specimen> layout_faults();
+std::vector<Specimen> pointwise_faults();
 std::vector<Specimen> size_faults();
 std::vector<Specimen> value_faults();
 std::vector<Specimen> unusual_kernels();

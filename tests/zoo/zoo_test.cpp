@@ -14,6 +14,9 @@ namespace {
 // docs/zoo.md shows these as missed.
 constexpr auto missed = std::to_array<std::string_view>({"channels_last_as_flat", "corner_tile"});
 
+// These depend on how two operands relate, which a diagnosis cannot say, so their findings split.
+constexpr auto split = std::to_array<std::string_view>({"clamp_min_wins", "where_by_arithmetic"});
+
 std::string summary(const Report& report) {
   std::string text;
   for (const Finding& finding : report.findings) {
@@ -38,7 +41,7 @@ void expect_exposed(const Specimen& specimen, const RunOptions& options) {
     GTEST_SKIP() << "no plan reaches this fault";
   }
   SCOPED_TRACE(summary(report));
-  EXPECT_LE(report.findings.size(), 2U);
+  EXPECT_LE(report.findings.size(), std::ranges::count(split, specimen.name) > 0 ? 3U : 2U);
   for (const Finding& finding : report.findings) {
     EXPECT_EQ(std::ranges::count(specimen.kinds, finding.outcome.kind), 1);
     expect_failure_on_replay(options, finding);
