@@ -13,6 +13,7 @@ const std::vector<Specimen>& specimens() {
              pointwise_faults,
              size_faults,
              argument_faults,
+             index_faults,
              execution_faults,
              unusual_kernels,
          }) {
