@@ -94,7 +94,7 @@ struct opcert_call {
   int32_t out_count;
   int32_t attr_count;
 
-  /* Where to queue the work: a cudaStream_t, an opcert_host_stream* or null. `run` need not wait. */
+  /* Where to queue the work: a cudaStream_t, an opcert_host_stream* or null. No need to wait. */
   void* stream;
 
   /* For a backend that can choose among configurations: the same on every replay of the case. */
@@ -109,7 +109,7 @@ struct opcert_call {
    * waits for the stream and copies it before this returns. */
   void (*return_result)(const opcert_call* call, int32_t index, const opcert_tensor* result);
 
-  /* Poisoned, 256-byte aligned device memory that lasts until the stream's work is done, or null. */
+  /* Poisoned, 256-byte aligned device memory that lasts until the work is done, or null. */
   void* (*scratch)(const opcert_call* call, uint64_t bytes);
 
   /* Says why the status is not OPCERT_OK. The text is copied. */

@@ -60,10 +60,20 @@ bool Group::lies_in(const Scope& scope) const {
 bool Group::explains(const Group& other) const {
   const Kind kind = finding_.outcome.kind;
   const Kind other_kind = other.finding_.outcome.kind;
-  if (kind == other_kind && finding_.diagnosis.text == other.finding_.diagnosis.text) return true;
+  const bool same_words = finding_.diagnosis.text == other.finding_.diagnosis.text;
+  if (kind == other_kind && same_words) return true;
+  // An element that was read from the result's own poison looks as if it was never written.
+  if (same_words && kind == Kind::wrong_value && other_kind == Kind::unwritten_output) return true;
+  if (same_words && kind == Kind::unwritten_output && other_kind == Kind::wrong_value) return false;
 
   // A diagnosis that covers everything is no evidence that two findings have one cause.
   const Scope& scope = finding_.diagnosis.scope;
+  // Which dtypes fail can move with the size, where a fault depends on a count of bytes.
+  if (kind == other_kind && !scope.conditions.empty() &&
+      scope.conditions == other.finding_.diagnosis.scope.conditions &&
+      (other.finding_.diagnosis.scope.dtypes - scope.dtypes).empty()) {
+    return true;
+  }
   if (scope == Scope{} || !other.lies_in(scope)) return false;
   if (kind == other_kind) return true;
   // Never at the cost of a graver finding, which --fail-on might otherwise let pass.

@@ -181,6 +181,10 @@ void inquire_call(Inquiry& inquiry) {
   if (inquiry.needs(unify_input_dtypes(inquiry.op()))) {
     inquiry.conclude("mixed-dtypes", "the inputs differ in dtype");
   }
+  for (int i = 0; i < std::min<int>(static_cast<int>(test.inputs.size()), 8); ++i) {
+    if (!inquiry.needs(expand(inquiry.op(), i))) continue;
+    inquiry.conclude("mixed-shapes", param_of(inquiry.op(), test, i).name + " is broadcast");
+  }
   if (!inquiry.has_condition_on("out:") && inquiry.needs(to_new_call())) {
     inquiry.conclude("call=" + std::string(name(test.call)),
                      test.call == CallForm::out ? "out is given" : "the call is in place");
@@ -228,13 +232,18 @@ void inquire_dtypes(Inquiry& inquiry, const Case& original) {
   const Case& test = inquiry.smallest();
   const DType dtype = main_dtype(test);
   // A fault of vector code moves with the element size, so the larger original gets a say too.
-  const bool small_enough = std::ranges::all_of(
-      original.inputs, [](const InputSpec& input) { return input.layout.numel() <= most_frozen; });
+  // One of mixed dtypes would keep some of them, whatever its first input became.
+  bool original_serves = original.before.empty();
+  for (int i = 0; i < original.operand_count(); ++i) {
+    const InputSpec& operand = original.operand(i);
+    const bool alike = !operand.is_tensor() || operand.dtype == main_dtype(original);
+    original_serves = original_serves && alike && operand.layout.numel() <= most_frozen;
+  }
   DTypeSet failing{dtype};
   DTypeSet passing;
   for (const DType other : (inquiry.op().dtypes - failing).list()) {
     Effect effect = inquiry.effect(retype(inquiry.op(), dtype, other));
-    if (effect == Effect::gone && small_enough && original.before.empty()) {
+    if (effect == Effect::gone && original_serves) {
       const DType from = main_dtype(original);
       const auto again =
           from == other ? original : inquiry.changed(original, {retype(inquiry.op(), from, other)});

@@ -89,7 +89,8 @@ struct Binary {
     switch (fn) {
       case Fn::div: return x / y;
       case Fn::div_trunc: return trunc(x / y);
-      case Fn::pow: return pow(x, y);
+      // The host's pow lets a signalling NaN through in these two cases.
+      case Fn::pow: return x == 1 || y == 0 ? T(1) : pow(x, y);
       case Fn::atan2: return atan2(x, y);
       case Fn::maximum: return maximum_of(x, y);
       case Fn::minimum: return minimum_of(x, y);

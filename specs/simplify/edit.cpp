@@ -286,14 +286,7 @@ Edit swap_dims(const OpSpec& op, int a, int b) {
       std::swap(source.shape[a], source.shape[b]);
       std::swap(source.strides[a], source.strides[b]);
       if (pin_data(spec, i < std::ssize(test.inputs))) {
-        Array moved(spec.dtype, source.numel());
-        std::int64_t next = 0;
-        for_each_run(source, 0, source.numel(), [&](auto index, auto stride, auto length) {
-          for (; length-- > 0; index += stride) {
-            std::memcpy(moved.at(next++), spec.data.values.at(index), size_of(spec.dtype));
-          }
-        });
-        spec.data.values = moved;
+        spec.data.values = gathered(spec.data.values, source);
       }
       if (info(spec.data.kind).has_axis && (spec.data.axis == a || spec.data.axis == b)) {
         spec.data.axis = a + b - spec.data.axis;
@@ -374,6 +367,17 @@ void set_data(Case& test, int input, const DataSpec& data) {
 
 Array frozen(const InputSpec& input) {
   return generate(input.data, input.dtype, input.shape(), 0, input.layout.numel());
+}
+
+Array gathered(const Array& values, const Layout& view) {
+  Array result(values.dtype(), view.numel());
+  std::int64_t next = 0;
+  for_each_run(view, 0, view.numel(), [&](auto index, auto stride, auto length) {
+    for (; length-- > 0; index += stride) {
+      std::memcpy(result.at(next++), values.at(index), size_of(values.dtype()));
+    }
+  });
+  return result;
 }
 
 Array plain_values(DType dtype, std::int64_t count) {

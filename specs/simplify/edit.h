@@ -61,6 +61,9 @@ void set_data(Case& test, int input, const DataSpec& data);
 inline constexpr std::int64_t most_frozen = std::int64_t{1} << 19;
 Array frozen(const InputSpec& input);
 
+// The elements of `values` at the addresses of `view`, in its row-major order.
+Array gathered(const Array& values, const Layout& view);
+
 // The least remarkable values that still tell positions apart: 1, 2, 3, ...
 Array plain_values(DType dtype, std::int64_t count);
 

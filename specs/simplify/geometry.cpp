@@ -18,6 +18,18 @@ std::vector<int> sampled_operands(const Case& test) {
   return operands;
 }
 
+// An operand changes shape by itself only in a list, or where shapes differ already: to start
+// broadcasting would make the call smaller, but not simpler.
+bool may_change_alone(const OpSpec& op, const Case& test, int operand) {
+  if (operand >= std::ssize(test.inputs)) return false;
+  if (param_of(op, test, operand).type == ParamType::tensor_list) return true;
+  for (int i = 0; i < test.operand_count(); ++i) {
+    const InputSpec& other = test.operand(i);
+    if (other.is_tensor() && other.shape() != test.operand(operand).shape()) return true;
+  }
+  return false;
+}
+
 // Sizes at which kernels change paths, smallest first; then ever smaller steps down, which find any
 // other threshold. Steps of a power of two keep a remainder that the fault may depend on.
 Integers shorter_extents(std::int64_t extent) {
@@ -85,7 +97,7 @@ void add_offset_steps(int operand, const Layout& layout, std::vector<Edit>& edit
 
 }  // namespace
 
-std::vector<Edit> smaller_extents(const OpSpec& /*op*/, const Case& test) {
+std::vector<Edit> smaller_extents(const OpSpec& op, const Case& test) {
   std::vector<DimChoice> choices;
   bool has_values = false;
   std::set<std::pair<int, std::int64_t>> seen;
@@ -95,6 +107,7 @@ std::vector<Edit> smaller_extents(const OpSpec& /*op*/, const Case& test) {
     for (int dim = 0; dim < spec.layout.rank(); ++dim) {
       const bool is_new = seen.emplace(spec.layout.rank() - dim, spec.shape()[dim]).second;
       for (const DimChoice::Match match : all_matches) {
+        if (match == DimChoice::Match::alone && !may_change_alone(op, test, operand)) continue;
         // Outs follow the inputs, except where an op takes its shape from them.
         const bool is_out = operand >= std::ssize(test.inputs);
         if (is_out ? is_new && match == DimChoice::Match::aligned
@@ -125,6 +138,7 @@ std::vector<Edit> lower_rank(const OpSpec& op, const Case& test) {
     for (int dim = 0; dim < shape.size(); ++dim) {
       for (const auto match :
            {DimChoice::Match::aligned, DimChoice::Match::leading, DimChoice::Match::alone}) {
+        if (match == DimChoice::Match::alone && !may_change_alone(op, test, operand)) continue;
         if (shape[dim] == 1) edits.push_back(drop_dim(op, {operand, dim, match}));
       }
       if (operand > 0 || dim == 0) continue;

@@ -2,6 +2,7 @@
 #include <opcert/specs/simplify/simplify.h>
 
 #include <opcert/specs/operand_traits.h>
+#include <opcert/specs/rules.h>
 #include <opcert/specs/values.h>
 
 #include <cstdlib>
@@ -119,6 +120,35 @@ Edit unshare() {
   };
 }
 
+Edit expand(const OpSpec& op, int input) {
+  return [&op, input](Case& test) {
+    if (input >= std::ssize(test.inputs) || op.has_axis) return false;
+    InputSpec& spec = test.inputs[input];
+    if (!spec.is_tensor() || param_of(op, test, input).type == ParamType::tensor_list) return false;
+    const auto result_shape = [&]() -> std::optional<Dims> {
+      const Inference bare = op.rule(test, resolve_attrs(op, test));
+      return bare.results.empty() ? std::nullopt : std::optional(bare.results[0].shape);
+    };
+    const std::optional<Dims> shape = result_shape();
+    if (!shape || shape == spec.shape() || broadcast_shapes(spec.shape(), *shape) != shape)
+      return false;
+    if (shape->product() <= most_frozen && spec.layout.numel() <= most_frozen) {
+      // Its values, seen through strides of 0.
+      Layout view = Layout::row_major(spec.shape());
+      while (view.rank() < shape->size()) {
+        view.shape.insert(0, 1);
+        view.strides.insert(0, 0);
+      }
+      view = Layout::strided(*shape, view.with_unit_dim_strides(0).strides);
+      spec.data = DataSpec::custom(gathered(frozen(spec), view));
+    } else {
+      spec.data = {};
+    }
+    spec.layout = Layout::row_major(*shape).shifted(spec.layout.span_begin());
+    return result_shape() == shape;
+  };
+}
+
 Edit unify_input_dtypes(const OpSpec& op) {
   return [&op](Case& test) {
     bool changed = false;
@@ -164,6 +194,7 @@ std::vector<Edit> fewer_inputs(const OpSpec& op, const Case& test) {
   for (int i = 0; i < std::ssize(test.inputs); ++i) {
     const Param& param = param_of(op, test, i);
     if (param.type == ParamType::tensor_list && count++ == 0) first = i;
+    if (param.type != ParamType::tensor_list) edits.push_back(expand(op, i));
     if (!param.optional || test.inputs[i].kind == InputSpec::Kind::absent) continue;
     edits.emplace_back([i](Case& one) {
       if (i < std::ssize(one.inputs)) one.inputs[i] = InputSpec::absent();

@@ -36,6 +36,7 @@ std::int64_t compact_data(Case& test);
 // Steps that diagnosis takes too.
 Edit to_new_call();
 Edit unshare();
+Edit expand(const OpSpec& op, int input);  // one that is broadcast, to the shape of the result
 Edit unify_input_dtypes(const OpSpec& op);
 Edit natural_out_dtype(const OpSpec& op);
 Edit use_plain_values(const OpSpec& op, int input = -1);  // -1 for all inputs

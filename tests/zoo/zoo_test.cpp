@@ -11,9 +11,6 @@
 namespace opcert::zoo {
 namespace {
 
-// docs/zoo.md shows these as missed.
-constexpr auto missed = std::to_array<std::string_view>({"channels_last_as_flat", "corner_tile"});
-
 // These depend on how two operands relate, which a diagnosis cannot say, so their findings split.
 constexpr auto split = std::to_array<std::string_view>({"clamp_min_wins", "where_by_arithmetic"});
 
@@ -37,9 +34,6 @@ void expect_failure_on_replay(RunOptions options, const Finding& finding) {
 
 void expect_exposed(const Specimen& specimen, const RunOptions& options) {
   const Report report = run(options);
-  if (report.findings.empty() && std::ranges::count(missed, specimen.name) > 0) {
-    GTEST_SKIP() << "no plan reaches this fault";
-  }
   SCOPED_TRACE(summary(report));
   EXPECT_LE(report.findings.size(), std::ranges::count(split, specimen.name) > 0 ? 3U : 2U);
   for (const Finding& finding : report.findings) {
