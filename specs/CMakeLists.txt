@@ -63,8 +63,9 @@ target_include_directories(opcert_specs SYSTEM
   PUBLIC $<BUILD_INTERFACE:${OPCERT_DLPACK_INCLUDE}>
   PRIVATE ${OPCERT_RANDOM123_INCLUDE})
 # Only strfmt.cpp compiles fmt; the other files need just its declarations.
-target_include_directories(opcert_specs SYSTEM PUBLIC
-  $<BUILD_INTERFACE:$<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>>)
+# Looked up now, since a project that adds opcert as a subdirectory does not see fmt's target.
+get_target_property(fmt_include fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
+target_include_directories(opcert_specs SYSTEM PUBLIC "$<BUILD_INTERFACE:${fmt_include}>")
 target_include_directories(opcert_specs SYSTEM PRIVATE
   $<TARGET_PROPERTY:nlohmann_json::nlohmann_json,INTERFACE_INCLUDE_DIRECTORIES>)
 

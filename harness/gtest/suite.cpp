@@ -10,6 +10,7 @@
 #include <opcert/specs/case_file.h>
 #include <opcert/specs/strfmt.h>
 
+#include <ctime>
 #include <fstream>
 
 namespace opcert {
@@ -193,8 +194,12 @@ class Suite::Impl {
   }
 
   Finding study(const OpSpec& op, const Domain& domain, const workers::Failure& failure) {
-    const auto after = [began = workers::Clock::now()](double seconds) {
-      return [=] { return workers::seconds_since(began) > seconds; };
+    // In CPU time, so that a busy machine shrinks as far, unless the kernel mostly waits.
+    const auto after = [began = workers::Clock::now(), ticks = std::clock()](double seconds) {
+      return [=] {
+        return static_cast<double>(std::clock() - ticks) > seconds * CLOCKS_PER_SEC ||
+               workers::seconds_since(began) > 10 * seconds;
+      };
     };
     const auto probe = [&](const Case& test) -> Outcome {
       try {

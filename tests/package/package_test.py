@@ -1,6 +1,7 @@
 """Builds each example outside the checkout against an installation, then with a fault put in."""
 
 import json
+import math
 import os
 import re
 import shlex
@@ -130,7 +131,7 @@ class CudaGtest(PackageTest):
         self.assertIn("FAIL round  wrong_stream", text)
         self.assertIn("first at [0,0]: got 1, allowed 0", text)
         for file in (self.folder / "opcert-findings").iterdir():
-            self.assertLessEqual(len(read_case(file)["inputs"][0]["data"]), 1)
+            self.assertEqual(math.prod(read_case(file)["inputs"][0]["shape"]), 1)
 
 
 class FusedOps(PackageTest):
