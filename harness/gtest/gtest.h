@@ -68,7 +68,7 @@ inline void conform(const OpTest& test, const char* suite, const char* file, int
 
 inline void fuzz(const OpTest& test, const char* suite, const char* file, int line) {
   const int seed = ::testing::UnitTest::GetInstance()->random_seed();
-  std::cout << "opcert: --gtest_random_seed=" << seed << " repeats these cases" << std::endl;
+  std::cout << "opcert: --gtest_random_seed=" << seed << " repeats these cases\n" << std::flush;
   expect_passed(test.suite.fuzz(test.op, seed, std::string(suite) + ".fuzz."), file, line);
 }
 

@@ -64,12 +64,13 @@ class Rewriter {
       if (at(i) == "extern") rewrite_shared(i);
     }
     std::string result;
-    const char* copied = source_.data();
+    std::size_t copied = 0;
     for (const auto& [index, text] : replacements_) {
-      result.append(copied, tokens_[index].data()).append(text);
-      copied = tokens_[index].data() + tokens_[index].size();
+      const std::size_t begin = tokens_[index].data() - source_.data();
+      result.append(source_.substr(copied, begin - copied)).append(text);
+      copied = begin + tokens_[index].size();
     }
-    return result.append(copied, source_.data() + source_.size());
+    return result.append(source_.substr(copied));
   }
 
  private:

@@ -13,8 +13,7 @@ void* extern_shared_memory();
 
 struct ExternShared {
   template <class T>
-  operator T*()
-      const {  // NOLINT(google-explicit-constructor): it initialises a pointer of any type
+  operator T*() const {  // NOLINT(google-explicit-constructor): it initialises any pointer
     return static_cast<T*>(extern_shared_memory());
   }
 };

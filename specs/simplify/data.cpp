@@ -188,10 +188,9 @@ std::vector<Edit> simpler_data(const OpSpec& op, const Case& test) {
     if (test.inputs.size() > 1) edits.push_back(use_plain_values(op, i));
     // Values that matter have to be written out, or a change of shape would draw others.
     const DataKind kind = spec.data.kind;
-    const bool keeps_its_nature = kind == DataKind::arange || kind == DataKind::distinct ||
-                                  kind == DataKind::constant || kind == DataKind::zeros ||
-                                  kind == DataKind::bernoulli || info(kind).has_axis ||
-                                  param_of(op, test, i).role == Role::index;
+    const bool keeps_its_nature = kind == DataKind::arange || kind == DataKind::constant ||
+                                  kind == DataKind::zeros || kind == DataKind::bernoulli ||
+                                  info(kind).has_axis || param_of(op, test, i).role == Role::index;
     const std::int64_t limit =
         keeps_its_nature && spec.data.patches.empty() ? most_listed : most_frozen;
     if (kind == DataKind::custom || spec.layout.numel() > limit) continue;
