@@ -30,7 +30,7 @@ class Kernel:
     op: Op
     form: Form
     function: Function
-    name: str  # as a script would call it: "round_out", "torch.round"
+    name: str  # as a script would call it: a function of the file, or a path in torch
     out_first: bool = False  # called as a method of `out` is
     keywords: dict[str, Any] = field(default_factory=dict)
     _bindings: dict[tuple[str, ...], Binding] = field(default_factory=dict)
