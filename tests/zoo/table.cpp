@@ -20,7 +20,8 @@ constexpr std::string_view marker = "<!-- zoo_table writes all that follows. -->
 Report examine(const Specimen& specimen) {
   RunOptions options = options_for(specimen);
   Report report = run(options);
-  if (!report.findings.empty() || specimen.profile != Profile::quick) return report;
+  const bool missed = report.findings.empty() && !specimen.kinds.empty();
+  if (!missed || specimen.profile != Profile::quick) return report;
   options.work = PlanWork{Profile::standard};
   return run(options);
 }

@@ -152,7 +152,9 @@ std::string beside_program(const std::string& file) {
 
 RunOptions options_for(const Specimen& specimen) {
   setenv(specimen_variable, std::string(specimen.name).c_str(), 1);
-  const bool waits = specimen.kinds.empty() || specimen.kinds.front() == Kind::hang;
+  // Only where it is the point: on a busy machine, a right kernel can take a second.
+  const bool waits =
+      specimen.kinds == std::vector{Kind::hang} || specimen.name == "talks_and_compiles";
   return {.work = PlanWork{specimen.profile},
           .backend = beside_program("libzoo.so"),
           .ops = {std::string(specimen.op)},
