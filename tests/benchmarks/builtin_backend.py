@@ -134,10 +134,17 @@ class Backend:
         """Gives a function that queues the call and returns the paths that it took."""
         notes: list[str] = []
         held = [*inputs, out]
+        # Every call asks for the same blocks in the same order, so only the first allocates.
+        blocks: list[int] = []
+        taken = 0
 
         def scratch(_call: int, size: int) -> int:
-            held.append(torch.empty(size, dtype=torch.uint8, device=self._device))
-            return int(held[-1].data_ptr())
+            nonlocal taken
+            if taken == len(blocks):
+                held.append(torch.empty(size, dtype=torch.uint8, device=self._device))
+                blocks.append(held[-1].data_ptr())
+            taken += 1
+            return blocks[taken - 1]
 
         note = NOTE(lambda _call, text: notes.append(text.decode()))
         values = [Value(TENSOR, tensor=c.pointer(describe(x))) for x in inputs]
@@ -157,6 +164,8 @@ class Backend:
         )
 
         def run() -> list[str]:
+            nonlocal taken
+            taken = 0
             notes.clear()
             if self._table.run(self._table.state, call) != 0:
                 raise RuntimeError(notes[-1])

@@ -25,10 +25,11 @@ class Work:
     inputs: list[torch.Tensor]
     pytorch: Callable[[], torch.Tensor]  # the same work; its result gives ours its layout
     attrs: Attrs = field(default_factory=dict)
+    exact: bool = True  # else the two may round differently
 
 
 def workloads(rows: int, columns: int, dtype: torch.dtype, device: str) -> Iterator[Work]:
-    """Each has about rows x columns elements in its result."""
+    """Each has about rows x columns elements in its largest operand."""
 
     def new(*shape: int) -> torch.Tensor:
         return torch.randn(shape, dtype=dtype, device=device) * 100
@@ -56,6 +57,16 @@ def workloads(rows: int, columns: int, dtype: torch.dtype, device: str) -> Itera
         stack = partial(torch.stack, parts, dim)
         yield Work(f"stack of 4, {name}", "stack", parts, stack, {"dim": dim})
 
+    x = new(rows, columns) / 100
+    for op in ("sum", "argmax", "softmax", "cumsum"):
+        for name, dim in (("last dim", -1), ("first dim", 0)):
+            along = partial(getattr(torch, op), x, dim)
+            yield Work(f"{op}, {name}", op, [x], along, {"dim": dim}, exact=op == "argmax")
+    weight, bias = new(columns) / 100, new(columns) / 100
+    norm = partial(torch.nn.functional.layer_norm, x, [columns], weight, bias)
+    shape = {"normalized_shape": [columns]}
+    yield Work("layer_norm", "layer_norm", [x, weight, bias], norm, shape, exact=False)
+
 
 def sample(run: Callable[[], object], device: str) -> float:
     """Seconds for one call, out of several that are queued back to back."""
@@ -73,20 +84,28 @@ def sample(run: Callable[[], object], device: str) -> float:
     return float(start.elapsed_time(end)) / 1e3 / CALLS_PER_SAMPLE
 
 
-def rate(run: Callable[[], object], result: torch.Tensor, samples: int) -> float:
-    """GB/s, counting one read and one write for each element of the result."""
-    seconds = statistics.median(sample(run, result.device.type) for _ in range(samples))
-    return float(2 * result.numel() * result.element_size() / seconds / 1e9)
+def rate(run: Callable[[], object], operands: list[torch.Tensor], samples: int) -> float:
+    """GB/s, counting one read or write for each element of the operands."""
+    seconds = statistics.median(sample(run, operands[0].device.type) for _ in range(samples))
+    return float(sum(x.numel() * x.element_size() for x in operands) / seconds / 1e9)
+
+
+def agrees(ours: torch.Tensor, theirs: torch.Tensor, exact: bool) -> bool:
+    """Only a guard against timing the wrong work: `opcert run` is what judges accuracy."""
+    if exact:
+        return bool(torch.equal(ours, theirs) and torch.equal(ours.signbit(), theirs.signbit()))
+    return bool((ours - theirs).abs().max() <= 0.05 * theirs.abs().max())
 
 
 def measure(backend: Backend, work: Work, samples: int) -> tuple[float, float, str]:
     expected = work.pytorch()
-    out = torch.full_like(expected, float("nan"))
+    out = torch.full_like(expected, float("nan") if expected.is_floating_point() else -1)
     ours = backend.bind(work.op, work.inputs, out, work.attrs)
     path = ", ".join(ours())
-    if not (torch.equal(out, expected) and torch.equal(out.signbit(), expected.signbit())):
+    if not agrees(out, expected, work.exact):
         sys.exit(f"{work.name}, {out.dtype}: the result differs from PyTorch's")
-    return rate(ours, out, samples), rate(work.pytorch, out, samples), path
+    operands = [*work.inputs, out]
+    return rate(ours, operands, samples), rate(work.pytorch, operands, samples), path
 
 
 def main() -> int:
@@ -100,7 +119,8 @@ def main() -> int:
     backend = Backend(args.library, args.device)
 
     source = torch.randn(rows, columns, device=args.device)
-    copy_rate = rate(partial(torch.empty_like(source).copy_, source), source, args.samples)
+    target = torch.empty_like(source)
+    copy_rate = rate(partial(target.copy_, source), [source, target], args.samples)
     device = torch.cuda.get_device_name() if args.device == "cuda" else "The host runtime"
     print(f"{device}, PyTorch {torch.__version__}; a copy runs at {copy_rate:,.0f} GB/s.\n")
     print("| Work | dtype | opcert, GB/s | Of the copy | PyTorch, GB/s | Ratio | Path |")
