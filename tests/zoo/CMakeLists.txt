@@ -12,6 +12,7 @@ add_library(zoo_specimens STATIC
   faults/indices.cpp
   faults/layouts.cpp
   faults/pointwise.cpp
+  faults/rows.cpp
   faults/sizes.cpp
   faults/unusual.cpp
   faults/values.cpp

@@ -15,6 +15,7 @@ const std::vector<Specimen>& specimens() {
              argument_faults,
              index_faults,
              execution_faults,
+             row_faults,
              unusual_kernels,
          }) {
       for (Specimen& specimen : file()) list.push_back(std::move(specimen));

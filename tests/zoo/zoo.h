@@ -34,6 +34,7 @@ std::vector<Specimen> execution_faults();
 std::vector<Specimen> index_faults();
 std::vector<Specimen> layout_faults();
 std::vector<Specimen> pointwise_faults();
+std::vector<Specimen> row_faults();
 std::vector<Specimen> size_faults();
 std::vector<Specimen> value_faults();
 std::vector<Specimen> unusual_kernels();
