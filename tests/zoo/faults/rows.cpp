@@ -132,7 +132,7 @@ Row last_of_a_tie(Row x) {
 
 Row any_drops_tail(Row x) {
   const auto is_true = [](float one) { return one != 0; };
-  return {std::ranges::any_of(without_last_past(std::move(x), 1024), is_true) ? 1.0F : 0.0F};
+  return {std::ranges::any_of(without_last_past(std::move(x), 128), is_true) ? 1.0F : 0.0F};
 }
 
 Row logsumexp_of_infinity(Row x) {
@@ -295,7 +295,7 @@ std::vector<Specimen> row_faults() {
                   rows<max_skips_nan>, wrong, {"NaN"}}),
       in(single, {"last_of_a_tie", "argmax", "Ties", "gives the last of equal maxima",
                   rows<last_of_a_tie>, wrong}),
-      in(OPCERT_BOOL, {"any_drops_tail", "any", tails, "misses the last of more than 1,024 elements",
+      in(OPCERT_BOOL, {"any_drops_tail", "any", tails, "misses the last of more than 128 elements",
                        rows<any_drops_tail>, wrong, {}, 2100}),
       in(single, {"logsumexp_of_infinity", "logsumexp", special, "subtracts an infinite maximum",
                   rows<logsumexp_of_infinity>, wrong, {"inf"}}),
