@@ -139,11 +139,12 @@ Estimate<T> estimate_logsumexp(const RowExponentials<T>& row, DType dtype, Accur
 
 Expected expect_logsumexp(const Call& given, const Range& range) {
   return cast_before_or_after(given, [&](const Call& call, Reading reading) {
+    const DType narrowest = size_of(reading.dtype) == 2 ? reading.dtype : call.results[0].dtype;
     return in_higher_precision(reading.dtype, [&]<class T>(T) {
       Estimates estimates(call, range.count);
       reduced_rows(call, reading)
           .summarise<double>(range, RowExponentials<T>{}, [&](auto i, const auto& row) {
-            estimates.set(i, estimate_logsumexp(row, call.results[0].dtype, call.accuracy));
+            estimates.set(i, estimate_logsumexp(row, narrowest, call.accuracy));
           });
       return estimates.expected();
     });

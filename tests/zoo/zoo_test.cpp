@@ -11,8 +11,12 @@
 namespace opcert::zoo {
 namespace {
 
-// These depend on how two operands relate, which a diagnosis cannot say, so their findings split.
-constexpr auto split = std::to_array<std::string_view>({"clamp_min_wins", "where_by_arithmetic"});
+// Some faults depend on how two operands or two elements relate, which a diagnosis cannot say, so
+// their findings split.
+std::size_t most_findings(std::string_view name) {
+  if (name == "last_of_a_tie") return 5;
+  return name == "clamp_min_wins" || name == "where_by_arithmetic" || name == "sum_in_f16" ? 3 : 2;
+}
 
 std::string summary(const Report& report) {
   std::string text;
@@ -35,7 +39,7 @@ void expect_failure_on_replay(RunOptions options, const Finding& finding) {
 void expect_exposed(const Specimen& specimen, const RunOptions& options) {
   const Report report = run(options);
   SCOPED_TRACE(summary(report));
-  EXPECT_LE(report.findings.size(), std::ranges::count(split, specimen.name) > 0 ? 3U : 2U);
+  EXPECT_LE(report.findings.size(), most_findings(specimen.name));
   for (const Finding& finding : report.findings) {
     EXPECT_EQ(std::ranges::count(specimen.kinds, finding.outcome.kind), 1);
     expect_failure_on_replay(options, finding);
