@@ -116,7 +116,11 @@ void opcert_py_pause(const opcert_call* call, std::int32_t paused) {
 
 // NaN in every floating type, and not the NaN that any arithmetic makes; else far from zero.
 std::int32_t opcert_py_poison_word(std::int32_t dtype) {
-  return is_inexact(static_cast<DType>(dtype)) ? 0xFFD5 : 0xA5A5;
+  // A 16-bit NaN has so few payloads that a computed one can be any, but it is never signalling.
+  const auto type = static_cast<DType>(dtype);
+  if (type == f16) return 0xFD55;
+  if (type == bf16) return 0xFF95;
+  return is_inexact(type) ? 0xFFD5 : 0xA5A5;
 }
 
 void opcert_py_poison(void* memory, std::int64_t bytes, std::int32_t word) {

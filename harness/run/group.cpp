@@ -76,6 +76,8 @@ bool Group::explains(const Group& other) const {
   }
   if (scope == Scope{} || !other.lies_in(scope)) return false;
   if (kind == other_kind) return true;
+  const bool by_chance = kind == Kind::wrong_value && other_kind == Kind::unwritten_output;
+  if (by_chance && !scope.conditions.empty()) return true;
   // Never at the cost of a graver finding, which --fail-on might otherwise let pass.
   return is_bad_element(kind) && is_bad_element(other_kind) && !scope.conditions.empty() &&
          severity(kind) <= severity(other_kind) && finding_.count > other.finding_.count;

@@ -21,3 +21,5 @@ endforeach()
 # PyTorch is the outside check of every reference.
 opcert_add_python_test(TorchCpu $<TARGET_FILE:opcert> run --backend torch:cpu --profile quick
   --known known/torch-cpu.toml --out ${CMAKE_CURRENT_BINARY_DIR}/torch-cpu)
+opcert_add_python_test(Regressions $<TARGET_FILE:opcert> replay ../cases/regressions.json
+  --backend torch:cpu --ops log --out ${CMAKE_CURRENT_BINARY_DIR}/regressions)
