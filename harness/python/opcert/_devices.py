@@ -45,8 +45,12 @@ class Device:
         return torch._C._construct_storage_from_data_pointer(base, self.device, size)
 
     def view(self, storage: Any, dtype: int, offset: int, shape: Any, strides: Any) -> Any:
-        blank = _empty(0, dtype=self.dtypes[dtype], device=self.device)
-        return blank.set_(storage, offset, shape, strides)
+        return self._blanks[dtype].new().set_(storage, offset, shape, strides)
+
+    @functools.cached_property
+    def _blanks(self) -> list[Any]:
+        """`new` on one of these takes half the time of torch.empty."""
+        return [_empty(0, dtype=dtype, device=self.device) for dtype in self.dtypes]
 
     def identity(self, tensor: Any) -> int:
         """The same for all views of one storage."""
