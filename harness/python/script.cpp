@@ -33,7 +33,7 @@ std::string attr_literal(const Param& param, const Attr& value) {
     return strfmt("torch.{}", info(parse_dtype(*text)).torch_name);
   }
   if (const auto* real = std::get_if<double>(&value)) return literal(*real);
-  const std::string text = to_string(value);
+  std::string text = to_string(value);
   const auto* list = std::get_if<Integers>(&value);
   if (list == nullptr) return text;
   return strfmt("({}{})", text.substr(1, text.size() - 2), list->size() == 1 ? "," : "");
@@ -274,7 +274,7 @@ class Writer {
   std::string call_and_check(const Case& test) const {
     const Outcome& outcome = finding_.outcome;
     const Inference inference = infer(op_, test);
-    const std::string calling =
+    std::string calling =
         strfmt("{}{}\n", test.call == CallForm::fresh ? "result = " : "", call(test));
     if (outcome.kind == Kind::accepted_invalid) {
       return strfmt(

@@ -81,8 +81,7 @@ std::string storage_expression(const Image& image) {
   }
   const bool sparse = values.size() <= most_exceptions || image.size > 8 * std::ssize(values);
   if (image.elements.empty() || (image.size > most_listed / 8 && sparse)) {
-    const std::string full =
-        strfmt("torch.full(({},), {}, {})", image.size, common, image.options());
+    std::string full = strfmt("torch.full(({},), {}, {})", image.size, common, image.options());
     if (values.empty()) return full;
     return strfmt("{}.index_put_((torch.tensor({}),), torch.tensor({}, {}))", full, list(addresses),
                   list(values), image.options());

@@ -1,5 +1,6 @@
 """opcert.record: saves the distinct calls that a model makes as a case file."""
 
+import inspect
 import json
 import math
 import os
@@ -65,6 +66,18 @@ def _tensors(value: Any) -> list[Any]:
     return [value] if isinstance(value, torch.Tensor) else []
 
 
+def _without_defaults(function: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """PyTorch's functions in Python pass on every keyword that they have, given or not."""
+    if not inspect.isfunction(function):
+        return kwargs
+    defaults = {name: own.default for name, own in inspect.signature(function).parameters.items()}
+    return {
+        name: value
+        for name, value in kwargs.items()
+        if type(value) is not type(defaults.get(name)) or value != defaults.get(name)
+    }
+
+
 def _memory(tensor: Any) -> int | None:
     try:
         return int(tensor.untyped_storage()._cdata)
@@ -88,7 +101,8 @@ class _Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         result = function(*args, **kwargs)
         operands = _tensors([args, list(kwargs.values())])
         if operands and _tensors(result):
-            self._see(getattr(function, "__name__", "").partition(".")[0], args, kwargs, result)
+            name = getattr(function, "__name__", "").partition(".")[0]
+            self._see(name, args, _without_defaults(function, kwargs), result)
         return result
 
     def _as_function(self, operator: str, args: Any) -> tuple[str, Any]:
