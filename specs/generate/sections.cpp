@@ -103,9 +103,14 @@ Sketch with_elements(const CaseSpace& space, Sketch sketch, double elements, int
 Sketches invalid_calls(const CaseSpace& space) {
   Sketches sketches;
   if (!space.domain().invalid_calls) return sketches;
+  // An op or a domain of high ranks alone, as bmm, needs geometries that name no rank.
+  const auto geometries =
+      nearest_rank(space, 1) <= 3
+          ? std::array{Geometry::rank2, Geometry::rank1, Geometry::rank3}
+          : std::array{Geometry::medium_axis, Geometry::unit_axis, Geometry::square};
   const auto add = [&](Flaw flaw, Sketch sketch) {
     sketch.flaw = flaw;
-    for (const Geometry geometry : {Geometry::rank2, Geometry::rank1, Geometry::rank3}) {
+    for (const Geometry geometry : geometries) {
       for (const int form : space.levels(Factor::form)) {
         sketches.push_back(sketch.with(Factor::geometry, geometry).with(Factor::form, form));
       }
