@@ -70,7 +70,7 @@ Expected multiply_wholes(const Call& call, const Range& range) {
 
 // What is known of a row or a column by itself.
 struct Factor {
-  explicit Factor(RealRow values) {
+  explicit Factor(const RealRow& values) {
     for (const double x : values) {
       finite = finite && std::isfinite(x);
       whole = whole && is_whole(x);
@@ -92,8 +92,8 @@ class DotProducts {
         dtype_(call.results[0].dtype),
         length_(length) {}
 
-  Estimate<T> operator()(RealRow a, RealRow b, const Factor& left, const Factor& right,
-                         double addend) const {
+  Estimate<T> operator()(const RealRow& a, const RealRow& b, const Factor& left,
+                         const Factor& right, double addend) const {
     const auto terms = a.cast<T>() * b.cast<T>();
     const T dot = terms.sum();
     const bool finite = left.finite && right.finite;

@@ -154,7 +154,7 @@ Expected expect_logsumexp(const Call& given, const Range& range) {
 // The first NaN of a row, or else the first of its largest or smallest elements.
 template <class Number>
 struct FirstExtreme {
-  void add(RowView::Row<Number> row) {
+  void add(const RowView::Row<Number>& row) {
     for (const Number x : row) {
       const bool beats = std::isnan(x) || (largest ? x > value : x < value);
       if (seen == 0 || (beats && !std::isnan(value))) std::tie(value, index) = std::pair(x, seen);

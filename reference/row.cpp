@@ -15,7 +15,7 @@ class Softmax {
   Softmax(DType dtype, Accuracy accuracy)
       : dtype_(dtype), accuracy_(accuracy), narrow_(narrow_unit(dtype, accuracy)) {}
 
-  void load(RealRow row) {
+  void load(const RealRow& row) {
     sums_ = {};
     sums_.add(row, &terms_);
     if (!std::isfinite(sums_.max)) return;
@@ -68,7 +68,7 @@ Expected expect_softmax(const Call& call, const Range& range) {
     return in_higher_precision(dtype, [&]<class T>(T) {
       Estimates estimates(call, range.count);
       Softmax<T> softmax(dtype, call.accuracy);
-      const auto visit = [&](std::int64_t i, RealRow row) {
+      const auto visit = [&](std::int64_t i, const RealRow& row) {
         softmax.load(row);
         const std::int64_t start = slab.start(i);
         for (std::int64_t along = 0; along < slab.length; ++along) {
@@ -120,7 +120,7 @@ struct Normaliser {
 };
 
 template <class T>
-Normaliser<T> normaliser(RealRow row, bool centres, T eps, DType dtype, Accuracy accuracy) {
+Normaliser<T> normaliser(const RealRow& row, bool centres, T eps, DType dtype, Accuracy accuracy) {
   using P = Precision<T>;
   const T narrow = narrow_unit(dtype, accuracy);
   const T roundings = (accuracy == Accuracy::fast ? 16 : 8) * P::unit + 3 * narrow;
@@ -193,7 +193,7 @@ Expected expect_norm_in(const Call& call, const Range& range, bool centres) {
   const Reals bias = parameter(2, 0);
 
   Estimates estimates(call, range.count);
-  const auto visit = [&](std::int64_t i, RealRow row) {
+  const auto visit = [&](std::int64_t i, const RealRow& row) {
     const Normaliser<T> normalise = normaliser<T>(row, centres, eps, dtype, call.accuracy);
     for (std::int64_t along = 0; along < length; ++along) {
       Estimate<T> y = normalise(row[along]);

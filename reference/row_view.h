@@ -61,11 +61,12 @@ class RowView {
   template <class Number, class Summary, class Finish>
   void summarise(const Range& range, const Summary& blank, Finish finish) const {
     if (length_ <= piece) {
-      return for_each<Number>(range.begin, range.count, [&](std::int64_t i, Row<Number> row) {
-        Summary summary = blank;
-        if (length_ > 0) summary.add(row);
-        finish(i, summary);
-      });
+      return for_each<Number>(range.begin, range.count,
+                              [&](std::int64_t i, const Row<Number>& row) {
+                                Summary summary = blank;
+                                if (length_ > 0) summary.add(row);
+                                finish(i, summary);
+                              });
     }
     for (std::int64_t i = 0; i < range.count; ++i) {
       Summary summary = blank;

@@ -9,7 +9,7 @@ namespace {
 template <class Number, class State, class Emit>
 void scan(const Call& call, const Range& range, Reading reading, const State& blank, Emit emit) {
   const Slab slab = Slab::of(call);
-  const auto visit = [&](std::int64_t i, RowView::Row<Number> row) {
+  const auto visit = [&](std::int64_t i, const RowView::Row<Number>& row) {
     State state = blank;
     const std::int64_t start = slab.start(i);
     for (std::int64_t along = 0; along < slab.length; ++along) {

@@ -12,11 +12,11 @@ template <class T>
 struct RowMoments {
   using P = Precision<T>;
 
-  void add(RealRow row) {
+  void add(const RealRow& row) {
     const T added = row.size();
     finite = finite && row.isFinite().all();
     if (finite) {
-      const auto x = row.cast<T>();
+      const auto& x = row.cast<T>();
       const T own_mean = x.sum() / added;
       const T shift = own_mean - mean;
       deviations += (x - own_mean).square().sum() + shift * shift * count * added / (count + added);
@@ -56,7 +56,7 @@ struct RowExponentials {
   static constexpr double infinity = std::numeric_limits<double>::infinity();
 
   // Leaves the terms of this piece in `terms`, if given; they are final if it is the only one.
-  void add(RealRow row, Eigen::ArrayX<T>* terms = nullptr) {
+  void add(const RealRow& row, Eigen::ArrayX<T>* terms = nullptr) {
     const double top = row.isNaN().any() ? row.sum() : row.maxCoeff();
     if (!(top <= max) && !std::isnan(max)) {
       const T drop = std::isfinite(top) && sum > 0 ? static_cast<T>(top) - max : 0;

@@ -23,7 +23,7 @@ class SumOfTerms {
     largest_ = std::max(largest_, size);
     whole_ = whole_ && is_whole(size);
   }
-  void add(RealRow row) {
+  void add(const RealRow& row) {
     for (const double x : row) add(x);
   }
 
@@ -89,7 +89,7 @@ class ProductOfFactors {
     if (size < 1 && small_ > 1 / far) small_ *= size;
     whole_ = whole_ && is_whole(size);
   }
-  void add(RealRow row) {
+  void add(const RealRow& row) {
     for (const double x : row) add(x);
   }
 
@@ -133,7 +133,7 @@ struct WrappingFold {
   static WrappingFold of(bool multiplies) { return {multiplies, multiplies ? 1U : 0U}; }
 
   void add(std::int64_t x) { total = multiplies ? total * x : total + x; }
-  void add(WholeRow row) {
+  void add(const WholeRow& row) {
     const auto words = row.cast<std::uint64_t>();
     add(static_cast<std::int64_t>(multiplies ? words.prod() : words.sum()));
   }

@@ -32,6 +32,11 @@ class Planner {
     cover(coverage_, 0.35, [](const FeaturePair& pair) { return !pair.is_long(); });
     add(dtype_grid(space_));
     add(list_lengths(space_, 1, 65));
+    // For an op that rounds, a tie in one dtype and variant is too common a fault to leave to luck.
+    if (!space_.op().tie_unit) return;
+    for (const Sketch& sketch : value_grid(space_)) {
+      if (sketch.pinned.as<Flavour>(Factor::flavour) == Flavour::ties) add(sketch);
+    }
   }
 
   void add_standard() {

@@ -6,6 +6,7 @@
 #include <opcert/reference/rearrange.h>
 
 #include <complex>
+#include <limits>
 
 namespace opcert::pointwise {
 namespace {
@@ -68,7 +69,9 @@ Expected expect_complex(const Call& call, const Range& range, const Formula& for
         const Wide sum = roundings == 0
                              ? static_cast<double>(terms.first) + static_cast<double>(terms.second)
                              : terms.first + terms.second;
-        const Wide error = flushing + (roundings == 0 ? 0 : roundings * unit * mass + 2 * tiny);
+        // The terms and their sum were rounded here too, if only to long double.
+        const Wide relative = roundings * unit + 2 * std::numeric_limits<Wide>::epsilon();
+        const Wide error = flushing + (roundings == 0 ? 0 : relative * mass + 2 * tiny);
         const Allowed allowed = Element<Wide>::within(sum, error);
         value[at] = allowed.value;
         low[at] = allowed.low;

@@ -88,7 +88,10 @@ TEST_F(Deciding, AnUnmatchedEntryPassesARunThatMayHaveMissedIt) {
       [&] { options.work = PlanWork{.shards = 2}; },
       [&] { options.work = FuzzWork{}; },
       [&] { options.work = ReplayWork{}; },
-      [&] { report.complete = false; },
+      [&] {
+        report.complete = false;
+        options.seconds = 1;
+      },
       [&] { set_counts({.passed = 9, .not_run = 1}); },
   };
   for (std::size_t i = 0; i < changes.size(); ++i) {
