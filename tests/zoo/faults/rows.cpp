@@ -47,7 +47,7 @@ void by_rows(Job& job, const std::function<Row(Row)>& compute) {
   job.result().assign(values);
 }
 
-template <Row (*compute)(Row)>
+template <auto compute>
 void rows(Job& job) {
   by_rows(job, compute);
 }
@@ -81,14 +81,14 @@ Row without_last_past(Row x, std::size_t length) {
   return x;
 }
 
-Row sum_in_f16(Row x) {
+Row sum_in_f16(const Row& x) {
   return {std::accumulate(x.begin(), x.end(), 0.0F,
                           [](float a, float b) -> float { return round_to(f16, a + b); })};
 }
 
 Row sum_drops_one(Row x) { return {total(without_last_past(std::move(x), 100000))}; }
 
-Row mean_of_padded_row(Row x) {
+Row mean_of_padded_row(const Row& x) {
   return {total(x) / (x.size() > 1024 ? std::ceil(count(x) / 4) * 4 : count(x))};
 }
 
@@ -117,12 +117,12 @@ Row max_from_zero(Row x) {
   return {largest(x)};
 }
 
-Row max_skips_nan(Row x) {
+Row max_skips_nan(const Row& x) {
   return {
       std::accumulate(x.begin(), x.end(), NAN, [](float a, float b) { return std::fmax(a, b); })};
 }
 
-Row last_of_a_tie(Row x) {
+Row last_of_a_tie(const Row& x) {
   std::size_t best = 0;
   for (std::size_t i = 1; i < x.size() && !std::isnan(x[best]); ++i) {
     if (!(x[i] < x[best])) best = i;
@@ -135,7 +135,7 @@ Row any_drops_tail(Row x) {
   return {std::ranges::any_of(without_last_past(std::move(x), 128), is_true) ? 1.0F : 0.0F};
 }
 
-Row logsumexp_of_infinity(Row x) {
+Row logsumexp_of_infinity(const Row& x) {
   const float max = largest(x);
   return {max + std::log(total(mapped(x, [&](float one) { return std::exp(one - max); })))};
 }
@@ -157,8 +157,8 @@ Row softmax_about(const Row& x, float max, std::size_t summed) {
   const float sum = total(without_last_past(terms, summed));
   return mapped(terms, [&](float term) { return term / sum; });
 }
-Row softmax_from_zero(Row x) { return softmax_about(x, max_from_zero(x)[0], SIZE_MAX); }
-Row softmax_drops_tail(Row x) { return softmax_about(x, largest(x), 1024); }
+Row softmax_from_zero(const Row& x) { return softmax_about(x, max_from_zero(x)[0], SIZE_MAX); }
+Row softmax_drops_tail(const Row& x) { return softmax_about(x, largest(x), 1024); }
 
 void eps_outside_root(Job& job) {
   by_rows(job, [&](const Row& x) {
@@ -210,7 +210,7 @@ void zero_times_addend(Job& job) {
   job.result().assign(values);
 }
 
-Row running_mean(Row x) {
+Row running_mean(const Row& x) {
   if (!std::isfinite(total(mapped(x, [](float one) { return 2 * std::abs(one); })))) {
     return {total(x) / count(x)};
   }
@@ -240,7 +240,7 @@ Row doubling_scan(Row x) {
   return x;
 }
 
-Row online_softmax(Row x) {
+Row online_softmax(const Row& x) {
   const auto power = [](float exponent) { return std::exp2(exponent * 1.44269504F); };
   float max = std::numeric_limits<float>::lowest();
   float sum = 0;
