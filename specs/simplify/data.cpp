@@ -91,9 +91,9 @@ std::vector<Scalar> simpler_scalars(const Scalar& value) {
   return simpler;
 }
 
-// `change` gets a copy of the input's values, and the plain values for its shape.
+// `change` gets a copy of the input's values.
 template <class Change>
-Edit change_values(int input, std::int64_t size, Change change) {
+Edit change_values(int input, std::int64_t size, const Change& change) {
   return [=](Case& test) {
     if (input >= std::ssize(test.inputs) || test.inputs[input].layout.numel() != size) return false;
     const Array before = frozen(test.inputs[input]);
