@@ -119,6 +119,9 @@ class DotProducts {
         result.error += (length_ + 2) * P::underflow(accuracy_) * (1 + alpha) * (1 + scaled);
       }
     }
+    // As in add, alpha and beta may first be rounded to the tensors' dtype.
+    if (alpha_slip_ > 0 && finite) result.error += alpha_slip_ * std::abs(dot);
+    if (beta_slip_ > 0) result.error += beta_slip_ * std::abs(addend);
     if (accuracy_ == Accuracy::fast) result.error += fast_unit(whole, largest, all_mass) * all_mass;
     const T highest = std::max({all_mass + result.error, mass, finite ? alpha * largest : 0});
     if (highest > P::largest) result.leeway |= overflowed;
@@ -139,6 +142,8 @@ class DotProducts {
   Accuracy accuracy_;
   DType dtype_;
   T length_;
+  T alpha_slip_ = std::abs(scales_.alpha - round_to(dtype_, scales_.alpha));
+  T beta_slip_ = std::abs(scales_.beta - round_to(dtype_, scales_.beta));
 };
 
 template <class T>

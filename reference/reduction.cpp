@@ -139,7 +139,9 @@ Estimate<T> estimate_logsumexp(const RowExponentials<T>& row, DType dtype, Accur
 
 Expected expect_logsumexp(const Call& given, const Range& range) {
   return cast_before_or_after(given, [&](const Call& call, Reading reading) {
-    const DType narrowest = size_of(reading.dtype) == 2 ? reading.dtype : call.results[0].dtype;
+    const DType result = call.results[0].dtype;
+    const DType narrowest =
+        info(result).digits < info(reading.dtype).digits ? result : reading.dtype;
     return in_higher_precision(reading.dtype, [&]<class T>(T) {
       Estimates estimates(call, range.count);
       reduced_rows(call, reading)
