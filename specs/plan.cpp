@@ -35,7 +35,8 @@ class Planner {
     // For an op that rounds, a tie in one dtype and variant is too common a fault to leave to luck.
     if (!space_.op().tie_unit) return;
     for (const Sketch& sketch : value_grid(space_)) {
-      if (sketch.pinned.as<Flavour>(Factor::flavour) == Flavour::ties) add(sketch);
+      if (sketch.pinned.as<Flavour>(Factor::flavour) != Flavour::ties) continue;
+      for (const int form : space_.levels(Factor::form)) add(sketch.with(Factor::form, form));
     }
   }
 
