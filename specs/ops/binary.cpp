@@ -304,7 +304,9 @@ std::vector<OpSpec> binary_specs() {
   add(pow_spec());
   add(binary("atan2", to_floating, input_0_dim));
   for (const char* name : {"maximum", "minimum"}) {
-    add(with_forms(binary(name, {}, input_0_dim), {CallForm::fresh, CallForm::out}));
+    OpSpec op = with_forms(binary(name, {}, input_0_dim), {CallForm::fresh, CallForm::out});
+    op.invalid_variants.pop_back();  // only a call in place has a target that can be too small
+    add(std::move(op));
   }
   add(binary("copysign", to_floating, other_number));
   for (const char* name : {"eq", "ne", "lt", "le", "gt", "ge"}) {
