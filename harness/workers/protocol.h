@@ -31,6 +31,9 @@ struct Setup {
 struct Loaded {
   BackendSummary summary;
   std::vector<std::string> checks_not_made;
+  // If the backend works on the first visible GPU: that one and all of its model, as
+  // CUDA_VISIBLE_DEVICES names them.
+  std::vector<std::string> gpus;
 };
 
 // Validates what the user wrote against the catalogue. Reply: Checked.
