@@ -113,14 +113,22 @@ struct Triaged {
   std::int64_t probe = -1;  // the last one that ran the smallest case and failed
 };
 
+// A step of a sweep or a benchmark, as harness/measure/ encodes it. Reply: Measured or Lost.
+struct Measure {
+  std::string job;
+};
+struct Measured {
+  std::string result;
+};
+
 // The reply to any request that ends in an Error.
 struct Refusal {
   std::string message;
 };
 
-using Request = std::variant<Setup, Check, Prepare, Batch, TriageJob, Answer>;
-using Reply =
-    std::variant<Refusal, Loaded, Checked, Prepared, Results, Lost, Probed, WantsFresh, Triaged>;
+using Request = std::variant<Setup, Check, Prepare, Batch, TriageJob, Answer, Measure>;
+using Reply = std::variant<Refusal, Loaded, Checked, Prepared, Results, Lost, Probed, WantsFresh,
+                           Triaged, Measured>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

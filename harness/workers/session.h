@@ -27,6 +27,7 @@ class Session {
   Outcome run(const Case& test);
 
   const OpSpec& spec(int op) const { return catalogue_.ops().at(op).spec; }
+  const Executor& executor() const { return executor_; }
   Domain domain(int op) const;
   // Why the case is a probe outside the backend's domain; nothing if it is none.
   std::optional<std::string> why_outside(const Case& test) const;

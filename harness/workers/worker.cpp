@@ -49,6 +49,7 @@ std::string with_output(const std::string& message, const std::string& output) {
 }
 
 bool runs_cases(const Request& request) {
+  if (std::holds_alternative<Measure>(request)) return true;
   const auto* batch = std::get_if<Batch>(&request);
   return batch != nullptr ? !batch->verdict : std::holds_alternative<TriageJob>(request);
 }
