@@ -11,7 +11,7 @@ consteval std::uint32_t bit(std::string_view name) {
 }
 
 std::uint32_t classify(double value, double least_normal, double tie_unit) {
-  if (std::isnan(value)) return bit("nan");
+  if (std::isnan(value)) return bit("nan") | (std::signbit(value) ? bit("negative-nan") : 0);
   std::uint32_t classes = value < 0 ? bit("negative") : 0;
   if (std::isinf(value)) return classes | bit("infinity");
   if (value == 0) return std::signbit(value) ? bit("negative-zero") | bit("zero") : bit("zero");

@@ -16,6 +16,7 @@ struct ValueClass {
 
 // The rarest first, so that the first class that a value is in says most about it.
 inline constexpr auto value_classes = std::to_array<ValueClass>({
+    {"negative-nan", "a NaN with the sign bit set"},
     {"nan", "NaN"},
     {"infinity", "an infinity"},
     {"negative-zero", "-0"},

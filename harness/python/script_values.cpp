@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <limits>
 #include <map>
 
 namespace opcert::python {
@@ -24,26 +25,52 @@ std::string real_literal(double value, DType dtype) {
 
 std::string list(const std::vector<std::string>& items) { return "[" + join(items, ", ") + "]"; }
 
+// The integer type that holds the bits of an element.
+DType bits_dtype(DType dtype) {
+  return size_of(dtype) == 1 ? u8 : size_of(dtype) == 2 ? i16 : size_of(dtype) == 4 ? i32 : i64;
+}
+
+Array bits_of(const Array& values) {
+  Array bits(bits_dtype(values.dtype()), values.size());
+  std::copy_n(values.data(), values.size_bytes(), bits.data());
+  return bits;
+}
+
+// Whether literals would lose a true byte other than 1, or the sign or payload of a NaN.
+bool needs_bits(const Array& values) {
+  const DType dtype = values.dtype();
+  if (dtype == boolean) {
+    return std::ranges::any_of(values.as<std::uint8_t>(), [](int byte) { return byte > 1; });
+  }
+  if (!is_floating(dtype)) return false;
+  const Array plain = Array::of(dtype, {std::numeric_limits<double>::quiet_NaN()});
+  for (std::int64_t i = 0; i < values.size(); ++i) {
+    if (!std::isnan(to_double(values.get(i)))) continue;
+    if (!std::equal(plain.data(), plain.data() + size_of(dtype), values.at(i))) return true;
+  }
+  return false;
+}
+
 // One storage, as the text of each element that an input holds.
 struct Image {
   DType dtype = f32;
   std::int64_t size = 0;
-  bool as_bytes = false;  // bools, some of which are true by a byte other than 1
+  bool as_bits = false;
   std::map<std::int64_t, std::string> elements;
 
-  std::string filler() const { return dtype == boolean && !as_bytes ? "True" : "99"; }
+  std::string filler() const { return dtype == boolean && !as_bits ? "True" : "99"; }
   std::string options() const {
-    return strfmt("dtype=torch.{}, device=device", info(as_bytes ? u8 : dtype).torch_name);
+    return strfmt("dtype=torch.{}, device=device",
+                  info(as_bits ? bits_dtype(dtype) : dtype).torch_name);
   }
 };
 
 void add_values(Image& image, const Layout& layout, const Array& values) {
+  const Array written = image.as_bits ? bits_of(values) : values;
   std::int64_t index = 0;
   for_each_run(layout, 0, layout.numel(), [&](auto address, auto stride, auto length) {
     for (std::int64_t i = 0; i < length; ++i, ++index) {
-      image.elements[address + i * stride] = image.as_bytes
-                                                 ? strfmt("{}", static_cast<int>(*values.at(index)))
-                                                 : literal(values.get(index), image.dtype);
+      image.elements[address + i * stride] = literal(written.get(index), written.dtype());
     }
   });
 }
@@ -155,9 +182,8 @@ std::optional<std::string> operand_statements(const Case& test,
       const Array& all = values[i].all();
       if (adding) {
         add_values(image, test.inputs[i].layout.shifted(margin), all);
-      } else if (image.dtype == boolean) {
-        image.as_bytes = image.as_bytes || std::ranges::any_of(all.as<std::uint8_t>(),
-                                                               [](int byte) { return byte > 1; });
+      } else {
+        image.as_bits = image.as_bits || needs_bits(all);
       }
     }
   }
@@ -175,7 +201,10 @@ std::optional<std::string> operand_statements(const Case& test,
     const auto first = std::ranges::find(needed.of_operand, needed.of_operand[i]);
     const auto owner = static_cast<int>(first - needed.of_operand.begin());
     std::string value = names[owner];
-    if (owner == i) value = storage_expression(image) + (image.as_bytes ? ".view(torch.bool)" : "");
+    if (owner == i) value = storage_expression(image);
+    if (owner == i && image.as_bits) {
+      value += strfmt(".view(torch.{})", info(image.dtype).torch_name);
+    }
     if (owner == i && layout == Layout::row_major(layout.shape) && layout.numel() == image.size) {
       if (layout.rank() != 1) value += strfmt(".view({})", tuple(layout.shape));
     } else if (owner == i || !same_view(operand, test.operand(owner))) {

@@ -214,7 +214,9 @@ void inquire_values(Inquiry& inquiry) {
     const int rarest = std::countr_zero(summary.classes);
     // Long generated data holds a bit of everything, of which nothing is known to matter.
     const bool shrunk = !input.is_tensor() || input.data.kind == DataKind::custom;
-    if (shrunk && summary.magnitude >= 128 && rarest > 4) {
+    constexpr auto first_common =
+        std::ranges::find(value_classes, "beyond-f32", &ValueClass::name) - value_classes.begin();
+    if (shrunk && summary.magnitude >= 128 && rarest >= first_common) {
       const int exponent = std::min(std::ilogb(summary.magnitude), 62);
       inquiry.conclude(strfmt("magnitude>{}", (std::int64_t{1} << exponent) - 1),
                        strfmt("{} holds a large value, from about 2^{}", subject,

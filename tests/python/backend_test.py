@@ -78,6 +78,13 @@ class Files(ProgramTest):
         self.write(RIGHT, name)
         self.assertEqual(set(self.script_results()), {""})
 
+    def test_a_script_keeps_the_sign_of_a_nan(self) -> None:
+        fault = "def isnan(x): return torch.isnan(x) & ~torch.signbit(x)"
+        self.run_quick(1, self.write(fault), "--dtypes", "f32,bf16")
+        (finding,) = self.report()["findings"]
+        self.assertIn("a NaN with the sign bit set", finding["diagnosis"])
+        self.assertEqual(self.script_results(), ["AssertionError"])
+
     def test_survives_crashes_and_hangs(self) -> None:
         backend = self.write("""
             import os, time
