@@ -8,6 +8,8 @@
 namespace opcert {
 namespace {
 
+constexpr double largest_f16 = 65504;
+
 // The result is beta * addend + alpha * dot.
 struct Scales {
   double alpha = 1;
@@ -125,6 +127,14 @@ class DotProducts {
     if (accuracy_ == Accuracy::fast) result.error += fast_unit(whole, largest, all_mass) * all_mass;
     const T highest = std::max({all_mass + result.error, mass, finite ? alpha * largest : 0});
     if (highest > P::largest) result.leeway |= overflowed;
+    if (accuracy_ == Accuracy::fast && dtype_ == f16) {
+      // Partial sums that are kept in f16 overflow where it does.
+      const T signed_mass = std::isfinite(result.value) ? std::abs(result.value) : 0;
+      if ((all_mass + signed_mass) / 2 + result.error > largest_f16) {
+        const bool both_ways = (all_mass - signed_mass) / 2 + result.error > largest_f16;
+        result.leeway |= both_ways ? overflowed : leeway::or_infinity;
+      }
+    }
     return result;
   }
 

@@ -139,7 +139,8 @@ Normaliser<T> normaliser(const RealRow& row, bool centres, T eps, DType dtype, A
   }
   const T count = row.size();
   const T squares = row.cast<T>().square().sum();
-  if (!std::isfinite(squares)) return {.scale = 1 / squares};
+  // Beside an infinity the formula gives zeros; a kernel that scales by the largest gives NaN.
+  if (!std::isfinite(squares)) return {.scale = 1 / squares, .leeway = leeway::or_nan};
   const bool small = squares <= P::whole_limit && row.abs().maxCoeff() <= small_whole &&
                      (row == row.cast<int>().cast<double>()).all();
   const T relative = 2 * P::unit + (small ? whole_sum_error(count, squares) : count * P::unit);

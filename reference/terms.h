@@ -72,7 +72,13 @@ template <class T>
 class ProductOfFactors {
  public:
   ProductOfFactors(DType dtype, Accuracy accuracy)
-      : underflow_(P::underflow(accuracy)), narrow_unit_(narrow_unit(dtype, accuracy)) {}
+      : underflow_(P::underflow(accuracy)), narrow_unit_(narrow_unit(dtype, accuracy)) {
+    if (dtype != f16 || narrow_unit_ == 0) return;
+    // Partial products that are kept in f16 have its range.
+    largest_ = 65504;
+    least_normal_ = 0x1p-14;
+    underflow_ = 0x1p-24;
+  }
 
   void add(double x) {
     const double size = std::abs(x);
@@ -99,8 +105,8 @@ class ProductOfFactors {
     const T roundings = exact ? 0 : std::max<T>(factors_ - 1, 0);
     const T first_order = roundings * P::unit + std::min<T>(roundings, 32) * narrow_unit_;
     const T relative = first_order * (1 + first_order);
-    const bool may_overflow = large_ * (1 + relative) > P::largest;
-    const bool may_underflow = small_ < P::least_normal * (1 + relative);
+    const bool may_overflow = large_ * (1 + relative) > largest_;
+    const bool may_underflow = small_ < least_normal_ * (1 + relative);
     if (std::abs(special_) != 1) {
       const bool may_clash = has_zero_ ? may_overflow : may_underflow;
       return {special_, 0, may_clash ? leeway::or_nan : leeway::none};
@@ -109,7 +115,7 @@ class ProductOfFactors {
     if (may_overflow && may_underflow) return {special_ * size, 0, leeway::unspecified};
     // What a partial product loses to underflow grows with the factors that follow.
     const T lost = may_underflow ? factors_ * underflow_ * large_ : 0;
-    const bool surely = size * (1 - relative) > P::largest;
+    const bool surely = size * (1 - relative) > largest_;
     return {special_ * size, relative * size + lost,
             may_overflow && !surely ? leeway::or_infinity : leeway::none};
   }
@@ -124,6 +130,8 @@ class ProductOfFactors {
   std::int64_t factors_ = 0;
   bool has_zero_ = false;
   bool whole_ = true;
+  T largest_ = P::largest;  // of the type that holds partial products
+  T least_normal_ = P::least_normal;
   T underflow_;
   double narrow_unit_;
 };

@@ -119,6 +119,9 @@ void check_alpha(const Case& test, const Attrs& attrs, Inference& inference) {
     lower(inference, Validity::invalid, strfmt("alpha is a float, and {} is not", name(dtype)));
   } else if (category(alpha) == Category::boolean && dtype != boolean) {
     lower(inference, Validity::invalid, strfmt("alpha is a bool, and {} is not", name(dtype)));
+  } else if (category(alpha) == Category::boolean && !test.outs.empty() &&
+             test.outs[0].dtype != boolean) {
+    lower(inference, Validity::optional, "on CUDA, PyTorch takes a bool alpha for a bool out only");
   } else if (overflows(dtype, alpha) || (test.op == "sub" && dtype != u8 && dtype != i64 &&
                                          overflows(dtype, -to_double(alpha)))) {
     lower(inference, Validity::optional, "PyTorch refuses some alpha that overflow the dtype");

@@ -178,10 +178,17 @@ OpSpec mean_spec() {
   OpSpec spec = with_dtype(reduction("mean", op, floating_dtypes, Telling::exact), floating_dtypes);
   spec.out_dtype = OutDType::castable;
   require(spec, [](const Case& test, const Attrs& attrs) -> const char* {
-    const bool fine = is_inexact(asked_dtype(attrs).value_or(test.inputs[0].dtype)) &&
-                      is_inexact(accumulated_dtype(test, attrs));
+    const bool fine = is_inexact(asked_dtype(attrs).value_or(test.inputs[0].dtype));
     return fine ? nullptr : "a mean needs a floating dtype";
   });
+  spec.rule = [rule = spec.rule](const Case& test, const Attrs& attrs) {
+    Inference inference = rule(test, attrs);
+    if (inference.validity != Validity::invalid && !is_inexact(inference.results[0].dtype)) {
+      inference.validity = Validity::unspecified;
+      inference.reason = "PyTorch refuses an integer out on the CPU alone";
+    }
+    return inference;
+  };
   const auto of_integers = [](Draw& draw) {
     draw.tensor(draw.shape(), draw.random().pick({boolean, u8, i8, i16, i32, i64}));
     draw.attr("dim", draw.spell(draw.axis(), draw.rank()));

@@ -118,6 +118,21 @@ TEST(Prod, KeepsTheSignOfZeroAndMindsOverflow) {
   EXPECT_EQ(along("prod", f32, Numbers(long_row, -1), {-1}), "wrong_value");
 }
 
+TEST(Prod, MayLeaveTheRangeOfF16OnTheWayOnlyWhenFast) {
+  EXPECT_EQ(along("prod", f16, {1000, 1000, 0}, {nan}), "inaccurate");
+  EXPECT_EQ(along("prod", f16, {100, 100, 0}, {nan}), "wrong_value");
+  EXPECT_EQ(along("prod", bf16, {1000, 1000, 0}, {nan}), "wrong_value");
+}
+
+TEST(Mean, IntoAnIntegerOutIsUnspecified) {
+  const Case test{.op = "mean",
+                  .call = CallForm::out,
+                  .attrs = last_dim,
+                  .inputs = {row(f32, {1, 2})},
+                  .outs = {InputSpec::tensor(i64, Layout::row_major({}))}};
+  EXPECT_EQ(infer(Catalogue::builtin().at("mean").spec, test).validity, Validity::unspecified);
+}
+
 TEST(Var, FailsOnePassOnALargeMean) {
   const Numbers x{10000, 10001, 10002, 10003};
   EXPECT_EQ(along("var", f32, x, {5.0 / 3}), "passed");
@@ -173,6 +188,16 @@ TEST(Norms, MayRoundBeforeTheWeight) {
   EXPECT_EQ(verdict(test, {0.23, 7}), "wrong_value");
 }
 
+TEST(Norms, GiveZeroOrNanBesideAnInfinity) {
+  const Case test{.op = "rms_norm",
+                  .attrs = {{"normalized_shape", Integers{2}}},
+                  .inputs = {row(f32, {1, inf}), InputSpec::absent()}};
+  EXPECT_EQ(verdict(test, {0, nan}), "passed");
+  EXPECT_EQ(verdict(test, {nan, nan}), "passed");
+  EXPECT_EQ(verdict(test, {1, nan}), "wrong_value");
+  EXPECT_EQ(verdict(test, {0, inf}), "wrong_value");
+}
+
 TEST(Norms, PutEpsUnderTheRoot) {
   const Case test{.op = "layer_norm",
                   .attrs = {{"normalized_shape", Integers{2}}, {"eps", 3.0}},
@@ -187,6 +212,17 @@ TEST(Mm, AdmitsTf32OnlyWhenFast) {
   EXPECT_EQ(verdict(test, {2 + 0x1p-12}), "passed");
   EXPECT_EQ(verdict(test, {2}), "inaccurate");
   EXPECT_EQ(verdict(test, {2}, Accuracy::fast), "passed");
+}
+
+TEST(Mm, AdmitsPartialSumsThatOverflowF16OnlyWhenFast) {
+  const auto dot = [](const Numbers& right) {
+    return Case{.op = "mm",
+                .inputs = {tensor(f16, {1, 2}, {300, 300}), tensor(f16, {2, 1}, right)}};
+  };
+  EXPECT_EQ(verdict(dot({300, -300}), {0}), "passed");
+  EXPECT_EQ(verdict(dot({300, -300}), {nan}), "inaccurate");
+  EXPECT_EQ(verdict(dot({300, -100}), {nan}), "wrong_value");
+  EXPECT_EQ(verdict(dot({100, -100}), {inf}), "wrong_value");
 }
 
 TEST(Mm, MissesNoTermOfALongExactProduct) {
