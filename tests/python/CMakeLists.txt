@@ -23,3 +23,4 @@ opcert_add_python_test(TorchCpu $<TARGET_FILE:opcert> run --backend torch:cpu --
   --known known/torch-cpu.toml --out ${CMAKE_CURRENT_BINARY_DIR}/torch-cpu)
 opcert_add_python_test(Regressions $<TARGET_FILE:opcert> replay ../cases/regressions.json
   --backend torch:cpu --ops log --out ${CMAKE_CURRENT_BINARY_DIR}/regressions)
+opcert_add_python_test(Reproductions python -B known/reproduce.py known/torch-cpu.toml)
