@@ -59,6 +59,9 @@ add_subdirectory(host_compiler)
 add_subdirectory(policy)
 add_subdirectory(report)
 add_subdirectory(cli)
+add_subdirectory(measure)
+add_subdirectory(sweep)
+add_subdirectory(bench)
 add_subdirectory(python)
 target_sources(opcert_harness PRIVATE
   triage/experiment.cpp

@@ -22,6 +22,7 @@ opcert_add_library(reference
   pointwise/binary.cpp
   pointwise/complex.cpp
   pointwise/driver.cpp
+  pointwise/screen.cpp
   pointwise/ternary.cpp
   pointwise/unary.cpp
   round.cpp

@@ -19,6 +19,13 @@ struct Target {
   void require(double host_bytes, double device_bytes) const;
 };
 
+// What a call is made for. Only in the first may opcert's checks slow or steer the kernel.
+enum class CallPurpose : std::uint8_t {
+  checked,
+  timed,     // results that the backend returns are dropped
+  rejudged,  // as it was timed, but with its results
+};
+
 struct Trial {
   // Throws Error for a malformed case. Allocates nothing large.
   Trial(const Case& the_case, std::int64_t position, const Op& the_op, Accuracy how_accurate);
@@ -56,6 +63,7 @@ struct Trial {
   std::int64_t arena_bytes = 0;
   std::int64_t weight = 0;  // in a batch: its blocks, or its values if those take more
   bool batchable = true;
+  CallPurpose purpose = CallPurpose::checked;
 };
 
 // Passed or failed: whichever is the graver. `first` wins a tie.

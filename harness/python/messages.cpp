@@ -140,7 +140,8 @@ void write_call(std::string& json, const opcert_call& call, const detail::Trial&
   if (trial.inference.validity == Validity::invalid) {
     json += "null";
   } else {
-    put_list(json, trial.slots, [&](const auto& slot) { put(json, slot.operand < 0); });
+    const bool wanted = trial.purpose != detail::CallPurpose::timed;
+    put_list(json, trial.slots, [&](const auto& slot) { put(json, wanted && slot.operand < 0); });
   }
   json += ',';
   put_list(json, test.inputs, [&](const InputSpec& input) {
@@ -162,6 +163,7 @@ void write_call(std::string& json, const opcert_call& call, const detail::Trial&
     put_any(json, attr.second);
   };
   put_list(json, given, put_attr, "{}");
+  if (trial.purpose != detail::CallPurpose::checked) json += ",true";
   json += ']';
 }
 

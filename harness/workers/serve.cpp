@@ -1,4 +1,5 @@
 // The loop of a worker's child: a request in, a reply out.
+#include <opcert/harness/measure/service.h>
 #include <opcert/harness/plugin/loading.h>
 #include <opcert/harness/workers/session.h>
 #include <opcert/specs/error.h>
@@ -36,6 +37,10 @@ class Server {
       if (auto* batch = std::get_if<Batch>(&request)) return session_->run(std::move(*batch));
       if (auto* check = std::get_if<Check>(&request)) return session_->check(*check);
       if (auto* prepare = std::get_if<Prepare>(&request)) return session_->prepare(prepare->op);
+      if (auto* step = std::get_if<Measure>(&request)) {
+        if (!measures_) measures_.emplace(session_->executor(), *page_);
+        return Measured{measures_->answer(step->job)};
+      }
       return triage_in_worker(*session_, parent_, std::get<TriageJob>(request));
     } catch (const DeviceLost& lost) {
       return Lost{lost.outcome};
@@ -48,6 +53,7 @@ class Server {
   Channel parent_;
   std::shared_ptr<StatusPage> page_;
   std::unique_ptr<Session> session_;
+  std::optional<measure::Service> measures_;
 };
 
 // An exception must not unwind into the caller, which is a copy of the supervisor.

@@ -325,9 +325,7 @@ Expected expect_pointwise(const Rules& rules, const Call& call, const Range& ran
 }
 
 Reference pointwise_reference(std::string op, const Rules& rules) {
-  return {std::move(op), [rules](const Call& call, const Range& range) {
-            return expect_pointwise(rules, call, range);
-          }};
+  return {std::move(op), ByRules{rules}};
 }
 
 }  // namespace opcert::pointwise

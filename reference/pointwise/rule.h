@@ -150,6 +150,17 @@ struct Rules {
 };
 
 Expected expect_pointwise(const Rules& rules, const Call& call, const Range& range);
+
+// The `expect` of a pointwise op's Reference. It has a name so that a Screen can find its rules.
+struct ByRules {
+  Rules rules;
+  Rules (*choose)(const Attrs&) = nullptr;  // in their place, where they depend on a text attribute
+
+  Rules rules_for(const Attrs& attrs) const { return choose != nullptr ? choose(attrs) : rules; }
+  Expected operator()(const Call& call, const Range& range) const {
+    return expect_pointwise(rules_for(call.attrs), call, range);
+  }
+};
 Reference pointwise_reference(std::string op, const Rules& rules);
 
 // For results of complex dtype: x + factor * y, and x * y.

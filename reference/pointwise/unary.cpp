@@ -81,9 +81,8 @@ constexpr auto gelu_tanh = []<class T>(const Element<T>& e) {
   return gated(e, 1 / (1 + std::exp(-2 * inner)), fast_tanh_error / 2);
 };
 
-Expected expect_gelu(const Call& call, const Range& range) {
-  const bool by_tanh = call.attrs.text("approximate") == "tanh";
-  return expect_pointwise({by_tanh ? RealRule(gelu_tanh) : RealRule(gelu_erf)}, call, range);
+Rules gelu_rules(const Attrs& attrs) {
+  return {attrs.text("approximate") == "tanh" ? RealRule(gelu_tanh) : RealRule(gelu_erf)};
 }
 
 // y is beta, and z the threshold.
@@ -206,7 +205,7 @@ std::vector<Reference> unary_references() {
   real("elu", elu);
   real("sigmoid", []<class T>(const Element<T>& e) { return logistic<T>(e, 1); });
   real("silu", [](const auto& e) { return logistic(e, e.x); });
-  all.push_back({"gelu", expect_gelu});
+  all.push_back({"gelu", ByRules{.choose = gelu_rules}});
   real("softplus", softplus);
   add("hardtanh",
       {[](const auto& e) { return Allowed(lesser_of(greater_of(e.x, e.y), e.z)).any_zero(); },

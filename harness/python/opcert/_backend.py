@@ -118,6 +118,7 @@ class Backend:
         inputs: list[Any],
         outs: list[Any],
         attrs: dict[str, Any],
+        timed: bool = False,
     ) -> Status:
         device, hooks = self._device, self._hooks
         kernel = self._kernels.by_op[op][form]
@@ -134,12 +135,16 @@ class Backend:
         if binding.note:
             self._library.opcert_py_note(call, binding.note)
 
-        if self._own_ops:
+        if timed:
+            # As a user's program runs it: nothing is poisoned, and Triton tunes itself.
+            hooks.clock.begin()
+            hooks.triton.begin(None)
+        if self._own_ops or timed:
             try:
                 returned = kernel.function(*arguments, **keywords)
             except Exception as error:
                 return self._refusal(call, error, owed is not None, tensors)
-            origin: bytes | None = hooks.origins.of_device(kernel.op, device)
+            origin: bytes | None = None if timed else hooks.origins.of_device(kernel.op, device)
         else:
             before = [(device.address(x), x.shape, x.stride(), x.dtype) for x in tensors]
             hooks.clock.begin()

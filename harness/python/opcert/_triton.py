@@ -35,7 +35,7 @@ class TritonHooks:
         self._note = note
         self._installed = False
 
-    def begin(self, seed: int) -> None:
+    def begin(self, seed: int | None) -> None:
         if not self._installed and "triton" in sys.modules:
             self._install()
         self.seed, self.launched = seed, False

@@ -1,0 +1,1 @@
+target_sources(opcert_harness PRIVATE sampler.cpp stopwatch.cpp)

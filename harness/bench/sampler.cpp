@@ -1,0 +1,158 @@
+#include <opcert/harness/bench/sampler.h>
+
+#include <opcert/harness/verdict.h>
+#include <opcert/harness/workers/watchdog.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace opcert::bench {
+namespace {
+
+using detail::CallPurpose;
+using measure::Timed;
+
+// The first call may compile or tune, and the rest bring a GPU's clock up.
+constexpr int least_warm_ups = 2;
+constexpr int most_warm_ups = 100;
+constexpr double warm_up_seconds = 0.01;
+constexpr double least_lead = 100e-6;
+constexpr double longest_lead = 20e-3;
+constexpr std::int64_t stream_delay_microseconds = 2000;
+// At each end of a result, after the timing. The whole was judged before it.
+constexpr std::int64_t rejudged_elements = std::int64_t{1} << 16;
+constexpr std::int64_t longest_rejudged_row = std::int64_t{1} << 22;
+
+// Broadcast and sliding-window views read an address once.
+std::int64_t distinct_elements(const Layout& layout) {
+  std::int64_t count = 1;
+  for (int dim = 0; dim < layout.rank(); ++dim) {
+    if (layout.strides[dim] != 0 || layout.shape[dim] == 0) count *= layout.shape[dim];
+  }
+  return std::min(count, layout.span_end() - layout.span_begin());
+}
+
+std::int64_t least_bytes(const detail::Trial& trial) {
+  const Case& test = *trial.test;
+  const OpSpec& op = trial.op->spec;
+  std::int64_t bytes = 0;
+  std::int64_t written = 0;
+  for (const detail::Trial::Slot& slot : trial.slots) {
+    bytes += slot.layout.numel() * size_of(trial.blocks[slot.block].dtype);
+    written += slot.layout.numel();
+  }
+  // An op with indices need read no more of a table than it writes.
+  const bool picks = std::ranges::count(op.params, Role::index, &Param::role) > 0;
+  for (int i = 0; i < std::ssize(test.inputs); ++i) {
+    const InputSpec& input = test.inputs[i];
+    const auto is_same = [&](const InputSpec& other) { return same_view(other, input); };
+    if (!input.is_tensor() || std::any_of(test.inputs.data(), &input, is_same)) continue;
+    const std::int64_t elements = distinct_elements(input.layout);
+    const bool is_table = picks && param_of(op, test, i).role == Role::value;
+    bytes += (is_table ? std::min(elements, written) : elements) * size_of(input.dtype);
+  }
+  return bytes;
+}
+
+// A kernel that passed its check may still go wrong once it is tuned, or has run before.
+Outcome judge_ends(const measure::Fixture& fixture) {
+  const detail::Trial& trial = fixture.trial();
+  const Reference& reference = trial.op->reference;
+  const Call call = trial.reference_call();
+  for (int result = 0; result < std::ssize(trial.slots); ++result) {
+    const std::int64_t size = call.results[result].shape.product();
+    if (size == 0) continue;
+    const std::int64_t row =
+        reference.granule ? std::max<std::int64_t>(reference.granule(call, result), 1) : 1;
+    if (row > longest_rejudged_row) continue;
+    const std::int64_t count = std::min(size, detail::round_up(rejudged_elements, row));
+    for (const std::int64_t begin : {std::int64_t{0}, size - count}) {
+      const Expected expected = reference.expect(call, {result, begin, count});
+      const Comparison comparison =
+          compare(fixture.result(result, begin, count), expected, fixture.poison(result));
+      if (!comparison.verdicts.empty() &&
+          std::ranges::max(comparison.verdicts) > Verdict::poison_nan) {
+        return Outcome::failure(Kind::unstable, "right before it was timed, and wrong after");
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+void Sampler::release() {
+  fixture_.reset();
+  halves_.reset();
+}
+
+Outcome Sampler::queue() {
+  if (fixture_) return fixture_->call(CallPurpose::timed);
+  stopwatch_->copy(halves_->device + bytes_ / 2, halves_->device, bytes_ / 2);
+  return {};
+}
+
+Timed Sampler::mount(const measure::Mount& job) {
+  release();
+  if (!stopwatch_) stopwatch_ = make_stopwatch(station_);
+  if (job.test) {
+    const Op& op = catalogue_.at(job.test->op);
+    if (infer(op.spec, *job.test).validity != Validity::valid) {
+      return {{.status = Status::unsupported, .message = "no valid call, so nothing to time"}};
+    }
+    elements_ = workers::element_count(*job.test);
+    station_.allow_elements(elements_);
+    fixture_ = std::make_unique<measure::Fixture>(station_, op, *job.test, job.accuracy);
+    bytes_ = least_bytes(fixture_->trial());
+  } else {
+    elements_ = bytes_ = 2 * stopwatch_->copy_bytes();
+    station_.allow_elements(bytes_ / 16);
+    halves_ = committed(station_.runtime(), bytes_);
+    // Pages that were never written would all be one page of zeros.
+    if (station_.runtime().is_host()) std::memset(halves_->device, 1, bytes_);
+  }
+
+  double spent = 0;
+  for (int call = 0; call < most_warm_ups && (call < least_warm_ups || spent < warm_up_seconds);
+       ++call) {
+    station_.begin_call(0, elements_);
+    const workers::Clock::time_point start = workers::Clock::now();
+    const Outcome outcome = queue();
+    lead_ = std::min(least_lead + 3 * workers::seconds_since(start), longest_lead);
+    station_.wait();
+    station_.end_call();
+    if (!outcome.passed()) return {outcome};
+    if (call > 0) spent += workers::seconds_since(start);
+  }
+  return sample(1);
+}
+
+Timed Sampler::sample(std::int64_t calls) {
+  Timed timed{.bytes = bytes_};
+  for (std::int64_t call = 0; call < calls && timed.outcome.passed(); ++call) {
+    station_.begin_call(0, elements_);
+    timed.seconds += stopwatch_->time([&] { timed.outcome = queue(); }, lead_);
+    station_.end_call();
+  }
+  return timed;
+}
+
+Timed Sampler::dismount() {
+  Outcome outcome;
+  if (fixture_) {
+    fixture_->rebuild();
+    station_.begin_call(0, elements_);
+    fixture_->poison_late(std::llround(2e6 * lead_) + stream_delay_microseconds);
+    outcome = fixture_->call(CallPurpose::rejudged);
+    station_.wait();
+    if (outcome.passed()) fixture_->fetch_results();
+    station_.wait();
+    station_.end_call();
+    if (outcome.passed()) outcome = judge_ends(*fixture_);
+  }
+  release();
+  return {outcome};
+}
+
+}  // namespace opcert::bench

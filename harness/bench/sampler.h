@@ -1,0 +1,37 @@
+// A worker's side of a benchmark: holds one workload at a time, and times calls of it.
+#pragma once
+
+#include <opcert/harness/bench/stopwatch.h>
+#include <opcert/harness/measure/jobs.h>
+
+#include <memory>
+
+namespace opcert::bench {
+
+// Functions throw what a Fixture does.
+class Sampler {
+ public:
+  Sampler(measure::Station& station, const Catalogue& catalogue)
+      : station_(station), catalogue_(catalogue) {}
+
+  measure::Timed mount(const measure::Mount& job);
+  measure::Timed sample(std::int64_t calls);
+  measure::Timed dismount();
+
+ private:
+  Outcome queue();
+  void release();
+
+  measure::Station& station_;
+  const Catalogue& catalogue_;
+  std::unique_ptr<Stopwatch> stopwatch_;
+
+  // One of these is mounted.
+  std::unique_ptr<measure::Fixture> fixture_;
+  std::unique_ptr<detail::Mapping> halves_;  // of the plain copy
+  std::int64_t bytes_ = 0;
+  std::int64_t elements_ = 0;
+  double lead_ = 0;
+};
+
+}  // namespace opcert::bench

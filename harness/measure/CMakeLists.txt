@@ -1,0 +1,2 @@
+# What `sweep` and `bench` share. A worker's side belongs to the harness, the rest to the program.
+target_sources(opcert_harness PRIVATE fixture.cpp jobs.cpp service.cpp)

@@ -1,0 +1,95 @@
+// The steps of a sweep and of a benchmark that a worker takes, and what it answers.
+#pragma once
+
+#include <opcert/harness/outcome.h>
+#include <opcert/reference/expected.h>
+#include <opcert/specs/case.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace opcert::measure {
+
+// Finds the ops that map each element of one tensor to one of the result. Answer: Subjects.
+struct FindSubjects {
+  DTypeSet dtypes;
+  Attrs attrs;  // each is for the ops that have it
+};
+struct Subject {
+  std::string op;
+  Attrs attrs;
+  DType dtype = f32;
+  DType result = f32;
+  std::string problem;  // why these attributes make no valid call
+};
+struct Subjects {
+  std::vector<Subject> list;
+};
+
+// What is known of a run of inputs. An input is its place in sweep::Patterns.
+struct Segment {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+  std::uint64_t digest = 0;  // of the results' bits
+  double error = 0;          // the largest, in ulp; infinite for a wrong NaN or infinity
+  std::int64_t worst = 0;    // the first input with that error,
+  double got = 0;            // its result,
+  double exact = 0;          // and the true one
+  std::int64_t broken = 0;   // inputs whose result breaks the rule
+  std::int64_t witness = 0;  // the first of them with the worst kind of fault
+  Kind kind = Kind::wrong_value;
+  std::int64_t excused = 0;  // NaNs and infinities that the rule allows in place of the true result
+  bool recalled = false;     // the results have the bits of one of Scan::cleared
+};
+
+// Runs and judges inputs from `begin` on, towards `end`. Answer: Scanned.
+struct Scan {
+  Case call;  // its one input has room for a piece
+  Accuracy accuracy = Accuracy::strict;
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+  // Powers of two: no call and no segment crosses a multiple of its size.
+  std::int64_t piece = 1;
+  std::int64_t segment = 1;
+  int threads = 1;
+  double seconds = 1;            // no call is started after this long
+  std::vector<Segment> cleared;  // in order: results that another backend gave, all right
+};
+struct Scanned {
+  std::vector<Segment> segments;  // in order
+  std::int64_t end = 0;           // the first input that was not judged
+  Outcome stop;                   // unless passed, why the sweep cannot go on:
+  std::int64_t stopped_at = 0;    // what the call that begins here gave
+};
+
+// Builds a valid case and warms it up; without one, a plain copy. Answer: Timed.
+struct Mount {
+  std::optional<Case> test;
+  Accuracy accuracy = Accuracy::strict;
+};
+// Times calls of what is mounted. Answer: Timed.
+struct Sample {
+  std::int64_t calls = 1;
+};
+// Judges one more call of what is mounted, and frees it. Answer: Timed.
+struct Dismount {};
+struct Timed {
+  Outcome outcome;
+  double seconds = 0;      // of all calls; after Mount, of the last warm-up
+  std::int64_t bytes = 0;  // the least that a call reads and writes
+};
+
+using Job = std::variant<FindSubjects, Scan, Mount, Sample, Dismount>;
+using Result = std::variant<Subjects, Scanned, Timed>;
+
+std::string encode(const Job& job);
+std::string encode(const Result& result);
+// These throw Error if the bytes are no such message.
+Job decode_job(std::string_view bytes);
+Result decode_result(std::string_view bytes);
+
+}  // namespace opcert::measure

@@ -1,0 +1,63 @@
+#include <opcert/harness/measure/service.h>
+
+#include <opcert/harness/bench/sampler.h>
+#include <opcert/harness/device/traps.h>
+#include <opcert/harness/measure/fixture.h>
+#include <opcert/harness/measure/jobs.h>
+#include <opcert/harness/sweep/scanner.h>
+#include <opcert/harness/sweep/subjects.h>
+#include <opcert/specs/error.h>
+
+#include <new>
+
+namespace opcert::measure {
+
+class Service::Impl {
+ public:
+  Impl(const Executor& executor, workers::StatusPage& page)
+      : executor_(executor),
+        station_(executor.backend(), page),
+        sampler_(station_, executor.catalogue()) {}
+
+  Result answer(const Job& job) {
+    const detail::TrapScope traps;
+    try {
+      return std::visit([this](const auto& step) -> Result { return take(step); }, job);
+    } catch (const detail::DeviceFault& fault) {
+      throw DeviceLost(Outcome::failure(Kind::crash, fault.what()), 0, 1);
+    } catch (const detail::NoRoom& error) {
+      return lacks_room(job, error.what());
+    } catch (const std::bad_alloc&) {
+      return lacks_room(job, "the host ran out of memory");
+    }
+  }
+
+ private:
+  Subjects take(const FindSubjects& job) { return sweep::find_subjects(executor_, job); }
+  Scanned take(const Scan& job) {
+    return sweep::scan(station_, executor_.catalogue().at(job.call.op), job);
+  }
+  Timed take(const Mount& job) { return sampler_.mount(job); }
+  Timed take(const Sample& job) { return sampler_.sample(job.calls); }
+  Timed take(const Dismount& /*job*/) { return sampler_.dismount(); }
+
+  Result lacks_room(const Job& job, const char* why) {
+    station_.end_call();
+    const Outcome outcome{.status = Status::not_run, .message = why};
+    if (const auto* scan = std::get_if<Scan>(&job)) return Scanned{{}, scan->begin, outcome};
+    if (std::holds_alternative<FindSubjects>(job)) throw Error(why);
+    return Timed{outcome};
+  }
+
+  const Executor& executor_;
+  Station station_;
+  bench::Sampler sampler_;
+};
+
+Service::Service(const Executor& executor, workers::StatusPage& page)
+    : impl_(std::make_unique<Impl>(executor, page)) {}
+Service::~Service() = default;
+
+std::string Service::answer(std::string_view job) { return encode(impl_->answer(decode_job(job))); }
+
+}  // namespace opcert::measure

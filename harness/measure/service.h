@@ -1,0 +1,26 @@
+// A worker's side of sweeps and benchmarks: it keeps their memory from one job to the next.
+#pragma once
+
+#include <opcert/harness/executor.h>
+#include <opcert/harness/workers/channel.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace opcert::measure {
+
+class Service {
+ public:
+  Service(const Executor& executor, workers::StatusPage& page);
+  ~Service();
+
+  // From an encoded Job to its encoded Result. Throws Error and DeviceLost.
+  std::string answer(std::string_view job);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace opcert::measure
