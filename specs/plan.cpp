@@ -32,6 +32,7 @@ class Planner {
     cover(coverage_, 0.35, [](const FeaturePair& pair) { return !pair.is_long(); });
     add(dtype_grid(space_));
     add(list_lengths(space_, 1, 65));
+    add(long_rows(space_, 4200, true, random_));
     // For an op that rounds, a tie in one dtype and variant is too common a fault to leave to luck.
     if (!space_.op().tie_unit) return;
     for (const Sketch& sketch : value_grid(space_)) {
@@ -51,12 +52,15 @@ class Planner {
     add(list_lengths(space_, 66, 2049));
     cover(coverage_, 0.6, [](const FeaturePair& pair) { return pair.is_long(); });
     add(product_tiles(space_, random_));
+    add(long_rows(space_, 300, true, random_));
+    add(long_rows(space_, 4200, false, random_));
     add(all_values(space_));
     // Pairs that few calls can have get more tries.
     for (const double calm : {0.9, 0.6, 0.9, 0.3}) {
       cover(coverage_, calm, [](const FeaturePair& /*pair*/) { return true; });
     }
     add(launch_limits(space_));
+    add(long_rows(space_, 33000, true, random_));
     add(size_sweep(space_, 13, 17, random_));
   }
 

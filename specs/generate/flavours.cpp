@@ -185,6 +185,7 @@ class DataDrawer {
     const std::int64_t size = target_.shape.product();
     const std::int64_t rows = size / length_;
     const std::int64_t row = row_start(random_.between(0, rows - 1));
+    const std::int64_t most = std::max<std::int64_t>(length_ - 1, 1);
     switch (position) {
       case Position::first: data.patches = {{0, 1, 1, value}}; break;
       case Position::last: data.patches = {{size - 1, 1, 1, value}}; break;
@@ -195,6 +196,10 @@ class DataDrawer {
         }
         break;
       case Position::row_start: data.patches = {{row, (length_ + 1) / 2, stride_, value}}; break;
+      case Position::all_but_last: data.patches = {{row, most, stride_, value}}; break;
+      case Position::all_but_first:
+        data.patches = {{row + (length_ - most) * stride_, most, stride_, value}};
+        break;
       case Position::row: data.patches = {{row, length_, stride_, value}}; break;
       case Position::everywhere: return DataSpec::constant(value);
     }

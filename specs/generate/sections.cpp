@@ -221,6 +221,37 @@ Sketches value_grid(const CaseSpace& space) {
   return sketches;
 }
 
+Sketches long_rows(const CaseSpace& space, std::int64_t length, bool once, Random& random) {
+  Sketches sketches;
+  // Along its axis, any other op moves values without looking at them.
+  if (!space.op().accumulates && space.op().family != "order") return sketches;
+  const auto add = [&](const Sketch& sketch) {
+    sketches.push_back(swept(space, sketch, length + random.below(length / 8), true, random));
+  };
+  for (const int level : space.levels(Factor::flavour)) {
+    const auto flavour = static_cast<Flavour>(level);
+    const Sketch data = plain.with(Factor::flavour, flavour);
+    Sketches placed{data};
+    if (has_position(flavour)) {
+      placed.clear();
+      for (const int at : space.levels(Factor::position)) {
+        placed.push_back(data.with(Factor::position, at));
+      }
+    }
+    if (once) {
+      for (const Sketch& sketch : placed) add(sketch.with(Factor::variant, 0));
+      continue;
+    }
+    for (const int dtype : space.levels(Factor::dtype)) {
+      if (!suits(static_cast<DType>(dtype), flavour)) continue;
+      for (const Sketch& sketch : placed) add(sketch.with(Factor::dtype, dtype));
+    }
+    for (const int variant : space.levels(Factor::variant))
+      add(data.with(Factor::variant, variant));
+  }
+  return sketches;
+}
+
 Sketches all_values(const CaseSpace& space) {
   Sketches sketches;
   if (!admits(space.op(), space.domain(), Flavour::all_bits)) return sketches;

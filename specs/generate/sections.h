@@ -23,6 +23,10 @@ Sketches layout_grid(const CaseSpace& space);
 // Every flavour of data for every variant and dtype, on enough elements to hold its values.
 Sketches value_grid(const CaseSpace& space);
 
+// Every flavour of data, at every position, on rows of about `length`, which a kernel takes in
+// blocks and joins. Each is drawn once, or else in every dtype and in every variant.
+Sketches long_rows(const CaseSpace& space, std::int64_t length, bool once, Random& random);
+
 // Every value of the 8- and 16-bit types.
 Sketches all_values(const CaseSpace& space);
 

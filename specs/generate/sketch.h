@@ -147,6 +147,8 @@ enum class Position : std::uint8_t {
   somewhere,
   boundaries,
   row_start,
+  all_but_last,  // of a row: whatever its blocks, the first ones hold nothing else
+  all_but_first,
   row,
   everywhere
 };

@@ -159,6 +159,13 @@ Row softmax_about(const Row& x, float max, std::size_t summed) {
 }
 Row softmax_from_zero(const Row& x) { return softmax_about(x, max_from_zero(x)[0], SIZE_MAX); }
 Row softmax_drops_tail(const Row& x) { return softmax_about(x, largest(x), 1024); }
+// The running maximum starts at -infinity, and a block that holds nothing else leaves it there.
+Row softmax_masked_block(const Row& x) {
+  constexpr std::size_t block = 2048;
+  const bool masked = x.size() > block && std::all_of(x.begin(), x.begin() + block,
+                                                      [](float one) { return one == -INFINITY; });
+  return softmax_about(x, masked ? NAN : largest(x), SIZE_MAX);
+}
 
 void eps_outside_root(Job& job) {
   by_rows(job, [&](const Row& x) {
@@ -305,6 +312,8 @@ std::vector<Specimen> row_faults() {
                   rows<softmax_from_zero>, wrong}),
       in(single, {"softmax_drops_tail", "softmax", tails, "leaves the last of more than 1,024 terms out of the sum",
                   rows<softmax_drops_tail>, wrong, {}, 2100}),
+      in(single, {"softmax_masked_block", "softmax", special, "gives NaN if its first block of 2,048 is all masked",
+                  rows<softmax_masked_block>, wrong, {"infinity"}, 4200}),
       in(single, {"eps_outside_root", "layer_norm", arguments, "adds eps to the deviation, not to the variance",
                   eps_outside_root, wrong}),
       in(OPCERT_F16, {"squares_in_f16", "rms_norm", sums, "lets squares overflow f16",
