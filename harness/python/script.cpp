@@ -27,6 +27,17 @@ std::string text_literal(std::string_view text) {
   return plain ? literal + '"' : strfmt("b{}\".decode(errors=\"surrogateescape\")", literal);
 }
 
+// In the first two lines, Python takes "coding: NAME" anywhere in a comment for the file's
+// encoding.
+std::string comment(std::string_view text) {
+  std::string line = "# ";
+  for (const char c : printable(text)) {
+    if ((c == ':' || c == '=') && line.ends_with("coding")) line += ' ';
+    line += c;
+  }
+  return line + '\n';
+}
+
 std::string attr_literal(const Param& param, const Attr& value) {
   if (const auto* text = std::get_if<std::string>(&value)) {
     if (param.type != ParamType::dtype) return text_literal(*text);
@@ -132,10 +143,9 @@ class Writer {
   std::string heading() const {
     const Outcome& outcome = finding_.outcome;
     std::string text =
-        printable(strfmt("# {} {}: {}", op_.name, name(outcome.kind), finding_.diagnosis.text)) +
-        '\n';
+        comment(strfmt("{} {}: {}", op_.name, name(outcome.kind), finding_.diagnosis.text));
     const std::string message = outcome.message.substr(0, outcome.message.find('\n'));
-    if (!message.empty()) text += "# " + printable(message.substr(0, 300)) + '\n';
+    if (!message.empty()) text += comment(message.substr(0, 300));
     if (outcome.kind == Kind::stray_read || outcome.kind == Kind::wrong_stream ||
         (outcome.kind == Kind::stray_write && outcome.operand < 0)) {
       text += "# PyTorch alone may not show this; `opcert replay` or a memory checker does.\n";

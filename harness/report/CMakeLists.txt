@@ -10,7 +10,10 @@ opcert_add_library(report
   html.cpp
   json.cpp
   junit.cpp
+  manifest.cpp
   out_dir.cpp
+  page.cpp
+  page_style.cpp
   run_record.cpp
   staged_file.cpp
   summary.cpp)

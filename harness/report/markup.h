@@ -22,6 +22,10 @@ inline pugi::xml_node add_element(pugi::xml_node parent, const char* tag,
   return node;
 }
 
+inline void add_text(pugi::xml_node parent, std::string_view text) {
+  parent.append_child(pugi::node_pcdata).set_value(printable_lines(text).c_str());
+}
+
 inline std::string markup_text(const pugi::xml_document& document, unsigned flags) {
   struct Writer : pugi::xml_writer {
     void write(const void* data, std::size_t size) override {

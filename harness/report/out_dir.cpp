@@ -1,36 +1,120 @@
 #include <opcert/harness/report/out_dir.h>
 
 #include <opcert/harness/python/script.h>
+#include <opcert/harness/report/manifest.h>
+#include <opcert/harness/report/page.h>
 #include <opcert/harness/report/staged_file.h>
 #include <opcert/specs/case_file.h>
 #include <opcert/specs/strfmt.h>
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <deque>
-#include <fstream>
-#include <iterator>
-#include <map>
 
 namespace opcert {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Lists the files in findings/ that opcert wrote, each with a digest of what it wrote. A file that
-// is not listed, or has changed, is the user's.
-constexpr std::string_view manifest_name = ".opcert-findings";
-using Manifest = std::map<std::string, std::uint64_t>;
+using StagedFiles = std::deque<StagedFile>;
 
-// FNV-1a, which unlike std::hash is the same in every build.
-template <class Iterator>
-std::uint64_t content_digest(Iterator begin, Iterator end) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (; begin != end; ++begin) hash = (hash ^ static_cast<unsigned char>(*begin)) * 0x100000001b3;
-  return hash;
+fs::path manifest_of(const fs::path& out, std::string_view what) {
+  return out / strfmt(".opcert-{}", what);
 }
+
+// A link counts, wherever it leads.
+bool is_taken(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+void make_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw Error(strfmt("cannot make the folder {}: {}", folder.string(), error.message()));
+}
+
+// Returns the files that they take.
+Manifest stage_findings(RunRecord& record, const Manifest& before, EarlierFindings earlier,
+                        StagedFiles& staged) {
+  const fs::path findings = record.out / "findings";
+  Manifest after;
+  for (Finding& finding : record.report.findings) {
+    const std::string text = format_cases({&finding.smallest, 1});
+    const std::string script = python::format_script(record.options, record.report, finding);
+    const auto is_free = [&](const std::string& file, const std::string& content) {
+      if (after.contains(file)) return false;
+      const auto own = before.find(file);
+      if (own == before.end()) return !is_taken(findings / file);
+      return earlier == EarlierFindings::remove || own->second == content_digest(content);
+    };
+    const auto stage = [&](const std::string& file, const std::string& content) {
+      staged.emplace_back(findings / file, content);
+      after[file] = content_digest(content);
+      return "findings/" + file;
+    };
+    for (int number = 1;; ++number) {
+      const std::string stem = strfmt("{}-{}", file_stem(finding.smallest.op), number);
+      if (!is_free(stem + ".json", text)) continue;
+      if (!script.empty() && !is_free(stem + ".py", script)) continue;
+      finding.file = stage(stem + ".json", text);
+      finding.script = script.empty() ? "" : stage(stem + ".py", script);
+      break;
+    }
+  }
+  if (earlier == EarlierFindings::keep) after.insert(before.begin(), before.end());
+  return after;
+}
+
+Manifest stage_files(const fs::path& out, const std::vector<OutFile>& files, StagedFiles& staged) {
+  Manifest written;
+  for (const OutFile& file : files) {
+    make_folder((out / file.path).parent_path());
+    staged.emplace_back(out / file.path, file.content);
+    written[file.path] = content_digest(file.content);
+  }
+  return written;
+}
+
+void copy_earlier_sections(const fs::path& out, std::string& html) {
+  for (const std::string_view id : section_ids) {
+    const std::string page = strfmt("{}.html", id);
+    if (read_manifest(manifest_of(out, id), out).contains(page)) {
+      copy_section(id, content_of(out / page), html);
+    }
+  }
+}
+
+void replace_files(RunRecord& record, EarlierFindings earlier, const Section& section,
+                   std::vector<OutFile> files) {
+  const fs::path& out = record.out;
+  make_folder(out / "findings");
+  const FolderLock lock(out);
+  StagedFiles staged;
+  const Manifest old_findings = read_manifest(manifest_of(out, "findings"), out / "findings");
+  const Manifest new_findings = stage_findings(record, old_findings, earlier, staged);
+  staged.emplace_back(manifest_of(out, "findings"), format_manifest(new_findings));
+
+  std::string html = format_html(record);
+  copy_earlier_sections(out, html);
+  Manifest old_files;
+  Manifest new_files;
+  if (!section.id.empty()) {
+    files.push_back({section.id + ".html", format_section_page(record.report.backend, section)});
+    copy_section(section.id, files.back().content, html);
+    old_files = read_manifest(manifest_of(out, section.id), out);
+    new_files = stage_files(out, files, staged);
+    staged.emplace_back(manifest_of(out, section.id), format_manifest(new_files));
+  }
+
+  staged.emplace_back(out / "junit.xml", format_junit(record));
+  staged.emplace_back(out / "report.html", html);
+  // Last, so that whoever sees the new report.json finds all that it names.
+  staged.emplace_back(out / "report.json", format_json(record));
+  StagedFile::commit_all(staged);
+  remove_outdated(out / "findings", old_findings, new_findings);
+  remove_outdated(out, old_files, new_files);
+}
+
+}  // namespace
 
 std::string file_stem(std::string_view op) {
   std::string stem(op.substr(0, 100));
@@ -40,124 +124,27 @@ std::string file_stem(std::string_view op) {
   return stem;
 }
 
-Manifest read_manifest(const fs::path& folder) {
-  Manifest manifest;
-  std::ifstream list(folder / manifest_name);
-  std::uint64_t digest = 0;
-  for (std::string file; list >> std::hex >> digest >> file;) {
-    const fs::path path = folder / "findings" / file;
-    std::error_code ignored;
-    if (file.find('/') != std::string::npos) continue;
-    if (!fs::is_regular_file(fs::symlink_status(path, ignored))) continue;
-    std::ifstream content(path, std::ios::binary);
-    if (content_digest<std::istreambuf_iterator<char>>(content, {}) == digest) {
-      manifest[file] = digest;
-    }
-  }
-  return manifest;
-}
-
-std::string format_manifest(const Manifest& manifest) {
-  std::string text;
-  for (const auto& [file, digest] : manifest) text += strfmt("{:016x} {}\n", digest, file);
-  return text;
-}
-
-void make_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) throw Error(strfmt("cannot make the folder {}: {}", folder.string(), error.message()));
-}
-
-// Runs that share a folder take turns, where the file system has locks.
-class FolderLock {
- public:
-  explicit FolderLock(const fs::path& folder)
-      : file_(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
-    ::flock(file_, LOCK_EX);
-  }
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock() { ::close(file_); }
-
- private:
-  int file_;
-};
-
-void replace_files(RunRecord& record, EarlierFindings earlier) {
-  const fs::path findings = record.out / "findings";
-  make_folder(findings);
-  const FolderLock lock(record.out);
-  const Manifest before = read_manifest(record.out);
-  Manifest after;
-  std::deque<StagedFile> staged;
-
-  for (Finding& finding : record.report.findings) {
-    const std::string text = format_cases({&finding.smallest, 1});
-    const std::uint64_t digest = content_digest(text.begin(), text.end());
-    const auto is_free = [&](const std::string& file) {
-      if (after.contains(file)) return false;
-      const auto own = before.find(file);
-      if (own != before.end()) return earlier == EarlierFindings::remove || own->second == digest;
-      std::error_code ignored;
-      return !fs::exists(fs::symlink_status(findings / file, ignored));
-    };
-    std::string file;
-    for (int number = 1; file.empty() || !is_free(file); ++number) {
-      file = strfmt("{}-{}.json", file_stem(finding.smallest.op), number);
-    }
-    staged.emplace_back(findings / file, text);
-    after[file] = digest;
-    finding.file = "findings/" + file;
-
-    const std::string script = python::format_script(record.options, record.report, finding);
-    const std::string script_file = fs::path(file).replace_extension(".py").string();
-    if (std::error_code ignored;
-        script.empty() || (!before.contains(script_file) &&
-                           fs::exists(fs::symlink_status(findings / script_file, ignored)))) {
-      continue;
-    }
-    staged.emplace_back(findings / script_file, script);
-    after[script_file] = content_digest(script.begin(), script.end());
-    finding.script = "findings/" + script_file;
-  }
-  if (earlier == EarlierFindings::keep) after.insert(before.begin(), before.end());
-
-  staged.emplace_back(record.out / manifest_name, format_manifest(after));
-  staged.emplace_back(record.out / "junit.xml", format_junit(record));
-  staged.emplace_back(record.out / "report.html", format_html(record));
-  // Last, so that whoever sees the new report.json finds all that it names.
-  staged.emplace_back(record.out / "report.json", format_json(record));
-  for (StagedFile& file : staged) file.commit();
-
-  for (const auto& entry : before) {
-    std::error_code ignored;
-    if (!after.contains(entry.first)) fs::remove(findings / entry.first, ignored);
-  }
-}
-
-}  // namespace
-
 void check_out_dir(const fs::path& folder) {
-  // Where a folder is yet to be made, the nearest one that exists has to take a file.
-  const auto probe = [](const fs::path& file) {
-    fs::path existing = file;
-    std::error_code ignored;
-    while (existing.has_relative_path() && existing.has_parent_path() &&
-           !fs::exists(fs::symlink_status(existing.parent_path(), ignored))) {
-      existing = existing.parent_path();
-    }
-    // Too much for a file system to keep in the inode.
-    const StagedFile trial(existing, std::string(4096, ' '));
-  };
-  for (const char* file : {"report.json", "report.html", "junit.xml", "findings/.opcert"}) {
-    probe(folder / file);
+  for (const char* file : {"report.json", "report.html", "junit.xml"}) {
+    // It refuses what cannot be replaced.
+    if (is_taken(folder / file)) const StagedFile trial(folder / file, "");
+  }
+  for (const fs::path& target : {folder, folder / "findings"}) {
+    // Where a folder is yet to be made, the nearest one that exists has to take a file.
+    fs::path existing = target;
+    while (existing.has_relative_path() && !is_taken(existing)) existing = existing.parent_path();
+    try_writing_in(existing, target / "");
   }
 }
 
 void write_out_dir(RunRecord& record, EarlierFindings earlier) {
+  write_out_dir(record, earlier, {}, {});
+}
+
+void write_out_dir(RunRecord& record, EarlierFindings earlier, const Section& section,
+                   const std::vector<OutFile>& files) {
   try {
-    replace_files(record, earlier);
+    replace_files(record, earlier, section, files);
   } catch (const Error&) {
     for (Finding& finding : record.report.findings) finding.file = finding.script = "";
     throw;

@@ -2,9 +2,13 @@
 #pragma once
 
 #include <opcert/harness/report/run_record.h>
+#include <opcert/harness/report/section.h>
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
 
 namespace opcert {
 
@@ -17,5 +21,18 @@ enum class EarlierFindings : std::uint8_t { remove, keep };
 
 // Writes to record.out, and sets each finding's `file`. If it throws Error, no file has changed.
 void write_out_dir(RunRecord& record, EarlierFindings earlier);
+
+struct OutFile {
+  std::string path;  // relative to the folder, without spaces
+  std::string content;
+};
+
+// The same, with these files and with the section as ID.html, in place of those of the earlier
+// section with that id. It is in report.html too, and in later ones of the same backend.
+void write_out_dir(RunRecord& record, EarlierFindings earlier, const Section& section,
+                   const std::vector<OutFile>& files);
+
+// An op's name as part of a file's: short, and only letters, digits and "_".
+std::string file_stem(std::string_view op);
 
 }  // namespace opcert

@@ -1,6 +1,7 @@
 // Replaces a file in two steps, so that a failure leaves the old one whole.
 #pragma once
 
+#include <deque>
 #include <filesystem>
 #include <string_view>
 
@@ -16,10 +17,32 @@ class StagedFile {
 
   // Puts it in the target's place, at once.
   void commit();
+  // Commits the files in order. If one fails, those before it are put back as they were.
+  static void commit_all(std::deque<StagedFile>& files);
 
  private:
+  void keep_earlier();
+  void revert();
+
   std::filesystem::path target_;
   std::filesystem::path staged_;
+  std::filesystem::path earlier_;  // a second name of the file that is replaced
+  bool replaces_ = false;
+};
+
+// Throws Error, in the name of `target`, unless `folder` takes a small file. Leaves nothing behind.
+void try_writing_in(const std::filesystem::path& folder, const std::filesystem::path& target);
+
+// Processes that write to one folder take turns, where the file system has locks.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+ private:
+  int file_;
 };
 
 }  // namespace opcert
