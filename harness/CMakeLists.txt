@@ -16,6 +16,8 @@ target_sources(opcert_harness PRIVATE
   run/selection.cpp
   run/triage_runner.cpp
   workers/channel.cpp
+  workers/cluster.cpp
+  workers/gpus.cpp
   workers/launch.cpp
   workers/probing.cpp
   workers/protocol.cpp

@@ -3,6 +3,8 @@ add_executable(opcert
   case_paths.cpp
   list_command.cpp
   main.cpp
+  op_table.cpp
+  ranks.cpp
   run_command.cpp
   signals.cpp
   terminal.cpp)

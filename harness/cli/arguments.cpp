@@ -41,7 +41,7 @@ constexpr auto flag_table = std::to_array<FlagInfo>({
     {"import", "A,B", in_runs | in_list,
      "Python modules to load first, such as a device's extension"},
     {"profile", "NAME", in_run, "quick, standard (default) or full"},
-    {"shard", "I/N", in_run, "Run part I of N, counting from 0"},
+    {"shard", "I/N", in_run, "Run part I of N, counting from 0 (default: from Slurm or MPI)"},
     {"seconds", "N", in_run | in_fuzz, "Stop after this long (fuzz without --cases: 60)"},
     {"cases", "N", in_fuzz, "Stop after this many cases"},
     {"small", "", in_fuzz, "Keep to rank 3 and extents of 1 to 8"},
@@ -60,6 +60,7 @@ constexpr auto flag_table = std::to_array<FlagInfo>({
     {"config", "FILE", in_runs | in_list, "Default options (default: opcert.toml, if it is here)"},
     {"no-config", "", in_runs | in_list, "Do not read opcert.toml"},
     {"json", "", in_list, "Print JSON"},
+    {"markdown", "", in_list, "Print the catalogue of ops as a Markdown page"},
 });
 
 void add_command(CLI::App& app, const CommandInfo& info, std::vector<std::string>& words) {

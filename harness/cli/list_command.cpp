@@ -1,5 +1,6 @@
 // list ops and list backends.
 #include <opcert/harness/cli/commands.h>
+#include <opcert/harness/cli/op_table.h>
 #include <opcert/harness/cli/terminal.h>
 #include <opcert/harness/report/run_record.h>
 #include <opcert/harness/report/text.h>
@@ -79,6 +80,14 @@ int list_command(const Invocation& invocation) {
   if (words.size() != 1) throw Error("list takes one word: ops or backends");
   if (words[0] != "ops" && words[0] != "backends") {
     throw Error(unknown_name("list", words[0], {"ops", "backends"}));
+  }
+  if (invocation.arguments.has("markdown")) {
+    if (words[0] != "ops" || invocation.arguments.has("json") ||
+        invocation.arguments.has("backend")) {
+      throw Error("--markdown is for list ops, without --json or --backend");
+    }
+    print(format_op_table());
+    return exit_passed;
   }
   const RunOptions& options = invocation.settings.run;
   Listing listing = words[0] == "ops" ? list_ops(options) : list_backends(options);

@@ -1,5 +1,6 @@
 // The opcert program.
 #include <opcert/harness/cli/commands.h>
+#include <opcert/harness/cli/ranks.h>
 #include <opcert/harness/cli/terminal.h>
 #include <opcert/harness/policy/decision.h>
 #include <opcert/harness/policy/toml_file.h>
@@ -34,7 +35,8 @@ Invocation resolve(const Arguments& arguments) {
     settings.run.dtypes = all_dtypes;
   }
 
-  const std::set<std::string> not_settings{"config", "no-config", "write-known", "json"};
+  const std::set<std::string> not_settings{"config", "no-config", "write-known", "json",
+                                           "markdown"};
   for (const auto& [flag, value] : arguments.flags) {
     try {
       if (!not_settings.contains(flag)) apply_setting(settings, flag, value);
@@ -42,6 +44,7 @@ Invocation resolve(const Arguments& arguments) {
       throw Error(strfmt("--{}: {}", flag, error.what()));
     }
   }
+  share_among_ranks(invocation);
   // The real path, so that workers have this program's name in `ps` and in debuggers.
   settings.run.worker_command = {std::filesystem::read_symlink("/proc/self/exe").string(),
                                  std::string(worker_argument)};

@@ -54,6 +54,8 @@ std::vector<KnownEntry> load_known(const fs::path& file, const fs::path& draft) 
 
 // Adds the entries, and returns how many were new. Without `commit`, only sees that it could.
 int extend_known_file(const fs::path& file, std::span<const KnownEntry> entries, bool commit) {
+  // The ranks of a cluster run add to one file.
+  const FolderLock lock(file.parent_path());
   const ExtendedKnown extended = extend_known(text_if_present(file), file.string(), entries);
   StagedFile staged(fs::is_symlink(file) ? fs::weakly_canonical(file) : file, extended.toml);
   if (commit) staged.commit();

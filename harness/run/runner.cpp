@@ -3,6 +3,8 @@
 
 #include <opcert/harness/run/schedule.h>
 #include <opcert/harness/run/triage_runner.h>
+#include <opcert/harness/workers/cluster.h>
+#include <opcert/harness/workers/gpus.h>
 #include <opcert/specs/strfmt.h>
 
 #include <sched.h>
@@ -26,6 +28,9 @@ int usable_cores() {
   int cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
                   ? CPU_COUNT(&allowed)
                   : static_cast<int>(std::thread::hardware_concurrency());
+  // Ranks that are not bound to cores of their own share the machine's.
+  cores = std::min(
+      cores, static_cast<int>(std::thread::hardware_concurrency()) / workers::node_rank().count);
   // A container sees all of its machine's cores, and has the time of a few.
   std::int64_t quota = 0;
   std::int64_t period = 0;
@@ -35,9 +40,9 @@ int usable_cores() {
   return std::max(cores, 1);
 }
 
-int slot_count(const RunOptions& options, const BackendInfo& backend) {
+int slot_count(const RunOptions& options, const BackendInfo& backend, int gpus) {
   // Processes take turns on a GPU, and each has a context of hundreds of megabytes there.
-  const int most = backend.memory == OPCERT_MEMORY_HOST ? 32 : 4;
+  const int most = backend.memory == OPCERT_MEMORY_HOST ? 32 : 4 * gpus;
   const int jobs = options.jobs > 0 ? options.jobs : std::min(usable_cores(), most);
   const auto* replay = std::get_if<ReplayWork>(&options.work);
   if (replay == nullptr) return jobs;
@@ -141,12 +146,12 @@ class Slot {
 };
 
 void run_slots(const RunOptions& options, Schedule& schedule, std::unique_ptr<Worker> first,
-               int slots) {
+               int slots, const workers::GpuShare& gpus) {
   std::vector<std::jthread> threads;
   try {
     for (int slot = 0; slot < slots; ++slot) {
-      auto worker =
-          slot == 0 ? std::exchange(first, nullptr) : std::make_unique<Worker>(options, slot);
+      auto worker = slot == 0 ? std::exchange(first, nullptr)
+                              : std::make_unique<Worker>(options, slot, gpus.of(slot));
       threads.emplace_back([&, slot, own = std::move(worker)]() mutable {
         Slot(options, schedule, *own, slot).work();
         schedule.leave();
@@ -183,11 +188,16 @@ Report run(const RunOptions& options) {
     if (std::ranges::none_of(loaded.summary.ops, is_supported)) {
       throw Error(strfmt("backend {} supports no op", report.backend.name));
     }
+    const workers::GpuShare gpus(options.backend, loaded.gpus);
+    if (!gpus.first_is_placed()) {
+      first = std::make_unique<Worker>(options, 0, gpus.of(0));
+      cancel_on_stop(*first, options);
+    }
     check_input(*first, options);
-    const int slots = slot_count(options, report.backend);
+    const int slots = slot_count(options, report.backend, gpus.own_count());
     Schedule schedule(options, running::select_ops(options, loaded.summary), slots, began);
     if (options.on_start) options.on_start(report.backend);
-    run_slots(options, schedule, std::move(first), slots);
+    run_slots(options, schedule, std::move(first), slots, gpus);
     schedule.write(report);
   } catch (const workers::Cancelled&) {
     report.complete = false;

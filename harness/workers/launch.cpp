@@ -19,7 +19,7 @@ void set_unless_set(Launch& launch, const std::string& name, const std::string& 
 
 }  // namespace
 
-Launch launch_for(const RunOptions& options, int slot) {
+Launch launch_for(const RunOptions& options, int slot, const std::string& gpu) {
   Launch launch{.command = options.worker_command};
   if (python::is_python(options.backend)) {
     launch.command = python::worker_command(options.backend, options.imports);
@@ -32,6 +32,11 @@ Launch launch_for(const RunOptions& options, int slot) {
   set_unless_set(launch, "OMP_NUM_THREADS", "1");
   // Lets a backend choose among several devices.
   set_unless_set(launch, "OPCERT_WORKER", std::to_string(slot));
+  if (!gpu.empty()) {
+    const std::string start = "CUDA_VISIBLE_DEVICES=";
+    std::erase_if(launch.environment, [&](const auto& entry) { return entry.starts_with(start); });
+    launch.environment.push_back(start + gpu);
+  }
   return launch;
 }
 

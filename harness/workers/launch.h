@@ -13,7 +13,8 @@ struct Launch {
   std::vector<std::string> environment;  // "NAME=value"
 };
 
-// `slot` counts the run's workers from 0.
-Launch launch_for(const RunOptions& options, int slot);
+// `slot` counts the run's workers from 0. `gpu`, unless empty, is the only GPU that the worker
+// sees.
+Launch launch_for(const RunOptions& options, int slot, const std::string& gpu);
 
 }  // namespace opcert::workers

@@ -1,5 +1,6 @@
 #include <opcert/harness/workers/session.h>
 
+#include <opcert/harness/workers/gpus.h>
 #include <opcert/harness/workers/outside.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/strfmt.h>
@@ -76,6 +77,7 @@ Session::Session(Setup setup, Subject subject, StatusPage& page)
 
 Loaded Session::describe() const {
   Loaded loaded{{executor_.backend().info(), {}}, executor_.checks_not_made()};
+  loaded.gpus = gpus_to_share(loaded.summary.info.memory == OPCERT_MEMORY_CUDA);
   for (const Op& op : catalogue_.ops()) {
     const OpSpec& one = op.spec;
     loaded.summary.ops.push_back(

@@ -56,13 +56,17 @@ bool runs_cases(const Request& request) {
 
 }  // namespace
 
-Worker::Worker(const RunOptions& options, int slot) : options_(options), slot_(slot) {}
+Worker::Worker(const RunOptions& options, int slot, std::string gpu)
+    : options_(options), slot_(slot), gpu_(std::move(gpu)) {}
 
 const Loaded& Worker::start() {
   if (alive_) return loaded_;
   if (!supervisor_ || supervisor_->gone()) launch();
   fork_child();
-  auto answer = exchange(setup_for(options_), {.other_seconds = options_.load_timeout});
+  Setup setup = setup_for(options_);
+  // On a GPU that does not start, the default would quietly become `host`.
+  if (setup.backend.empty() && !gpu_.empty()) setup.backend = "cuda";
+  auto answer = exchange(setup, {.other_seconds = options_.load_timeout});
   if (const auto* death = std::get_if<Death>(&answer)) fail_to_load(death->outcome.message);
   if (const auto* refusal = std::get_if<Refusal>(&std::get<Reply>(answer))) {
     end_child();
@@ -74,7 +78,7 @@ const Loaded& Worker::start() {
 }
 
 void Worker::launch() {
-  supervisor_ = std::make_unique<Supervisor>(launch_for(options_, slot_));
+  supervisor_ = std::make_unique<Supervisor>(launch_for(options_, slot_, gpu_));
   const Control hello = await_word();
   if (hello.word != Word::ready || hello.value != protocol_version) {
     throw LoadError("the worker belongs to another version of opcert");

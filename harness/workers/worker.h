@@ -38,8 +38,8 @@ struct Death {
 
 class Worker {
  public:
-  // Starts nothing yet. `options` must outlive the worker.
-  Worker(const RunOptions& options, int slot);
+  // Starts nothing yet. `options` must outlive the worker. For `gpu`, see launch_for.
+  Worker(const RunOptions& options, int slot, std::string gpu = "");
 
   void cancel_when(std::function<bool()> cancelled) { cancelled_ = std::move(cancelled); }
 
@@ -70,6 +70,7 @@ class Worker {
 
   const RunOptions& options_;
   int slot_;
+  std::string gpu_;
   std::function<bool()> cancelled_;
   std::unique_ptr<Supervisor> supervisor_;
   Channel channel_;

@@ -11,6 +11,7 @@ from typing import Any
 OPCERT = os.environ["OPCERT"]
 PLUGIN = os.environ["FAULTY_ROUND"]
 CASES = Path(__file__).resolve().parents[1] / "cases"
+CLUSTER_PREFIXES = ("SLURM_", "OMPI_", "PMI_", "MPI_")
 RUN_PLUGIN = ("run", "--backend", PLUGIN, "--profile", "quick")
 
 
@@ -19,7 +20,9 @@ class ProgramTest(unittest.TestCase):
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
-        self.env = {**os.environ, "FAULTS": "", "NO_COLOR": "", "TERM": "xterm"}
+        # The tests may themselves run as a task of a cluster.
+        own = {k: v for k, v in os.environ.items() if not k.startswith(CLUSTER_PREFIXES)}
+        self.env = {**own, "FAULTS": "", "NO_COLOR": "", "TERM": "xterm"}
 
     def expect(self, status: int, command: list[str], **options: Any) -> tuple[str, str]:
         """Standard output and standard error, which have to be UTF-8."""

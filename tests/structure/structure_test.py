@@ -79,6 +79,13 @@ class Structure(unittest.TestCase):
             with self.subTest(file=str(file)):
                 self.assertEqual(named_ops(text, names - PLAIN_WORDS - {""}), [])
 
+    def test_the_op_table_is_current(self) -> None:
+        command = [os.environ["OPCERT"], "list", "ops", "--markdown", "--no-config"]
+        table = subprocess.check_output(command, text=True)
+        self.assertIn("| `torch.cat` | `tensors[]` | `dim=0` | new, out |", table)
+        page = (ROOT / "docs/ops.md").read_text()
+        self.assertEqual(page, table, "run: opcert list ops --markdown > docs/ops.md")
+
     def test_the_checks_see_a_breach(self) -> None:
         for file, line in [
             ("specs/a.h", "#include <opcert/harness/runner.h>"),
