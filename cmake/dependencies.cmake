@@ -15,3 +15,6 @@ find_path(OPCERT_RANDOM123_INCLUDE Random123/philox.h REQUIRED)
 
 find_path(OPCERT_TOML_INCLUDE toml++/toml.h REQUIRED)
 find_package(pugixml REQUIRED)
+
+find_path(OPCERT_OPENSSL_INCLUDE openssl/sha.h REQUIRED)
+find_library(OPCERT_CRYPTO_LIBRARY NAMES libcrypto.a crypto REQUIRED)

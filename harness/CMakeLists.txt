@@ -58,8 +58,19 @@ add_subdirectory(custom)
 add_subdirectory(gtest)
 add_subdirectory(host_compiler)
 
+target_sources(opcert_harness PRIVATE
+  certificate/survey.cpp
+  ledger.cpp
+  run/journal.cpp
+  workers/provenance.cpp)
+if(OPCERT_HAS_CUDA)
+  set_source_files_properties(workers/provenance.cpp PROPERTIES
+    COMPILE_DEFINITIONS OPCERT_CUDA_TOOLKIT="${CUDAToolkit_VERSION}")
+endif()
+
 add_subdirectory(policy)
 add_subdirectory(report)
+add_subdirectory(certificate)
 add_subdirectory(cli)
 add_subdirectory(measure)
 add_subdirectory(sweep)

@@ -4,6 +4,7 @@
 #include <opcert/backend.h>
 #include <opcert/specs/domain.h>
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,6 +17,12 @@ struct BackendInfo {
   std::string version;
   std::string device;  // "NVIDIA H100 80GB HBM3"; for `host`, words that say it is no GPU
   opcert_memory_kind memory = OPCERT_MEMORY_HOST;
+
+  // Known only of a backend in a worker.
+  std::string file;    // the plug-in, the Python file, or opcert itself for its own kernels
+  std::string sha256;  // of `file`, in hex; the command line fills it in
+  std::string driver;  // "NVIDIA 550.54.15"; empty if it is not known
+  std::map<std::string, std::string> libraries;  // the versions of the shared ones that are loaded
 };
 
 // Copies share one started backend. Every way to make one throws Error with the cause if it cannot

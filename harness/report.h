@@ -2,6 +2,7 @@
 #pragma once
 
 #include <opcert/harness/backend.h>
+#include <opcert/harness/ledger.h>
 #include <opcert/harness/outcome.h>
 #include <opcert/harness/triage.h>
 
@@ -70,6 +71,11 @@ struct Report {
   std::map<std::string, OpReport> ops;
   std::vector<Finding> findings;         // worst first
   std::vector<std::int64_t> known_hits;  // cases matched, for each known failure
+
+  std::map<std::string, Ledger> ledgers;  // by op, of a run of plans
+  // Of a shard: what each triage gave, before those of one fault were joined into a finding. With
+  // these, merging can sort all shards' failures as one run does.
+  std::vector<Finding> triages;
 
   Counts counts() const {
     Counts sum;

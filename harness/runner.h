@@ -16,10 +16,15 @@
 
 namespace opcert {
 
+namespace running {
+class Journal;
+}
+
 struct PlanWork {
   Profile profile = Profile::standard;
   int shard = 0;
   int shards = 1;
+  std::vector<std::string> addresses;  // only these cases, such as "round/17"; empty for all
 };
 
 struct FuzzWork {
@@ -60,6 +65,9 @@ struct RunOptions {
   // The command that starts a worker for a built-in or plug-in backend: a program that calls
   // worker_main.
   std::vector<std::string> worker_command;
+
+  // Takes down the results of plans as they come, and knows those of the run that this one resumes.
+  running::Journal* journal = nullptr;
 
   // Called on one thread at a time.
   std::function<void(const BackendInfo&)> on_start;

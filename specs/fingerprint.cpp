@@ -3,7 +3,6 @@
 #include <opcert/specs/random.h>
 
 #include <bit>
-#include <functional>
 #include <string_view>
 
 namespace opcert {
@@ -33,7 +32,13 @@ class Hasher {
   }
   void add(double number) { add(std::bit_cast<std::uint64_t>(number)); }
   void add(std::complex<double> number) { add_all(number.real(), number.imag()); }
-  void add(const std::string& text) { add(std::hash<std::string>{}(text)); }
+  void add(const std::string& text) { add_bytes(text); }
+  // Not std::hash, which differs between libraries: the digests of plans are made of these.
+  void add_bytes(std::string_view bytes) {
+    std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+    for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+    add(hash);
+  }
 
   void add(const Scalar& scalar) {
     add(scalar.index());
@@ -42,8 +47,8 @@ class Hasher {
 
   void add(const DataSpec& data) {
     add_all(data.kind, data.a, data.b, data.seed, data.axis, data.period, data.value);
-    add(std::hash<std::string_view>{}({reinterpret_cast<const char*>(data.values.data()),
-                                       static_cast<std::size_t>(data.values.size_bytes())}));
+    add_bytes({reinterpret_cast<const char*>(data.values.data()),
+               static_cast<std::size_t>(data.values.size_bytes())});
     for (const Patch& patch : data.patches)
       add_all(patch.begin, patch.count, patch.step, patch.value);
   }

@@ -1,10 +1,12 @@
 add_executable(opcert
   arguments.cpp
   case_paths.cpp
+  journalling.cpp
   list_command.cpp
   main.cpp
   op_table.cpp
   ranks.cpp
+  report_command.cpp
   run_command.cpp
   signals.cpp
   terminal.cpp)

@@ -10,7 +10,13 @@
 namespace opcert {
 namespace {
 
-enum CommandBit : std::uint8_t { in_run = 1, in_fuzz = 2, in_replay = 4, in_list = 8 };
+enum CommandBit : std::uint8_t {
+  in_run = 1,
+  in_fuzz = 2,
+  in_replay = 4,
+  in_list = 8,
+  in_report = 64
+};
 constexpr int in_runs = in_run | in_fuzz | in_replay;
 
 struct CommandInfo {
@@ -26,6 +32,8 @@ constexpr auto command_table = std::to_array<CommandInfo>({
     {"fuzz", in_fuzz, "Run random cases"},
     {"replay", in_replay, "Run the cases of case files", "FILE", "Case files, or folders of them"},
     {"list", in_list, "List the ops or the backends", "WHAT", "ops or backends"},
+    {"report", in_report, "Show, verify, merge or compare stored reports", "ACTION",
+     "show REPORT, verify REPORT, merge REPORT... or diff BEFORE AFTER"},
 });
 
 struct FlagInfo {
@@ -42,6 +50,8 @@ constexpr auto flag_table = std::to_array<FlagInfo>({
      "Python modules to load first, such as a device's extension"},
     {"profile", "NAME", in_run, "quick, standard (default) or full"},
     {"shard", "I/N", in_run, "Run part I of N, counting from 0 (default: from Slurm or MPI)"},
+    {"case", "A,B", in_run, "Run only the cases with these addresses, such as OP/17"},
+    {"resume", "", in_run, "Go on with the run that was killed or stopped in the folder of --out"},
     {"seconds", "N", in_run | in_fuzz, "Stop after this long (fuzz without --cases: 60)"},
     {"cases", "N", in_fuzz, "Stop after this many cases"},
     {"small", "", in_fuzz, "Keep to rank 3 and extents of 1 to 8"},
@@ -61,6 +71,14 @@ constexpr auto flag_table = std::to_array<FlagInfo>({
     {"no-config", "", in_runs | in_list, "Do not read opcert.toml"},
     {"json", "", in_list, "Print JSON"},
     {"markdown", "", in_list, "Print the catalogue of ops as a Markdown page"},
+    {"out", "DIR", in_report, "merge, show: where to write the report's files (merge: out)"},
+    {"verdicts", "", in_report, "show: print only the verdicts"},
+    {"backend", "B", in_report, "verify: also run passed cases again, on this backend"},
+    {"import", "A,B", in_report, "verify: Python modules to load first"},
+    {"sample", "N|all", in_report, "verify: how many cases to run again (default: 2000)"},
+    {"seed", "N", in_report, "verify: the seed that draws them (default: drawn)"},
+    {"jobs", "N", in_report, "verify: worker processes"},
+    {"timeout", "SECONDS", in_report, "verify: a case that takes longer is a hang (default: 10)"},
 });
 
 void add_command(CLI::App& app, const CommandInfo& info, std::vector<std::string>& words) {
@@ -138,7 +156,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   arguments.command = info->name;
   for (const FlagInfo& flag : flag_table) {
     const CLI::Option* option = command->get_option_no_throw(strfmt("--{}", flag.name));
-    if (option == nullptr || option->empty()) continue;
+    if ((flag.commands & info->bit) == 0 || option == nullptr || option->empty()) continue;
     // Lists add up; of any other flag that is given twice, the last counts.
     const std::vector<std::string>& values = option->results();
     arguments.flags[flag.name] = flag.value == "A,B" ? join(values, ",") : values.back();

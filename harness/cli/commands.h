@@ -18,5 +18,6 @@ inline constexpr std::string_view default_config = "opcert.toml";
 
 int run_command(const Invocation& invocation);  // run, fuzz and replay
 int list_command(const Invocation& invocation);
+int report_command(const Invocation& invocation);
 
 }  // namespace opcert

@@ -14,6 +14,7 @@ namespace {
 constexpr std::string_view worker_argument = "worker";
 
 std::filesystem::path config_file(const Arguments& arguments) {
+  if (arguments.command == "report") return "";  // a report has its own options
   if (arguments.has("config")) {
     if (arguments.has("no-config")) throw Error("--config and --no-config contradict each other");
     if (arguments.flags.at("config").empty()) throw Error("--config: the value is empty");
@@ -29,14 +30,14 @@ Invocation resolve(const Arguments& arguments) {
   if (!invocation.config.empty()) {
     apply_config(settings, read_toml_text(invocation.config), invocation.config);
   }
-  if (arguments.command == "replay") {
-    // Files that are asked for by name run whole, whatever the project usually tests.
+  if (arguments.command == "replay" || arguments.has("case")) {
+    // Cases that are asked for by name run, whatever the project usually tests.
     settings.run.ops.clear();
     settings.run.dtypes = all_dtypes;
   }
 
-  const std::set<std::string> not_settings{"config", "no-config", "write-known", "json",
-                                           "markdown"};
+  const std::set<std::string> not_settings{"config",   "no-config", "write-known", "json",
+                                           "markdown", "resume",    "sample",      "verdicts"};
   for (const auto& [flag, value] : arguments.flags) {
     try {
       if (!not_settings.contains(flag)) apply_setting(settings, flag, value);
@@ -56,6 +57,7 @@ int dispatch(int argc, const char* const* argv) {
   const std::optional<Arguments> arguments = parse_arguments(argc, argv);
   if (!arguments) return exit_passed;
   const Invocation invocation = resolve(*arguments);
+  if (arguments->command == "report") return report_command(invocation);
   return arguments->command == "list" ? list_command(invocation) : run_command(invocation);
 }
 

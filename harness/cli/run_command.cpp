@@ -1,6 +1,8 @@
 // run, fuzz and replay: they differ only in where their cases come from.
+#include <opcert/harness/certificate/sha256.h>
 #include <opcert/harness/cli/case_paths.h>
 #include <opcert/harness/cli/commands.h>
+#include <opcert/harness/cli/journalling.h>
 #include <opcert/harness/cli/signals.h>
 #include <opcert/harness/cli/terminal.h>
 #include <opcert/harness/policy/toml_file.h>
@@ -17,12 +19,24 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr double default_fuzz_seconds = 60;
+// If the report of a longer run cannot be written, its journal stays for --resume.
+constexpr double long_run_seconds = 60;
+
+PlanWork chosen_cases(const Invocation& invocation) {
+  for (const char* flag : {"ops", "dtypes", "shard", "resume"}) {
+    if (invocation.arguments.has(flag)) throw Error(strfmt("--case cannot go with --{}", flag));
+  }
+  // An address means the same case in every profile that has it.
+  return {.profile = Profile::full, .addresses = invocation.settings.plan.addresses};
+}
 
 RunOptions options_for(const Invocation& invocation, std::span<const fs::path> case_files) {
   const Settings& settings = invocation.settings;
   RunOptions options = settings.run;
   options.seed = settings.seed.value_or(suite_seed);
-  if (invocation.arguments.command == "run") {
+  if (invocation.arguments.has("case")) {
+    options.work = chosen_cases(invocation);
+  } else if (invocation.arguments.command == "run") {
     options.work = settings.plan;
   } else if (invocation.arguments.command == "fuzz") {
     options.work = settings.fuzz;
@@ -72,15 +86,23 @@ std::string write_known(const RunRecord& record, const fs::path& file) {
   return strfmt("added {} to {}\n", counted(added, "known failure"), printable(file.string()));
 }
 
-Report run_with_progress(RunOptions options, const std::atomic<bool>& stop) {
+Report run_with_progress(RunOptions options, const std::atomic<bool>& stop,
+                         running::Journal* journal, bool resume) {
   ProgressBar bar(options.seconds);
+  std::string sha256;
   options.stop = &stop;
-  options.on_start = [&](const BackendInfo& backend) {
+  options.journal = journal;
+  options.on_start = [&](BackendInfo backend) {
     bar.clear();
     print(strfmt("backend {}\n", describe(backend)));
+    // Now, since the file may be built anew before the run ends.
+    sha256 = backend.sha256 = sha256_of_file(backend.file);
+    if (journal != nullptr) open_journal(*journal, options, backend, resume);
   };
   options.on_progress = [&](const Progress& progress) { bar.show(progress); };
-  return run(options);
+  Report report = run(options);
+  report.backend.sha256 = sha256;
+  return report;
 }
 
 }  // namespace
@@ -99,7 +121,9 @@ int run_command(const Invocation& invocation) {
                    .has_config = fs::exists(default_config)};
   for (const KnownEntry& entry : record.policy.known) record.options.known.push_back(entry.failure);
   // Looking into one finding of a report should not cost that report.
-  if (!arguments.has("out") && any_inside(case_files, record.out)) record.out /= "replay";
+  const bool looks_into = arguments.has("case") ? fs::exists(record.out / "report.json")
+                                                : any_inside(case_files, record.out);
+  if (!arguments.has("out") && looks_into) record.out /= "replay";
   const bool replays_findings = any_inside(case_files, record.out / "findings");
 
   const std::atomic<bool>& stop = catch_signals();
@@ -110,13 +134,17 @@ int run_command(const Invocation& invocation) {
   if (!invocation.config.empty()) heading += ", with " + printable(invocation.config.string());
   print(heading + '\n');
 
-  record.report = run_with_progress(record.options, stop);
+  running::Journal journal(record.out / journal_name);
+  const bool journals = arguments.command == "run" && !arguments.has("case");
+  record.report = run_with_progress(record.options, stop, journals ? &journal : nullptr,
+                                    arguments.has("resume"));
   const bool interrupted = stop;
   if (interrupted && record.report.complete) {
     record.report.complete = false;
     record.report.incomplete_reason = "interrupted";
   }
   record.decision = decide(record.report, record.options, record.policy, interrupted);
+  record.certificate = certify(record.options, record.report);
 
   // The findings are shown even if they cannot be saved.
   std::string saved;
@@ -130,6 +158,9 @@ int run_command(const Invocation& invocation) {
     record.decision.status = exit_not_done;
     record.decision.reason = "the results could not be saved";
   }
+  const bool cut_short = !record.report.complete && (interrupted || record.options.seconds);
+  const bool worth_saving = !problem.empty() && record.report.seconds > long_run_seconds;
+  if (!cut_short && !worth_saving) journal.remove();
   print(format_summary(record, wants_colour()) + saved);
   if (record.decision.status == exit_not_done) {
     print_error(problem.empty() ? record.decision.reason : problem);

@@ -12,6 +12,7 @@ bool was_covered(const KnownEntry& entry, const Report& report, const RunOptions
   const KnownFailure& failure = entry.failure;
   const auto* plan = std::get_if<PlanWork>(&options.work);
   if (plan == nullptr || plan->shards != 1 || plan->profile < entry.profile) return false;
+  if (!plan->addresses.empty()) return false;
   if (!report.complete || !(failure.scope.dtypes - options.dtypes).empty()) return false;
   const bool needs_strict = std::ranges::count(failure.kinds, Kind::inaccurate) > 0;
   if (needs_strict && accuracy_of(options, failure.op) == Accuracy::fast) return false;

@@ -16,10 +16,6 @@ constexpr int most_jobs = 1024;
 constexpr int most_shards = 1'000'000;
 constexpr double most_seconds = 1e9;  // clocks that count nanoseconds overflow at 9e9
 
-Accuracy parse_accuracy(std::string_view text) {
-  return parse_name<Accuracy>("accuracy", accuracy_names, text);
-}
-
 template <class Number>
 std::optional<Number> to_number(std::string_view text) {
   Number value{};
@@ -111,6 +107,10 @@ void apply_config_value(Settings& settings, const TomlValue& value,
 
 std::string_view name(Accuracy accuracy) { return name_in(accuracy_names, accuracy); }
 
+Accuracy parse_accuracy(std::string_view text) {
+  return parse_name<Accuracy>("accuracy", accuracy_names, text);
+}
+
 void apply_setting(Settings& settings, std::string_view name, std::string_view text) {
   RunOptions& options = settings.run;
   if (name == "backend") {
@@ -139,6 +139,8 @@ void apply_setting(Settings& settings, std::string_view name, std::string_view t
     settings.plan.profile = parse_profile(text);
   } else if (name == "shard") {
     parse_shard(text, settings.plan);
+  } else if (name == "case") {
+    settings.plan.addresses = split_names(text);
   } else if (name == "cases") {
     settings.fuzz.cases = parse_integer<std::int64_t>(text, 1);
   } else if (name == "small") {

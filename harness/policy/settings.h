@@ -28,5 +28,6 @@ void apply_setting(Settings& settings, std::string_view name, std::string_view t
 void apply_config(Settings& settings, std::string_view toml, const std::filesystem::path& file);
 
 std::string_view name(Accuracy accuracy);
+Accuracy parse_accuracy(std::string_view text);
 
 }  // namespace opcert

@@ -65,7 +65,10 @@ std::int32_t opcert_py_worker(std::int32_t (*fork_child)(), const opcert_py_back
     Catalogue catalogue = Catalogue::builtin();
     if (!workers::supervise(fork_child)) return 0;
     workers::serve([&](const std::string& /*backend*/) {
-      return workers::Subject{python::hosted(load()), std::move(catalogue)};
+      const opcert_py_backend* table = load();
+      Backend backend = python::hosted(table);
+      return workers::Subject{std::move(backend), std::move(catalogue),
+                              table->file != nullptr ? table->file : ""};
     });
   } catch (const Error& error) {
     std::fprintf(stderr, "opcert: %s\n", error.what());

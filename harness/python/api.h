@@ -19,6 +19,7 @@ struct opcert_py_backend {
   // `json` is the call as messages.h writes it. Returns an opcert_status.
   std::int32_t (*run)(const opcert_call* call, const char* json);
   const char* error;  // if not null, why the backend does not load
+  const char* file;   // the one that holds the kernels, or null
 };
 
 // Dense and row-major, in host memory.

@@ -361,6 +361,12 @@ std::string format_script(const RunOptions& options, const Report& report, const
   const auto own = report.ops.find(op->name);
   const bool dispatched = (own != report.ops.end() && own->second.notes.contains("dispatched")) ||
                           !notes_of(finding.outcome, "dispatched").empty();
+  try {
+    const std::optional<Mismatch>& mismatch = finding.outcome.mismatch;
+    if (mismatch && mismatch->result >= std::ssize(infer(*op, finding.smallest).results)) return "";
+  } catch (const Error&) {
+    return "";  // a stored report's case may be no call of today's op
+  }
   return format_script(*op, finding,
                        {options.backend, options.imports, report.backend.memory, dispatched});
 }

@@ -16,7 +16,8 @@ std::string_view command_name(const RunOptions& options) {
 std::string describe_work(const RunOptions& options) {
   std::vector<std::string> parts;
   if (const auto* plan = std::get_if<PlanWork>(&options.work)) {
-    parts.push_back(strfmt("profile {}", name(plan->profile)));
+    parts.push_back(plan->addresses.empty() ? strfmt("profile {}", name(plan->profile))
+                                            : counted(std::ssize(plan->addresses), "chosen case"));
     if (plan->shards > 1) parts.push_back(strfmt("shard {}/{}", plan->shard, plan->shards));
     parts.push_back(strfmt("seed {}", options.seed));
   } else if (const auto* fuzz = std::get_if<FuzzWork>(&options.work)) {

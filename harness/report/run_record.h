@@ -1,6 +1,7 @@
 // All that is known of a finished run: what the summary and the report files are made from.
 #pragma once
 
+#include <opcert/harness/certificate/certificate.h>
 #include <opcert/harness/policy/decision.h>
 #include <opcert/harness/runner.h>
 
@@ -15,6 +16,7 @@ struct RunRecord {
   Policy policy;
   Report report;
   Decision decision;
+  Certificate certificate;
 
   std::string program = "opcert";  // as the user called it
   std::filesystem::path out;

@@ -1,4 +1,5 @@
 // The end of a run on the terminal.
+#include <opcert/harness/certificate/verdict_text.h>
 #include <opcert/harness/report/finding_text.h>
 #include <opcert/harness/report/run_record.h>
 #include <opcert/harness/report/text.h>
@@ -73,6 +74,7 @@ std::string format_summary(const RunRecord& record, bool colour) {
 
   text += counts_table(report);
   for (const auto& [op, result] : report.ops) text += reasons_text(op, result);
+  text += format_verdicts(record.certificate);
   if (!report.checks_not_made.empty()) {
     text += "not checked on this backend: " + printable(join(report.checks_not_made, ", ")) + '\n';
   }

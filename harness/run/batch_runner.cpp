@@ -14,6 +14,7 @@ using Cause = Death::Cause;
 Batch part(const Batch& batch, std::int64_t begin, std::int64_t end) {
   Batch some{batch.op, {batch.indices.begin() + begin, batch.indices.begin() + end}};
   if (!batch.cases.empty()) some.cases = {batch.cases.begin() + begin, batch.cases.begin() + end};
+  some.failed_before = batch.failed_before;
   return some;
 }
 
@@ -76,7 +77,10 @@ std::variant<Settled, BatchRunner::Fall> BatchRunner::attempt(const Batch& batch
   if (const auto* refusal = std::get_if<workers::Refusal>(&reply)) throw Error(refusal->message);
 
   auto& results = std::get<workers::Results>(reply);
-  Settled settled{size, std::move(results.tally)};
+  Settled settled{.cases = size,
+                  .tally = std::move(results.tally),
+                  .indices = batch.indices,
+                  .marks = std::move(results.marks)};
   const auto trail = results.failures.empty() ? nullptr : std::make_shared<const Trail>(trail_);
   for (workers::Failure& failure : results.failures) {
     const auto from_end =
@@ -145,7 +149,13 @@ Settled BatchRunner::blame(Batch culprit, const Fall& fall, std::int64_t positio
 
   culprit.verdict = std::move(outcome);
   auto results = std::get<workers::Results>(worker_.require(culprit));
-  Settled settled{1, std::move(results.tally), {}, true, workers::seconds_since(fall.began)};
+  Settled settled{1,
+                  std::move(results.tally),
+                  {},
+                  true,
+                  workers::seconds_since(fall.began),
+                  culprit.indices,
+                  std::move(results.marks)};
   for (workers::Failure& failure : results.failures) {
     settled.failures.push_back(
         {std::move(failure), culprit.op, fall.trail, fall.size - position, fall.output});

@@ -28,6 +28,8 @@ struct Settled {
   std::vector<Evidence> failures;
   bool fatal = false;       // its one case cost a process
   double seconds_lost = 0;  // by that
+  std::vector<std::int64_t> indices;
+  std::string marks;  // one per index
 };
 
 class BatchRunner {

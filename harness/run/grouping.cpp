@@ -114,15 +114,27 @@ int Grouping::open() const {
 
 bool Grouping::is_full() const { return weight_ > most_weight; }
 
+std::vector<Group> Grouping::groups_of(const Bucket& bucket) {
+  std::vector<Group> groups = bucket.triaged;
+  if (bucket.waiting.empty()) return groups;
+  Group& rest = groups.emplace_back(
+      unshrunk(bucket.waiting.begin()->second, "not diagnosed: the run ended first"));
+  for (const auto& [index, evidence] : bucket.waiting) rest.add(evidence.failure);
+  return groups;
+}
+
+std::vector<Finding> Grouping::triages() const {
+  std::vector<Finding> all;
+  for (const auto& entry : buckets_) {
+    for (const Group& group : groups_of(entry.second)) all.push_back(group.finding());
+  }
+  return all;
+}
+
 std::vector<Finding> Grouping::findings() && {
   std::map<int, std::vector<Group>> by_op;
-  for (auto& [key, bucket] : buckets_) {
-    std::vector<Group>& groups = by_op[key.first];
-    std::ranges::move(bucket.triaged, std::back_inserter(groups));
-    if (bucket.waiting.empty()) continue;
-    Group& rest = groups.emplace_back(
-        unshrunk(bucket.waiting.begin()->second, "not diagnosed: the run ended first"));
-    for (const auto& [index, evidence] : bucket.waiting) rest.add(evidence.failure);
+  for (const auto& [key, bucket] : buckets_) {
+    std::ranges::move(groups_of(bucket), std::back_inserter(by_op[key.first]));
   }
   std::vector<Finding> all;
   for (auto& [op, groups] : by_op) {

@@ -29,6 +29,9 @@ class Grouping {
   // So many failures wait that no more cases should run until some are explained.
   bool is_full() const;
 
+  // What each triage gave, with the failures that were put with it. Those that still wait make one
+  // more per op and kind.
+  std::vector<Finding> triages() const;
   // Worst first. Failures that still wait make one finding per op and kind, unshrunk.
   std::vector<Finding> findings() &&;
 
@@ -40,6 +43,7 @@ class Grouping {
   };
 
   static bool place(Bucket& bucket, const Evidence& evidence);
+  static std::vector<Group> groups_of(const Bucket& bucket);
 
   std::map<std::pair<int, Kind>, Bucket> buckets_;
   std::int64_t weight_ = 0;  // of all that wait

@@ -30,6 +30,7 @@ void add_counted(std::map<std::string, std::int64_t>& to,
 
 OpQueue::OpQueue(int id, const OpSummary& summary) : op(id), name(summary.name) {
   report.domain = summary.domain ? to_string(*summary.domain) : "none";
+  ledger.domain = summary.domain;
 }
 
 void OpQueue::set_entries(std::vector<Entry> entries) {
@@ -40,6 +41,25 @@ void OpQueue::set_entries(std::vector<Entry> entries) {
 void OpQueue::set_count(std::optional<std::int64_t> count) {
   size_ = count;
   stage = Stage::ready;
+}
+
+void OpQueue::restore(std::span<const JournalEntry> earlier) {
+  for (const JournalEntry& entry : earlier) {
+    if (entry.digest != ledger.survey.digest) {
+      throw Error(strfmt("cannot resume: the backend's domain for {} has changed", name));
+    }
+    add_tally(entry.tally);
+    for (std::size_t i = 0; i < entry.indices.size(); ++i) {
+      if (const std::optional<Kind> kind = mark::kind_of(entry.marks[i])) {
+        failed_before_[entry.indices[i]] = *kind;
+      } else {
+        ledger.marks.at(entry.indices[i]) = entry.marks[i];
+      }
+    }
+  }
+  const auto rest = std::ranges::stable_partition(
+      entries_, [&](const Entry& entry) { return ledger.marks[entry.index] != mark::missing; });
+  next_ = settled_ = rest.begin() - entries_.begin();
 }
 
 bool OpQueue::has_next() const { return why_given_up_.empty() && (!size_ || next_ < *size_); }
@@ -56,6 +76,9 @@ Portion OpQueue::take() {
     }
     indices.push_back(entry.index);
     if (!replayed.empty()) portion.batch.cases.push_back(replayed[entry.index]);
+    if (const auto before = failed_before_.find(entry.index); before != failed_before_.end()) {
+      portion.batch.failed_before.insert(*before);
+    }
     ++next_;
   }
   in_flight_.insert(indices.front());
@@ -77,10 +100,18 @@ bool OpQueue::is_settled_before(std::int64_t index) const {
 
 void OpQueue::record(const Settled& settled) {
   settled_ += settled.cases;
-  report.counts += settled.tally.counts;
-  for (const auto& [dtype, counts] : settled.tally.dtypes) report.dtypes[dtype] += counts;
-  add_counted(report.notes, settled.tally.notes);
-  add_counted(report.skipped, settled.tally.skipped);
+  add_tally(settled.tally);
+  if (ledger.marks.empty()) return;
+  for (std::size_t i = 0; i < settled.indices.size(); ++i) {
+    ledger.marks.at(settled.indices[i]) = settled.marks.at(i);
+  }
+}
+
+void OpQueue::add_tally(const OpReport& tally) {
+  report.counts += tally.counts;
+  for (const auto& [dtype, counts] : tally.dtypes) report.dtypes[dtype] += counts;
+  add_counted(report.notes, tally.notes);
+  add_counted(report.skipped, tally.skipped);
 }
 
 void OpQueue::charge(Kind kind, double seconds) {
@@ -99,6 +130,9 @@ std::int64_t OpQueue::close(const std::string& why) {
   const std::int64_t rest = size_.value_or(next_) - settled_;
   if (rest == 0) return 0;
   report.counts.not_run += rest;
+  for (std::size_t i = 0; i < ledger.marks.size(); ++i) {
+    if (ledger.marks[i] == mark::missing) ++report.dtypes[ledger.survey.cases[i].dtype].not_run;
+  }
   report.skipped[why_given_up_.empty() ? why : why_given_up_] += rest;
   return rest;
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <opcert/harness/run/batch_runner.h>
+#include <opcert/harness/run/journal.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -24,6 +26,11 @@ class OpQueue {
     bool large = false;
     bool isolated = false;
   };
+  // "round/17", or "round/outside/17" for a probe.
+  struct Address {
+    std::int64_t number = 0;
+    bool probe = false;
+  };
   enum class Stage : std::uint8_t { unplanned, planning, ready };
 
   OpQueue(int id, const OpSummary& summary);
@@ -31,6 +38,10 @@ class OpQueue {
   // One of these makes it ready.
   void set_entries(std::vector<Entry> entries);
   void set_count(std::optional<std::int64_t> count);  // indices from 0; without a count, endless
+
+  // Takes over an earlier run's results for its plan. Cases that failed stay to be run. Throws
+  // Error if they are of another plan.
+  void restore(std::span<const JournalEntry> earlier);
 
   std::optional<std::int64_t> size() const { return size_; }
   std::int64_t handed_out() const { return next_; }
@@ -54,10 +65,15 @@ class OpQueue {
   Stage stage = Stage::unplanned;
   int planner = -1;  // the slot that has its plan at hand
   bool with_large = false;
-  std::vector<Case> replayed;  // by index
+  std::vector<Case> replayed;   // by index
+  std::vector<Address> chosen;  // of a plan: these cases alone, if there are any
   OpReport report;
+  Ledger ledger;  // without marks unless the cases are a plan's
 
  private:
+  void add_tally(const OpReport& tally);
+
+  std::map<std::int64_t, Kind> failed_before_;
   std::vector<Entry> entries_;
   std::optional<std::int64_t> size_ = 0;
   std::int64_t next_ = 0;
@@ -75,7 +91,7 @@ class OpQueue {
 // Error for an unknown op.
 std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary& backend);
 
-// Fills a queue with this run's share of a plan.
+// Fills a queue with this run's share of a plan. Throws Error if that lacks a chosen case.
 void set_plan(OpQueue& queue, const PlanWork& work, const workers::Prepared& plan);
 
 // "a.json: cases[3]"

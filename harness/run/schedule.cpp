@@ -1,5 +1,6 @@
 #include <opcert/harness/run/schedule.h>
 
+#include <opcert/harness/certificate/eligibility.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -17,6 +18,14 @@ constexpr double usual_triage_seconds = 1.5;
 
 constexpr std::int64_t longest_history = 1 << 14;
 constexpr std::int64_t longest_replayed_history = 1 << 11;  // these travel whole
+
+void note_failure(Ledger& ledger, const workers::Failure& failure, bool known) {
+  if (known) {
+    ledger.marks.at(failure.index) = mark::known;
+  } else if (failure.outcome.earlier_call >= 0) {
+    ledger.earlier_calls[failure.index] = failure.outcome.earlier_call;
+  }
+}
 
 }  // namespace
 
@@ -78,7 +87,7 @@ std::optional<Schedule::Task> Schedule::choose(int slot) {
     queue->stage = Stage::planning;
     queue->planner = slot;
     activity_ = "planning " + queue->name;
-    return workers::Prepare{queue->op};
+    return workers::Prepare{.op = queue->op, .for_verdicts = why_no_verdicts(options_).empty()};
   }
 
   // Triage comes first, so that a run that is interrupted has its findings shrunk.
@@ -130,7 +139,9 @@ void Schedule::end_task(bool large) {
 
 void Schedule::planned(int op, const workers::Prepared& plan) {
   const std::scoped_lock lock(mutex_);
-  set_plan(queue_of(op), std::get<PlanWork>(options_.work), plan);
+  OpQueue& queue = queue_of(op);
+  set_plan(queue, std::get<PlanWork>(options_.work), plan);
+  if (options_.journal != nullptr) queue.restore(options_.journal->entries_of(queue.name));
   end_task(false);
 }
 
@@ -161,12 +172,18 @@ bool Schedule::settle(const Portion& portion, Settled settled) {
   const std::scoped_lock lock(mutex_);
   OpQueue& queue = queue_of(portion.batch.op);
   queue.record(settled);
+  // A scheduler that ends a job signals its workers too, and that is no crash of the backend's.
+  if (options_.journal != nullptr && !(settled.fatal && is_stopped())) {
+    options_.journal->add({queue.name, queue.ledger.survey.digest, std::move(settled.indices),
+                           std::move(settled.marks), std::move(settled.tally)});
+  }
   for (Evidence& evidence : settled.failures) {
     const Kind kind = evidence.failure.outcome.kind;
     const bool known = is_known(queue, evidence.failure);
     const Counts one{.failed = known ? 0 : 1, .known = known ? 1 : 0};
     queue.report.counts += one;
     queue.report.dtypes[evidence.failure.traits.dtype] += one;
+    if (!queue.ledger.marks.empty()) note_failure(queue.ledger, evidence.failure, known);
     // Whoever accepts a crash wants the rest of the op tested.
     if (settled.fatal && (!known || kind == Kind::hang)) queue.charge(kind, settled.seconds_lost);
     evidence.large = portion.large;
@@ -219,6 +236,8 @@ std::optional<Progress> Schedule::await_progress() {
 
 void Schedule::write(Report& report) {
   const std::scoped_lock lock(mutex_);
+  const auto* plan = std::get_if<PlanWork>(&options_.work);
+  if (plan != nullptr && plan->shards > 1) report.triages = grouping_.triages();
   report.findings = std::move(grouping_).findings();
   report.known_hits = known_hits_;
 
@@ -241,6 +260,13 @@ void Schedule::write(Report& report) {
       reasons.push_back(queue.name + " was " + queue.why_given_up());
     }
     report.ops[queue.name] = std::move(queue.report);
+    if (plan != nullptr) report.ledgers[queue.name] = std::move(queue.ledger);
+  }
+  const auto origin_unknown = [](const auto& op) {
+    return op.second.notes.contains("ran:unknown");
+  };
+  if (runs_the_suite(options_) && std::ranges::any_of(report.ops, origin_unknown)) {
+    report.checks_not_made.emplace_back("fallback");
   }
   if (cut_short) reasons.insert(reasons.begin(), why);
   report.complete = reasons.empty();

@@ -4,6 +4,7 @@
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
+#include <charconv>
 
 namespace opcert::running {
 namespace {
@@ -55,10 +56,51 @@ bool can_draw(const OpSummary& op, DTypeSet dtypes) {
   return !(op.dtypes & dtypes & op.domain.value_or(Domain{}).dtypes).empty();
 }
 
+using Addresses = std::map<int, std::vector<OpQueue::Address>>;  // by op
+
+Addresses parse_addresses(const RunOptions& options, const BackendSummary& backend) {
+  Addresses addresses;
+  const auto* plan = std::get_if<PlanWork>(&options.work);
+  if (plan == nullptr) return addresses;
+  for (const std::string& text : plan->addresses) {
+    const std::size_t slash = std::min(text.find('/'), text.size());
+    std::string_view rest = std::string_view(text).substr(std::min(slash + 1, text.size()));
+    if (rest.starts_with("fuzz/")) {
+      throw Error(strfmt("{} is a case of fuzzing, which has no address; replay its file", text));
+    }
+    OpQueue::Address address{.probe = rest.starts_with("outside/")};
+    if (address.probe) rest.remove_prefix(rest.find('/') + 1);
+    const auto read = std::from_chars(rest.data(), rest.data() + rest.size(), address.number);
+    if (read.ec != std::errc{} || read.ptr != rest.data() + rest.size() || address.number < 0) {
+      throw Error(strfmt("\"{}\" is no address of a case: those are OP/NUMBER", text));
+    }
+    if (address.probe && !options.probe_outside) throw Error(text + " needs --probe-outside");
+    addresses[find_op(backend, text.substr(0, slash))].push_back(address);
+  }
+  return addresses;
+}
+
+// Probes lie between a plan's small cases and its large ones.
+std::vector<std::int64_t> chosen_indices(const OpQueue& queue, const workers::Prepared& plan) {
+  const std::int64_t probes = plan.first_large - plan.first_probe;
+  std::set<std::int64_t> indices;
+  for (const auto [number, probe] : queue.chosen) {
+    const std::int64_t count = probe ? probes : std::ssize(plan.survey.cases) - probes;
+    if (number >= count) {
+      throw Error(strfmt("there is no case {}/{}{}: on this backend they are below {}", queue.name,
+                         probe ? "outside/" : "", number, count));
+    }
+    indices.insert(number + (probe ? plan.first_probe : number < plan.first_probe ? 0 : probes));
+  }
+  return {indices.begin(), indices.end()};
+}
+
 }  // namespace
 
 std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary& backend) {
   std::set<int> named;
+  Addresses addresses = parse_addresses(options, backend);
+  for (const auto& entry : addresses) named.insert(entry.first);
   for (const std::string& name : options.ops) named.insert(find_op(backend, name));
   for (const auto& entry : options.op_accuracy) find_op(backend, entry.first);
   const bool replay = std::holds_alternative<ReplayWork>(options.work);
@@ -72,6 +114,7 @@ std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary&
     if (fuzz != nullptr && !can_draw(op, options.dtypes)) continue;
     OpQueue queue(id, op);
     queue.with_large = !named.empty() || op.family.empty() || families.insert(op.family).second;
+    queue.chosen = std::move(addresses[id]);
     if (replay) set_replay(queue, options, backend.info);
     if (!replay || queue.has_next()) queues.push_back(std::move(queue));
   }
@@ -81,10 +124,14 @@ std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary&
 
 void set_plan(OpQueue& queue, const PlanWork& work, const workers::Prepared& plan) {
   std::vector<OpQueue::Entry> entries;
-  for (const std::int64_t index : plan.indices) {
+  queue.ledger.survey = plan.survey;
+  queue.ledger.marks.assign(plan.survey.cases.size(), mark::left_out);
+  for (const std::int64_t index :
+       work.addresses.empty() ? plan.indices : chosen_indices(queue, plan)) {
     const bool large = index >= plan.first_large;
     if (index % work.shards == work.shard && (!large || queue.with_large)) {
       entries.push_back({index, large});
+      queue.ledger.marks.at(index) = mark::missing;
     }
   }
   queue.report.feature_pairs = plan.feature_pairs;

@@ -47,11 +47,14 @@ struct Checked {};
 // Makes an op's plan. Reply: Prepared.
 struct Prepare {
   int op = 0;
+  bool for_verdicts = false;  // with a survey that they can be made from
 };
 struct Prepared {
   std::vector<std::int64_t> indices;  // of the cases that have one of the chosen dtypes
   std::int64_t first_large = 0;
   std::int64_t feature_pairs = 0;
+  std::int64_t first_probe = 0;  // from here to `first_large`, cases lie outside the domain
+  Survey survey;
 };
 
 // Reply: Results or Lost.
@@ -61,6 +64,8 @@ struct Batch {
   std::vector<Case> cases;  // one per index, unless the plan or the fuzzer makes them
   // Do not run them, but report them with this outcome: an earlier process died of them.
   std::optional<Outcome> verdict;
+  // By index: those that failed before the run was resumed, and so cannot pass now.
+  std::map<std::int64_t, Kind> failed_before;
 };
 struct Failure {
   std::int64_t index = 0;
@@ -72,6 +77,7 @@ struct Failure {
 struct Results {
   OpReport tally;  // of all but the failures
   std::vector<Failure> failures;
+  std::string marks;  // one per index of the batch
 };
 // The device is of no more use to this process. The status page has the suspects.
 struct Lost {

@@ -1,6 +1,7 @@
 // The loop of a worker's child: a request in, a reply out.
 #include <opcert/harness/measure/service.h>
 #include <opcert/harness/plugin/loading.h>
+#include <opcert/harness/workers/provenance.h>
 #include <opcert/harness/workers/session.h>
 #include <opcert/specs/error.h>
 
@@ -36,7 +37,7 @@ class Server {
       }
       if (auto* batch = std::get_if<Batch>(&request)) return session_->run(std::move(*batch));
       if (auto* check = std::get_if<Check>(&request)) return session_->check(*check);
-      if (auto* prepare = std::get_if<Prepare>(&request)) return session_->prepare(prepare->op);
+      if (auto* prepare = std::get_if<Prepare>(&request)) return session_->prepare(*prepare);
       if (auto* step = std::get_if<Measure>(&request)) {
         if (!measures_) measures_.emplace(session_->executor(), *page_);
         return Measured{measures_->answer(step->job)};
@@ -78,7 +79,8 @@ int opcert::worker_main() {
     workers::serve([&](const std::string& backend) {
       Backend loaded = Backend::load(backend);
       add_custom_ops_of(catalogue, backend);
-      return workers::Subject{std::move(loaded), std::move(catalogue)};
+      return workers::Subject{std::move(loaded), std::move(catalogue),
+                              workers::file_of_native_backend(backend)};
     });
   } catch (const Error& error) {
     std::fprintf(stderr, "opcert: %s\n", error.what());

@@ -1,7 +1,9 @@
 #include <opcert/harness/workers/session.h>
 
+#include <opcert/harness/certificate/survey.h>
 #include <opcert/harness/workers/gpus.h>
 #include <opcert/harness/workers/outside.h>
+#include <opcert/harness/workers/provenance.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/strfmt.h>
 #include <opcert/specs/values.h>
@@ -68,6 +70,7 @@ std::vector<std::string> operand_names(const OpSpec& op, const Case& test) {
 Session::Session(Setup setup, Subject subject, StatusPage& page)
     : setup_(std::move(setup)),
       catalogue_(std::move(subject.catalogue)),
+      file_(std::move(subject.file)),
       page_(page),
       executor_(catalogue_, std::move(subject.backend),
                 {.accuracy = setup_.accuracy,
@@ -78,6 +81,8 @@ Session::Session(Setup setup, Subject subject, StatusPage& page)
 Loaded Session::describe() const {
   Loaded loaded{{executor_.backend().info(), {}}, executor_.checks_not_made()};
   loaded.gpus = gpus_to_share(loaded.summary.info.memory == OPCERT_MEMORY_CUDA);
+  loaded.summary.info.file = file_;
+  add_provenance(loaded.summary.info);
   for (const Op& op : catalogue_.ops()) {
     const OpSpec& one = op.spec;
     loaded.summary.ops.push_back(
@@ -154,18 +159,24 @@ std::optional<Case> Session::case_at(int op, std::int64_t index) {
   return test;
 }
 
-Prepared Session::prepare(int op) {
-  const std::int64_t first_wide = small_cases(op, false);
-  const std::int64_t wide_cases = small_cases(op, true);
-  Prepared prepared{.first_large = first_wide + wide_cases,
-                    .feature_pairs = plan(op).feature_pairs()};
-  for (std::int64_t index = 0; index < plan(op).size() + wide_cases; ++index) {
-    const bool wide = index >= first_wide && index < prepared.first_large;
-    if (wide || setup_.dtypes != all_dtypes) {
+Prepared Session::prepare(const Prepare& request) {
+  const int op = request.op;
+  const std::int64_t first_probe = small_cases(op, false);
+  Prepared prepared{.first_large = first_probe + small_cases(op, true),
+                    .feature_pairs = plan(op).feature_pairs(),
+                    .first_probe = first_probe,
+                    .survey = request.for_verdicts ? survey_for_verdicts(spec(op), domain(op),
+                                                                         setup_.profile, plan(op))
+                                                   : survey_plan(plan(op))};
+  std::vector<CaseClass>& cases = prepared.survey.cases;
+  cases.insert(cases.begin() + first_probe, prepared.first_large - first_probe, {});
+  for (std::int64_t index = 0; index < std::ssize(cases); ++index) {
+    if (index >= first_probe && index < prepared.first_large) {
       const Case test = *case_at(op, index);
-      if (!setup_.dtypes.contains(main_dtype(test)) || (wide && !why_outside(test))) continue;
+      cases[index].dtype = main_dtype(test);
+      if (!why_outside(test)) continue;
     }
-    prepared.indices.push_back(index);
+    if (setup_.dtypes.contains(cases[index].dtype)) prepared.indices.push_back(index);
   }
   return prepared;
 }
@@ -177,7 +188,7 @@ bool Session::is_known_to_hang(int op, const Case& test) const {
 }
 
 Results Session::run(Batch batch) {
-  Results results;
+  Results results{.marks = std::string(batch.indices.size(), mark::left_out)};
   std::vector<Case> cases;
   std::vector<std::int64_t> positions;
   cases.reserve(batch.indices.size());
@@ -187,6 +198,7 @@ Results Session::run(Batch batch) {
     if (!test) continue;
     if (is_known_to_hang(batch.op, *test)) {
       count(results.tally, *test, {.status = Status::not_run, .message = "known to hang"});
+      results.marks[i] = mark::not_run;
       continue;
     }
     cases.push_back(std::move(*test));
@@ -198,7 +210,14 @@ Results Session::run(Batch batch) {
   const OpSpec& op = spec(batch.op);
   for (std::size_t i = 0; i < cases.size(); ++i) {
     outcomes[i] = counted(cases[i], std::move(outcomes[i]));
-    count(results.tally, cases[i], outcomes[i]);
+    const auto before = batch.failed_before.find(batch.indices[positions[i]]);
+    if (before == batch.failed_before.end()) {
+      count(results.tally, cases[i], outcomes[i]);
+    } else if (!outcomes[i].failed()) {
+      outcomes[i] = Outcome::failure(
+          before->second, "it failed before the run was resumed, and not when it ran again");
+    }
+    results.marks[positions[i]] = mark::of(outcomes[i]);
     if (!outcomes[i].failed()) continue;
     if (outcomes[i].earlier_call >= 0) cases[i] = up_to(cases[i], outcomes[i].earlier_call);
     Failure& failure = results.failures.emplace_back();

@@ -22,7 +22,7 @@ class Session {
   // These throw Error, and `run` also DeviceLost.
   Loaded describe() const;
   Checked check(const Check& request) const;
-  Prepared prepare(int op);
+  Prepared prepare(const Prepare& request);
   Results run(Batch batch);
   Outcome run(const Case& test);
 
@@ -50,6 +50,7 @@ class Session {
 
   Setup setup_;
   Catalogue catalogue_;
+  std::string file_;
   StatusPage& page_;
   Executor executor_;
   std::map<std::pair<int, bool>, Plan> plans_;

@@ -21,6 +21,7 @@ bool supervise(const std::function<int()>& fork_child);
 struct Subject {
   Backend backend;
   Catalogue catalogue;
+  std::string file;  // that holds the kernels, if that is known
 };
 
 // The life of a child: loads the backend, and runs what the parent asks for. `load` gets the text

@@ -79,6 +79,7 @@ class Table(ctypes.Structure):
         ("supports", Supports),
         ("run", Run),
         ("error", c_char_p),
+        ("file", c_char_p),
     )
 
 

@@ -1,6 +1,7 @@
 """Tells whether a call ran the backend's own code, or fell back to PyTorch or to the CPU."""
 
 import functools
+import os
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -15,7 +16,8 @@ from ._patches import Patches
 
 NATIVE, FALLBACK, UNKNOWN = b"ran:native", b"ran:fallback", b"ran:unknown"
 
-# Watching a call costs about as much as the call, so on the CPU only a sample is watched.
+# Watching a call costs about as much as the call, so on the CPU only a sample is watched, unless
+# the run gives verdicts.
 _FIRST_WATCHED = 32
 _WATCH_EVERY = 16
 
@@ -64,6 +66,7 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 class Origins:
     def __init__(self, patches: Patches) -> None:
         self._override_ran = False
+        self._watch_all = "OPCERT_WATCH_ALL" in os.environ
         self._calls: Counter[str] = Counter()
         self._by_table: dict[str, bytes] = {}
         patches.wrap(torch.library.Library, "impl", self._registering)
@@ -72,7 +75,7 @@ class Origins:
         """For a call of the user's function."""
         count = self._calls[kernel.name] = self._calls[kernel.name] + 1
         sampled = count <= _FIRST_WATCHED or count % _WATCH_EVERY == 0
-        if sampled or device.memory_kind != MemoryKind.HOST:
+        if sampled or self._watch_all or device.memory_kind != MemoryKind.HOST:
             return Watcher(kernel.op, device)
         return None
 

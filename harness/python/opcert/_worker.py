@@ -8,6 +8,7 @@ import os
 import sys
 import warnings
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
 from . import _native
@@ -48,16 +49,26 @@ def _load(name: str, imports: list[str]) -> "Backend":
 
     kind, _, source = name.partition(":")
     hooks = Hooks(Patches())
-    for module_name in imports:
-        import_source(module_name)
+    imported = [import_source(module_name) for module_name in imports]
     if kind == "torch":
         kernels = torch_kernels(catalogue().ops.values())
-        return Backend(name, open_device(source), kernels, hooks, own_ops=True)
+        backend = Backend(name, open_device(source), kernels, hooks, own_ops=True)
+        # PyTorch's libraries are too large to hash on every run; this file names their commit.
+        return _from_module(backend, imported[-1] if imported else sys.modules["torch.version"])
     module = import_source(source)
     if "DISPATCH" in vars(module) and callable(setup := vars(module).get("setup")):
         guarded(f"setup() of {source} failed", setup)
     kernels = module_kernels(module, source)
-    return Backend(name, open_device(vars(module).get("DEVICE")), kernels, hooks)
+    backend = Backend(name, open_device(vars(module).get("DEVICE")), kernels, hooks)
+    return _from_module(backend, module)
+
+
+def _from_module(backend: "Backend", module: ModuleType) -> "Backend":
+    """Adds what a certificate says of where the kernels come from."""
+    backend.table.file = os.fsencode(getattr(module, "__file__", None) or "")
+    if triton := getattr(sys.modules.get("triton"), "__version__", None):
+        backend.table.version += encode(f", Triton {triton}")
+    return backend
 
 
 def _fork() -> int:

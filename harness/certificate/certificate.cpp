@@ -1,0 +1,96 @@
+#include <opcert/harness/certificate/certificate.h>
+
+#include <opcert/harness/certificate/eligibility.h>
+#include <opcert/harness/certificate/grading.h>
+#include <opcert/harness/policy/decision.h>
+#include <opcert/harness/policy/settings.h>
+#include <opcert/harness/report/run_record.h>
+#include <opcert/specs/names.h>
+#include <opcert/specs/random.h>
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+namespace opcert {
+namespace {
+
+constexpr auto level_names = std::to_array<std::string_view>({"none", "dense", "rows", "strided"});
+constexpr auto extension_names = std::to_array<std::string_view>(
+    {"empty", "special-values", "promotion", "high-rank", "errors", "negative-strides", "large"});
+
+}  // namespace
+
+std::string_view name(Level level) { return name_in(level_names, level); }
+std::string_view name(Extension extension) { return name_in(extension_names, extension); }
+Level parse_level(std::string_view text) { return parse_name<Level>("level", level_names, text); }
+Extension parse_extension(std::string_view text) {
+  return parse_name<Extension>("extension", extension_names, text);
+}
+
+std::string describe(const Conformance& verdict) {
+  std::string text(name(verdict.level));
+  if (verdict.level == Level::none) return text;
+  std::vector<std::string> extensions;
+  extensions.reserve(verdict.extensions.size());
+  for (const Extension extension : verdict.extensions) extensions.emplace_back(name(extension));
+  if (!extensions.empty()) text += " + " + join(extensions, ", ");
+  return verdict.accuracy == Accuracy::strict ? text
+                                              : strfmt("{} ({})", text, name(verdict.accuracy));
+}
+
+std::string digest_of_plans(const std::map<std::string, Ledger>& ledgers) {
+  std::uint64_t digest = 0;
+  for (const auto& [op, ledger] : ledgers) {
+    digest = derive_seed(derive_seed(digest, op), ledger.survey.digest);
+  }
+  return strfmt("{:016x}", digest);
+}
+
+Certificate certify(const RunOptions& options, const Report& report) {
+  Certificate certificate{.suite_version = std::string(version()),
+                          .why_no_verdicts = why_no_verdicts(options)};
+  const auto* plan = std::get_if<PlanWork>(&options.work);
+  if (plan != nullptr) certificate.plan_digest = digest_of_plans(report.ledgers);
+  if (plan == nullptr || !certificate.why_no_verdicts.empty()) return certificate;
+
+  // A backend's own op has the backend's own reference, so no verdict is passed on it.
+  for (const OpSpec& op : builtin_specs()) {
+    const auto ledger = report.ledgers.find(op.name);
+    if (ledger == report.ledgers.end()) continue;
+    const DTypeSet declared = ledger->second.domain.value_or(Domain{.dtypes = {}}).dtypes;
+    const DTypeSet dtypes = op.dtypes & declared & options.dtypes;
+    if (dtypes.empty()) continue;
+    certificate.verdicts[op.name] =
+        grade(ledger->second, dtypes, plan->profile, accuracy_of(options, op.name));
+  }
+  if (certificate.verdicts.empty()) {
+    certificate.why_no_verdicts = "the run had no op of the suite in a dtype of the backend";
+  }
+  return certificate;
+}
+
+std::vector<VerdictRow> verdict_rows(const Verdicts& verdicts) {
+  using Key = std::tuple<int, Accuracy, std::size_t, std::vector<Extension>>;
+  std::map<Key, VerdictRow> rows;
+  for (const auto& [op, by_dtype] : verdicts) {
+    std::map<Key, std::vector<std::string>> dtypes_in;
+    for (const auto& [dtype, verdict] : by_dtype) {
+      VerdictRow row{verdict.level, verdict.accuracy};
+      for (const auto& entry : verdict.withheld) row.withheld.push_back(entry.first);
+      const Key key(-static_cast<int>(row.level), row.accuracy, row.withheld.size(), row.withheld);
+      ++rows.try_emplace(key, std::move(row)).first->second.pairs;
+      dtypes_in[key].emplace_back(name(dtype));
+    }
+    for (const auto& [key, dtypes] : dtypes_in) {
+      rows[key].ops.push_back(dtypes_in.size() == 1 ? op : strfmt("{}[{}]", op, join(dtypes, " ")));
+    }
+  }
+  std::vector<VerdictRow> list;
+  list.reserve(rows.size());
+  for (auto& entry : rows) list.push_back(std::move(entry.second));
+  return list;
+}
+
+}  // namespace opcert

@@ -1,0 +1,69 @@
+// What a run certifies: a verdict per op and dtype. docs/certification.md has the rules.
+#pragma once
+
+#include <opcert/harness/runner.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace opcert {
+
+// "dense"; "special-values". The parsers throw Error, with the nearest name.
+std::string_view name(Level level);
+std::string_view name(Extension extension);
+Level parse_level(std::string_view text);
+Extension parse_extension(std::string_view text);
+
+// The verdict on one op and dtype.
+struct Conformance {
+  Level level = Level::none;
+  std::vector<Extension> extensions;  // earned, at that level
+  Accuracy accuracy = Accuracy::strict;
+
+  // Why it has no higher level: "3 failed". Empty if it has the highest that has cases.
+  std::string why_not_higher;
+  // The extensions that have cases and were not earned, and why. Empty without a level.
+  std::map<Extension, std::string> withheld;
+
+  bool operator==(const Conformance&) const = default;
+};
+
+// "strided + empty, errors (fast)"; "none"
+std::string describe(const Conformance& verdict);
+
+using Verdicts = std::map<std::string, std::map<DType, Conformance>>;
+
+struct Certificate {
+  std::string suite_version;  // of the opcert that made the plans and judged the cases
+  std::string plan_digest;    // 16 hex digits; empty unless the command was `run`
+
+  // An entry per op of the suite and dtype that the backend declares and the run asked for.
+  Verdicts verdicts;
+  std::string why_no_verdicts;  // "verdicts need the standard or the full profile"
+
+  int merged_shards = 0;  // N, in the merged report of shards I/N
+  std::vector<int> missing_shards;
+};
+
+std::string digest_of_plans(const std::map<std::string, Ledger>& ledgers);
+
+// The certificate of a run that has just ended, whose ledgers have their surveys.
+Certificate certify(const RunOptions& options, const Report& report);
+
+// The ops and dtypes that have one level and accuracy and lack the same extensions.
+struct VerdictRow {
+  Level level = Level::none;
+  Accuracy accuracy = Accuracy::strict;
+  std::vector<Extension> withheld;
+  // "round" for every dtype that the op has a verdict on, else "round[f16 f32]".
+  std::vector<std::string> ops;
+  std::int64_t pairs = 0;  // of an op and a dtype
+};
+
+// All verdicts in a few rows, the best first.
+std::vector<VerdictRow> verdict_rows(const Verdicts& verdicts);
+
+}  // namespace opcert

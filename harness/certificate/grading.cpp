@@ -1,0 +1,209 @@
+#include <opcert/harness/certificate/grading.h>
+
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+namespace opcert {
+namespace {
+
+// The ways for a case to earn nothing.
+enum Miss : std::uint8_t { failed, known, unsupported, fallback, not_run, left_out, miss_count };
+constexpr std::array<std::string_view, miss_count> miss_words{
+    "failed", "known to fail", "unsupported", "by a fallback", "not run", "left out of the run"};
+
+Miss miss_of(char letter) {
+  switch (letter) {
+    case mark::known: return known;
+    case mark::unsupported: return unsupported;
+    case mark::fallback: return fallback;
+    case mark::not_run:
+    case mark::missing: return not_run;
+    case mark::left_out: return left_out;
+    default: return failed;
+  }
+}
+
+// What became of some cases.
+struct Tally {
+  std::int64_t passed = 0;
+  std::array<std::int64_t, miss_count> misses{};
+  std::string outside;  // why some are in no plan of this backend
+
+  bool has_failures() const { return misses[failed] + misses[known] > 0; }
+  bool is_clean() const { return outside.empty() && misses == decltype(misses){}; }
+
+  void add(const Tally& other) {
+    passed += other.passed;
+    for (std::size_t i = 0; i < misses.size(); ++i) misses[i] += other.misses[i];
+    if (outside.empty()) outside = other.outside;
+  }
+
+  std::string shortfall() const {
+    std::vector<std::string> parts;
+    for (std::size_t i = 0; i < misses.size(); ++i) {
+      if (misses[i] > 0) parts.push_back(strfmt("{} {}", misses[i], miss_words[i]));
+    }
+    if (!outside.empty()) parts.push_back("outside the domain: " + outside);
+    return join(parts, ", ");
+  }
+};
+
+struct Entry {
+  CaseClass cases;
+  Tally tally;
+  DTypeSet binds;  // the dtypes whose verdicts depend on it
+};
+
+bool is_within(const CaseClass& cases, Level level, std::uint8_t extensions) {
+  return cases.level <= level && (cases.extensions & ~extensions) == 0;
+}
+
+// A call that follows one of another dtype shows a stale cache, which is a fault of both dtypes.
+// But it fails too if either dtype is simply wrong, and the other is not to pay for that.
+DTypeSet bound_dtypes(const Entry& entry, const std::vector<Entry>& entries) {
+  const CaseClass& cases = entry.cases;
+  // Few dtypes have large cases, and those stand for all.
+  if (cases.needs(Extension::large)) return all_dtypes;
+  const DTypeSet involved = cases.dtypes | cases.earlier_dtypes;
+  if (cases.earlier_dtypes.empty() || entry.tally.is_clean()) return involved;
+
+  DTypeSet at_fault;
+  for (const Entry& other : entries) {
+    const bool explains =
+        entry.tally.has_failures() ? other.tally.has_failures() : !other.tally.is_clean();
+    if (explains && other.cases.earlier_dtypes.empty() &&
+        is_within(other.cases, cases.level, cases.extensions) &&
+        (other.cases.dtypes - involved).empty()) {
+      at_fault = at_fault | other.cases.dtypes;
+    }
+  }
+  return at_fault.empty() ? involved : at_fault;
+}
+
+std::vector<Entry> tally_classes(const Ledger& ledger) {
+  std::map<std::tuple<Level, std::uint8_t, std::uint32_t, std::uint32_t>, Entry> by_class;
+  const auto tally_of = [&](const CaseClass& cases) -> Tally& {
+    const std::tuple key(cases.level, cases.extensions, cases.dtypes.bits(),
+                         cases.earlier_dtypes.bits());
+    return by_class.try_emplace(key, Entry{.cases = cases}).first->second.tally;
+  };
+  for (std::size_t i = 0; i < ledger.survey.cases.size(); ++i) {
+    const char letter = i < ledger.marks.size() ? ledger.marks[i] : mark::missing;
+    Tally& tally = tally_of(ledger.survey.cases[i]);
+    ++(letter == mark::passed ? tally.passed : tally.misses[miss_of(letter)]);
+  }
+  for (const Exclusion& exclusion : ledger.survey.exclusions) {
+    tally_of(exclusion.cases).add({.outside = exclusion.why});
+  }
+
+  std::vector<Entry> entries;
+  entries.reserve(by_class.size());
+  for (auto& one : by_class) entries.push_back(std::move(one.second));
+  for (Entry& entry : entries) entry.binds = bound_dtypes(entry, entries);
+  return entries;
+}
+
+// Grades one dtype.
+class Grader {
+ public:
+  Grader(const std::vector<Entry>& entries, DType dtype) : entries_(entries), dtype_(dtype) {}
+
+  Conformance grade(Profile profile) && {
+    find_level();
+    if (verdict_.level != Level::none) find_extensions(profile);
+    return std::move(verdict_);
+  }
+
+ private:
+  // The misses that bear on the dtype, and the passes that are its own.
+  template <class Chosen>
+  Tally sum(Chosen chosen) const {
+    Tally total;
+    for (const Entry& entry : entries_) {
+      if (!entry.binds.contains(dtype_) || !chosen(entry.cases)) continue;
+      Tally tally = entry.tally;
+      if (!entry.cases.dtypes.contains(dtype_)) tally.passed = 0;
+      total.add(tally);
+    }
+    return total;
+  }
+
+  void find_level() {
+    for (const Level level : {Level::dense, Level::rows, Level::strided}) {
+      const Tally tally =
+          sum([&](const CaseClass& one) { return one.level == level && one.extensions == 0; });
+      if (!tally.is_clean()) {
+        verdict_.why_not_higher = strfmt("{}: {}", name(level), tally.shortfall());
+        return;
+      }
+      if (tally.passed > 0) verdict_.level = level;
+    }
+    if (verdict_.level == Level::none) verdict_.why_not_higher = "no level has cases";
+  }
+
+  // Whether the cases that need this extension and no other earn it.
+  bool earns_alone(Extension extension, Profile profile) {
+    const auto up_to = [&](Level level) {
+      return sum([&](const CaseClass& one) {
+        return one.level <= level && one.extensions == bit_of(extension);
+      });
+    };
+    const Tally tally = up_to(verdict_.level);
+    if (!tally.is_clean()) {
+      verdict_.withheld[extension] = tally.shortfall();
+    } else if (tally.passed > 0) {
+      return true;
+    } else if (const Tally any = up_to(Level::strided); any.passed > 0 || !any.is_clean()) {
+      verdict_.withheld[extension] = "no case at this level";
+    } else if (extension == Extension::large) {
+      verdict_.withheld[extension] =
+          profile == Profile::full ? "no case of this dtype" : "needs the full profile";
+    }
+    return false;
+  }
+
+  void find_extensions(Profile profile) {
+    std::vector<Extension> candidates;
+    std::uint8_t claimed = 0;
+    for (int i = 0; i < extension_count; ++i) {
+      const auto extension = static_cast<Extension>(i);
+      if (!earns_alone(extension, profile)) continue;
+      candidates.push_back(extension);
+      claimed |= bit_of(extension);
+    }
+    // A case that needs several of them costs them all.
+    for (const Extension extension : candidates) {
+      const Tally tally = sum([&](const CaseClass& one) {
+        return one.needs(extension) && is_within(one, verdict_.level, claimed);
+      });
+      if (tally.is_clean()) {
+        verdict_.extensions.push_back(extension);
+      } else {
+        verdict_.withheld[extension] = "with other extensions, " + tally.shortfall();
+      }
+    }
+  }
+
+  const std::vector<Entry>& entries_;
+  DType dtype_;
+  Conformance verdict_;
+};
+
+}  // namespace
+
+std::map<DType, Conformance> grade(const Ledger& ledger, DTypeSet dtypes, Profile profile,
+                                   Accuracy accuracy) {
+  const std::vector<Entry> entries = tally_classes(ledger);
+  std::map<DType, Conformance> verdicts;
+  for (const DType dtype : dtypes.list()) {
+    Conformance& verdict = verdicts[dtype] = Grader(entries, dtype).grade(profile);
+    verdict.accuracy = accuracy;
+    if (ledger.survey.cases.empty()) verdict.why_not_higher = "no case ran";
+  }
+  return verdicts;
+}
+
+}  // namespace opcert

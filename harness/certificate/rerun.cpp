@@ -1,0 +1,125 @@
+#include <opcert/harness/certificate/rerun.h>
+
+#include <opcert/harness/certificate/eligibility.h>
+#include <opcert/harness/certificate/marks_text.h>
+#include <opcert/harness/certificate/sha256.h>
+#include <opcert/harness/report/text.h>
+#include <opcert/specs/random.h>
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+
+namespace opcert {
+namespace {
+
+struct Pass {
+  const std::string* op;
+  std::int64_t index;
+};
+
+void compare_backends(const BackendInfo& stated, const BackendInfo& here, bool is_opcert,
+                      Rerun& result) {
+  if (const std::string sha256 = sha256_of_file(here.file); sha256 != stated.sha256) {
+    // Two builds of one release of opcert differ, and have the same kernels.
+    (is_opcert && stated.name == here.name ? result.notes : result.problems)
+        .push_back(strfmt("the report is about another file than {}, whose SHA-256 is {}",
+                          here.file, sha256));
+  } else if (stated.name != here.name && !here.name.starts_with("python:")) {
+    result.problems.push_back(strfmt("the report is about {}, not {}", stated.name, here.name));
+  }
+  if (std::tie(stated.version, stated.device, stated.driver) !=
+      std::tie(here.version, here.device, here.driver)) {
+    result.notes.push_back(strfmt("the rerun was on {}{}{}", describe(here),
+                                  here.driver.empty() ? "" : ", ", here.driver));
+  }
+}
+
+// An address means another case in another domain.
+std::vector<Pass> passes_of(const Report& report, const BackendSummary& backend, Rerun& result) {
+  std::vector<Pass> passes;
+  for (const auto& [op, ledger] : report.ledgers) {
+    const auto here = std::ranges::find(backend.ops, op, &OpSummary::name);
+    const auto words = [](const std::optional<Domain>& one) {
+      return one ? to_string(*one) : "none";
+    };
+    const std::string domain = here == backend.ops.end() ? "none" : words(here->domain);
+    if (domain != words(ledger.domain)) {
+      result.problems.push_back(strfmt(R"({}: its domain is "{}", but the backend's is "{}")", op,
+                                       words(ledger.domain), domain));
+      continue;
+    }
+    for (std::int64_t index = 0; index < std::ssize(ledger.marks); ++index) {
+      const char letter = ledger.marks[index];
+      if (letter == mark::passed || letter == mark::fallback) passes.push_back({&op, index});
+    }
+  }
+  return passes;
+}
+
+// Every case has the same chance.
+void keep_sample(std::vector<Pass>& passes, const Sample& sample) {
+  const std::int64_t size = std::min(sample.size.value_or(std::ssize(passes)), std::ssize(passes));
+  Random random(sample.seed);
+  for (std::int64_t i = 0; i < size; ++i) {
+    std::swap(passes[i], passes[random.between(i, std::ssize(passes) - 1)]);
+  }
+  passes.resize(size);
+}
+
+void compare_results(const RunRecord& record, const Report& again, Rerun& result) {
+  for (const auto& [op, ledger] : again.ledgers) {
+    const std::string& stated = record.report.ledgers.at(op).marks;
+    if (!ledger.marks.empty() &&
+        ledger.survey.digest != record.report.ledgers.at(op).survey.digest) {
+      result.problems.push_back(op + ": the backend's plan is not the report's");
+      continue;
+    }
+    std::int64_t refuted = 0;
+    std::string first;
+    for (std::size_t index = 0; index < std::min(ledger.marks.size(), stated.size()); ++index) {
+      const char letter = ledger.marks[index];
+      if (letter == mark::left_out || letter == mark::not_run || letter == mark::missing) continue;
+      // Other runs look for fallbacks in only some of their calls.
+      const bool may_fall_back = stated[index] == mark::fallback || !runs_the_suite(record.options);
+      if (letter == mark::passed || (letter == mark::fallback && may_fall_back)) {
+        ++result.confirmed;
+      } else if (refuted++ == 0) {
+        first = strfmt("{}/{}, {}", op, index, describe_mark(letter));
+      }
+    }
+    result.untried -= refuted;
+    if (refuted == 0) continue;
+    result.problems.push_back(
+        strfmt("{}: {} that passed in the report did not here; the first is {}", op,
+               counted(refuted, "case"), first));
+  }
+  result.untried -= result.confirmed;
+}
+
+}  // namespace
+
+Rerun rerun(const RunRecord& record, RunOptions options, const Sample& sample) {
+  Rerun result{.claimed = record.report.counts().passed};
+  const BackendSummary backend = describe_backend(options);
+  compare_backends(record.report.backend, backend.info,
+                   backend.info.file == options.worker_command.front(), result);
+  std::vector<Pass> passes = passes_of(record.report, backend, result);
+  keep_sample(passes, sample);
+  if (passes.empty()) return result;
+
+  PlanWork work{.profile = std::get<PlanWork>(record.options.work).profile};
+  options.accuracy = record.options.accuracy;
+  for (const Pass& pass : passes) {
+    work.addresses.push_back(strfmt("{}/{}", *pass.op, pass.index));
+    options.op_accuracy[*pass.op] = accuracy_of(record.options, *pass.op);
+  }
+  options.work = std::move(work);
+  options.seed = record.options.seed;
+  Report again = run(options);
+  result.untried = std::ssize(passes);
+  compare_results(record, again, result);
+  result.findings = std::move(again.findings);
+  return result;
+}
+
+}  // namespace opcert

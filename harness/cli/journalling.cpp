@@ -1,0 +1,36 @@
+#include <opcert/harness/cli/journalling.h>
+
+#include <opcert/harness/certificate/run_facts.h>
+#include <opcert/harness/certificate/sha256.h>
+#include <opcert/harness/cli/terminal.h>
+#include <opcert/harness/report/text.h>
+#include <opcert/specs/strfmt.h>
+
+namespace opcert {
+namespace {
+
+// Jobs, time limits and known failures may change: none of them can turn a failure into a pass.
+running::RunIdentity identity_of(const RunOptions& options, const BackendInfo& backend) {
+  const auto& plan = std::get<PlanWork>(options.work);
+  const std::string& program = options.worker_command.front();
+  running::RunIdentity identity = run_facts(options, backend);
+  identity["--shard"] = strfmt("{}/{}", plan.shard, plan.shards);
+  identity["opcert's SHA-256"] = backend.file == program ? backend.sha256 : sha256_of_file(program);
+  return identity;
+}
+
+}  // namespace
+
+void open_journal(running::Journal& journal, const RunOptions& options, const BackendInfo& backend,
+                  bool resume) {
+  const running::RunIdentity identity = identity_of(options, backend);
+  if (!resume) {
+    journal.start(identity);
+  } else if (const std::int64_t cases = journal.resume(identity); cases > 0) {
+    print(strfmt("resuming after {}\n", counted(cases, "case")));
+  } else {
+    print("nothing to resume: starting from the first case\n");
+  }
+}
+
+}  // namespace opcert
