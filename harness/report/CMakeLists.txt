@@ -8,10 +8,14 @@ target_link_libraries(opcert_print PUBLIC opcert::harness)
 # A whole run, on the terminal and in files.
 opcert_add_library(report
   html.cpp
+  html_findings.cpp
+  html_matrix.cpp
   json.cpp
   junit.cpp
   manifest.cpp
+  markdown.cpp
   out_dir.cpp
+  overview.cpp
   page.cpp
   page_style.cpp
   run_record.cpp

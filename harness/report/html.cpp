@@ -1,221 +1,141 @@
-// report.html: one file without scripts, which asks the network for nothing.
-#include <opcert/harness/report/finding_text.h>
-#include <opcert/harness/report/markup.h>
-#include <opcert/harness/report/run_record.h>
-#include <opcert/harness/report/tensor_text.h>
+// report.html. Its size goes with the number of ops and findings, and not with that of cases.
+#include <opcert/harness/report/html.h>
+
+#include <opcert/harness/report/overview.h>
 #include <opcert/specs/strfmt.h>
+
+#include <algorithm>
 
 namespace opcert {
 namespace {
 
-constexpr std::string_view page_start = R"(<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>opcert report</title>
-<style>
-:root { color-scheme: light dark; --line: #8884; --faint: #8881; }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 76rem; margin: 2rem auto; padding: 0 1rem; }
-h1 { font-size: 1.4rem; padding: .6rem 1rem; border-radius: 6px; }
-h2 { font-size: 1.15rem; margin-top: 2rem; }
-h3 { font-size: 1rem; margin: 0; }
-dl { display: grid; grid-template-columns: max-content 1fr; gap: .15rem 1.5rem; }
-dt, caption, small { opacity: .7; }
-dd { margin: 0; overflow-wrap: anywhere; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { border: 1px solid var(--line); padding: .2rem .55rem; text-align: left; }
-caption { text-align: left; white-space: nowrap; }
-.numbers td { text-align: right; }
-.scroll, pre { overflow-x: auto; }
-.passed { background: #2ea04333; }
-.failed { background: #f8514955; }
-.known { background: #d2992244; }
-.skipped { background: var(--faint); }
-td a { color: inherit; font-weight: 600; display: block; }
-article { border: 1px solid var(--line); border-radius: 6px; padding: 1rem; margin: 1rem 0; }
-article:target { outline: 2px solid #f85149; }
-pre { background: var(--faint); padding: .6rem; font-size: 13px; }
-pre.command { user-select: all; }
-.picture { display: flex; flex-wrap: wrap; gap: 1.5rem; font: 13px monospace; }
-</style>
-</head>
-)";
+constexpr std::size_t most_tallied = 20;
 
-const char* class_of(const Counts& counts) {
-  if (counts.failed > 0) return "failed";
-  if (counts.known > 0) return "known";
-  return counts.passed > 0 ? "passed" : "skipped";
-}
-
-pugi::xml_node add_table(pugi::xml_node parent, const std::vector<std::string>& headings) {
-  const pugi::xml_node table =
-      add_element(add_element(parent, "div", "", {{"class", "scroll"}}), "table");
-  const pugi::xml_node row = add_element(table, "tr");
-  for (const std::string& heading : headings) add_element(row, "th", heading);
-  return table;
-}
-
-void add_row(pugi::xml_node table, const std::vector<std::string>& cells) {
-  const pugi::xml_node row = add_element(table, "tr");
-  for (const std::string& cell : cells) add_element(row, "td", cell);
-}
-
-void add_overview(pugi::xml_node body, const RunRecord& record) {
-  const Report& report = record.report;
-  const bool passed = record.decision.status == exit_passed;
-  add_element(body, "h1", describe(record.decision), {{"class", passed ? "passed" : "failed"}});
-  const pugi::xml_node list = add_element(body, "dl");
-  const auto add = [&](std::string_view term, const std::string& text) {
-    if (text.empty()) return;
+void add_facts(pugi::xml_node parent, const Facts& facts) {
+  const pugi::xml_node list = add_element(parent, "dl");
+  for (const auto& [term, text] : facts) {
     add_element(list, "dt", term);
     add_element(list, "dd", text);
-  };
-  add("Backend", describe(report.backend));
-  add("Run", strfmt("opcert {}, {}", version(), describe_work(record.options)));
-  add("Cases", strfmt("{} in {:.1f} s", describe(report.counts()), report.seconds));
-  add("Incomplete", report.incomplete_reason);
-  add("Not checked", join(report.checks_not_made, ", "));
-}
-
-// The worst finding of the op that covers the dtype, or else its worst.
-std::string finding_link(const Report& report, const std::string& op, DType dtype) {
-  std::string link;
-  for (std::size_t i = 0; i < report.findings.size(); ++i) {
-    const Finding& finding = report.findings[i];
-    if (finding.smallest.op != op) continue;
-    const bool covers = finding.scope.dtypes.contains(dtype);
-    if (covers || link.empty()) link = strfmt("#finding-{}", i + 1);
-    if (covers) break;
-  }
-  return link;
-}
-
-void add_matrix(pugi::xml_node body, const Report& report) {
-  DTypeSet seen;
-  for (const auto& op : report.ops) {
-    for (const auto& entry : op.second.dtypes) seen = seen | DTypeSet{entry.first};
-  }
-  std::vector<std::string> headings{"op"};
-  for (const DType dtype : seen.list()) headings.emplace_back(name(dtype));
-  add_element(body, "h2", "Ops and dtypes");
-  pugi::xml_node table = add_table(body, headings);
-  table.append_attribute("class") = "numbers";
-  for (const auto& [op, result] : report.ops) {
-    const pugi::xml_node row = add_element(table, "tr");
-    add_element(row, "th", op);
-    for (const DType dtype : seen.list()) {
-      const auto found = result.dtypes.find(dtype);
-      if (found == result.dtypes.end()) {
-        add_element(row, "td");
-        continue;
-      }
-      const Counts& counts = found->second;
-      pugi::xml_node cell =
-          add_element(row, "td", "", {{"class", class_of(counts)}, {"title", describe(counts)}});
-      std::string text = grouped(counts.passed);
-      if (counts.passed < counts.total()) text += " / " + grouped(counts.total());
-      if (counts.failed > 0) {
-        add_element(cell, "a", text, {{"href", finding_link(report, op, dtype)}});
-      } else {
-        cell.text() = text.c_str();
-      }
-    }
-  }
-  add_element(
-      add_element(body, "p"), "small",
-      "Cases passed, out of all. Red cells have failures and lead to a finding; yellow ones "
-      "have known failures; in grey ones nothing ran.");
-}
-
-void add_picture(pugi::xml_node article, const Mismatch& mismatch) {
-  const Region region = region_of(mismatch);
-  if (region.rows.empty()) return;
-  const pugi::xml_node picture = add_element(article, "div", "", {{"class", "picture scroll"}});
-  for (const bool got : {true, false}) {
-    const pugi::xml_node table = add_element(picture, "table", "", {{"class", "numbers"}});
-    add_element(table, "caption", got ? "got, at " + region.slice : "expected");
-    for (const auto& cells : region.rows) {
-      const pugi::xml_node row = add_element(table, "tr");
-      for (const Region::Cell& cell : cells) {
-        pugi::xml_node node = add_element(row, "td", got ? cell.got : cell.expected);
-        if (cell.wrong) node.append_attribute("class") = got ? "failed" : "passed";
-      }
-    }
   }
 }
 
-void add_findings(pugi::xml_node body, const RunRecord& record) {
-  const std::vector<Finding>& findings = record.report.findings;
-  if (!findings.empty()) add_element(body, "h2", "Findings");
-  for (std::size_t i = 0; i < findings.size(); ++i) {
-    const Finding& finding = findings[i];
-    const Kind kind = finding.outcome.kind;
-    const pugi::xml_node article =
-        add_element(body, "article", "", {{"id", strfmt("finding-{}", i + 1)}});
-    add_element(article, "h3",
-                strfmt("{} {}: {}", finding.smallest.op, name(kind), finding.diagnosis.text));
-    add_element(article, "small",
-                strfmt("{}, the first {}; severity {}{}", counted(finding.count, "case"),
-                       finding.first_case, name(severity(kind)),
-                       record.policy.fails(finding) ? "" : ", milder than --fail-on"));
-    add_element(article, "pre", format_finding_details(finding, {.region = false}));
-    if (finding.outcome.mismatch) add_picture(article, *finding.outcome.mismatch);
-    add_element(article, "pre", replay_command(record, finding), {{"class", "command"}});
-  }
+void add_header(pugi::xml_node header, const RunRecord& record) {
+  const char* look = record.report.complete ? "result passed" : "result partial";
+  if (record.decision.status != exit_passed) look = "result failed";
+  add_element(header, "p", "opcert " + record.certificate.suite_version, {{"class", "brand"}});
+  add_element(header, "h1", describe(record.decision), {{"class", look}});
+  add_facts(header, main_facts(record));
 }
 
-void add_known(pugi::xml_node body, const RunRecord& record) {
+void add_known(Page& page, const RunRecord& record) {
   const std::vector<KnownEntry>& known = record.policy.known;
   if (known.empty()) return;
-  add_element(body, "h2", "Known failures");
-  const pugi::xml_node table = add_table(body, {"entry", "op", "cases", "reason"});
+  const pugi::xml_node table = add_table(page.add_part("known", "Known failures"),
+                                         {"Entry", "Op", "Cases", "Reason"}, "llr");
   const std::vector<std::int64_t>& hits = record.report.known_hits;
   for (std::size_t i = 0; i < known.size(); ++i) {
     const KnownFailure& entry = known[i].failure;
     const bool stale =
         std::ranges::count(record.decision.stale, entry.place, &KnownFailure::place) > 0;
-    const std::string cases = grouped(i < hits.size() ? hits[i] : 0);
-    add_row(table, {entry.place, entry.op, stale ? "no longer fails" : cases, entry.reason});
+    const std::string cases = stale ? "no longer fails" : grouped(i < hits.size() ? hits[i] : 0);
+    pugi::xml_node row = add_row(table, {entry.place, entry.op, cases, entry.reason}, "llr");
+    if (stale) row.append_attribute("class") = "failed";
   }
 }
 
-std::string tally_text(const std::map<std::string, std::int64_t>& tally) {
-  constexpr std::size_t most_shown = 20;
-  std::vector<std::string> parts;
-  for (const auto& [what, count] : tally) {
-    if (parts.size() == most_shown) return join(parts, "; ") + "; more in report.json";
-    parts.push_back(strfmt("{} ({})", what, grouped(count)));
+// The commonest first.
+std::vector<std::string> tally_lines(const std::map<std::string, std::int64_t>& tally) {
+  std::vector<std::pair<std::string, std::int64_t>> sorted(tally.begin(), tally.end());
+  std::ranges::stable_sort(sorted, std::greater{}, [](const auto& entry) { return entry.second; });
+  std::vector<std::string> lines;
+  for (const auto& [what, count] : sorted) {
+    if (lines.size() == most_tallied) {
+      lines.emplace_back("more in report.json");
+      break;
+    }
+    lines.push_back(strfmt("{} ({})", what.substr(0, 500), grouped(count)));
   }
-  return join(parts, "; ");
+  return lines;
 }
 
-void add_coverage(pugi::xml_node body, const Report& report) {
-  add_element(body, "h2", "What was covered");
-  const pugi::xml_node table =
-      add_table(body, {"op", "cases", "domain", "feature pairs", "paths and notes", "skipped"});
+// "f16, f32: no higher level: 3 failed"
+std::vector<std::string> shortfall_lines(const Verdicts& verdicts, const std::string& op) {
+  const auto found = verdicts.find(op);
+  if (found == verdicts.end()) return {};
+  std::map<std::string, std::vector<std::string>> dtypes_of;
+  for (const auto& [dtype, verdict] : found->second) {
+    if (!verdict.why_not_higher.empty()) {
+      dtypes_of[strfmt("{}: {}", verdict.level == Level::none ? "no level" : "no higher level",
+                       verdict.why_not_higher)]
+          .emplace_back(name(dtype));
+    }
+    for (const auto& [extension, why] : verdict.withheld) {
+      dtypes_of[strfmt("no {}: {}", name(extension), why)].emplace_back(name(dtype));
+    }
+  }
+  std::vector<std::string> lines;
+  lines.reserve(dtypes_of.size());
+  for (const auto& [why, dtypes] : dtypes_of) lines.push_back(join(dtypes, ", ") + ": " + why);
+  return lines;
+}
+
+void add_folded(pugi::xml_node cell, const char* title, const std::vector<std::string>& lines) {
+  if (lines.empty()) return;
+  const pugi::xml_node details = add_element(cell, "details");
+  add_element(details, "summary", title);
+  const pugi::xml_node list = add_element(details, "ul");
+  for (const std::string& line : lines) add_element(list, "li", line);
+}
+
+void add_coverage(Page& page, const RunRecord& record) {
+  const Report& report = record.report;
+  const pugi::xml_node part = page.add_part("coverage", "What was covered");
+  add_facts(part, identity_facts(record));
+  if (!report.checks_not_made.empty()) {
+    add_element(part, "p",
+                "These checks could not be made on this backend, so such faults would not show: " +
+                    join(report.checks_not_made, ", ") + ".");
+  }
+  constexpr std::string_view align = "lrrrrrr";
+  const pugi::xml_node table = add_table(part,
+                                         {"Op", "Passed", "Failed", "Known", "Unsupported",
+                                          "Not run", "Feature pairs", "Domain", "Details"},
+                                         align);
   for (const auto& [op, result] : report.ops) {
-    add_row(table, {op, describe(result.counts), result.domain,
-                    result.feature_pairs > 0 ? grouped(result.feature_pairs) : "",
-                    tally_text(result.notes), tally_text(result.skipped)});
+    const Counts& counts = result.counts;
+    pugi::xml_node row =
+        add_row(table,
+                {op, grouped(counts.passed), grouped(counts.failed), grouped(counts.known),
+                 grouped(counts.unsupported), grouped(counts.not_run),
+                 result.feature_pairs > 0 ? grouped(result.feature_pairs) : "", result.domain},
+                align);
+    row.append_attribute("id") = coverage_id(report, op).c_str();
+    const pugi::xml_node cell = add_element(row, "td", "", {{"class", "more"}});
+    if (origin_of(result) == "fallback") add_element(cell, "b", "ran through a fallback");
+    add_folded(cell, "Not earned", shortfall_lines(record.certificate.verdicts, op));
+    add_folded(cell, "Skipped", tally_lines(result.skipped));
+    add_folded(cell, "Paths and notes", tally_lines(result.notes));
   }
 }
 
 }  // namespace
 
+std::string finding_id(std::size_t position) { return strfmt("finding-{}", position + 1); }
+
+std::string coverage_id(const Report& report, const std::string& op) {
+  return strfmt("op-{}", std::distance(report.ops.begin(), report.ops.find(op)) + 1);
+}
+
 std::string format_html(const RunRecord& record) {
-  pugi::xml_document document;
-  const pugi::xml_node body = add_element(document.root(), "body");
-  add_overview(body, record);
-  add_matrix(body, record.report);
-  add_findings(body, record);
-  add_known(body, record);
-  add_coverage(body, record.report);
-  // HTML does not take <td/> for an empty element.
-  constexpr unsigned flags =
-      pugi::format_indent | pugi::format_no_declaration | pugi::format_no_empty_element_tags;
-  return std::string(page_start) + markup_text(document, flags) + "</html>\n";
+  const BackendInfo& backend = record.report.backend;
+  Page page(strfmt("{}, {} - opcert", describe(record.decision), describe(backend)), backend);
+  add_header(page.header(), record);
+  add_matrix(page, record);
+  add_findings(page, record);
+  add_known(page, record);
+  add_coverage(page, record);
+  page.add_places();
+  return page.text();
 }
 
 }  // namespace opcert

@@ -22,9 +22,20 @@ void add_totals(pugi::xml_node node) {
   total("skipped", ".//skipped");
 }
 
+void add_verdicts(pugi::xml_node suite, const Verdicts& verdicts, const std::string& op) {
+  const auto found = verdicts.find(op);
+  if (found == verdicts.end()) return;
+  const pugi::xml_node list = add_element(suite, "properties");
+  for (const auto& [dtype, verdict] : found->second) {
+    add_element(list, "property", "",
+                {{"name", strfmt("verdict.{}", name(dtype))}, {"value", describe(verdict)}});
+  }
+}
+
 void add_op_suite(pugi::xml_node root, const RunRecord& record, const std::string& op,
                   const OpReport& result) {
   const pugi::xml_node suite = add_element(root, "testsuite", "", {{"name", op}});
+  add_verdicts(suite, record.certificate.verdicts, op);
   for (const Finding& finding : record.report.findings) {
     if (finding.smallest.op != op) continue;
     const std::string kind(name(finding.outcome.kind));
@@ -50,18 +61,23 @@ void add_op_suite(pugi::xml_node root, const RunRecord& record, const std::strin
   add_totals(suite);
 }
 
-// What fails a run without being a finding, so that the file never looks greener than the status.
+// What fails a run or cuts it short without being a finding, so that the file never looks greener
+// than the run was.
 void add_run_suite(pugi::xml_node root, const RunRecord& record) {
   const Decision& decision = record.decision;
-  if (decision.status == exit_passed) return;
-  if (decision.stale.empty() && !root.select_nodes(".//failure").empty()) return;
+  const Report& report = record.report;
+  const bool passed = decision.status == exit_passed;
+  const bool unexplained =
+      !passed && decision.stale.empty() && root.select_nodes(".//failure").empty();
+  if (!unexplained && decision.stale.empty() && report.complete) return;
   const pugi::xml_node suite = add_element(root, "testsuite", "", {{"name", "run"}});
   for (const KnownFailure& entry : decision.stale) {
     add_element(add_test(suite, entry.place), "failure", entry.reason,
                 {{"message", "this known failure of " + entry.op + " no longer fails"}});
   }
-  if (decision.stale.empty()) {
-    add_element(add_test(suite, "completes"), "error", "", {{"message", decision.reason}});
+  if (unexplained || !report.complete) {
+    add_element(add_test(suite, "completes"), passed ? "skipped" : "error", "",
+                {{"message", unexplained ? decision.reason : report.incomplete_reason}});
   }
   add_totals(suite);
 }

@@ -2,6 +2,7 @@
 
 #include <opcert/harness/python/script.h>
 #include <opcert/harness/report/manifest.h>
+#include <opcert/harness/report/markdown.h>
 #include <opcert/harness/report/page.h>
 #include <opcert/harness/report/staged_file.h>
 #include <opcert/specs/case_file.h>
@@ -83,6 +84,13 @@ void copy_earlier_sections(const fs::path& out, std::string& html) {
   }
 }
 
+// Unlike the other reports' names, this is one that a file of the user's may well have.
+fs::path summary_file(const fs::path& out) {
+  const fs::path usual = out / "summary.md";
+  const bool is_free = !is_taken(usual) || content_of(usual).starts_with(markdown_start);
+  return is_free ? usual : out / "opcert-summary.md";
+}
+
 void replace_files(RunRecord& record, EarlierFindings earlier, const Section& section,
                    std::vector<OutFile> files) {
   const fs::path& out = record.out;
@@ -106,6 +114,7 @@ void replace_files(RunRecord& record, EarlierFindings earlier, const Section& se
   }
 
   staged.emplace_back(out / "junit.xml", format_junit(record));
+  staged.emplace_back(summary_file(out), format_markdown(record));
   staged.emplace_back(out / "report.html", html);
   // Last, so that whoever sees the new report.json finds all that it names.
   staged.emplace_back(out / "report.json", format_json(record));

@@ -78,7 +78,7 @@ void fill_section(pugi::xml_node part, const Section& section) {
 Page::Page(std::string title, const BackendInfo& backend) : title_(std::move(title)) {
   const pugi::xml_node body = add_element(document_.root(), "body");
   add_comment(body, "backend");
-  add_comment(body, strfmt("{:016x}", content_digest(describe(backend))));
+  add_comment(body, strfmt("{:016x}", content_digest(describe(backend) + backend.sha256)));
   add_comment(body, "/backend");
   header_ = add_element(body, "header");
   links_ = add_element(body, "nav", "", {{"aria-label", "Parts of this page"}});

@@ -45,8 +45,9 @@ class Reports(ProgramTest):
         self.assertEqual(junit.get("failures"), str(len(kinds)))
 
         page = Page((self.folder / "out/report.html").read_text())
-        self.assertEqual((page.values("href"), page.values("src")), ({"#finding-1"}, set()))
-        self.assertIn("finding-1", page.values("id"))
+        self.assertIn("#finding-1", page.values("href"))
+        self.assertLessEqual(page.values("href"), {f"#{name}" for name in page.values("id")})
+        self.assertEqual(page.values("src"), set())
         for finding in findings:
             self.assertIn(finding["diagnosis"], page.text)
             self.assertIn(finding["replay"], page.text)

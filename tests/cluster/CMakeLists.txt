@@ -18,7 +18,7 @@ set(environment
   FAULTY_ROUND=$<TARGET_FILE:cli_backend>
   MOCK_GPU_BACKEND=$<TARGET_FILE:mock_gpu_backend>
   PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli)
-foreach(name Ranks Gpus)
+foreach(name Ranks Launchers Gpus)
   add_test(NAME Cluster.${name} COMMAND Python3::Interpreter -B -m unittest cluster_test.${name}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(Cluster.${name} PROPERTIES

@@ -85,6 +85,14 @@ class Files(ProgramTest):
         self.assertIn("a NaN with the sign bit set", finding["diagnosis"])
         self.assertEqual(self.script_results(), ["AssertionError"])
 
+    def test_a_message_cannot_set_a_scripts_encoding(self) -> None:
+        backend = self.write("""
+            def neg(x):
+                raise ValueError("decoding: unicode_escape \\\\nraise SystemExit(3)")
+            """)
+        self.run_quick(1, backend, "--dtypes", "f32")
+        self.assertEqual(set(self.script_results()), {"ValueError"})
+
     def test_survives_crashes_and_hangs(self) -> None:
         backend = self.write("""
             import os, time

@@ -1,6 +1,7 @@
 // Findings as text, and the folder of --out.
 #include <opcert/harness/report/finding_text.h>
 #include <opcert/harness/report/out_dir.h>
+#include <opcert/harness/report/staged_file.h>
 #include <opcert/harness/report/tensor_text.h>
 #include <opcert/harness/report/text.h>
 
@@ -191,7 +192,56 @@ TEST_F(OutDir, ChangesNothingIfOneFileCannotBeWritten) {
   EXPECT_THROW(write(1), Error);
   EXPECT_EQ(content("report.json") + content("findings/round-1.json"), before);
   EXPECT_EQ(files_in("findings"), "round-1.json round-2.json ");
-  EXPECT_EQ(files_in("."), ".opcert-findings findings junit.xml report.html report.json ");
+  EXPECT_EQ(files_in("."),
+            ".opcert-findings findings junit.xml report.html report.json summary.md ");
+}
+
+TEST_F(OutDir, PutsFilesBackIfALaterOneCannotTakeItsPlace) {
+  std::ofstream(folder / "a") << "earlier";
+  {
+    std::deque<StagedFile> files;
+    for (const char* file : {"a", "b", "c"}) files.emplace_back(folder / file, "new");
+    fs::create_directory(folder / "c");
+    EXPECT_THROW(StagedFile::commit_all(files), Error);
+  }
+  EXPECT_EQ(content("a"), "earlier");
+  EXPECT_EQ(files_in("."), "a c ");
+}
+
+TEST_F(OutDir, LeavesTheUsersOwnSummary) {
+  std::ofstream(folder / "summary.md") << "mine";
+  write(1);
+  EXPECT_EQ(content("summary.md"), "mine");
+  EXPECT_TRUE(holds_text(content("opcert-summary.md"), "out is not contiguous"));
+}
+
+TEST_F(OutDir, AListOfOwnFilesCannotReachOutsideItsFolder) {
+  write(1);
+  const std::string entry = content(".opcert-findings").substr(0, 17);
+  fs::copy_file(folder / "findings/round-1.json", folder / "mine.json");
+  std::ofstream(folder / ".opcert-findings") << entry << "../mine.json\n"
+                                             << entry << (folder / "mine.json").string() << '\n';
+  write(0);
+  EXPECT_TRUE(fs::exists(folder / "mine.json"));
+}
+
+TEST_F(OutDir, ASectionStaysInTheReportsOfItsBackend) {
+  RunRecord record{.out = folder};
+  const auto sweep = [&](const std::string& heading, const std::vector<OutFile>& files) {
+    write_out_dir(record, EarlierFindings::remove, {.id = "sweep", .heading = heading}, files);
+  };
+  sweep("First sweep", {{"sweep/a.svg", "a"}, {"sweep/b.svg", "b"}});
+  std::ofstream(folder / "sweep/b.svg") << "changed";
+  sweep("Second sweep", {{"sweep/c.svg", "c"}});
+  EXPECT_EQ(files_in("sweep"), "b.svg c.svg ");
+
+  write(1);
+  EXPECT_TRUE(holds_text(content("report.html"), "<h2>Second sweep</h2>"));
+  EXPECT_FALSE(holds_text(content("report.html"), "First sweep"));
+  record.report.backend.sha256 = "rebuilt";
+  write_out_dir(record, EarlierFindings::remove);
+  EXPECT_FALSE(holds_text(content("report.html"), "Second sweep"));
+  EXPECT_TRUE(holds_text(content("sweep.html"), "Second sweep"));
 }
 
 }  // namespace
