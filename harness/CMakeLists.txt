@@ -36,13 +36,18 @@ target_sources(opcert_harness PRIVATE
   device/machine.cpp
   device/own_memory.cpp
   device/traps.cpp
+  execution/admission.cpp
   execution/attempt.cpp
   execution/bridge.cpp
+  execution/crew.cpp
+  execution/pass.cpp
   execution/returned.cpp
   execution/rig.cpp
+  execution/scrutiny.cpp
   execution/trial.cpp
   executor.cpp
   memory/block.cpp
+  memory/inbox.cpp
   memory/loader.cpp
   memory/poison.cpp
   memory/workspace.cpp

@@ -15,6 +15,10 @@
 
 namespace opcert {
 
+namespace detail {
+class Crew;
+}
+
 // What the process is doing, for one that watches it and has to say who crashed or hung.
 struct Activity {
   enum class Phase : std::uint8_t {
@@ -66,6 +70,9 @@ class Executor {
   // opcert's own building of inputs, which is never blamed on the backend.
   std::vector<Outcome> run(std::span<const Case> cases);
   Outcome run(const Case& test);
+  // For opcert's own workers, which can afford to run the suspects of a lost device again. The
+  // crew generates and judges, so the ops' rules must be safe on any thread.
+  std::vector<Outcome> run(std::span<const Case> cases, detail::Crew& crew);
 
   const Backend& backend() const;
   const Catalogue& catalogue() const;

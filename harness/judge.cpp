@@ -1,9 +1,11 @@
 #include <opcert/harness/judge.h>
 
+#include <opcert/harness/execution/crew.h>
 #include <opcert/harness/verdict.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <optional>
 #include <utility>
@@ -12,6 +14,10 @@ namespace opcert {
 namespace {
 
 constexpr std::int64_t range_elements = std::int64_t{1} << 20U;
+// So many stay in a core's cache, and share a large result out evenly.
+constexpr std::int64_t short_range_elements = std::int64_t{1} << 15U;
+// Values holds an input of up to so many whole, and is then safe to share between threads.
+constexpr std::int64_t held_elements = std::int64_t{1} << 22U;
 constexpr std::int64_t window_rows = 8;
 constexpr std::int64_t window_columns = 12;
 
@@ -47,23 +53,26 @@ struct Tally {
 class ResultJudge {
  public:
   ResultJudge(const Reference& reference, const Call& call, int result, const Observed& observed,
-              Leeway extra)
+              Leeway extra, const JudgeAids& aids)
       : reference_(reference),
         call_(call),
         observed_(observed),
+        aids_(aids),
         shape_(call.results[result].shape),
         extra_(extra),
         range_{.result = result} {
     if (reference.granule && shape_.product() > 0) {
-      const std::int64_t granule = std::max<std::int64_t>(reference.granule(call, result), 1);
-      step_ = std::max<std::int64_t>(range_elements / granule, 1) * granule;
+      granule_ = std::max<std::int64_t>(reference.granule(call, result), 1);
+      step_ = whole_granules(range_elements);
     }
   }
 
   Tally scan(std::vector<std::string>& notes) {
     Tally tally;
     const std::int64_t size = shape_.product();
-    for (std::int64_t begin = 0; begin < size; begin += step_) {
+    const std::int64_t doubtful = first_in_doubt(notes);
+    if (doubtful == size) return tally;
+    for (std::int64_t begin = doubtful / step_ * step_; begin < size; begin += step_) {
       load(begin);
       if (comparison_.by_alternative) add_note(notes, expected_.alternative_note);
       if (comparison_.by_overflow) add_note(notes, "overflow");
@@ -92,13 +101,56 @@ class ResultJudge {
   }
 
  private:
+  std::int64_t whole_granules(std::int64_t elements) const {
+    return std::max<std::int64_t>(elements / granule_, 1) * granule_;
+  }
+
+  // Looks at a large result in pieces, on the crew. All before the index that it gives is right.
+  std::int64_t first_in_doubt(std::vector<std::string>& notes) {
+    const std::int64_t size = shape_.product();
+    std::int64_t largest = size;
+    for (const Values& input : call_.inputs) largest = std::max(largest, input.size());
+    if (!aids_.expected.empty() || size == 0 || largest <= short_range_elements) return 0;
+    const std::int64_t piece =
+        aids_.short_ranges ? whole_granules(short_range_elements / (largest / size)) : step_;
+    if (piece >= size) return 0;
+
+    std::atomic<std::int64_t> doubtful = size;
+    std::mutex mutex;
+    const auto look = [&](const Call& call, std::int64_t begin) {
+      ResultJudge part(reference_, call, range_.result, observed_, extra_, aids_);
+      part.step_ = piece;
+      part.load(begin);
+      const Comparison& found = part.comparison_;
+      const auto is_right = [](Verdict verdict) { return verdict == Verdict::right; };
+      const bool right = std::ranges::all_of(found.verdicts, is_right);
+      const std::scoped_lock lock(mutex);
+      if (!right) doubtful = std::min(doubtful.load(), begin);
+      if (found.by_alternative) add_note(notes, part.expected_.alternative_note);
+      if (found.by_overflow) add_note(notes, "overflow");
+    };
+    // An input that the reference asks for whole is generated now, and shared by the copies below.
+    const std::int64_t done = largest > held_elements ? piece : 0;
+    if (done > 0) look(call_, 0);
+    detail::for_each_piece(aids_.crew, size - done, piece, largest, [&](auto begin, auto) {
+      if (done + begin > doubtful) return;
+      if (done == 0) return look(call_, begin);
+      const std::vector<Values> inputs(call_.inputs.begin(), call_.inputs.end());
+      Call own = call_;
+      own.inputs = inputs;
+      look(own, done + begin);
+    });
+    return doubtful;
+  }
+
   // Makes the range that holds element `index` the current one, and returns its place there.
   std::int64_t load(std::int64_t index) {
     if (index < range_.begin || index >= range_.begin + range_.count) {
       range_.begin = index / step_ * step_;
       range_.count = std::min(step_, shape_.product() - range_.begin);
       got_ = observed_.read(range_.begin, range_.count);
-      expected_ = reference_.expect(call_, range_);
+      const bool foreseen = !aids_.expected.empty() && range_.count == shape_.product();
+      expected_ = foreseen ? aids_.expected[range_.result] : reference_.expect(call_, range_);
       expected_.leeway |= extra_;
       comparison_ = compare(got_, expected_, observed_.poison);
       for (Verdict& verdict : comparison_.verdicts) {
@@ -175,8 +227,10 @@ class ResultJudge {
   const Reference& reference_;
   const Call& call_;
   const Observed& observed_;
+  JudgeAids aids_;
   const Dims& shape_;
   Leeway extra_;
+  std::int64_t granule_ = 1;
   std::int64_t step_ = range_elements;
   std::optional<bool> inputs_hold_poison_;
 
@@ -208,12 +262,12 @@ std::optional<Violation> verify(const Reference& reference, const Call& call,
 }
 
 Outcome judge_with(const Reference& reference, const Call& call, std::span<const Observed> results,
-                   Leeway extra) {
+                   Leeway extra, const JudgeAids& aids) {
   Outcome outcome;
   std::vector<std::string> notes;
   Verdict worst = Verdict::right;
   for (int result = 0; result < std::ssize(results); ++result) {
-    ResultJudge one(reference, call, result, results[result], extra);
+    ResultJudge one(reference, call, result, results[result], extra, aids);
     const Tally tally = one.scan(notes);
     if (tally.worst <= worst) continue;
     worst = tally.worst;
@@ -228,7 +282,7 @@ Outcome judge_with(const Reference& reference, const Call& call, std::span<const
       const int result = violation->result;
       if (result >= 0 && result < std::ssize(results) && violation->index >= 0 &&
           violation->index < call.results[result].shape.product()) {
-        outcome.mismatch = ResultJudge(reference, call, result, results[result], extra)
+        outcome.mismatch = ResultJudge(reference, call, result, results[result], extra, aids)
                                .describe({Verdict::wrong, violation->index, 1, 1});
         outcome.mismatch->allowed = "only what keeps this rule: " + violation->message;
       }
@@ -244,8 +298,9 @@ Outcome mismatch_with_claim(std::string message) {
 
 }  // namespace
 
-Outcome judge(const Reference& reference, const Call& call, std::span<const Observed> results) {
-  return judge_with(reference, call, results, leeway::none);
+Outcome judge(const Reference& reference, const Call& call, std::span<const Observed> results,
+              const JudgeAids& aids) {
+  return judge_with(reference, call, results, leeway::none, aids);
 }
 
 Outcome check_claim(const Claim& claim, const Inference& inference, const Reference& reference,
@@ -277,7 +332,7 @@ Outcome check_claim(const Claim& claim, const Inference& inference, const Refere
     }});
   }
   // An outside source writes "nan", whatever the payload was.
-  Outcome outcome = judge_with(reference, call, claimed, leeway::nan_payload);
+  Outcome outcome = judge_with(reference, call, claimed, leeway::nan_payload, {});
   if (outcome.passed()) return {};
   outcome.kind = Kind::reference_mismatch;
   outcome.message = "the reference does not admit what the case expects: " + outcome.message;

@@ -9,6 +9,10 @@
 
 namespace opcert {
 
+namespace detail {
+class Crew;
+}
+
 // One result as the backend left it, of the right dtype and shape.
 struct Observed {
   // Row-major elements [begin, begin + count). A range may be read more than once.
@@ -17,9 +21,17 @@ struct Observed {
   Array poison;
 };
 
+// What makes judging quicker, and changes no outcome.
+struct JudgeAids {
+  std::span<const Expected> expected;  // empty, or for all of each result
+  detail::Crew* crew = nullptr;        // the reference and `read` must then be safe on any thread
+  bool short_ranges = false;           // a short range costs the reference no more than its share
+};
+
 // Passed, or failed as wrong_value, unwritten_output, inaccurate or wrong_zero_sign: the worst that
 // any element shows. Works a range at a time, so its memory does not grow with the result.
-Outcome judge(const Reference& reference, const Call& call, std::span<const Observed> results);
+Outcome judge(const Reference& reference, const Call& call, std::span<const Observed> results,
+              const JudgeAids& aids = {});
 
 // Passed, or failed as reference_mismatch if the op's rule does not admit the claim. `call` is
 // unused for an invalid call.

@@ -40,15 +40,43 @@ Dims widened(const Layout& layout, int dim, std::int64_t new_extent) {
   return strides;
 }
 
-std::vector<std::int64_t> sorted_addresses(const Layout& layout) {
-  std::vector<std::int64_t> addresses;
-  addresses.reserve(layout.numel());
+template <class Visit>
+void for_each_address(const Layout& layout, Visit visit) {
   for_each_run(layout, 0, layout.numel(), [&](auto address, auto stride, auto length) {
-    for (std::int64_t i = 0; i < length; ++i) addresses.push_back(address + i * stride);
+    for (std::int64_t i = 0; i < length; ++i) visit(address + i * stride);
   });
-  std::ranges::sort(addresses);
-  return addresses;
 }
+
+// The addresses of a view: a bit for each in its span, or a sorted list if the span is mostly gaps.
+class Addresses {
+ public:
+  explicit Addresses(const Layout& layout) : begin_(layout.span_begin()), end_(layout.span_end()) {
+    if ((end_ - begin_) / 512 > layout.numel()) {
+      for_each_address(layout, [&](std::int64_t address) { sorted_.push_back(address); });
+      std::ranges::sort(sorted_);
+      repeats_ = std::ranges::adjacent_find(sorted_) != sorted_.end();
+      return;
+    }
+    bits_.resize(end_ - begin_);
+    for_each_address(layout, [&](std::int64_t address) {
+      repeats_ = repeats_ || bits_[address - begin_];
+      bits_[address - begin_] = true;
+    });
+  }
+
+  bool repeats() const { return repeats_; }
+  bool contains(std::int64_t address) const {
+    if (address < begin_ || address >= end_) return false;
+    return sorted_.empty() ? bits_[address - begin_] : std::ranges::binary_search(sorted_, address);
+  }
+
+ private:
+  std::int64_t begin_;
+  std::int64_t end_;
+  std::vector<bool> bits_;
+  std::vector<std::int64_t> sorted_;
+  bool repeats_ = false;
+};
 
 }  // namespace
 
@@ -217,8 +245,7 @@ bool Layout::overlaps_itself() const {
   }
   if (nested) return false;
   if (numel() > reach + 1 || numel() > most_enumerated) return true;
-  const std::vector<std::int64_t> addresses = sorted_addresses(*this);
-  return std::ranges::adjacent_find(addresses) != addresses.end();
+  return Addresses(*this).repeats();
 }
 
 Layout Layout::coalesced() const {
@@ -242,10 +269,10 @@ bool overlap(const Layout& a, const Layout& b) {
   if (a.span_end() <= b.span_begin() || b.span_end() <= a.span_begin()) return false;
   if (a.offset == b.offset || (a.is_dense() && b.is_dense())) return true;
   if (a.numel() + b.numel() > most_enumerated) return true;
-  const std::vector<std::int64_t> of_a = sorted_addresses(a);
-  return std::ranges::any_of(sorted_addresses(b), [&](std::int64_t address) {
-    return std::ranges::binary_search(of_a, address);
-  });
+  const Addresses of_a(a);
+  bool found = false;
+  for_each_address(b, [&](std::int64_t address) { found = found || of_a.contains(address); });
+  return found;
 }
 
 void validate(const Layout& layout) {

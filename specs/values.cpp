@@ -80,6 +80,7 @@ Values::Values(const Dims& shape, Array elements)
 
 Values::Values(const InputSpec& spec) : spec_(spec) {
   if (is_scalar()) whole_ = Array::of(spec.dtype, {&spec.scalar, 1});
+  if (is_absent()) whole_ = Array();
   if (!spec.is_tensor()) return;
   const bool overlaps = spec.layout.overlaps_itself();
   if (size() > most_held && spec.data.kind != DataKind::custom) {

@@ -11,7 +11,13 @@ std::string with_reason(std::string_view what, const std::string& reason) {
   return reason.empty() ? std::string(what) : strfmt("{}: {}", what, reason);
 }
 
-Outcome judge_results(const Attempt& attempt, const Workspace& workspace) {
+// Whether the reference needs little more than a range's share of the inputs for that range.
+bool has_local_reference(const Op& op) {
+  const auto is_index = [](const Param& param) { return param.role == Role::index; };
+  return !op.spec.is_product() && std::ranges::none_of(op.spec.params, is_index);
+}
+
+Outcome judge_results(const Attempt& attempt, Blocks blocks, Crew* crew) {
   const Trial& trial = *attempt.trial;
   for (int result = 0; result < std::ssize(trial.slots); ++result) {
     if (trial.slots[result].operand >= 0 || attempt.deliveries[result].made) continue;
@@ -31,18 +37,19 @@ Outcome judge_results(const Attempt& attempt, const Workspace& workspace) {
       continue;
     }
     const Trial::Slot& slot = trial.slots[result];
-    const Block& block = workspace[attempt.first_block + slot.block];
+    const Block& block = blocks[attempt.first_block + slot.block];
     observed[result].read = [&block, &slot](std::int64_t begin, std::int64_t count) {
       return block.gather(slot.layout, begin, count);
     };
     const bool held_values = slot.operand >= 0 && slot.operand < std::ssize(trial.test->inputs);
     if (!held_values) observed[result].poison = block.plan->poison.element(block.plan->dtype);
   }
-  return judge(trial.op->reference, trial.reference_call(), observed);
+  return judge(trial.op->reference, trial.reference_call(), observed,
+               {trial.expected, crew, has_local_reference(*trial.op)});
 }
 
 // All but memory: the status against the call's validity, and the results.
-Outcome judge_answer(const Attempt& attempt, const Workspace& workspace) {
+Outcome judge_answer(const Attempt& attempt, Blocks blocks, Crew* crew) {
   const Inference& inference = attempt.trial->inference;
   const bool invalid = inference.validity == Validity::invalid;
   const auto accepted = [&] {
@@ -61,7 +68,7 @@ Outcome judge_answer(const Attempt& attempt, const Workspace& workspace) {
     case OPCERT_OK:
       if (invalid) return accepted();
       if (attempt.bad_result.failed()) return attempt.bad_result;
-      return judge_results(attempt, workspace);
+      return judge_results(attempt, blocks, crew);
     case OPCERT_REFUSED:
       if (inference.validity != Validity::valid) return {};
       return Outcome::failure(Kind::refused_valid,
@@ -85,16 +92,16 @@ Outcome judge_answer(const Attempt& attempt, const Workspace& workspace) {
 }
 
 // Erases every view on the way.
-Outcome compare_inputs(const Attempt& attempt, const Workspace& workspace, bool untouched) {
+Outcome compare_inputs(const Attempt& attempt, Blocks blocks, bool untouched, Crew* crew) {
   const Trial& trial = *attempt.trial;
   const Case& test = *trial.test;
   const auto block_of = [&](int operand) -> const Block& {
-    return workspace[attempt.first_block + trial.block_of[operand]];
+    return blocks[attempt.first_block + trial.block_of[operand]];
   };
   const auto erase = [&](bool written) {
     for (int operand = 0; operand < test.operand_count(); ++operand) {
       if (trial.block_of[operand] < 0 || trial.is_written(operand) != written) continue;
-      block_of(operand).erase(test.operand(operand).layout);
+      block_of(operand).erase(test.operand(operand).layout, crew);
     }
   };
   // Which inputs an op updates is known only for its valid calls.
@@ -111,7 +118,7 @@ Outcome compare_inputs(const Attempt& attempt, const Workspace& workspace, bool 
                                trial.is_written(trial.operand_of(trial.block_of[input]));
     const Values& values = trial.values[input];
     if (const auto change =
-            first_difference(block, test.inputs[input].layout, values, partly_erased)) {
+            first_difference(block, test.inputs[input].layout, values, partly_erased, crew)) {
       outcome =
           Outcome::failure(Kind::input_modified,
                            describe(*change, operand_name(trial.op->spec, test, input), values));
@@ -135,12 +142,12 @@ class NearestStray {
   }
   bool reaches_far() const { return reaches_far_; }
 
-  Outcome outcome(const Attempt& attempt, const Workspace& workspace, Kind kind) const {
+  Outcome outcome(const Attempt& attempt, Blocks blocks, Kind kind) const {
     if (block_ < 0) return {};
     const Trial& trial = *attempt.trial;
     const int own = block_ - attempt.first_block;
     const int operand = block_ < attempt.first_extra ? trial.operand_of(own) : -1;
-    std::string name = !workspace[block_].plan->wanted ? "scratch memory" : "a requested result";
+    std::string name = !blocks[block_].plan->wanted ? "scratch memory" : "a requested result";
     if (operand >= 0) {
       name = operand_name(trial.op->spec, *trial.test, operand);
     } else if (block_ < attempt.first_extra) {
@@ -161,13 +168,13 @@ class NearestStray {
 
 }  // namespace
 
-Verdict inspect_memory(const Attempt& attempt, const Workspace& workspace, bool untouched) {
-  const Outcome inputs = compare_inputs(attempt, workspace, untouched);
+Verdict inspect_memory(const Attempt& attempt, Blocks blocks, bool untouched, Crew* crew) {
+  const Outcome inputs = compare_inputs(attempt, blocks, untouched, crew);
   const auto& caught = attempt.caught;
   NearestStray writes;
   NearestStray reads;
   const auto look_at = [&](int index) {
-    const Block& block = workspace[index];
+    const Block& block = blocks[index];
     if (const std::optional<Stray> stray = block.damage()) writes.offer(index, *stray);
     if (!caught) return;
     Stray stray = block.locate(address_of(caught->trap.address) - address_of(block.device));
@@ -177,14 +184,14 @@ Verdict inspect_memory(const Attempt& attempt, const Workspace& workspace, bool 
   for (int i = 0; i < std::ssize(attempt.trial->blocks); ++i) look_at(attempt.first_block + i);
   for (int index = attempt.first_extra; index < attempt.end_extra; ++index) look_at(index);
 
-  const Outcome written = writes.outcome(attempt, workspace, Kind::stray_write);
-  const Outcome read = reads.outcome(attempt, workspace, Kind::stray_read);
+  const Outcome written = writes.outcome(attempt, blocks, Kind::stray_write);
+  const Outcome read = reads.outcome(attempt, blocks, Kind::stray_read);
   return {graver(graver(written, read), inputs), writes.reaches_far()};
 }
 
-Verdict inspect(Attempt& attempt, const Workspace& workspace) {
-  Outcome answer = judge_answer(attempt, workspace);
-  Verdict verdict = inspect_memory(attempt, workspace, false);
+Verdict inspect(Attempt& attempt, Blocks blocks, Crew* crew) {
+  Outcome answer = judge_answer(attempt, blocks, crew);
+  Verdict verdict = inspect_memory(attempt, blocks, false, crew);
   if (&graver(answer, verdict.outcome) == &answer) verdict.outcome = std::move(answer);
   for (std::string& note : attempt.notes) verdict.outcome.notes.push_back(std::move(note));
   return verdict;

@@ -34,11 +34,13 @@ struct Verdict {
   bool reaches_far = false;  // it wrote beyond its guard bands, where a batch has other cases
 };
 
+using Blocks = std::span<const Block>;
+
 // Judges the images after the read-back, and uses them up.
-Verdict inspect(Attempt& attempt, const Workspace& workspace);
+Verdict inspect(Attempt& attempt, Blocks blocks, Crew* crew = nullptr);
 
 // The part of that which looks for stray accesses and changed inputs. With `untouched`, no backend
 // has run, and the inputs that a call would overwrite are compared too.
-Verdict inspect_memory(const Attempt& attempt, const Workspace& workspace, bool untouched);
+Verdict inspect_memory(const Attempt& attempt, Blocks blocks, bool untouched, Crew* crew = nullptr);
 
 }  // namespace opcert::detail

@@ -78,9 +78,9 @@ Bridge::Bridge(const opcert_backend& backend, const Target& target, const OwnMem
       hooks_(std::move(hooks)),
       loader_(target.runtime) {}
 
-void Bridge::clear() {
-  extras_.clear();
+std::list<BlockPlan> Bridge::clear() {
   extra_bytes_ = 0;
+  return std::exchange(extras_, {});
 }
 
 template <auto member, class... Arguments>

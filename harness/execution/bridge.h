@@ -7,6 +7,7 @@
 #include <deque>
 #include <exception>
 #include <functional>
+#include <list>
 
 namespace opcert::detail {
 
@@ -28,7 +29,8 @@ class Bridge {
 
   // What backends have asked for since the last `clear`, which goes with the workspace's.
   std::int64_t extra_bytes() const { return extra_bytes_; }
-  void clear();
+  // Gives the plans of those blocks, for one who still needs them.
+  std::list<BlockPlan> clear();
 
   // For a backend inside opcert, which can say more than the C interface lets it.
   static Bridge& of(const opcert_call& call) { return *static_cast<Bridge*>(call.context); }
@@ -79,7 +81,7 @@ class Bridge {
   std::vector<opcert_value> inputs_;
   std::vector<opcert_tensor> outs_;
   std::vector<opcert_attr> attrs_;
-  std::deque<BlockPlan> extras_;
+  std::list<BlockPlan> extras_;
   std::int64_t extra_bytes_ = 0;
 };
 

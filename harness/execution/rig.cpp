@@ -3,7 +3,6 @@
 #include <opcert/specs/strfmt.h>
 
 #include <array>
-#include <chrono>
 #include <utility>
 
 namespace opcert::detail {
@@ -15,6 +14,10 @@ using Phase = Activity::Phase;
 constexpr std::int64_t most_extra_bytes = 64 * mib;
 // The longest delay. A plain call that took longer was loading or compiling, which it does once.
 constexpr std::int64_t longest_delay = 20'000;
+
+// Of read-back rounds that wait to be judged, for each thread and in all.
+constexpr std::int64_t ring_bytes_per_thread = 32 * mib;
+constexpr std::int64_t most_ring_bytes = 512 * mib;
 
 bool is_late(Round round) { return round >= Round::late_inputs; }
 
@@ -32,8 +35,14 @@ Rig::Rig(const Backend& backend, const ExecutorOptions& options)
       bridge_(backend_, target_, own_.get(), workspace_,
               {[this] { wait(); },
                [this](bool paused) { report_calls(paused ? Phase::paused : Phase::backend); }}),
+      inbox_(*runtime_),
       host_stream_{[](opcert_host_stream* stream) { static_cast<Rig*>(stream->context)->wait(); },
                    this} {}
+
+void Rig::use(Crew* crew) {
+  crew_ = crew;
+  loader_.use(crew);
+}
 
 std::span<const Round> Rig::stream_rounds() const {
   static constexpr std::array rounds{Round::late_inputs, Round::late_default};
@@ -77,13 +86,19 @@ void Rig::write_inputs(bool early) {
   loader_.flush();
 }
 
-void Rig::build(std::span<const Trial> trials) {
+void Rig::build(Trials trials) {
   std::int64_t bytes = 0;
-  for (const Trial& trial : trials) bytes += trial.arena_bytes;
+  double device_bytes = 0;
+  for (const Trial* trial : trials) {
+    bytes += trial->arena_bytes;
+    device_bytes += trial->device_bytes;
+  }
+  target_.require(0, device_bytes);
   workspace_.open_arena(bytes);
-  for (const Trial& trial : trials) {
-    attempts_.push_back({.trial = &trial, .first_block = workspace_.size()});
-    for (const BlockPlan& plan : trial.blocks) workspace_.add(plan);
+  attempts_.reserve(trials.size());
+  for (const Trial* trial : trials) {
+    attempts_.push_back({.trial = trial, .first_block = workspace_.size()});
+    for (const BlockPlan& plan : trial->blocks) workspace_.add(plan);
   }
   workspace_.close_arena(round_ == Round::watchful && !own_);
   for (Attempt& attempt : attempts_) attempt.first_extra = attempt.end_extra = workspace_.size();
@@ -93,7 +108,7 @@ void Rig::build(std::span<const Trial> trials) {
   write_inputs(true);
   runtime_->wait(Stream::plain);  // the backend may launch on any stream
   if (own_) {
-    report(Phase::waiting, trials.front().index, trials.back().index - trials.front().index + 1);
+    report(Phase::waiting, trials.front()->index, trials.back()->index - trials.front()->index + 1);
     workspace_.publish();
   }
 }
@@ -123,13 +138,13 @@ void Rig::wait() {
   write_inputs(false);
 }
 
-std::size_t Rig::make_calls() {
+void Rig::make_calls() {
   const Stream stream = is_late(round_) ? Stream::independent : Stream::plain;
   void* handle = runtime_->stream(stream);
   if (runtime_->is_host() && !stream_rounds().empty()) handle = &host_stream_;
   if (is_late(round_)) queue_delay();
 
-  const auto start = std::chrono::steady_clock::now();
+  first_call_ = std::chrono::steady_clock::now();
   while (called_ < attempts_.size() && bridge_.extra_bytes() <= most_extra_bytes) {
     Attempt& attempt = attempts_[called_++];
     report_calls(Phase::backend);
@@ -140,15 +155,17 @@ std::size_t Rig::make_calls() {
   if (!own_ && !is_late(round_)) report_calls(Phase::harness);
   // On the host, late inputs that nobody waited for arrive now.
   if (runtime_->is_host() && !own_) wait();
-  workspace_.read_back(stream);
+}
+
+void Rig::read_back() {
+  workspace_.read_back(is_late(round_) ? Stream::independent : Stream::plain);
   if (is_late(round_)) {
     runtime_->wait_all();
   } else {
-    const auto taken = std::chrono::steady_clock::now() - start;
+    const auto taken = std::chrono::steady_clock::now() - first_call_;
     plain_microseconds_ = std::chrono::duration_cast<std::chrono::microseconds>(taken).count();
   }
   report_calls(Phase::harness);
-  return called_;
 }
 
 void Rig::release() noexcept {
@@ -159,16 +176,61 @@ void Rig::release() noexcept {
   bridge_.clear();
 }
 
-std::vector<Verdict> Rig::run(std::span<const Trial> trials, Round round) {
+std::vector<Verdict> Rig::run(Trials trials, Round round) {
+  const auto flight = std::make_shared<Flight>();
+  play(trials, round, flight, false);
+  return std::move(flight->verdicts);
+}
+
+std::shared_ptr<Flight> Rig::launch(Trials trials) {
+  auto flight = std::make_shared<Flight>();
+  play(trials, Round::plain, flight, overlaps());
+  return flight;
+}
+
+// Has the images arrive in pinned memory where they fit. True if they will outlast the round.
+bool Rig::place_images(const std::shared_ptr<Flight>& flight, bool in_background) {
+  const std::int64_t bytes = workspace_.packed_bytes();
+  if (bytes == 0) return false;
+  if (in_background) {
+    const std::int64_t ring = std::min(crew_->threads() * ring_bytes_per_thread, most_ring_bytes);
+    flight->images =
+        inbox_.lease(bytes, ring, std::shared_ptr<Crew::Loop>(flight, &flight->judging));
+  }
+  if (std::byte* room = flight->images ? flight->images.get() : inbox_.borrow(bytes)) {
+    workspace_.move_images(room);
+  }
+  return flight->images != nullptr;
+}
+
+void Rig::judge_calls(Flight& flight, bool in_background) {
+  flight.verdicts.resize(called_);
+  std::int64_t cost = 0;
+  for (std::size_t i = 0; i < called_; ++i) cost += cost_of_a_case + attempts_[i].trial->weight / 8;
+  if (!in_background) {
+    return for_each(crew_, std::ssize(flight.verdicts), cost, [&](std::int64_t i) {
+      flight.verdicts[i] = inspect(attempts_[i], workspace_, crew_);
+    });
+  }
+  flight.attempts = std::move(attempts_);
+  flight.blocks.assign(workspace_.begin(), workspace_.end());
+  flight.extras = bridge_.clear();
+  flight.judging = crew_->start(std::ssize(flight.verdicts), cost, [&flight, crew = crew_](auto i) {
+    flight.verdicts[i] = inspect(flight.attempts[i], flight.blocks, crew);
+  });
+}
+
+void Rig::play(Trials trials, Round round, const std::shared_ptr<Flight>& flight,
+               bool in_background) {
   round_ = round;
-  const std::int64_t first = trials.front().index;
-  report(Phase::harness, first, trials.back().index - first + 1);
-  std::vector<Verdict> verdicts;
+  const std::int64_t first = trials.front()->index;
+  report(Phase::harness, first, trials.back()->index - first + 1);
   try {
     build(trials);
-    verdicts.resize(make_calls());
-    for (std::size_t i = 0; i < verdicts.size(); ++i)
-      verdicts[i] = inspect(attempts_[i], workspace_);
+    make_calls();
+    in_background = place_images(flight, in_background);
+    read_back();
+    judge_calls(*flight, in_background);
   } catch (const DeviceFault& fault) {
     const std::size_t called = called_;
     release();
@@ -177,7 +239,7 @@ std::vector<Verdict> Rig::run(std::span<const Trial> trials, Round round) {
         is_late(round) ? Outcome::failure(Kind::wrong_stream,
                                           strfmt("on a stream of its own: {}", fault.what()))
                        : Outcome::failure(Kind::crash, fault.what());
-    throw DeviceLost(outcome, first, trials[called - 1].index - first + 1);
+    throw DeviceLost(outcome, first, trials[called - 1]->index - first + 1);
   } catch (...) {
     try {
       runtime_->wait_all();         // the memory is about to be used again
@@ -187,18 +249,18 @@ std::vector<Verdict> Rig::run(std::span<const Trial> trials, Round round) {
     throw;
   }
   release();
-  return verdicts;
 }
 
 void Rig::check_building(const Trial& trial) {
   round_ = Round::plain;
   Outcome outcome;
   try {
-    build({&trial, 1});
+    const Trial* const only = &trial;
+    build({&only, 1});
     workspace_.read_back(Stream::plain);
     report(Phase::harness, trial.index, 1);
     attempts_.front().caught = workspace_.take_trap();
-    outcome = inspect_memory(attempts_.front(), workspace_, true).outcome;
+    outcome = inspect_memory(attempts_.front(), workspace_, true, crew_).outcome;
   } catch (const NoRoom&) {  // NOLINT(bugprone-empty-catch): the finding stands
   } catch (const std::exception& error) {
     outcome = Outcome::failure(Kind::crash, error.what());

@@ -3,7 +3,9 @@
 
 #include <opcert/harness/execution/bridge.h>
 #include <opcert/harness/executor.h>
+#include <opcert/harness/memory/inbox.h>
 
+#include <chrono>
 #include <mutex>
 
 namespace opcert::detail {
@@ -14,6 +16,16 @@ enum class Round : std::uint8_t {
   // On an independent stream, which alone is waited for:
   late_inputs,   // the inputs are written after a delay on it
   late_default,  // the default stream is held up, so that work there comes too late
+};
+
+// A round whose calls are made, and which the crew may still be judging.
+struct Flight {
+  std::vector<Verdict> verdicts;  // hold once `judging` is finished
+  std::vector<Attempt> attempts;
+  std::vector<Block> blocks;
+  std::list<BlockPlan> extras;
+  std::shared_ptr<std::byte> images;
+  Crew::Loop judging;
 };
 
 class Rig {
@@ -29,7 +41,14 @@ class Rig {
 
   // One verdict per trial, or fewer if the backend asks for so much memory that the rest must wait
   // for another round. Throws DeviceLost, Error, and NoRoom before any call is made.
-  std::vector<Verdict> run(std::span<const Trial> trials, Round round);
+  std::vector<Verdict> run(Trials trials, Round round);
+  // A plain round that leaves the judging to the crew where it can. The trials must outlast it.
+  std::shared_ptr<Flight> launch(Trials trials);
+
+  void use(Crew* crew);
+  // Whether the crew may work while the backend does. On the host it may not: a kernel there can
+  // damage what the crew is reading, and the crash would be taken for that of a later call.
+  bool overlaps() const { return has_helpers(crew_) && !runtime_->is_host(); }
 
   // Builds a trial and checks it with no call made. Throws Error if it is not what it should be.
   void check_building(const Trial& trial);
@@ -37,10 +56,14 @@ class Rig {
   void report(Activity::Phase phase, std::int64_t first, std::int64_t count);
 
  private:
-  void build(std::span<const Trial> trials);
+  void play(Trials trials, Round round, const std::shared_ptr<Flight>& flight, bool in_background);
+  void build(Trials trials);
   void write_inputs(bool early);
   void queue_delay();
-  std::size_t make_calls();
+  void make_calls();
+  bool place_images(const std::shared_ptr<Flight>& flight, bool in_background);
+  void read_back();
+  void judge_calls(Flight& flight, bool in_background);
   void wait();
   void release() noexcept;
   void report_calls(Activity::Phase phase);
@@ -53,11 +76,14 @@ class Rig {
   Workspace workspace_;
   Loader loader_;
   Bridge bridge_;
+  Inbox inbox_;
+  Crew* crew_ = nullptr;
 
   Round round_ = Round::plain;
   std::vector<Attempt> attempts_;
   std::size_t called_ = 0;
   Activity activity_;
+  std::chrono::steady_clock::time_point first_call_;
   std::int64_t plain_microseconds_ = 0;  // from the first call to the read-back, in a plain round
 
   opcert_host_stream host_stream_;

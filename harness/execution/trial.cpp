@@ -101,7 +101,7 @@ void Target::require(double host_bytes, double device_bytes) const {
     // The rest of the machine needs some too.
     detail::require(host_bytes, available_host_bytes() / 10 * 9, "host", "the machine can spare");
   }
-  if (device_bytes <= always_available) return;
+  if (device_bytes <= always_available || !asks_device) return;
   if (const auto free = runtime.free_bytes()) {
     detail::require(device_bytes, *free, "device", "the device has");
   }
@@ -119,23 +119,38 @@ void Trial::prepare(const Target& target, std::int64_t alignment) {
   plan_storages(*this, target);
   plan_results(*this);
 
-  double device_bytes = 0;
   for (const BlockPlan& block : blocks) {
     device_bytes += static_cast<double>(block.footprint(target.runtime.granule()));
   }
   target.require(device_bytes + working, device_bytes);
+  std::int64_t block_bytes = 0;
   for (BlockPlan& block : blocks) {
     block.alignment = alignment;
     const std::int64_t bytes = Workspace::arena_bytes(block);
     arena_bytes += bytes;
-    batchable = batchable && bytes > 0;
+    block_bytes += bytes > 0 ? bytes : block.footprint(target.runtime.granule());
+    own_mappings += bytes > 0 ? 0 : 1;
+    sparse = sparse || !block.touched.empty();
   }
   for (const InputSpec& input : test->inputs) weight += input.layout.numel() * size_of(input.dtype);
-  weight = std::max(weight, arena_bytes);
-  batchable = batchable && weight <= batch_bytes / 2;
+  weight = std::max(weight, block_bytes);
 
   if (inference.validity != Validity::invalid) validate_indices(op->spec, *test);
   values = materialise(*test);
+}
+
+void Trial::foresee(std::int64_t most) {
+  const auto is_short = [&](const ResultSpec& result) { return result.shape.product() <= most; };
+  if (!is_judged() || !std::ranges::all_of(inference.results, is_short)) return;
+  const Call call = reference_call();
+  try {
+    for (int result = 0; result < std::ssize(inference.results); ++result) {
+      const std::int64_t count = inference.results[result].shape.product();
+      expected.push_back(count == 0 ? Expected{} : op->reference.expect(call, {result, 0, count}));
+    }
+  } catch (const std::exception&) {
+    expected.clear();  // it will be thrown again if there is a result to judge
+  }
 }
 
 bool Trial::is_written(int operand) const {

@@ -5,6 +5,7 @@
 #include <opcert/harness/memory/block.h>
 #include <opcert/harness/outcome.h>
 
+#include <memory>
 #include <vector>
 
 namespace opcert::detail {
@@ -14,6 +15,7 @@ struct Target {
   Runtime& runtime;
   bool guard_pages;           // whether placements and sparse storages can be honoured
   std::int64_t memory_limit;  // as in ExecutorOptions
+  bool asks_device = true;    // for its free memory, which only the backend's thread may do
 
   // Throws NoRoom unless that much more memory may be taken on the host and on the device.
   void require(double host_bytes, double device_bytes) const;
@@ -32,6 +34,10 @@ struct Trial {
 
   // Plans the blocks, then generates the values. Throws NoRoom, before it takes much memory.
   void prepare(const Target& target, std::int64_t alignment);
+
+  // Works out what the reference expects, if no result has more elements than that. It then serves
+  // every call of this trial.
+  void foresee(std::int64_t most);
 
   // Where a result is to be found after the call, unless the backend returns memory of its own.
   struct Slot {
@@ -60,11 +66,22 @@ struct Trial {
   std::vector<int> block_of;      // by operand; -1 for what is no tensor
   std::vector<Slot> slots;        // by result
   std::vector<Values> values;
+  std::vector<Expected> expected;  // by result, or empty
   std::int64_t arena_bytes = 0;
   std::int64_t weight = 0;  // in a batch: its blocks, or its values if those take more
-  bool batchable = true;
   CallPurpose purpose = CallPurpose::checked;
+  double device_bytes = 0;
+  int own_mappings = 0;  // blocks that lie against guard pages
+  bool sparse = false;
+
+  struct Earlier {
+    Outcome outcome;
+    std::unique_ptr<Trial> trial;
+  };
+  std::vector<Earlier> before;  // empty unless the earlier calls were admitted with this one
 };
+
+using Trials = std::span<const Trial* const>;
 
 // Passed or failed: whichever is the graver. `first` wins a tie.
 const Outcome& graver(const Outcome& first, const Outcome& second);

@@ -1,6 +1,7 @@
 #include <opcert/harness/memory/block.h>
 
 #include <opcert/harness/device/machine.h>
+#include <opcert/harness/execution/crew.h>
 #include <opcert/specs/strfmt.h>
 
 #include <cstdlib>
@@ -124,19 +125,25 @@ Array Block::gather(const Layout& layout, std::int64_t begin, std::int64_t count
   return values;
 }
 
-void Block::erase(const Layout& layout) const {
+void Block::erase(const Layout& layout, Crew* crew) const {
   if (plan->solid || layout.numel() == 0) return;
   const Layout walk = in_memory_order(layout);
-  const Poison poison = plan->poison;
-  with_size(size_of(plan->dtype), [&](auto size) {
-    for_each_run(walk, 0, walk.numel(), [&](auto address, auto stride, auto length) {
-      std::byte* first = image + address * size;
-      if (stride == 1) return poison.fill(first, length * size);
-      for (std::int64_t i = 0; i < length; ++i) {
-        std::memcpy(first + i * stride * size, poison.data(), size);
-      }
+  const std::int64_t total = walk.numel();
+  const auto erase_piece = [&](std::int64_t begin, std::int64_t count) {
+    const Poison poison = plan->poison;
+    with_size(size_of(plan->dtype), [&](auto size) {
+      for_each_run(walk, begin, count, [&](auto address, auto stride, auto length) {
+        std::byte* first = image + address * size;
+        if (stride == 1) return poison.fill(first, length * size);
+        for (std::int64_t i = 0; i < length; ++i) {
+          std::memcpy(first + i * stride * size, poison.data(), size);
+        }
+      });
     });
-  });
+  };
+  constexpr std::int64_t piece = std::int64_t{1} << 20;
+  if (total <= piece || walk.overlaps_itself()) return erase_piece(0, total);
+  for_each_piece(crew, total, piece, total, erase_piece);
 }
 
 Stray Block::locate(std::int64_t byte) const {

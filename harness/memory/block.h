@@ -10,6 +10,8 @@
 
 namespace opcert::detail {
 
+class Crew;
+
 // Bytes [begin, end), counted from a storage's base.
 struct Extent {
   std::int64_t begin = 0;
@@ -78,7 +80,7 @@ struct Block {
   // The rest looks at the image.
   Array gather(const Layout& layout, std::int64_t begin, std::int64_t count) const;
   // Turns a view's elements back into poison, so that only what was never to be written is left.
-  void erase(const Layout& layout) const;
+  void erase(const Layout& layout, Crew* crew = nullptr) const;
   // What is not poison, once every view is erased.
   std::optional<Stray> damage() const;
   Stray locate(std::int64_t byte) const;

@@ -1,18 +1,49 @@
 #include <opcert/harness/memory/loader.h>
 
+#include <opcert/harness/execution/crew.h>
 #include <opcert/specs/strfmt.h>
 
+#include <atomic>
 #include <cstring>
+#include <utility>
 
 namespace opcert::detail {
 namespace {
 
 constexpr std::int64_t buffer_bytes = 8 * mib;
-constexpr std::int64_t chunk_bytes = 2 * mib;
+constexpr std::int64_t chunk_bytes = 512 * kib;
+// Fewer are not worth another thread's time.
+constexpr std::int64_t least_shared_bytes = 16 * kib;
+// Copying or comparing so many takes as long as judging one element.
+constexpr std::int64_t bytes_per_cost = 32;
 constexpr std::int64_t item_alignment = 16;
 
 void check(const char* error) {
   if (error != nullptr) throw DeviceFault(error);
+}
+
+// The first place in `chunk`, which starts at element `begin`, that the view differs from; else its
+// size.
+std::int64_t differs_at(const Block& block, const Layout& layout, std::int64_t begin,
+                        const Array& chunk, bool poison_passes) {
+  const int size = size_of(chunk.dtype());
+  if (layout.is_contiguous() && std::memcmp(block.image + (layout.offset + begin) * size,
+                                            chunk.data(), chunk.size_bytes()) == 0) {
+    return chunk.size();
+  }
+  std::array<std::byte, 8 * kib> got;  // NOLINT(*-member-init): gather fills it
+  const std::int64_t piece = std::ssize(got) / size;
+  for (std::int64_t at = 0; at < chunk.size(); at += piece) {
+    const std::int64_t count = std::min(piece, chunk.size() - at);
+    gather(block.image, layout, size, begin + at, count, got.data());
+    if (std::memcmp(got.data(), chunk.at(at), count * size) == 0) continue;
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::byte* element = got.data() + i * size;
+      if (std::memcmp(element, chunk.at(at + i), size) == 0) continue;
+      if (!poison_passes || !block.plan->poison.fills(element, size)) return at + i;
+    }
+  }
+  return chunk.size();
 }
 
 }  // namespace
@@ -21,6 +52,7 @@ void Loader::begin(Stream stream, std::int64_t delay) {
   stream_ = stream;
   delay_ = delay;
   used_ = 0;
+  copies_.clear();
   poison_jobs_.clear();
   value_jobs_.clear();
 }
@@ -38,11 +70,14 @@ void Loader::make_room(std::int64_t bytes) {
   runtime_.wait(stream_);
 }
 
+std::int64_t Loader::claim(std::int64_t bytes) {
+  return std::exchange(used_, round_up(used_ + bytes, item_alignment));
+}
+
 // Gives the address that the copy will have on the device.
 const std::byte* Loader::stage(const void* data, std::int64_t bytes) {
-  const std::int64_t at = used_;
+  const std::int64_t at = claim(bytes);
   if (bytes > 0) std::memcpy(buffer_->image + at, data, bytes);
-  used_ = round_up(at + bytes, item_alignment);
   return buffer_->device + at;
 }
 
@@ -50,7 +85,10 @@ void Loader::poison(const Block& block) {
   const BlockPlan& plan = *block.plan;
   for (const Extent& extent : block.mapped()) {
     if (runtime_.is_host()) {
-      plan.poison.fill(block.image + extent.begin, extent.size());
+      for_each_piece(crew_, extent.size(), 4 * mib, extent.size() / bytes_per_cost,
+                     [&](std::int64_t begin, std::int64_t bytes) {
+                       plan.poison.fill(block.image + extent.begin + begin, bytes);
+                     });
       continue;
     }
     const int size = size_of(plan.dtype);
@@ -82,15 +120,27 @@ void Loader::write(const Block& block, const Layout& layout, const Values& value
   std::ranges::copy(layout.strides, job.strides);
   for (job.begin = 0; job.begin < total; job.begin += job.count) {
     job.count = std::min(total - job.begin, chunk_bytes / size_of(dtype));
-    const Array chunk = values.read(job.begin, job.count);
-    make_room(chunk.size_bytes());
-    job.source = stage(chunk.data(), chunk.size_bytes());
+    const std::int64_t bytes = job.count * size_of(dtype);
+    make_room(bytes);
+    if (has_helpers(crew_) && bytes >= least_shared_bytes) {
+      const std::int64_t at = claim(bytes);
+      copies_.push_back({&values, job.begin, job.count, buffer_->image + at});
+      job.source = buffer_->device + at;
+    } else {
+      job.source = stage(values.read(job.begin, job.count).data(), bytes);
+    }
     value_jobs_.push_back(job);
   }
 }
 
 void Loader::flush() {
   if (poison_jobs_.empty() && value_jobs_.empty()) return;
+  for_each(crew_, std::ssize(copies_), used_ / bytes_per_cost, [&](std::int64_t index) {
+    const Copy& copy = copies_[index];
+    const Array chunk = copy.values->read(copy.begin, copy.count);
+    std::memcpy(copy.target, chunk.data(), chunk.size_bytes());
+  });
+  copies_.clear();
   void* stream = runtime_.stream(stream_);
   const auto launch_of = [&](std::vector<DataJob>& jobs) {
     DataLaunch launch{.job_count = std::ssize(jobs), .largest_count = 0, .stream = stream};
@@ -113,28 +163,22 @@ void Loader::flush() {
 }
 
 std::optional<Difference> first_difference(const Block& block, const Layout& layout,
-                                           const Values& values, bool poison_passes) {
-  const DType dtype = block.plan->dtype;
-  const int size = size_of(dtype);
+                                           const Values& values, bool poison_passes, Crew* crew) {
+  const int size = size_of(block.plan->dtype);
   const std::int64_t total = layout.numel();
-  std::array<std::byte, 8 * kib> got;  // NOLINT(*-member-init): gather fills it
-  const std::int64_t piece = std::ssize(got) / size;
-  for (std::int64_t begin = 0; begin < total; begin += chunk_bytes / size) {
-    const Array chunk = values.read(begin, std::min(total - begin, chunk_bytes / size));
-    for (std::int64_t at = 0; at < chunk.size(); at += piece) {
-      const std::int64_t count = std::min(piece, chunk.size() - at);
-      gather(block.image, layout, size, begin + at, count, got.data());
-      if (std::memcmp(got.data(), chunk.at(at), count * size) == 0) continue;
-      for (std::int64_t i = 0; i < count; ++i) {
-        const std::byte* element = got.data() + i * size;
-        if (std::memcmp(element, chunk.at(at + i), size) == 0) continue;
-        if (poison_passes && block.plan->poison.fills(element, size)) continue;
-        const std::int64_t index = begin + at + i;
-        return Difference{index, chunk.get(at + i), block.gather(layout, index, 1).get(0)};
-      }
-    }
-  }
-  return std::nullopt;
+  std::atomic<std::int64_t> first = total;
+  for_each_piece(crew, total, chunk_bytes / size, total * size / bytes_per_cost,
+                 [&](std::int64_t begin, std::int64_t count) {
+                   if (begin > first) return;
+                   const std::int64_t at =
+                       differs_at(block, layout, begin, values.read(begin, count), poison_passes);
+                   if (at == count) return;
+                   std::int64_t known = first;
+                   while (begin + at < known && !first.compare_exchange_weak(known, begin + at)) {
+                   }
+                 });
+  if (first == total) return std::nullopt;
+  return Difference{first, values.read(first, 1).get(0), block.gather(layout, first, 1).get(0)};
 }
 
 std::string describe(const Difference& difference, std::string_view name, const Values& values) {

@@ -16,6 +16,8 @@ class Loader {
   // The stream of the last `flush` must have been waited for. With a delay, values arrive that many
   // microseconds late.
   void begin(Stream stream, std::int64_t delay = 0);
+  // With a crew, the values given to `write` must last until `flush`.
+  void use(Crew* crew) { crew_ = crew; }
   // A block's poison must come before its values.
   void poison(const Block& block);
   void write(const Block& block, const Layout& layout, const Values& values);
@@ -23,14 +25,25 @@ class Loader {
   void flush();
 
  private:
+  // Values that are yet to be copied into the buffer.
+  struct Copy {
+    const Values* values;
+    std::int64_t begin;
+    std::int64_t count;
+    std::byte* target;
+  };
+
+  std::int64_t claim(std::int64_t bytes);
   const std::byte* stage(const void* data, std::int64_t bytes);
   void make_room(std::int64_t bytes);
 
   Runtime& runtime_;
+  Crew* crew_ = nullptr;
   Stream stream_ = Stream::plain;
   std::int64_t delay_ = 0;
   std::unique_ptr<Mapping> buffer_;
   std::int64_t used_ = 0;
+  std::vector<Copy> copies_;
   std::vector<DataJob> poison_jobs_;
   std::vector<DataJob> value_jobs_;
 };
@@ -43,7 +56,8 @@ struct Difference {
   Scalar is;
 };
 std::optional<Difference> first_difference(const Block& block, const Layout& layout,
-                                           const Values& values, bool poison_passes);
+                                           const Values& values, bool poison_passes,
+                                           Crew* crew = nullptr);
 
 // "changed input: element [0,1] was 2 and is 3"
 std::string describe(const Difference& difference, std::string_view name, const Values& values);

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <numeric>
+#include <utility>
 
 namespace opcert::detail {
 namespace {
@@ -10,6 +11,8 @@ constexpr std::int64_t arena_margin = 16 * kib;
 constexpr std::int64_t largest_kept = 128 * mib;
 constexpr std::int64_t most_idle_bytes = 384 * mib;
 constexpr std::size_t most_idle_mappings = 96;
+// On a GPU the least mapping is 2 MiB, and making one takes as long as dozens of cases.
+constexpr std::int64_t most_idle_device_bytes = 768 * mib;
 // Downloading this much that nobody needs costs less than another transfer.
 constexpr std::int64_t bridged_gap = 128 * kib;
 
@@ -43,24 +46,27 @@ std::int64_t Workspace::arena_bytes(const BlockPlan& plan) {
   return round_up(plan.band, alignment) + round_up(plan.bytes + plan.band, alignment);
 }
 
-Mapping& Workspace::acquire(std::int64_t bytes, bool pinned) {
+Mapping& Workspace::acquire(std::int64_t bytes) {
   const bool reusable = bytes <= largest_kept;
   if (reusable) bytes = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(bytes));
   bytes = round_up(bytes, runtime_.granule());
-  pinned = pinned && reusable;
   for (auto it = idle_.end(); it != idle_.begin();) {
-    if ((--it)->mapping->size != bytes || it->pinned != pinned) continue;
-    in_use_.push_back(std::move(*it));
+    if ((--it)->mapping->size != bytes) continue;
+    in_use_.push_back({std::move(it->mapping), true});
     idle_.erase(it);
     return *in_use_.back().mapping;
   }
-  std::unique_ptr<Mapping> mapping = runtime_.reserve(bytes, pinned);
+  std::unique_ptr<Mapping> mapping = runtime_.reserve(bytes, false);
   mapping->commit(0, bytes);
-  return *in_use_.emplace_back(Held{std::move(mapping), pinned, reusable}).mapping;
+  return *in_use_.emplace_back(Held{std::move(mapping), reusable}).mapping;
+}
+
+Workspace::Held& Workspace::holder_of(const Block& block) {
+  return *std::ranges::find(in_use_, block.mapping, [](Held& held) { return held.mapping.get(); });
 }
 
 void Workspace::open_arena(std::int64_t bytes) {
-  arena_ = bytes == 0 ? nullptr : &acquire(bytes + 2 * arena_margin, true);
+  arena_ = bytes == 0 ? nullptr : &acquire(bytes + 2 * arena_margin);
   arena_used_ = arena_margin;
 }
 
@@ -71,6 +77,7 @@ void Workspace::close_arena(bool widen) {
     first->guarded.begin = arena_->device - first->device;
     Block& last = *std::find_if(blocks_.rbegin(), blocks_.rend(), in_arena);
     last.guarded.end += std::min(arena_->size - arena_used_, batch_bytes);
+    holder_of(last).used = {0, last.device - arena_->device + last.guarded.end};
   }
   arena_ = nullptr;
 }
@@ -98,8 +105,8 @@ void Workspace::place_alone(Block& block) {
       plan.placement.edge == Placement::Edge::none ? band : plan.placement.slack;
   const std::int64_t bytes = plan.bytes + slack + alignment + band;
   const bool sparse = !plan.touched.empty();
-  if (sparse) in_use_.push_back({runtime_.reserve(round_up(bytes, granule), false), false, false});
-  Mapping& mapping = sparse ? *in_use_.back().mapping : acquire(bytes, false);
+  if (sparse) in_use_.push_back({runtime_.reserve(round_up(bytes, granule), false), false});
+  Mapping& mapping = sparse ? *in_use_.back().mapping : acquire(bytes);
 
   std::int64_t base = 0;
   if (plan.placement.edge == Placement::Edge::end) {
@@ -135,6 +142,11 @@ int Workspace::add(const BlockPlan& plan) {
   } else {
     place_in_arena(block);
   }
+  // The blocks of one mapping come in rising order.
+  Extent& used = holder_of(block).used;
+  const std::int64_t base = block.device - block.mapping->device;
+  if (used.size() == 0) used.begin = round_down(base + block.guarded.begin, least_band);
+  used.end = base + block.guarded.end;
   blocks_.push_back(std::move(block));
   return size() - 1;
 }
@@ -156,22 +168,27 @@ void Workspace::read_back(Stream stream) {
   }
   if (runtime_.is_host()) return;
 
-  const Mapping* mapping = nullptr;
-  Extent pending;  // in that mapping
-  const auto flush = [&] {
-    if (pending.size() == 0) return;
-    runtime_.download(mapping->image + pending.begin, mapping->device + pending.begin,
-                      pending.size(), stream);
+  // What is yet to be downloaded of a mapping, counted from a block in it.
+  struct Pending {
+    const Block* from = nullptr;
+    Extent extent;
   };
+  const auto flush = [&](const Pending& it) {
+    if (it.extent.size() == 0) return;
+    runtime_.download(it.from->image + it.extent.begin, it.from->device + it.extent.begin,
+                      it.extent.size(), stream);
+  };
+  Pending pending;
   const auto want = [&](const Block& block, std::int64_t begin, std::int64_t end) {
-    const std::int64_t base = block.device - block.mapping->device;
-    if (block.mapping != mapping || !block.pieces.empty() ||
-        base + begin > pending.end + bridged_gap) {
-      flush();
-      mapping = block.mapping;
-      pending.begin = base + begin;
+    if (has_own_mapping(*block.plan)) return flush({&block, {begin, end}});
+    if (pending.from != nullptr && pending.from->mapping == block.mapping) {
+      const std::int64_t base = block.device - pending.from->device;
+      if (base + begin <= pending.extent.end + bridged_gap) {
+        pending.extent.end = base + end;
+        return;
+      }
     }
-    pending.end = base + end;
+    flush(std::exchange(pending, {&block, {begin, end}}));
   };
   for (const Block& block : blocks_) {
     if (block.plan->wanted) {
@@ -181,12 +198,32 @@ void Workspace::read_back(Stream stream) {
       want(block, block.plan->hull.end, block.guarded.end);
     }
   }
-  flush();
+  flush(pending);
   runtime_.wait(stream);
+}
+
+std::int64_t Workspace::packed_bytes() const {
+  const auto is_sparse = [](const Block& block) { return !block.pieces.empty(); };
+  if (runtime_.is_host() || std::ranges::any_of(blocks_, is_sparse)) return 0;
+  std::int64_t bytes = 0;
+  for (const Held& held : in_use_) bytes += round_up(held.used.size(), least_band);
+  return bytes;
+}
+
+void Workspace::move_images(std::byte* room) {
+  for (Held& held : in_use_) {
+    held.image = room;
+    room += round_up(held.used.size(), least_band);
+  }
+  for (Block& block : blocks_) {
+    const Held& held = holder_of(block);
+    block.image = held.image + (block.device - block.mapping->device - held.used.begin);
+  }
 }
 
 std::optional<Workspace::Caught> Workspace::take_trap() {
   std::optional<Caught> worst;
+  if (!runtime_.is_host()) return worst;
   for (const Held& held : in_use_) {
     const std::optional<Trap> trap = held.mapping->take_trap();
     if (trap && (!worst || (trap->write && !worst->trap.write))) {
@@ -209,7 +246,7 @@ void Workspace::clear() {
   std::size_t kept = 0;
   for (std::int64_t bytes = 0; kept < std::min(idle_.size(), most_idle_mappings); ++kept) {
     bytes += idle_[idle_.size() - 1 - kept].mapping->size;
-    if (bytes > most_idle_bytes) break;
+    if (bytes > (runtime_.is_host() ? most_idle_bytes : most_idle_device_bytes)) break;
   }
   idle_.erase(idle_.begin(), idle_.end() - static_cast<std::ptrdiff_t>(kept));
 }

@@ -30,11 +30,17 @@ class Workspace {
 
   int size() const { return static_cast<int>(blocks_.size()); }
   const Block& operator[](int index) const { return blocks_[index]; }
+  const Block* begin() const { return blocks_.data(); }
+  const Block* end() const { return begin() + size(); }
 
   // Hands the blocks that are new since the last call to a backend's own memory.
   void publish();
   // Brings the images up to date, and waits for that stream alone.
   void read_back(Stream stream);
+  // The room that all images take when packed; 0 if they cannot be moved.
+  std::int64_t packed_bytes() const;
+  // Has the images lie there from now on, and so outlast `clear`. It goes before `read_back`.
+  void move_images(std::byte* room);
 
   struct Caught {
     Trap trap;
@@ -49,11 +55,13 @@ class Workspace {
  private:
   struct Held {
     std::unique_ptr<Mapping> mapping;
-    bool pinned;
     bool reusable;
+    Extent used;                 // by the blocks in it
+    std::byte* image = nullptr;  // of that extent, once it has moved
   };
 
-  Mapping& acquire(std::int64_t bytes, bool pinned);
+  Mapping& acquire(std::int64_t bytes);
+  Held& holder_of(const Block& block);
   void place_in_arena(Block& block);
   void place_alone(Block& block);
 

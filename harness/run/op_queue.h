@@ -65,6 +65,7 @@ class OpQueue {
   Stage stage = Stage::unplanned;
   int planner = -1;  // the slot that has its plan at hand
   bool with_large = false;
+  bool on_device = false;
   std::vector<Case> replayed;   // by index
   std::vector<Address> chosen;  // of a plan: these cases alone, if there are any
   OpReport report;

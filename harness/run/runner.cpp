@@ -23,6 +23,8 @@ using workers::Clock;
 using workers::seconds_since;
 using workers::Worker;
 
+constexpr int most_threads = 32;  // of one worker
+
 int usable_cores() {
   cpu_set_t allowed;
   int cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
@@ -41,8 +43,11 @@ int usable_cores() {
 }
 
 int slot_count(const RunOptions& options, const BackendInfo& backend, int gpus) {
-  // Processes take turns on a GPU, and each has a context of hundreds of megabytes there.
-  const int most = backend.memory == OPCERT_MEMORY_HOST ? 32 : 4 * gpus;
+  // A GPU takes long to turn from one process to another, so one with threads is the quickest,
+  // unless the time goes into compiling kernels.
+  const bool may_compile = options.backend.starts_with("python:");
+  const int per_device = backend.memory == OPCERT_MEMORY_CUDA && !may_compile ? 1 : 4;
+  const int most = backend.memory == OPCERT_MEMORY_HOST ? 32 : per_device * gpus;
   const int jobs = options.jobs > 0 ? options.jobs : std::min(usable_cores(), most);
   const auto* replay = std::get_if<ReplayWork>(&options.work);
   if (replay == nullptr) return jobs;
@@ -77,17 +82,20 @@ void check_input(Worker& worker, const RunOptions& options) {
 // One thread's share of a run.
 class Slot {
  public:
-  Slot(const RunOptions& options, Schedule& schedule, Worker& worker, int number)
+  Slot(const RunOptions& options, Schedule& schedule, Worker& worker, int number,
+       workers::Share share)
       : options_(options),
         schedule_(schedule),
         worker_(worker),
         batches_(worker, options.timeout),
-        number_(number) {}
+        number_(number),
+        share_(std::move(share)) {}
 
   void work() {
     worker_.cancel_when([this] { return schedule_.is_cancelled(running_cases_); });
     try {
       if (!can_start()) return;
+      worker_.share(share_);
       while (const std::optional<Schedule::Task> task = schedule_.next(number_)) {
         running_cases_ = std::holds_alternative<Portion>(*task);
         std::visit([this](const auto& one) { perform(one); }, *task);
@@ -117,6 +125,8 @@ class Slot {
 
   void perform(const Portion& portion) {
     if (portion.isolated) worker_.refresh();
+    // Large cases run last and one at a time, when the other slots have little to do.
+    worker_.share(portion.large ? workers::Share{std::min(usable_cores(), most_threads)} : share_);
     worker_.start();
     const Clock::time_point began = Clock::now();
     batches_.run(portion.batch, [&](running::Settled settled) {
@@ -142,18 +152,21 @@ class Slot {
   Worker& worker_;
   running::BatchRunner batches_;
   int number_;
+  workers::Share share_;
   bool running_cases_ = false;
 };
 
 void run_slots(const RunOptions& options, Schedule& schedule, std::unique_ptr<Worker> first,
                int slots, const workers::GpuShare& gpus) {
+  workers::Share share{std::clamp(usable_cores() / slots, 1, most_threads)};
+  if (slots == 1) share.ops = schedule.ops();
   std::vector<std::jthread> threads;
   try {
     for (int slot = 0; slot < slots; ++slot) {
       auto worker = slot == 0 ? std::exchange(first, nullptr)
                               : std::make_unique<Worker>(options, slot, gpus.of(slot));
       threads.emplace_back([&, slot, own = std::move(worker)]() mutable {
-        Slot(options, schedule, *own, slot).work();
+        Slot(options, schedule, *own, slot, share).work();
         schedule.leave();
         own.reset();
       });

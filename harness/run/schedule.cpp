@@ -37,6 +37,13 @@ Schedule::Schedule(const RunOptions& options, std::vector<OpQueue> queues, int s
       queues_(std::move(queues)),
       known_hits_(options.known.size()) {}
 
+std::vector<int> Schedule::ops() const {
+  std::vector<int> ids;
+  ids.reserve(queues_.size());
+  for (const OpQueue& queue : queues_) ids.push_back(queue.op);
+  return ids;
+}
+
 OpQueue& Schedule::queue_of(int op) { return *std::ranges::find(queues_, op, &OpQueue::op); }
 
 std::optional<double> Schedule::seconds_left() const {

@@ -31,6 +31,7 @@ class Schedule {
   // Takes the outcomes of part of a portion, and says whether the rest is still wanted.
   bool settle(const Portion& portion, Settled settled);
   workers::TriageJob job_for(const Evidence& evidence);
+  std::vector<int> ops() const;
   std::optional<double> seconds_left() const;
 
   // A slot will ask for no more tasks.

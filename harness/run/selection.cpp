@@ -115,6 +115,7 @@ std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary&
     OpQueue queue(id, op);
     queue.with_large = !named.empty() || op.family.empty() || families.insert(op.family).second;
     queue.chosen = std::move(addresses[id]);
+    queue.on_device = backend.info.memory == OPCERT_MEMORY_CUDA;
     if (replay) set_replay(queue, options, backend.info);
     if (!replay || queue.has_next()) queues.push_back(std::move(queue));
   }

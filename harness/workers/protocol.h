@@ -36,6 +36,14 @@ struct Loaded {
   std::vector<std::string> gpus;
 };
 
+// How many threads the worker may use from now on; at first, one. Reply: Checked.
+struct Share {
+  int threads = 1;
+  std::vector<int> ops;  // that are this worker's alone, so that it may plan them ahead
+
+  bool operator==(const Share&) const = default;
+};
+
 // Validates what the user wrote against the catalogue. Reply: Checked.
 struct Check {
   std::vector<KnownFailure> known;
@@ -132,7 +140,7 @@ struct Refusal {
   std::string message;
 };
 
-using Request = std::variant<Setup, Check, Prepare, Batch, TriageJob, Answer, Measure>;
+using Request = std::variant<Setup, Check, Prepare, Batch, TriageJob, Answer, Measure, Share>;
 using Reply = std::variant<Refusal, Loaded, Checked, Prepared, Results, Lost, Probed, WantsFresh,
                            Triaged, Measured>;
 

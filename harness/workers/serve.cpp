@@ -5,6 +5,7 @@
 #include <opcert/harness/workers/session.h>
 #include <opcert/specs/error.h>
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -38,6 +39,7 @@ class Server {
       if (auto* batch = std::get_if<Batch>(&request)) return session_->run(std::move(*batch));
       if (auto* check = std::get_if<Check>(&request)) return session_->check(*check);
       if (auto* prepare = std::get_if<Prepare>(&request)) return session_->prepare(*prepare);
+      if (auto* share = std::get_if<Share>(&request)) return session_->share(*share);
       if (auto* step = std::get_if<Measure>(&request)) {
         if (!measures_) measures_.emplace(session_->executor(), *page_);
         return Measured{measures_->answer(step->job)};
@@ -60,6 +62,13 @@ class Server {
 // An exception must not unwind into the caller, which is a copy of the supervisor.
 // NOLINTNEXTLINE(bugprone-exception-escape): terminating is how it becomes a finding
 [[noreturn]] void live(const std::function<Subject(const std::string&)>& load) noexcept {
+#ifdef M_TRIM_THRESHOLD
+  // Cases take and free megabytes all the time. Handing those back costs page faults, and with
+  // threads an interrupt on every core.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  mallopt(M_TOP_PAD, 32 << 20);
+#endif
   Server server(load);
   server.serve();
   _exit(0);

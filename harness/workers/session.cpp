@@ -159,15 +159,73 @@ std::optional<Case> Session::case_at(int op, std::int64_t index) {
   return test;
 }
 
+std::vector<std::optional<Case>> Session::cases_at(int op, std::span<const std::int64_t> indices) {
+  std::vector<std::optional<Case>> cases(indices.size());
+  if (indices.empty()) return cases;
+  if (setup_.source == Source::plan && indices.size() > 1) plan_ahead(op, nullptr);
+  // The first makes the plan or the fuzzer. Probes ask the backend, which has one thread.
+  cases[0] = case_at(op, indices[0]);
+  const std::int64_t rest = std::ssize(indices) - 1;
+  detail::for_each(setup_.probe_outside ? nullptr : &crew(op), rest, rest * detail::cost_of_a_case,
+                   [&](std::int64_t i) { cases[i + 1] = case_at(op, indices[i + 1]); });
+  return cases;
+}
+
+Checked Session::share(Share request) {
+  crew_ = std::make_unique<detail::Crew>(request.threads);
+  own_ops_ = std::move(request.ops);
+  const std::vector<OpSpec> builtin = builtin_specs();
+  const std::size_t most = std::min(builtin.size(), catalogue_.ops().size());
+  while (std::cmp_less(builtin_ops_, most) &&
+         spec(builtin_ops_).name == builtin[builtin_ops_].name) {
+    ++builtin_ops_;
+  }
+  return {};
+}
+
+Survey Session::survey(int op, const Domain& limits, const Plan& made, bool for_verdicts) const {
+  return for_verdicts ? survey_for_verdicts(spec(op), limits, setup_.profile, made)
+                      : survey_plan(made);
+}
+
+// A run starts by asking for every survey. A later life may be short, and plans one op per thread.
+void Session::plan_ahead(int op, const Prepare* surveyed) {
+  detail::Crew& planners = crew(op);
+  if (planners.threads() == 1 || plans_.contains({op, false})) return;
+  struct Task {
+    int op;
+    Domain limits;
+    std::optional<Plan> plan;
+    std::optional<Survey> survey;
+  };
+  std::vector<Task> tasks;
+  for (const int next : own_ops_) {
+    if (next < op || next >= builtin_ops_ || plans_.contains({next, false})) continue;
+    if (surveyed != nullptr || std::ssize(tasks) < planners.threads())
+      tasks.push_back({next, domain(next)});
+  }
+  planners.run(std::ssize(tasks), std::int64_t{1} << 30, [&](std::int64_t i) {
+    Task& task = tasks[i];
+    const Plan& made = task.plan.emplace(spec(task.op), task.limits, setup_.profile, setup_.seed);
+    if (surveyed != nullptr)
+      task.survey = survey(task.op, task.limits, made, surveyed->for_verdicts);
+  });
+  for (Task& task : tasks) {
+    if (task.plan) plans_.try_emplace({task.op, false}, std::move(*task.plan));
+    if (task.survey) surveys_[task.op] = std::move(*task.survey);
+  }
+}
+
 Prepared Session::prepare(const Prepare& request) {
   const int op = request.op;
+  plan_ahead(op, &request);
+  auto ready = surveys_.extract(op);
   const std::int64_t first_probe = small_cases(op, false);
   Prepared prepared{.first_large = first_probe + small_cases(op, true),
                     .feature_pairs = plan(op).feature_pairs(),
                     .first_probe = first_probe,
-                    .survey = request.for_verdicts ? survey_for_verdicts(spec(op), domain(op),
-                                                                         setup_.profile, plan(op))
-                                                   : survey_plan(plan(op))};
+                    .survey = ready ? std::move(ready.mapped())
+                                    : survey(op, domain(op), plan(op), request.for_verdicts)};
   std::vector<CaseClass>& cases = prepared.survey.cases;
   cases.insert(cases.begin() + first_probe, prepared.first_large - first_probe, {});
   for (std::int64_t index = 0; index < std::ssize(cases); ++index) {
@@ -192,9 +250,11 @@ Results Session::run(Batch batch) {
   std::vector<Case> cases;
   std::vector<std::int64_t> positions;
   cases.reserve(batch.indices.size());
+  std::vector<std::optional<Case>> drawn;
+  if (batch.cases.empty()) drawn = cases_at(batch.op, batch.indices);
   for (std::int64_t i = 0; i < std::ssize(batch.indices); ++i) {
     std::optional<Case> test =
-        batch.cases.empty() ? case_at(batch.op, batch.indices[i]) : std::move(batch.cases.at(i));
+        batch.cases.empty() ? std::move(drawn[i]) : std::move(batch.cases.at(i));
     if (!test) continue;
     if (is_known_to_hang(batch.op, *test)) {
       count(results.tally, *test, {.status = Status::not_run, .message = "known to hang"});
@@ -204,8 +264,8 @@ Results Session::run(Batch batch) {
     cases.push_back(std::move(*test));
     positions.push_back(i);
   }
-  std::vector<Outcome> outcomes =
-      batch.verdict ? std::vector(cases.size(), *batch.verdict) : execute(cases, positions);
+  std::vector<Outcome> outcomes = batch.verdict ? std::vector(cases.size(), *batch.verdict)
+                                                : execute(cases, positions, crew(batch.op));
 
   const OpSpec& op = spec(batch.op);
   for (std::size_t i = 0; i < cases.size(); ++i) {
@@ -230,10 +290,15 @@ Results Session::run(Batch batch) {
   return results;
 }
 
-Outcome Session::run(const Case& test) { return std::move(execute({&test, 1}, {0}).front()); }
+Outcome Session::run(const Case& test) {
+  const auto is_its = [&](const Op& op) { return op.spec.name == test.op; };
+  const auto op =
+      static_cast<int>(std::ranges::find_if(catalogue_.ops(), is_its) - catalogue_.ops().begin());
+  return std::move(execute({&test, 1}, {0}, crew(op)).front());
+}
 
 std::vector<Outcome> Session::execute(std::span<const Case> cases,
-                                      std::vector<std::int64_t> positions) {
+                                      std::vector<std::int64_t> positions, detail::Crew& crew) {
   positions_ = std::move(positions);
   elements_before_.assign(1, 0);
   for (const Case& test : cases) {
@@ -244,7 +309,7 @@ std::vector<Outcome> Session::execute(std::span<const Case> cases,
   has_run_a_case_ = true;
   page_.executing = true;
   try {
-    std::vector<Outcome> outcomes = executor_.run(cases);
+    std::vector<Outcome> outcomes = executor_.run(cases, crew);
     publish({});
     page_.executing = false;
     return outcomes;

@@ -1,6 +1,7 @@
 // A loaded backend in a worker: makes the cases that the parent names, and runs them in its sight.
 #pragma once
 
+#include <opcert/harness/execution/crew.h>
 #include <opcert/harness/executor.h>
 #include <opcert/harness/workers/channel.h>
 #include <opcert/harness/workers/protocol.h>
@@ -22,12 +23,15 @@ class Session {
   // These throw Error, and `run` also DeviceLost.
   Loaded describe() const;
   Checked check(const Check& request) const;
+  Checked share(Share request);
   Prepared prepare(const Prepare& request);
   Results run(Batch batch);
   Outcome run(const Case& test);
 
   const OpSpec& spec(int op) const { return catalogue_.ops().at(op).spec; }
   const Executor& executor() const { return executor_; }
+  // With no helpers for a plug-in's own op, whose rules need not be safe on other threads.
+  detail::Crew& crew(int op) { return op < builtin_ops_ ? *crew_ : solo_; }
   Domain domain(int op) const;
   // Why the case is a probe outside the backend's domain; nothing if it is none.
   std::optional<std::string> why_outside(const Case& test) const;
@@ -43,17 +47,27 @@ class Session {
   // ones, and the two fuzzers take turns.
   const Plan& plan(int op, bool wide = false);
   const Fuzzer& fuzzer(int op, bool wide);
+  Survey survey(int op, const Domain& limits, const Plan& made, bool for_verdicts) const;
+  void plan_ahead(int op, const Prepare* surveyed);
+  // As case_at for each index, on the crew.
+  std::vector<std::optional<Case>> cases_at(int op, std::span<const std::int64_t> indices);
   bool probes(int op) const;
   std::int64_t small_cases(int op, bool wide);
-  std::vector<Outcome> execute(std::span<const Case> cases, std::vector<std::int64_t> positions);
+  std::vector<Outcome> execute(std::span<const Case> cases, std::vector<std::int64_t> positions,
+                               detail::Crew& crew);
   void publish(const Activity& activity);
 
   Setup setup_;
   Catalogue catalogue_;
   std::string file_;
   StatusPage& page_;
+  detail::Crew solo_{1};
+  std::unique_ptr<detail::Crew> crew_;
+  int builtin_ops_ = 0;  // how many the catalogue starts with; counted when there is a crew
   Executor executor_;
   std::map<std::pair<int, bool>, Plan> plans_;
+  std::vector<int> own_ops_;
+  std::map<int, Survey> surveys_;  // made before they were asked for
   std::map<std::pair<int, bool>, Fuzzer> fuzzers_;
   bool has_run_a_case_ = false;
 

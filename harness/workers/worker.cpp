@@ -74,7 +74,14 @@ const Loaded& Worker::start() {
   }
   loaded_ = std::get<Loaded>(std::get<Reply>(std::move(answer)));
   loaded_bytes_ = resident_bytes(child_);
+  if (share_.threads > 1) require(share_);
   return loaded_;
+}
+
+void Worker::share(const Share& share) {
+  if (share == share_) return;
+  share_ = share;
+  if (alive_) require(share_);
 }
 
 void Worker::launch() {

@@ -45,6 +45,8 @@ class Worker {
 
   // Makes sure that there is a child with the backend loaded. Throws LoadError.
   const Loaded& start();
+  // Holds for this child and for later ones.
+  void share(const Share& share);
   // Ends the child if it has run a case, so that the next request meets a fresh one.
   void refresh();
   bool is_fresh() const { return !alive_ || !used_; }
@@ -71,6 +73,7 @@ class Worker {
   const RunOptions& options_;
   int slot_;
   std::string gpu_;
+  Share share_;
   std::function<bool()> cancelled_;
   std::unique_ptr<Supervisor> supervisor_;
   Channel channel_;

@@ -16,3 +16,6 @@ target_compile_definitions(executor_test PRIVATE
 if(OPCERT_HAS_CUDA)
   target_sources(executor_test PRIVATE cuda_test.cpp)
 endif()
+
+# A program of its own, since it brings a stand-in for the CUDA runtime.
+opcert_add_test(overlap SOURCES overlap_test.cpp LIBRARIES opcert::harness)
