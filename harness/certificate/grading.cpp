@@ -61,26 +61,38 @@ bool is_within(const CaseClass& cases, Level level, std::uint8_t extensions) {
   return cases.level <= level && (cases.extensions & ~extensions) == 0;
 }
 
-// A call that follows one of another dtype shows a stale cache, which is a fault of both dtypes.
-// But it fails too if either dtype is simply wrong, and the other is not to pay for that.
+// Those of `among` whose own cases, with these extensions at most, go wrong as the entry's do.
+DTypeSet simply_wrong(const Entry& entry, DTypeSet among, std::uint8_t extensions,
+                      const std::vector<Entry>& entries) {
+  DTypeSet dtypes;
+  for (const Entry& other : entries) {
+    const bool alike =
+        entry.tally.has_failures() ? other.tally.has_failures() : !other.tally.is_clean();
+    if (alike && other.cases.earlier_dtypes.empty() && (other.cases.dtypes - among).empty() &&
+        is_within(other.cases, entry.cases.level, extensions)) {
+      dtypes = dtypes | other.cases.dtypes;
+    }
+  }
+  return dtypes;
+}
+
 DTypeSet bound_dtypes(const Entry& entry, const std::vector<Entry>& entries) {
   const CaseClass& cases = entry.cases;
   // Few dtypes have large cases, and those stand for all.
   if (cases.needs(Extension::large)) return all_dtypes;
   const DTypeSet involved = cases.dtypes | cases.earlier_dtypes;
-  if (cases.earlier_dtypes.empty() || entry.tally.is_clean()) return involved;
+  if (entry.tally.is_clean()) return involved;
 
-  DTypeSet at_fault;
-  for (const Entry& other : entries) {
-    const bool explains =
-        entry.tally.has_failures() ? other.tally.has_failures() : !other.tally.is_clean();
-    if (explains && other.cases.earlier_dtypes.empty() &&
-        is_within(other.cases, cases.level, cases.extensions) &&
-        (other.cases.dtypes - involved).empty()) {
-      at_fault = at_fault | other.cases.dtypes;
-    }
+  // A call that follows one of another dtype shows a stale cache, which is a fault of both. But it
+  // fails too if either dtype is simply wrong, and the other is not to pay for that.
+  if (!cases.earlier_dtypes.empty()) {
+    const DTypeSet at_fault = simply_wrong(entry, involved, cases.extensions, entries);
+    return at_fault.empty() ? involved : at_fault;
   }
-  return at_fault.empty() ? involved : at_fault;
+  // Each way to be invalid is tried in few dtypes, and a check that is missing is missing in all.
+  const bool lacks_a_check = cases.needs(Extension::errors) && entry.tally.has_failures() &&
+                             simply_wrong(entry, involved, cases.extensions & ~bit_of(Extension::errors), entries).empty();
+  return lacks_a_check ? all_dtypes : involved;
 }
 
 std::vector<Entry> tally_classes(const Ledger& ledger) {
@@ -125,7 +137,9 @@ class Grader {
     for (const Entry& entry : entries_) {
       if (!entry.binds.contains(dtype_) || !chosen(entry.cases)) continue;
       Tally tally = entry.tally;
-      if (!entry.cases.dtypes.contains(dtype_)) tally.passed = 0;
+      if (!entry.cases.dtypes.contains(dtype_) || !entry.cases.earlier_dtypes.empty()) {
+        tally.passed = 0;
+      }
       total.add(tally);
     }
     return total;
@@ -158,9 +172,8 @@ class Grader {
       return true;
     } else if (const Tally any = up_to(Level::strided); any.passed > 0 || !any.is_clean()) {
       verdict_.withheld[extension] = "no case at this level";
-    } else if (extension == Extension::large) {
-      verdict_.withheld[extension] =
-          profile == Profile::full ? "no case of this dtype" : "needs the full profile";
+    } else if (extension == Extension::large && profile != Profile::full) {
+      verdict_.withheld[extension] = "needs the full profile";
     }
     return false;
   }

@@ -5,6 +5,9 @@
 #include <opcert/harness/report/text.h>
 #include <opcert/specs/strfmt.h>
 
+#include <algorithm>
+#include <utility>
+
 namespace opcert {
 namespace {
 
@@ -52,6 +55,20 @@ std::string reasons_text(const Verdicts& verdicts) {
   return ops > most_reasons_shown ? text + "  report.json has the other reasons\n" : text;
 }
 
+// The rows do not tell a dtype that earned it from one that has no such case.
+std::string large_text(const Verdicts& verdicts) {
+  DTypeSet dtypes;
+  for (const auto& of_op : verdicts) {
+    for (const auto& [dtype, verdict] : of_op.second) {
+      if (std::ranges::count(verdict.extensions, Extension::large) > 0) dtypes = dtypes | DTypeSet{dtype};
+    }
+  }
+  if (dtypes.empty()) return "";
+  std::string text = "  an op has large cases in up to three dtypes, here among";
+  for (const DType dtype : dtypes.list()) text += strfmt(" {}", name(dtype));
+  return text + '\n';
+}
+
 }  // namespace
 
 std::string format_verdicts(const Certificate& certificate) {
@@ -61,7 +78,7 @@ std::string format_verdicts(const Certificate& certificate) {
   }
   std::string text = "verdicts, with how many pairs of op and dtype have each:\n";
   for (const VerdictRow& row : verdict_rows(certificate.verdicts)) text += row_text(row);
-  return text + reasons_text(certificate.verdicts);
+  return text + large_text(certificate.verdicts) + reasons_text(certificate.verdicts);
 }
 
 std::string format_identity(const Certificate& certificate, const BackendInfo& backend) {
