@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <tuple>
 
 namespace opcert {
@@ -90,8 +91,9 @@ DTypeSet bound_dtypes(const Entry& entry, const std::vector<Entry>& entries) {
     return at_fault.empty() ? involved : at_fault;
   }
   // Each way to be invalid is tried in few dtypes, and a check that is missing is missing in all.
-  const bool lacks_a_check = cases.needs(Extension::errors) && entry.tally.has_failures() &&
-                             simply_wrong(entry, involved, cases.extensions & ~bit_of(Extension::errors), entries).empty();
+  const bool lacks_a_check =
+      cases.needs(Extension::errors) && entry.tally.has_failures() &&
+      simply_wrong(entry, involved, cases.extensions & ~bit_of(Extension::errors), entries).empty();
   return lacks_a_check ? all_dtypes : involved;
 }
 
@@ -179,24 +181,25 @@ class Grader {
   }
 
   void find_extensions(Profile profile) {
-    std::vector<Extension> candidates;
-    std::uint8_t claimed = 0;
+    std::vector<Extension>& earned = verdict_.extensions;
     for (int i = 0; i < extension_count; ++i) {
       const auto extension = static_cast<Extension>(i);
-      if (!earns_alone(extension, profile)) continue;
-      candidates.push_back(extension);
-      claimed |= bit_of(extension);
+      if (earns_alone(extension, profile)) earned.push_back(extension);
     }
-    // A case that needs several of them costs them all.
-    for (const Extension extension : candidates) {
-      const Tally tally = sum([&](const CaseClass& one) {
-        return one.needs(extension) && is_within(one, verdict_.level, claimed);
-      });
-      if (tally.is_clean()) {
-        verdict_.extensions.push_back(extension);
-      } else {
+    // A case that needs several of them costs them all. Pairs go first: once a pair is lost, a case
+    // that needs it and a third lies outside the verdict, and the third is not to blame.
+    for (int together = 2; together <= extension_count; ++together) {
+      std::uint8_t claimed = 0;
+      for (const Extension extension : earned) claimed |= bit_of(extension);
+      std::erase_if(earned, [&](Extension extension) {
+        const Tally tally = sum([&](const CaseClass& one) {
+          return one.needs(extension) && std::popcount(one.extensions) == together &&
+                 is_within(one, verdict_.level, claimed);
+        });
+        if (tally.is_clean()) return false;
         verdict_.withheld[extension] = "with other extensions, " + tally.shortfall();
-      }
+        return true;
+      });
     }
   }
 

@@ -1,0 +1,126 @@
+"""Levels and extensions: what each kind of fault and each declared limit costs."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from program import QUICK, QUIRKY, ProgramTest
+
+# What a right unary op earns for f32 in the standard profile, where no other dtype is run.
+UNARY = {"empty", "special-values", "high-rank", "errors", "negative-strides"}
+AT_UNIT_STRIDE = UNARY - {"negative-strides"}
+
+
+def claim(report: Any, op: str, dtype: str = "f32") -> tuple[str, set[str]]:
+    verdict = report["verdicts"][op][dtype]
+    return verdict["level"], set(verdict["extensions"])
+
+
+class Verdicts(ProgramTest):
+    def check(self, status: int, table: dict[str, tuple[str, str, set[str]]]) -> Any:
+        """Gives each op its quirk, and expects its level and extensions."""
+        quirks = " ".join(f"{op}:{row[0]}" for op, row in table.items())
+        report = self.run_quirky(status, quirks, "--dtypes", "f32")
+        for op, (quirk, level, extensions) in table.items():
+            with self.subTest(quirk=quirk):
+                self.assertEqual(claim(report, op), (level, extensions))
+        return report
+
+    def test_a_case_that_does_not_pass_costs_its_level_or_extension(self) -> None:
+        report = self.check(
+            1,
+            {
+                "neg": ("lacks:inner-stride", "rows", AT_UNIT_STRIDE),
+                "abs": ("lacks:gaps", "dense", AT_UNIT_STRIDE),
+                "sign": ("lacks:unaligned", "dense", AT_UNIT_STRIDE),
+                "floor": ("lacks:long", "none", set()),
+                "ceil": ("refuses:empty", "strided", UNARY - {"empty"}),
+                "trunc": ("lacks:nan", "strided", UNARY - {"special-values"}),
+                "sqrt": ("lacks:rank5", "strided", UNARY - {"high-rank"}),
+                "rsqrt": ("lacks:negative", "strided", UNARY - {"negative-strides"}),
+                "exp": ("lacks:negative-rank5", "strided", AT_UNIT_STRIDE - {"high-rank"}),
+            },
+        )
+        self.assertRegex(report["verdicts"]["abs"]["f32"]["why_not_higher"], r"rows: \d+ unsupp")
+        self.assertRegex(report["verdicts"]["ceil"]["f32"]["withheld"]["empty"], r"\d+ failed")
+        self.assertRegex(self.output, r"dense, strict, .*\n +abs sign\n")
+
+    def test_a_narrow_domain_earns_only_what_it_holds(self) -> None:
+        report = self.check(
+            0,
+            {
+                "neg": ("domain:contiguous", "dense", AT_UNIT_STRIDE),
+                "abs": ("domain:unit-inner", "rows", AT_UNIT_STRIDE),
+                "sign": ("domain:plain", "strided", {"high-rank", "negative-strides"}),
+                "floor": ("domain:new", "none", set()),
+                "ceil": ("domain:rank2", "none", set()),
+                "trunc": ("domain:multiple", "none", set()),
+                "sqrt": ("domain:short", "none", set()),
+            },
+        )
+        self.assertEqual(report["counts"]["unsupported"], 0)
+        self.assertIn("outside the domain", report["verdicts"]["floor"]["f32"]["why_not_higher"])
+
+    def test_one_dtype_does_not_pay_for_another(self) -> None:
+        report = self.run_quirky(1, "neg:domain:f16+f32 neg:refuses:f16")
+        self.assertEqual(claim(report, "neg", "f16"), ("none", set()))
+        self.assertEqual(claim(report, "neg")[0], "strided")
+        self.assertEqual(list(report["verdicts"]["neg"]), ["f16", "f32"])
+
+    def test_a_missing_check_costs_every_dtype_its_errors(self) -> None:
+        report = self.run_quirky(1, "neg:accepts:f16", "--dtypes", "f16,f32")
+        self.assertEqual(claim(report, "neg"), ("strided", UNARY - {"errors"}))
+
+    def test_promotion_needs_every_mix_that_has_the_dtype(self) -> None:
+        report = self.run_quirky(0, "copy")
+        self.assertIn("promotion", claim(report, "copy")[1])
+        narrowed = self.run_quirky(0, "copy", "--dtypes", "f32")
+        self.assertEqual(list(narrowed["verdicts"]["copy"]), ["f32"])
+        self.assertEqual(
+            claim(narrowed, "copy"), ("strided", claim(report, "copy")[1] - {"promotion"})
+        )
+
+    def test_accepted_failures_earn_nothing(self) -> None:
+        quirks = "neg:refuses:inner-stride abs:accepts:always"
+        (self.folder / "known.toml").write_text('format = 1\n[[known]]\nop = "neg"\nreason = "r"\n')
+        (self.folder / "opcert.toml").write_text('[op-accuracy]\nabs = "fast"\n')
+        options = ("--dtypes", "f32", "--known", "known.toml", "--fail-on", "value")
+        report = self.run_quirky(0, quirks, *options)
+        self.assertEqual(claim(report, "neg")[0], "rows")
+        self.assertEqual(claim(report, "abs"), ("strided", UNARY - {"errors"}))
+        accuracies = {op: one["f32"]["accuracy"] for op, one in report["verdicts"].items()}
+        self.assertEqual(accuracies, {"neg": "strict", "abs": "fast"})
+        self.opcert(0, "report", "verify", "out")
+
+
+class Eligibility(ProgramTest):
+    def test_other_runs_have_no_verdicts(self) -> None:
+        for options, why in [
+            (QUICK, "profile"),
+            (("--seed", "2"), "seed"),
+            (("--shard", "0/8"), "shard"),
+        ]:
+            with self.subTest(options=options):
+                report = self.run_quirky(0, "neg", "--dtypes", "f32", *options)
+                self.assertEqual(report["verdicts"], {})
+                self.assertIn(why, report["why_no_verdicts"])
+                self.assertIn("no verdicts: ", self.output)
+
+    def test_cases_that_time_left_unrun_earn_nothing(self) -> None:
+        (self.folder / "calls").touch()
+        self.env["STALL_AFTER"] = "100"
+        options = ("--seconds", "3", "--timeout", "60", "--jobs", "1")
+        report = self.run_quirky(0, "neg:domain:f32", *options)
+        self.assertEqual(claim(report, "neg"), ("none", set()))
+        self.assertIn("not run", report["verdicts"]["neg"]["f32"]["why_not_higher"])
+        self.assertIn("incomplete", self.opcert(1, "report", "verify", "out"))
+
+    def test_the_report_names_what_was_tested(self) -> None:
+        report = self.run_quirky(0, "neg:domain:f32", *QUICK)
+        backend = report["backend"]
+        self.assertEqual(backend["sha256"], hashlib.sha256(Path(QUIRKY).read_bytes()).hexdigest())
+        self.assertIn("libc", backend["libraries"])
+        self.assertIn("wrong_stream", report["checks_not_made"])
+        self.assertEqual(f"opcert {report['suite']['version']}\n", self.opcert(0, "--version"))
+        other = self.run_quirky(0, "neg:domain:f32", *QUICK, "--seed", "2")
+        self.assertNotEqual(report["suite"]["plan_digest"], other["suite"]["plan_digest"])
