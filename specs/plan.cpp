@@ -18,6 +18,8 @@ struct Entry {
   std::uint64_t seed;
 };
 
+bool is_first_variant(const Sketch& sketch) { return sketch.pinned[Factor::variant] == 0; }
+
 class Planner {
  public:
   Planner(const CaseSpace& space, std::uint64_t seed)
@@ -33,10 +35,12 @@ class Planner {
     add(dtype_grid(space_));
     add(list_lengths(space_, 1, 65));
     add(long_rows(space_, 4200, true, random_));
-    // For an op that rounds, a tie in one dtype and variant is too common a fault to leave to luck.
-    if (!space_.op().tie_unit) return;
     for (const Sketch& sketch : value_grid(space_)) {
-      if (sketch.pinned.as<Flavour>(Factor::flavour) != Flavour::ties) continue;
+      // A packed pair may have too few elements to hold the values that matter.
+      if (is_first_variant(sketch)) add(sketch);
+      // For an op that rounds, a tie in one dtype and variant is too common to leave to luck.
+      const bool ties = sketch.pinned.as<Flavour>(Factor::flavour) == Flavour::ties;
+      if (!ties || !space_.op().tie_unit) continue;
       for (const int form : space_.levels(Factor::form)) add(sketch.with(Factor::form, form));
     }
   }
@@ -46,7 +50,9 @@ class Planner {
     PairCoverage alone(space_);
     cover(alone, 1, [](const FeaturePair& pair) { return !pair.is_long(); });
     add(layout_grid(space_));
-    add(value_grid(space_));
+    for (const Sketch& sketch : value_grid(space_)) {
+      if (!is_first_variant(sketch)) add(sketch);
+    }
     add(cast_grid(space_));
     add(size_sweep(space_, 3, 12, random_));
     add(list_lengths(space_, 66, 2049));

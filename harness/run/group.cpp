@@ -77,7 +77,12 @@ bool Group::explains(const Group& other) const {
   if (scope == Scope{} || !other.lies_in(scope)) return false;
   if (kind == other_kind) return true;
   const bool by_chance = kind == Kind::wrong_value && other_kind == Kind::unwritten_output;
-  if (by_chance && !scope.conditions.empty()) return true;
+  const bool rare = other.finding_.count * 100 <= finding_.count;
+  if (by_chance && (rare || !scope.conditions.empty())) return true;
+  // In the dtypes where a formula is wrong, it is bound to be nearly right at times.
+  if (kind == Kind::wrong_value && other_kind == Kind::inaccurate) {
+    return finding_.count > other.finding_.count;
+  }
   // Never at the cost of a graver finding, which --fail-on might otherwise let pass.
   return is_bad_element(kind) && is_bad_element(other_kind) && !scope.conditions.empty() &&
          severity(kind) <= severity(other_kind) && finding_.count > other.finding_.count;

@@ -32,18 +32,22 @@ bool is_meant(const DimChoice& choice, const Dims& model, int operand, const Dim
 }
 
 Array resized_values(const Array& values, const Dims& shape, int dim, std::int64_t extent,
-                     bool keep_end) {
+                     std::int64_t from_end) {
   const std::int64_t inner = shape.product(dim + 1, shape.size());
   const std::int64_t outer = shape.product(0, dim);
   if (values.empty()) return plain_values(values.dtype(), outer * extent * inner);
-  const std::int64_t first = keep_end ? std::max<std::int64_t>(shape[dim] - extent, 0) : 0;
   Array result(values.dtype(), outer * extent * inner);
   for (std::int64_t row = 0; row < outer; ++row) {
+    const auto copy = [&](std::int64_t to, std::int64_t from, std::int64_t count) {
+      std::memcpy(result.at((row * extent + to) * inner),
+                  values.at((row * shape[dim] + from) * inner),
+                  count * inner * size_of(values.dtype()));
+    };
     for (std::int64_t done = 0; done < extent; done += shape[dim]) {
-      std::memcpy(result.at((row * extent + done) * inner),
-                  values.at((row * shape[dim] + first) * inner),
-                  std::min(shape[dim], extent - done) * inner * size_of(values.dtype()));
+      copy(done, 0, std::min(shape[dim], extent - done));
     }
+    if (from_end > 0 && extent < shape[dim])
+      copy(extent - from_end, shape[dim] - from_end, from_end);
   }
   return result;
 }
@@ -59,9 +63,10 @@ bool pin_data(InputSpec& spec, bool is_input) {
   return true;
 }
 
-void resize_dim(InputSpec& spec, bool is_input, int dim, std::int64_t extent, bool keep_end) {
+void resize_dim(InputSpec& spec, bool is_input, int dim, std::int64_t extent,
+                std::int64_t from_end) {
   if (pin_data(spec, is_input)) {
-    spec.data.values = resized_values(spec.data.values, spec.shape(), dim, extent, keep_end);
+    spec.data.values = resized_values(spec.data.values, spec.shape(), dim, extent, from_end);
   }
   Dims shape = spec.shape();
   shape[dim] = extent;
@@ -209,7 +214,7 @@ Layout refit(const Layout& layout, const Dims& shape) {
   return Layout::strided(shape, strides).shifted(layout.span_begin());
 }
 
-Edit resize(DimChoice choice, std::int64_t extent, bool keep_end) {
+Edit resize(DimChoice choice, std::int64_t extent, std::int64_t from_end) {
   return [=](Case& test) {
     if (!has_dim(test, choice.operand, choice.dim)) return false;
     const Dims model = test.operand(choice.operand).shape();
@@ -226,7 +231,7 @@ Edit resize(DimChoice choice, std::int64_t extent, bool keep_end) {
         const bool aligned = is_meant({choice.operand, choice.dim}, model, i, shape, dim);
         is_new = is_new || (is_input && meant != aligned);
         changed = changed || meant;
-        if (meant) resize_dim(test.operand(i), is_input, dim, extent, keep_end);
+        if (meant) resize_dim(test.operand(i), is_input, dim, extent, from_end);
       }
     }
     return changed && is_new;

@@ -37,8 +37,9 @@ inline constexpr std::array all_matches{DimChoice::Match::aligned, DimChoice::Ma
                                         DimChoice::Match::alone, DimChoice::Match::any_extent,
                                         DimChoice::Match::leading};
 
-// Values keep their positions, counted from the start or from the end, and repeat if it grows.
-Edit resize(DimChoice choice, std::int64_t extent, bool keep_end = false);
+// The last `from_end` positions of a dim that shrinks keep the values at its end, and the others
+// those at its start. Values repeat if it grows.
+Edit resize(DimChoice choice, std::int64_t extent, std::int64_t from_end = 0);
 
 // These renumber the attributes that name dims.
 Edit drop_dim(const OpSpec& op, DimChoice choice);  // one of extent 1

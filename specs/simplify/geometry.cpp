@@ -125,7 +125,10 @@ std::vector<Edit> smaller_extents(const OpSpec& op, const Case& test) {
   for (const DimChoice& choice : choices) {
     for (const std::int64_t extent : shorter_extents(extent_of(choice))) {
       edits.push_back(resize(choice, extent));
-      if (has_values) edits.push_back(resize(choice, extent, true));
+      if (!has_values) continue;
+      edits.push_back(resize(choice, extent, extent));
+      // A fault may need two values that lie far apart, and nothing between them.
+      if (extent >= 2 && extent <= 9) edits.push_back(resize(choice, extent, extent / 2));
     }
   }
   return edits;
