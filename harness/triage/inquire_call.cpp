@@ -170,6 +170,43 @@ std::string dtype_words(DTypeSet failing, DTypeSet passing) {
                 names.empty() ? "" : " or ", last);
 }
 
+// Whether a value that the input holds several times could as well be a plain one, as long as it is
+// still repeated.
+bool needs_only_equality(Inquiry& inquiry, int input) {
+  const InputSpec& spec = inquiry.smallest().inputs[input];
+  if (!spec.is_tensor() || spec.data.kind != DataKind::custom || spec.dtype == boolean)
+    return false;
+  const Array& values = spec.data.values;
+  const Array plain = plain_values(spec.dtype, values.size());
+  const auto same = [&](const std::byte* a, const std::byte* b) {
+    return std::memcmp(a, b, size_of(spec.dtype)) == 0;
+  };
+  std::int64_t odd = 0;
+  while (odd < values.size() && same(values.at(odd), plain.at(odd))) ++odd;
+  std::vector<std::int64_t> places;
+  for (std::int64_t i = 0; odd < values.size() && i < values.size(); ++i) {
+    if (same(values.at(i), values.at(odd))) {
+      places.push_back(i);
+    } else if (!same(values.at(i), plain.at(i))) {
+      return false;
+    }
+  }
+  if (places.size() < 2) return false;
+  // It may have to be the least or the largest of its row.
+  const auto stays_with = [&](std::int64_t number) {
+    Array changed = values.clone();
+    for (const std::int64_t place : places) changed.set(place, number);
+    return changed == values || inquiry.effect([&](Case& test) {
+      set_data(test, input, DataSpec::custom(changed));
+      return true;
+    }) == Effect::stays;
+  };
+  const auto stays_with_either = [&](std::int64_t one, std::int64_t other) {
+    return stays_with(one) && stays_with(other);
+  };
+  return stays_with_either(98, 99) || stays_with_either(0, 1);
+}
+
 }  // namespace
 
 void inquire_call(Inquiry& inquiry) {
@@ -216,7 +253,9 @@ void inquire_values(Inquiry& inquiry) {
     const bool shrunk = !input.is_tensor() || input.data.kind == DataKind::custom;
     constexpr auto first_common =
         std::ranges::find(value_classes, "beyond-f32", &ValueClass::name) - value_classes.begin();
-    if (shrunk && summary.magnitude >= 128 && rarest >= first_common) {
+    if (needs_only_equality(inquiry, i)) {
+      inquiry.conclude("", subject + " holds equal values");
+    } else if (shrunk && summary.magnitude >= 128 && rarest >= first_common) {
       const int exponent = std::min(std::ilogb(summary.magnitude), 62);
       inquiry.conclude(strfmt("magnitude>{}", (std::int64_t{1} << exponent) - 1),
                        strfmt("{} holds a large value, from about 2^{}", subject,

@@ -211,7 +211,7 @@ std::vector<Specimen> value_faults() {
        imaginary_is_false, {wrong_value}, {"as bool"}, 8, Profile::standard},
       {"equal_ends_mean_constant", "roll", "Ties",
        "fills the result if the first, second and last elements are equal",
-       equal_ends_mean_constant, {wrong_value, wrong_zero_sign}, {"values"}},
+       equal_ends_mean_constant, {wrong_value, wrong_zero_sign}, {"equal values"}},
   };
   // clang-format on
 }
