@@ -31,6 +31,15 @@ struct Tag {
   using Type = T;
 };
 
+template <class T>
+__device__ __forceinline__ bool is_nan(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return false;
+  } else {
+    return isnan(value);
+  }
+}
+
 // PyTorch's cast. Where that is undefined, a float saturates to i64 (NaN to 0) and then wraps.
 template <class To, class From>
 __device__ __forceinline__ To convert(From value) {

@@ -23,12 +23,14 @@ struct WideIndexer {
   __device__ Fixed<std::int64_t, n> offsets(std::int64_t index) const {
     Fixed<std::int64_t, n> result{};
     OPCERT_NO_UNROLL
-    for (int dim = 0; dim < rank; ++dim) {
-      const std::int64_t outer = dim + 1 < rank ? index / shape[dim] : 0;
+    for (int dim = 0; dim + 1 < rank; ++dim) {
+      const std::int64_t outer = index / shape[dim];
       const std::int64_t position = index - outer * shape[dim];
       for (int i = 0; i < n; ++i) result[i] += position * strides[dim][i];
       index = outer;
     }
+    // Often the only dim, and one that needs no division.
+    for (int i = 0; i < n; ++i) result[i] += index * strides[rank - 1][i];
     return result;
   }
 

@@ -12,6 +12,18 @@ namespace opcert::kernels::inline OPCERT_RUNTIME {
 template <class T, int width>
 using Run = Fixed<T, width>;
 
+// A run in whole registers. Taking it apart waits for its load, so that is put off.
+template <class T, int width>
+using RunBits = Bits<sizeof(T) * width>;
+
+template <class To, class From>
+__device__ __forceinline__ To same_bits(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof(to));
+  return to;
+}
+
 template <class T>
 __device__ __forceinline__ T* element(const Tiling& tiling, int operand, std::int64_t offset) {
   return reinterpret_cast<T*>(tiling.data[operand]) + offset;
@@ -42,36 +54,38 @@ __device__ __forceinline__ Bits<bytes>* as_vector(const void* address) {
 }
 
 template <class T, int width>
-__device__ __forceinline__ Run<T, width> load_vector(const T* first) {
-  Run<T, width> run;
-  const Bits<sizeof(run)> bits = *as_vector<sizeof(run)>(first);
-  memcpy(static_cast<void*>(&run), &bits, sizeof(run));
-  return run;
+__device__ __forceinline__ RunBits<T, width> load_vector(const T* first) {
+  return *as_vector<sizeof(T) * width>(first);
 }
 
-// Touches only the elements in `mask`. The others read as zero.
+// These touch only the elements in `mask`. The others read as zero.
+
 template <class T, int width>
-OPCERT_INLINE_ON_GPU Run<T, width> load_run(const T* first, int step, unsigned mask) {
-  if (is_vector<T, width>(first, step, mask)) return load_vector<T, width>(first);
+__device__ __forceinline__ Run<T, width> load_singly(const T* first, int step, unsigned mask) {
   Run<T, width> run{};
   OPCERT_UNROLL
-  for (int k = 0; k < width; ++k) {
-    if (((mask >> k) & 1U) != 0) run[k] = first[std::int64_t{k} * step];
+  for (int k = 0; k < width; ++k, first += step) {
+    if (((mask >> k) & 1U) != 0) run[k] = *first;
   }
   return run;
 }
 
 template <class T, int width>
-OPCERT_INLINE_ON_GPU void store_run(T* first, int step, unsigned mask, const Run<T, width>& run) {
+OPCERT_INLINE_ON_GPU RunBits<T, width> load_run(const T* first, int step, unsigned mask) {
+  if (is_vector<T, width>(first, step, mask)) return load_vector<T, width>(first);
+  return same_bits<RunBits<T, width>>(load_singly<T, width>(first, step, mask));
+}
+
+template <class T, int width>
+OPCERT_INLINE_ON_GPU void store_run(T* first, int step, unsigned mask, RunBits<T, width> bits) {
   if (is_vector<T, width>(first, step, mask)) {
-    Bits<sizeof(run)> bits;
-    memcpy(&bits, &run, sizeof(run));
-    *as_vector<sizeof(run)>(first) = bits;
+    *as_vector<sizeof(bits)>(first) = bits;
     return;
   }
+  const auto run = same_bits<Run<T, width>>(bits);
   OPCERT_UNROLL
-  for (int k = 0; k < width; ++k) {
-    if (((mask >> k) & 1U) != 0) first[std::int64_t{k} * step] = run[k];
+  for (int k = 0; k < width; ++k, first += step) {
+    if (((mask >> k) & 1U) != 0) *first = run[k];
   }
 }
 

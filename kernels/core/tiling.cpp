@@ -13,6 +13,11 @@ constexpr std::int64_t least_tile_side = 16;
 // More would not fit the shared memory that every kernel may have.
 constexpr int max_staged = 2;
 
+// A GPU's cache takes much longer to write part of a sector than all of it.
+constexpr int sector_bytes = 32;
+// More overlap between tiles costs more than half sectors do.
+constexpr int most_shear = 8;
+
 int widest_size(const Loop& loop) { return std::ranges::max(loop.sizes); }
 
 // The dim in which an input's elements lie closest together, broadcast dims aside.
@@ -69,12 +74,19 @@ Tiling tiles_of(Loop loop, int transposed) {
     if (rows_are_vectors(loop, i, static_cast<int>((staged >> i) & 1U))) tiling.aligned |= 1U << i;
   }
   const int size = widest_size(loop);
+  const int edge = tile_edge(size);
+  if ((tiling.aligned & 1U) == 0 && loop.strides[0][0] == 1 && loop.shape[0] >= edge) {
+    tiling.shear = std::max(std::min(sector_bytes / size, most_shear), run_width(size));
+  }
+  const std::array counts{
+      ceil_div(loop.shape[0] + std::max(tiling.shear - 1, 0), edge - tiling.shear),
+      ceil_div(loop.shape[1], edge)};
   tiling.total = static_cast<unsigned>(loop.shape.product(2, loop.rank()));
   for (int dim = 0; dim < 2; ++dim) {
-    tiling.counts[dim] = Divider::by(ceil_div(loop.shape[dim], tile_edge(size)));
+    tiling.counts[dim] = Divider::by(counts[dim]);
     tiling.total *= tiling.counts[dim].divisor;
   }
-  tiling.shared_bytes = std::popcount(staged) * tile_edge(size) * tile_pitch(size) * size;
+  tiling.shared_bytes = std::popcount(staged) * edge * tile_pitch(size) * size;
   return tiling;
 }
 
@@ -87,6 +99,11 @@ Tiling Tiling::rows_of(const Loop& loop) {
   if (loop.strides[0][0] == 1 && loop.shape[0] >= 4 * width && !rows_are_vectors(loop, 0, 0)) {
     tiling.peel = static_cast<unsigned>(width - 1);
   }
+  bool vectors = true;
+  for (int i = 0; i < loop.operands; ++i) {
+    vectors = vectors && (loop.data[i] == nullptr || rows_are_vectors(loop, i, 0));
+  }
+  if (vectors) tiling.vector_runs = static_cast<int>(loop.shape[0] / width);
   const std::int64_t runs = ceil_div(loop.shape[0] + tiling.peel, width);
   tiling.counts[0] = Divider::by(runs);
   tiling.total = static_cast<unsigned>(runs * loop.shape.product(1, loop.rank()));

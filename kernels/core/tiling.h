@@ -38,7 +38,11 @@ struct Tiling {
   Fixed<int, 2> extents;
   Fixed<Divider, 2> counts;  // of runs in a row, or of tiles in each of the two dims
   unsigned total;            // runs, or tiles
-  unsigned peel;     // width - 1 if runs start at the output's vector boundaries, not at the row's
+  int vector_runs;           // at the start of each row, that are vectors in every operand
+  unsigned peel;  // width - 1 if runs start at the output's vector boundaries, not at the row's
+  // If not 0, each output row of a tile starts at a multiple of this many elements in memory.
+  // Tiles then overlap by as many in dim 0, and each stages all that its rows may need.
+  int shear;
   unsigned staged;   // a bit for each operand that passes through shared memory
   unsigned aligned;  // a bit for each operand whose rows, in its own innermost dim, are vectors
   unsigned shared_bytes;

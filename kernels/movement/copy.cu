@@ -1,5 +1,6 @@
 // copy, and the kernels that do a batch of transfers in one launch.
 #include <opcert/kernels/core/family.h>
+#include <opcert/kernels/core/packed.h>
 #include <opcert/kernels/core/walk.h>
 #include <opcert/kernels/movement/copy.h>
 #include <opcert/kernels/pointwise/map.h>
@@ -27,16 +28,18 @@ struct CastRuns {
   template <int>
   using In = From;
   static constexpr int arity = 1;
+  static constexpr bool light = true;
   static constexpr int size = sizeof(To) > sizeof(From) ? sizeof(To) : sizeof(From);
   static constexpr int width = run_width(size);
 
   __device__ static bool reads(int /*input*/) { return true; }
 
-  __device__ Run<To, width> operator()(const Run<From, width>& run) const {
-    Run<To, width> result;
-    OPCERT_UNROLL
-    for (int k = 0; k < width; ++k) result[k] = convert<To>(run[k]);
-    return result;
+  __device__ RunBits<To, width> operator()(RunBits<From, width> run) const {
+    if constexpr (std::is_same_v<To, From>) {
+      return run;
+    } else {
+      return same_bits<RunBits<To, width>>(Packed<To>::of(same_bits<Packed<From>>(run).widened()));
+    }
   }
 };
 

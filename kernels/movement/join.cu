@@ -34,7 +34,8 @@ __global__ void interleave(__grid_constant__ InPlace<Interleave> plan) {
       ++row;
     }
   }
-  store_run(reinterpret_cast<T*>(plan.out) + first, 1, mask, run);
+  store_run<T, width>(reinterpret_cast<T*>(plan.out) + first, 1, mask,
+                      same_bits<RunBits<T, width>>(run));
 }
 
 // PyTorch lets shape (0,) stand beside inputs of any rank.

@@ -70,18 +70,20 @@ __global__ void shift_rows(__grid_constant__ InPlace<Tiling> tiling,
   const int wrapped = amounts[0] - column;
   const T* const rest = element<T>(tiling, 1, from - std::int64_t{wrapped} * step);
   const T* const start = wrapped > 0 ? rest + std::int64_t{extent} * step : rest;
-  Run<T, width> run{};
+  RunBits<T, width> bits;
   // NOLINTNEXTLINE(misc-redundant-expression): only a run of one element can never be cut
   if ((wrapped <= 0 || wrapped >= width) && is_vector<T, width>(start, step, mask)) {
-    run = load_vector<T, width>(start);
+    bits = load_vector<T, width>(start);
   } else {
+    Run<T, width> run{};
     OPCERT_UNROLL
     for (int k = 0; k < width; ++k) {
       if (((mask >> k) & 1U) != 0) run[k] = (k < wrapped ? start : rest)[std::int64_t{k} * step];
     }
+    bits = same_bits<RunBits<T, width>>(run);
   }
   const int out_step = tiling.strides[0][0];
-  store_run(out + std::int64_t{column} * out_step, out_step, mask, run);
+  store_run<T, width>(out + std::int64_t{column} * out_step, out_step, mask, bits);
 }
 
 void enqueue_general(const Call& call, const ShiftPlan& plan, DType dtype) {

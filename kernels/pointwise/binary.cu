@@ -83,10 +83,16 @@ __device__ std::int64_t whole_power(std::int64_t base, std::int64_t exponent) {
 
 struct Binary {
   static constexpr Signature signature{.arity = 2, .dtypes = real_dtypes};
+  using Common = Choices<Fn::div, Fn::maximum, Fn::minimum, Fn::copysign>;
 
   template <class T>
   OPCERT_OUT_OF_LINE T operator()(T x, T y) const {
-    switch (fn) {
+    return as(fn, x, y);
+  }
+
+  template <class T>
+  __device__ __forceinline__ static T as(Fn which, T x, T y) {
+    switch (which) {
       case Fn::div: return x / y;
       case Fn::div_trunc: return trunc(x / y);
       // The host's pow lets a signalling NaN through in these two cases.
@@ -98,8 +104,8 @@ struct Binary {
       default: break;
     }
     const T rest = fmod(x, y);
-    if (fn == Fn::div_floor) return floor_divide(x, y, rest);
-    return fn == Fn::remainder && rounds_down(rest, y) ? rest + y : rest;
+    if (which == Fn::div_floor) return floor_divide(x, y, rest);
+    return which == Fn::remainder && rounds_down(rest, y) ? rest + y : rest;
   }
 
   __device__ std::int64_t operator()(std::int64_t x, std::int64_t y) const {

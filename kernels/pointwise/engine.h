@@ -10,6 +10,7 @@
 // or a Complex. Only those that the signature's dtypes need are compiled. A mask arrives as 0 or 1.
 #pragma once
 
+#include <opcert/kernels/core/packed.h>
 #include <opcert/kernels/core/walk.h>
 #include <opcert/kernels/pointwise/map.h>
 
@@ -78,6 +79,29 @@ void enqueue_general(const Call& call, const Map& map, const Op& op,
   enqueue(call, map_general<Op, T, inputs...>, threads_for(loop.numel()), arguments, op);
 }
 
+// A functor that serves many ops has a member `fn`, and gives each op's value with `as(fn, ...)`.
+// It lists as `using Common = Choices<...>` those for which a call and a switch for each element
+// would cost more than the memory does.
+template <auto... fns>
+struct Choices {};
+
+template <class Op>
+concept Chooses = requires { typename Op::Common; };
+
+template <auto... fns, class Fn, class Op, class... Quads>
+OPCERT_OUT_OF_LINE Quad on_quads(Choices<fns...> /*common*/, Fn fn, const Op& op, Quads... inputs) {
+  Quad result;
+  const auto each = [&](auto chosen) {
+    OPCERT_UNROLL
+    for (int k = 0; k < quad_size; ++k) result[k] = op.as(chosen.value, inputs[k]...);
+    return true;
+  };
+  if (((fn == fns && each(std::integral_constant<Fn, fns>{})) || ...)) return result;
+  OPCERT_UNROLL
+  for (int k = 0; k < quad_size; ++k) result[k] = op(inputs[k]...);
+  return result;
+}
+
 // Applies `Op` to runs whose elements are stored as T, for Walk.
 template <class Op, class T, class Inputs = std::make_integer_sequence<int, Op::signature.arity>>
 struct MapRuns;
@@ -89,9 +113,12 @@ struct MapRuns<Op, T, std::integer_sequence<int, inputs...>> {
   static constexpr unsigned masks = Op::signature.bool_inputs;
   static constexpr int size = sizeof(T);
   static constexpr int width = run_width(size);
+  static constexpr bool light = arity + (Chooses<Op> ? 1 : 0) <= 2;
   using Out = std::conditional_t<predicate, Bool, T>;
   template <int i>
   using In = std::conditional_t<((masks >> i) & 1U) != 0, Bool, T>;
+  template <class Stored>
+  using Quads = Fixed<Packed<Stored>, width / quad_size>;
 
   static MapRuns of(const Map& map, const Op& op) {
     MapRuns f{op};
@@ -108,14 +135,33 @@ struct MapRuns<Op, T, std::integer_sequence<int, inputs...>> {
 
   __device__ bool reads(int input) const { return arity == 1 || ((plain >> input) & 1U) == 0; }
 
-  __device__ __forceinline__ Run<Out, width> operator()(
-      const Run<In<inputs>, width>&... runs) const {
-    Run<Out, width> result;
+  __device__ __forceinline__ RunBits<Out, width> operator()(
+      RunBits<In<inputs>, width>... runs) const {
+    Quads<Out> result;
     OPCERT_UNROLL
-    for (int k = 0; k < width; ++k) {
-      result[k] = convert<Out>(op((reads(inputs) ? convert<float>(runs[k]) : numbers[inputs])...));
+    for (int k = 0; k < width / quad_size; ++k) {
+      result[k] =
+          Packed<Out>::of(compute(argument<inputs>(same_bits<Quads<In<inputs>>>(runs)[k])...));
     }
-    return result;
+    return same_bits<RunBits<Out, width>>(result);
+  }
+
+  template <int input>
+  __device__ __forceinline__ Quad argument(Packed<In<input>> stored) const {
+    const float number = numbers[input];
+    return reads(input) ? stored.widened() : Quad{number, number, number, number};
+  }
+
+  template <class... Arguments>
+  __device__ __forceinline__ Quad compute(const Arguments&... arguments) const {
+    if constexpr (Chooses<Op>) {
+      return on_quads(typename Op::Common{}, op.fn, op, arguments...);
+    } else {
+      Quad values;
+      OPCERT_UNROLL
+      for (int k = 0; k < quad_size; ++k) values[k] = convert<float>(op(arguments[k]...));
+      return values;
+    }
   }
 
   Op op;

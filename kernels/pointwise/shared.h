@@ -63,15 +63,6 @@ __device__ __forceinline__ auto wrapping(T value) {
   }
 }
 
-template <class T>
-__device__ __forceinline__ bool is_nan(T value) {
-  if constexpr (std::is_integral_v<T>) {
-    return false;
-  } else {
-    return isnan(value);
-  }
-}
-
 // Unlike fmax and fmin, these pass a NaN on.
 template <class T>
 __device__ __forceinline__ T maximum_of(T a, T b) {

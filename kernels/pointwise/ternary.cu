@@ -21,10 +21,16 @@ enum class Fn : std::uint8_t { clamp, clamp_min, clamp_max, lerp, addcmul };
 
 struct Ternary {
   static constexpr Signature signature{.arity = 3, .dtypes = real_dtypes};
+  using Common = Choices<Fn::clamp, Fn::clamp_min, Fn::clamp_max, Fn::lerp, Fn::addcmul>;
 
   template <class T>
   OPCERT_OUT_OF_LINE T operator()(T x, T y, T z) const {
-    switch (fn) {
+    return as(fn, x, y, z);
+  }
+
+  template <class T>
+  __device__ __forceinline__ T as(Fn which, T x, T y, T z) const {
+    switch (which) {
       case Fn::clamp: return minimum_of(maximum_of(x, y), z);
       case Fn::clamp_min: return maximum_of(x, y);
       case Fn::clamp_max: return minimum_of(x, z);

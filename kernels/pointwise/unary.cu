@@ -18,11 +18,20 @@ enum class Fn : std::uint8_t {
 
 struct Unary {
   static constexpr Signature signature{.dtypes = real_dtypes};
+  using Common =
+      Choices<Fn::abs, Fn::neg, Fn::floor, Fn::ceil, Fn::trunc, Fn::reciprocal, Fn::square,
+              Fn::sqrt, Fn::rsqrt, Fn::exp, Fn::log, Fn::sin, Fn::cos, Fn::tanh, Fn::relu,
+              Fn::leaky_relu, Fn::sigmoid, Fn::silu, Fn::gelu, Fn::gelu_tanh, Fn::hardtanh>;
 
   template <class T>
   OPCERT_OUT_OF_LINE T operator()(T x) const {
+    return as(fn, x);
+  }
+
+  template <class T>
+  __device__ __forceinline__ T as(Fn which, T x) const {
     const T one = 1;
-    switch (fn) {
+    switch (which) {
       case Fn::abs: return fabs(x);
       case Fn::neg: return -x;
       case Fn::sign: return (x > 0) - (x < 0);
