@@ -37,11 +37,10 @@ set(device_sources
   pointwise/round.cu
   pointwise/ternary.cu
   pointwise/unary.cu
-  rows/moments.cu
   rows/product.cu
   rows/reduction.cu
   rows/scan.cu
-  rows/softmax.cu
+  rows/statistics.cu
 )
 
 # Compiled once: argument checks and the choice of paths.
@@ -53,6 +52,7 @@ set(plain_sources
   movement/plans.cpp
   pointwise/map.cpp
   rows/plan.cpp
+  rows/split.cpp
 )
 
 opcert_add_library(kernels ${plain_sources} ${device_sources})

@@ -23,11 +23,10 @@ struct Family {
 Family copy_family();
 Family indexing_family();
 Family join_family();
-Family moments_family();
 Family product_family();
 Family reduction_family();
 Family scan_family();
-Family softmax_family();
+Family statistics_family();
 Family order_family();
 Family remap_family();
 Family round_family();

@@ -1,4 +1,4 @@
-// Reads the dims of a call, merges them into rows, and chooses a path.
+// Reads the dims of a call, merges them into rows, and asks for results.
 #include <opcert/kernels/rows/plan.h>
 
 #include <algorithm>
@@ -9,10 +9,6 @@ namespace opcert::kernels {
 namespace {
 
 using Views = std::array<View, max_operands>;
-
-// Below these a vector path has too few threads at work.
-constexpr std::int64_t least_lane_length = 128;
-constexpr std::int64_t least_column_length = 16;
 
 Loop loop_over(const Views& views, unsigned axes, bool ordered) {
   const View& input = views[operand::input];
@@ -49,15 +45,6 @@ Loop loop_over(const Views& views, unsigned axes, bool ordered) {
   return loop;
 }
 
-// Whether dim 0 of `inner` holds whole, aligned vectors of an operand.
-bool has_vectors(const Loop& inner, const Loop& outer, int index, std::int64_t width) {
-  const auto aligned = [&](std::int64_t elements) { return elements % width == 0; };
-  const Dims& own = inner.strides[index];
-  return reinterpret_cast<std::uintptr_t>(inner.data[index]) % vector_bytes == 0 && own[0] == 1 &&
-         aligned(inner.shape[0]) && std::all_of(own.begin() + 1, own.end(), aligned) &&
-         std::ranges::all_of(outer.strides[index], aligned);
-}
-
 unsigned axis_bit(std::int64_t dim, int rank) { return 1U << wrap_dim(dim, std::max(rank, 1)); }
 
 }  // namespace
@@ -70,42 +57,6 @@ RowPlan RowPlan::of(const Views& views, unsigned axes, bool ordered) {
   plan.rows = plan.kept.numel();
   plan.length = plan.along.numel();
   return plan;
-}
-
-RowPath RowPlan::path(bool all_operands) const {
-  const DType dtype = dtypes[operand::input];
-  if (!DTypeSet{f16, bf16, f32}.contains(dtype) || (via != dtype && via != f32) ||
-      along.rank() > 1) {
-    return RowPath::general;
-  }
-  bool lanes = length >= least_lane_length;
-  bool columns = length >= least_column_length;
-  const int width = vector_bytes / size_of(dtype);
-  for (int i = 0; i < (all_operands ? max_operands : 1); ++i) {
-    if (kept.data[i] == nullptr) continue;
-    lanes = lanes && dtypes[i] == dtype && has_vectors(along, kept, i, width);
-    columns = columns && dtypes[i] == dtype && has_vectors(kept, along, i, width);
-  }
-  if (lanes) return RowPath::lanes;
-  return columns ? RowPath::columns : RowPath::general;
-}
-
-RowSplit RowPlan::split(RowPath path, std::int64_t threads) const {
-  if (length == 0) return {};
-  const int width = vector_bytes / size_of(dtypes[operand::input]);
-  // A part is whole steps of its path, and long enough to be worth its partial result.
-  const auto into = [&](std::int64_t wanted, std::int64_t step, std::int64_t least) -> RowSplit {
-    const std::int64_t parts = std::max<std::int64_t>(std::min(wanted, length / least), 1);
-    const std::int64_t chunk = ceil_div(ceil_div(length, parts), step) * step;
-    return {ceil_div(length, chunk), chunk};
-  };
-  if (path == RowPath::lanes) return into(threads / 32 / rows, 128 * width, 128 * width);
-  if (path == RowPath::columns) return into(threads * width / rows, 4, 64);
-  const bool dense_rows = rows == 1 || std::abs(along.strides[operand::input][0]) <
-                                           std::abs(kept.strides[operand::input][0]);
-  RowSplit result = into(std::max<std::int64_t>(threads / rows, dense_rows ? 32 : 1), 1, 16);
-  result.parts_first = dense_rows;
-  return result;
 }
 
 std::optional<DType> asked_dtype(const Call& call) {

@@ -20,17 +20,33 @@ inline constexpr int addend = 3;
 
 enum class RowPath : std::uint8_t {
   general,
-  lanes,    // rows are contiguous: a warp or a block reads one in vectors
-  columns,  // neighbouring rows are: a thread takes as many as a vector holds
+  lanes,    // rows are contiguous: a Team (places.h) takes each
+  columns,  // neighbouring rows are: a block takes a Strip of them
 };
 
-inline constexpr int vector_bytes = 16;
+enum class RowWork : std::uint8_t { reduce, scan, rescale };
 
-// `parts` threads or warps share each row.
+// On the fast paths a thread holds a batch of runs, whatever the dtype.
+inline constexpr int run_length = 4;
+inline constexpr int batch_runs = 8;
+inline constexpr int batch_size = batch_runs * run_length;
+inline constexpr int warp_lanes = 32;
+// A kernel's registers are limited so that each multiprocessor runs this many threads.
+inline constexpr int most_team_threads = 1024;
+inline constexpr int most_strip_threads = 512;
+
+// `parts` threads, teams or blocks share each row.
 struct RowSplit {
   std::int64_t parts = 1;
   std::int64_t chunk = 0;    // the length of a part, where parts are not interleaved
   bool parts_first = false;  // neighbouring threads have the same row
+
+  // The fast paths have `blocks` for each part, of `across` by `down` threads.
+  std::int64_t blocks = 0;
+  int across = 1;
+  int down = 1;
+  Divider strips{};      // in the innermost kept dim
+  bool vectors = false;  // whether all runs of all strips are
 };
 
 struct RowPlan {
@@ -38,10 +54,11 @@ struct RowPlan {
   // rows run along. Unless `ordered`, a row's elements are numbered as memory has them.
   static RowPlan of(const std::array<View, max_operands>& views, unsigned axes, bool ordered);
 
-  // The fastest path for the input alone, or for all operands.
-  RowPath path(bool all_operands) const;
-  // Into enough parts for `threads`, where rows are long enough.
-  RowSplit split(RowPath path, std::int64_t threads) const;
+  // The fastest path that the layouts and dtypes allow. For `rescale`, a factor and an addend are
+  // the same in all rows.
+  RowPath path(RowWork work) const;
+  // Into enough parts to fill the device, where rows are long enough.
+  RowSplit split(RowPath path, RowWork work, int multiprocessors) const;
 
   Loop kept;  // dim 0 is the innermost, as in any Loop
   Loop along;

@@ -23,7 +23,7 @@ struct Dot {
   }
   __device__ T identity() const { return 0; }
   __device__ T merge(T a, T b) const { return combined(a, b, false); }
-  __device__ T fold(const Run<T, 1>& value, std::int64_t /*position*/) const { return value[0]; }
+  __device__ T fold(const Terms<T, 1, 1>& term) const { return term.runs[0][0]; }
   __device__ void finish(const RowArgs& args, const RowOffsets& at, T dot) const {
     T result = combined(alpha, dot, true);
     if (beta != 0) result = merge(result, combined(beta, args.load<T>(operand::addend, at), true));

@@ -13,11 +13,12 @@ struct Total {
 
   __device__ T identity() const { return convert<T>(multiplies); }
   __device__ T merge(T a, T b) const { return combined(a, b, multiplies); }
-  template <int n>
-  __device__ T fold(const Run<T, n>& values, std::int64_t /*position*/) const {
-    T total = values[0];
-    OPCERT_UNROLL
-    for (int k = 1; k < n; ++k) total = merge(total, values[k]);
+  template <int n, int width>
+  __device__ T fold(const Terms<T, n, width>& terms) const {
+    T total = terms.runs[0][0];
+    terms.each([&](T x, int index) {
+      if (index > 0) total = merge(total, x);
+    });
     return total;
   }
   __device__ void finish(const RowArgs& args, const RowOffsets& row, T total) const {
@@ -33,49 +34,65 @@ struct Total {
   bool averages;
 };
 
+// Unlike fmax, it passes a NaN on.
+template <class T>
+__device__ __forceinline__ T larger(T a, T b) {
+  return is_nan(a) || a >= b ? a : b;
+}
+#if __CUDA_ARCH__ >= 800
+template <>
+__device__ __forceinline__ float larger(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
 // The first NaN, or else the first of the largest. The smallest is the largest of the reversed.
 template <class T>
 struct Extreme {
   using Value = T;
   struct State {
     T value;
-    std::int64_t position;  // negative while there is no element
+    std::int64_t position;  // past all others while there is no element
   };
 
   __device__ T ranked(T x) const {
     if constexpr (std::is_integral_v<T>) {
       return largest ? x : ~x;
     } else {
-      return largest ? x : -x;
+      return x * (largest ? 1 : -1);  // a GPU multiplies twice as fast as it selects
     }
   }
-  __device__ static bool beats(T x, T best) {
-    if constexpr (std::is_integral_v<T>) {
-      return x > best;
-    } else {
-      return !(x <= best) && !isnan(best);
-    }
-  }
+  __device__ static bool beats(T x, T best) { return !(x <= best) && !is_nan(best); }
 
-  __device__ State identity() const { return {0, -1}; }
-  __device__ State merge(State a, State b) const {
-    if (a.position < 0 || b.position < 0) return a.position < 0 ? b : a;
-    const bool second =
-        a.position < b.position ? beats(b.value, a.value) : !beats(a.value, b.value);
-    return second ? b : a;
-  }
-  template <int n>
-  __device__ State fold(const Run<T, n>& values, std::int64_t position) const {
-    T best = ranked(values[0]);
-    int at = 0;
-    OPCERT_UNROLL
-    for (int k = 1; k < n; ++k) {
-      const T x = ranked(values[k]);
-      const bool better = beats(x, best);
-      best = better ? x : best;
-      at = better ? k : at;
+  __device__ State identity() const {
+    if constexpr (std::is_integral_v<T>) {
+      return {INT64_MIN, INT64_MAX};
+    } else {
+      return {-INFINITY, INT64_MAX};
     }
-    return {best, position + at};
+  }
+  __device__ State merge(State a, State b) const {
+    // All three are found first, so that there is no branch.
+    const bool wins = beats(b.value, a.value);
+    const bool loses = beats(a.value, b.value);
+    const bool earlier = b.position < a.position;
+    const bool second = wins || (earlier && !loses);
+    return {second ? b.value : a.value, second ? b.position : a.position};
+  }
+  template <int n, int width>
+  __device__ State fold(const Terms<T, n, width>& terms) const {
+    T best = ranked(terms.runs[0][0]);
+    terms.each([&](T x, int /*index*/) { best = larger(best, ranked(x)); });
+    int at = 0;
+    if (n * width > 1 && gives_position) {
+      const T wanted = ranked(best);
+      // One comparison instead of two is worth a branch only for many terms.
+      at = n * width < batch_size || is_nan(best)
+               ? terms.find([&](T x) { return x == wanted || is_nan(x); })
+               : terms.find([&](T x) { return x == wanted; });
+    }
+    return {best, terms.position(at)};
   }
   __device__ void finish(const RowArgs& args, const RowOffsets& row, State state) const {
     gives_position ? args.write(row, state.position) : args.write(row, ranked(state.value));

@@ -1,9 +1,17 @@
 // Rewrites each element by its row's statistics: the kernels of the softmaxes and the norms.
 //
-// A rescaler is a reducer (reduce.h) that also has the type Scale, and:
-//   Scale scale(State)
-//   Value apply(Scale, Value)
-//   static constexpr bool affine    whether it may have a weight and a bias
+// A row has a centre, and a sum of term(x - centre). A rescaler is a reducer (reduce.h) that also
+// has, with T for its Value:
+//   bool centres                      else the centre is 0
+//   T ungathered(), T gather(T, T)    merge the elements, and
+//   T centre(T)                       gives the centre from that
+//   T term(T centred)
+//   T summand(T centred)              as good as that in the sum, and cheaper
+//   bool needs_terms(DType out)       else the result may be made from summands too
+//   T kept(T centred, T term)         the one of these that the result is a Line of
+//   Line<T> line(T sum)
+//   RowSums<T> sums(State)
+//   static constexpr bool affine      whether it may have a weight and a bias
 #pragma once
 
 #include <opcert/kernels/rows/reduce.h>
@@ -12,10 +20,38 @@ namespace opcert::kernels::inline OPCERT_RUNTIME {
 
 inline constexpr std::array rescale_paths{"rescale.general", "rescale.registers",
                                           "rescale.columns"};  // in the order of RowPath
+inline constexpr const char* chunks_path = "rescale.chunks";
 
-// A block holds a row in its registers, and so reads it only once.
-inline constexpr int held_per_thread = 32;
-inline constexpr int most_holding_threads = 512;
+template <class T>
+struct RowSums {
+  T centre;
+  T sum;
+};
+
+template <class T>
+struct Line {
+  __device__ T operator()(T x) const { return x * factor + offset; }
+
+  T factor;
+  T offset;
+};
+
+// Rewrites the elements of a row whose State is known.
+template <class Op>
+struct Scale {
+  using T = typename Op::Value;
+
+  __device__ static Scale of(const Op& op, typename Op::State state) {
+    const RowSums<T> sums = op.sums(state);
+    return {sums.centre, op.line(sums.sum)};
+  }
+  __device__ T apply(const Op& op, T x) const {
+    return line(op.kept(x - centre, op.term(x - centre)));
+  }
+
+  T centre;
+  Line<T> line;
+};
 
 template <class Op>
 __global__ void rescale_general(__grid_constant__ InPlace<RowArgs> args, Op op,
@@ -24,11 +60,11 @@ __global__ void rescale_general(__grid_constant__ InPlace<RowArgs> args, Op op,
   const Share share = args.share(thread_index());
   if (share.part == args.split.parts) return;
   const RowOffsets row = args.kept.offsets(share.row);
-  const typename Op::Scale scale = op.scale(states[share.row]);
+  const auto scale = Scale<Op>::of(op, states[share.row]);
   OPCERT_NO_UNROLL
   for (std::int64_t i = share.part; i < args.length; i += args.split.parts) {
     const RowOffsets at = args.offsets(row, i);
-    Value y = op.apply(scale, args.read<Value>(at));
+    Value y = scale.apply(op, args.read<Value>(at));
     if constexpr (Op::affine) {
       if (args.data[operand::factor] != nullptr) y *= args.load<Value>(operand::factor, at);
       if (args.data[operand::addend] != nullptr) y += args.load<Value>(operand::addend, at);
@@ -37,111 +73,116 @@ __global__ void rescale_general(__grid_constant__ InPlace<RowArgs> args, Op op,
   }
 }
 
-template <class Op, class Stored>
-__global__ void __launch_bounds__(most_holding_threads)
-    rescale_held(__grid_constant__ InPlace<RowArgs> args, Op op) {
-  constexpr int width = vector_width<Stored>;
-  constexpr int held = held_per_thread / width;
-  __shared__ Fixed<typename Op::State, most_holding_threads / warp_lanes> of_warps;
-  const RowOffsets row = args.kept.offsets(blockIdx.x);
-  const int length = static_cast<int>(args.length);
-  const int first = static_cast<int>(threadIdx.x) * width;
-  const int step = static_cast<int>(blockDim.x) * width;
-
-  Run<Vector<Stored>, held> vectors{};
-  OPCERT_UNROLL
-  for (int k = 0; k < held; ++k) {
-    const int i = first + k * step;
-    if (i < length) vectors[k] = read_vector(args.address<Stored>(operand::input, row) + i);
-  }
-  typename Op::State state = op.identity();
-  OPCERT_UNROLL
-  for (int k = 0; k < held; ++k) {
-    if (first + k * step < length) state = op.merge(state, op.fold(widened(vectors[k]), 0));
-  }
-  state = merge_warp(op, state);
-  if (threadIdx.x % warp_lanes == 0) of_warps[threadIdx.x / warp_lanes] = state;
-  __syncthreads();
-  state = of_warps[0];
-  OPCERT_NO_UNROLL
-  for (unsigned warp = 1; warp < blockDim.x / warp_lanes; ++warp) {
-    state = op.merge(state, of_warps[warp]);
-  }
-
-  const typename Op::Scale scale = op.scale(state);
-  OPCERT_UNROLL
-  for (int k = 0; k < held; ++k) {
-    const int i = first + k * step;
-    if (i >= length) continue;
-    Run<float, width> y = widened(vectors[k]);
+// Without `states` a team holds its whole row in registers, and so reads it only once.
+template <class Op>
+__global__ void __launch_bounds__(most_team_threads)
+    rescale_lanes(__grid_constant__ InPlace<RowArgs> args, Op op,
+                  const typename Op::State* states) {
+  __shared__ Fixed<Fixed<float, warp_lanes>, 2> of_warps;
+  const Team team = Team::of(args, operand::out);
+  const std::int64_t begin = blockIdx.y * args.split.chunk;
+  const Place source = team.body(operand::input, begin);
+  Batch<> body = load_batch(source);
+  const std::int64_t edge = team.edge();
+  float spare = edge >= 0 ? load_batch<1>(team.few(operand::input, edge, 1))[0][0] : 0;
+  const auto each = [&](auto visit) {
     OPCERT_UNROLL
-    for (int c = 0; c < width; ++c) y[c] = op.apply(scale, y[c]);
-    OPCERT_UNROLL
-    for (int which = operand::factor; Op::affine && which <= operand::addend; ++which) {
-      if (args.data[which] == nullptr) continue;
-      const Run<float, width> by = widened(read_vector(args.address<Stored>(which, row) + i));
+    for (int k = 0; k < batch_runs; ++k) {
+      if (k >= source.runs) continue;
       OPCERT_UNROLL
-      for (int c = 0; c < width; ++c) y[c] = combined(y[c], by[c], which == operand::factor);
+      for (int c = 0; c < run_length; ++c) visit(body[k][c]);
     }
-    write_vector(args.address<Stored>(operand::out, row) + i, y);
+    if (edge >= 0) visit(spare);
+  };
+
+  RowSums<float> sums{};
+  if (states != nullptr) {
+    sums = op.sums(states[team.row]);
+  } else if (op.centres) {
+    float gathered = op.ungathered();
+    each([&](float x) { gathered = op.gather(gathered, x); });
+    sums.centre = op.centre(Team::merged(gathered, op.ungathered(), of_warps[0],
+                                         [&](float a, float b) { return op.gather(a, b); }));
   }
+  float sum = 0;
+  const auto add_terms = [&](auto term_of) {
+    each([&](float& x) {
+      const float term = term_of(x - sums.centre);
+      sum += term;
+      x = op.kept(x - sums.centre, term);
+    });
+  };
+  if (op.needs_terms(args.dtypes[operand::out])) {
+    add_terms([&](float x) { return op.term(x); });
+  } else {
+    add_terms([&](float x) { return op.summand(x); });
+  }
+  if (states == nullptr) {
+    sums.sum = Team::merged(sum, 0.0F, of_warps[1], [](float a, float b) { return a + b; });
+  }
+  const Line<float> line = op.line(sums.sum);
+  const auto each_parameter = [&](auto visit) {
+    if (Op::affine && args.data[operand::factor] != nullptr) visit(operand::factor, true);
+    if (Op::affine && args.data[operand::addend] != nullptr) visit(operand::addend, false);
+  };
+  if (edge >= 0) {
+    spare = line(spare);
+    each_parameter([&](int which, bool multiplies) {
+      spare = combined(spare, load_batch<1>(team.few(which, edge, 1))[0][0], multiplies);
+    });
+    store_batch(team.few(operand::out, edge, 1), Batch<1>{{{{spare}}}});
+  }
+  OPCERT_UNROLL
+  for (Quad& run : body.items) {
+    OPCERT_UNROLL
+    for (float& x : run.items) x = line(x);
+  }
+  each_parameter([&](int which, bool multiplies) {
+    // Two runs at a time, since registers are short and these loads hit the cache.
+    read_runs<batch_runs, 2>(team.body(which, begin), [&](int k, const Quad& by) {
+      OPCERT_UNROLL
+      for (int c = 0; c < run_length; ++c) body[k][c] = combined(body[k][c], by[c], multiplies);
+    });
+  });
+  store_batch(team.body(operand::out, begin), body);
 }
 
-template <class Op, class Stored>
-__global__ void rescale_columns(__grid_constant__ InPlace<RowArgs> args, Op op,
-                                const typename Op::State* states) {
-  constexpr int width = vector_width<Stored>;
-  const Share share = args.share(thread_index(), width);
-  if (share.part == args.split.parts) return;
-  const RowOffsets row = args.kept.offsets(share.row);
-  const Stored* const source = args.address<Stored>(operand::input, row);
-  Stored* const target = args.address<Stored>(operand::out, row);
-  const RowOffsets strides = args.along.strides[0];
-  Run<typename Op::Scale, width> scales;
+template <class Op>
+__global__ void __launch_bounds__(most_strip_threads, 2)
+    rescale_columns(__grid_constant__ InPlace<RowArgs> args, Op op,
+                    const typename Op::State* states) {
+  const Strip strip = Strip::of(args);
+  // From the end, which the reduction has left in the cache.
+  const std::int64_t begin = (gridDim.y - 1 - blockIdx.y) * args.split.chunk;
+  Batch<> batch = load_batch(strip.body(operand::input, begin));
   OPCERT_UNROLL
-  for (int c = 0; c < width; ++c) scales[c] = op.scale(states[share.row + c]);
-  const std::int64_t end = args.chunk_end(share.part);
-  OPCERT_NO_UNROLL
-  for (std::int64_t i = share.part * args.split.chunk; i < end; i += in_flight) {
-    Run<Vector<Stored>, in_flight> vectors{};
+  for (int c = 0; c < run_length; ++c) {
+    const auto scale =
+        Scale<Op>::of(op, states[strip.row + (c < strip.items ? strip.column(c) : 0)]);
     OPCERT_UNROLL
-    for (int k = 0; k < in_flight; ++k) {
-      if (i + k < end) vectors[k] = read_vector(source + (i + k) * strides[operand::input]);
-    }
-    OPCERT_UNROLL
-    for (int k = 0; k < in_flight; ++k) {
-      Run<float, width> y = widened(vectors[k]);
-      OPCERT_UNROLL
-      for (int c = 0; c < width; ++c) y[c] = op.apply(scales[c], y[c]);
-      if (i + k < end) write_vector(target + (i + k) * strides[operand::out], y);
-    }
+    for (int k = 0; k < batch_runs; ++k) batch[k][c] = scale.apply(op, batch[k][c]);
   }
+  store_batch(strip.body(operand::out, begin), batch);
 }
 
 template <class Op>
 void rescale_rows(const Call& call, const RowPlan& plan, const Op& op) {
   if (plan.rows == 0 || plan.length == 0) return;
-  RowPath path = plan.path(true);
-  if (path == RowPath::lanes ? plan.length > held_per_thread * most_holding_threads : Op::affine) {
-    path = RowPath::general;
-  }
-  call.note_path(rescale_paths[static_cast<int>(path)]);
-  const RowArgs args = RowArgs::of(plan, plan.split(path, resident_threads()));
-  const std::int64_t shares = plan.rows * args.split.parts;
+  RowPath path = plan.path(RowWork::rescale);
+  if (Op::affine && path == RowPath::columns) path = RowPath::general;
+  const RowSplit split = plan.split(path, RowWork::rescale, multiprocessor_count());
+  const bool lanes = path == RowPath::lanes;
+  call.note_path(lanes && split.parts > 1 ? chunks_path : rescale_paths[static_cast<int>(path)]);
+  const RowArgs args = RowArgs::of(plan, split);
   const typename Op::State* const states =
-      path == RowPath::lanes ? nullptr : reduce_rows(call, plan, op, true);
+      lanes && split.parts == 1 ? nullptr : reduce_rows(call, plan, op, true);
   if (path == RowPath::general) {
-    enqueue(call, rescale_general<Op>, threads_for(shares), args, op, states);
+    enqueue(call, rescale_general<Op>, threads_for(plan.rows * split.parts), args, op, states);
   } else if constexpr (std::is_same_v<typename Op::Value, float>) {
-    visit_vector_dtype(plan.dtypes[operand::input], [&]<class Stored>(Tag<Stored>) {
-      if (path == RowPath::lanes) {
-        const std::int64_t warps = ceil_div(plan.length, held_per_thread * warp_lanes);
-        enqueue(call, rescale_held<Op, Stored>, grid_of(plan.rows, warps * warp_lanes), args, op);
-      } else if constexpr (!Op::affine) {
-        enqueue(call, rescale_columns<Op, Stored>, threads_for(shares / vector_width<Stored>), args,
-                op, states);
-      }
-    });
+    if constexpr (!Op::affine) {
+      if (!lanes) return enqueue(call, rescale_columns<Op>, grid_for(split), args, op, states);
+    }
+    enqueue(call, rescale_lanes<Op>, grid_for(split), args, op, states);
   }
 }
 

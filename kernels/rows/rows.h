@@ -9,18 +9,11 @@
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 
-inline constexpr int warp_lanes = 32;
 inline constexpr unsigned whole_warp = ~0U;
-inline constexpr int in_flight = 4;  // vectors that a thread loads before it uses any
-
-template <class Stored>
-inline constexpr int vector_width = vector_bytes / sizeof(Stored);
-template <class Stored>
-using Vector = Run<Stored, vector_width<Stored>>;
 
 using RowOffsets = Fixed<std::int64_t, max_operands>;
 
-// A thread's or a warp's row, and its part of that.
+// A thread's row, and its part of that.
 struct Share {
   std::int64_t row;
   std::int64_t part;
@@ -40,12 +33,11 @@ struct RowArgs {
             split};
   }
 
-  // `part` is past the last one for a thread without work. A group is `width` rows.
-  __device__ Share share(std::int64_t index, int width = 1) const {
-    const std::int64_t groups = rows / width;
-    if (index >= groups * split.parts) return {0, split.parts};
-    if (split.parts_first) return {index / split.parts * width, index % split.parts};
-    return {index % groups * width, index / groups};
+  // On the general path. `part` is past the last one for a thread without work.
+  __device__ Share share(std::int64_t index) const {
+    if (index >= rows * split.parts) return {0, split.parts};
+    if (split.parts_first) return {index / split.parts, index % split.parts};
+    return {index % rows, index / rows};
   }
   __device__ std::int64_t chunk_end(std::int64_t part) const {
     const std::int64_t end = (part + 1) * split.chunk;
@@ -76,10 +68,6 @@ struct RowArgs {
   __device__ void write(const RowOffsets& at, T value) const {
     store_as(data[operand::out], at[operand::out], dtypes[operand::out], value);
   }
-  template <class Stored>
-  __device__ Stored* address(int which, const RowOffsets& at) const {
-    return reinterpret_cast<Stored*>(data[which]) + at[which];
-  }
 
   WideIndexer<max_operands> kept;
   WideIndexer<max_operands> along;
@@ -91,29 +79,6 @@ struct RowArgs {
   std::int64_t length;
   RowSplit split;
 };
-
-template <class Stored>
-__device__ __forceinline__ Vector<Stored> read_vector(const Stored* first) {
-  return load_vector<Stored, vector_width<Stored>>(first);
-}
-
-template <class Stored, int width>
-__device__ __forceinline__ Run<float, width> widened(const Run<Stored, width>& vector) {
-  Run<float, width> values;
-  OPCERT_UNROLL
-  for (int k = 0; k < width; ++k) values[k] = convert<float>(vector[k]);
-  return values;
-}
-
-template <class Stored, int width>
-__device__ __forceinline__ void write_vector(Stored* first, const Run<float, width>& values) {
-  Run<Stored, width> vector;
-  OPCERT_UNROLL
-  for (int k = 0; k < width; ++k) vector[k] = convert<Stored>(values[k]);
-  Bits<vector_bytes> bits;
-  memcpy(&bits, &vector, sizeof(bits));
-  *as_vector<vector_bytes>(first) = bits;
-}
 
 // Sums and products; integers wrap.
 template <class T>
@@ -128,25 +93,9 @@ __device__ __forceinline__ T combined(T a, T b, bool multiplies) {
   }
 }
 
-// As many as the device runs at once.
-inline std::int64_t resident_threads() { return std::int64_t{2048} * multiprocessor_count(); }
-
-inline LaunchConfig warps_for(std::int64_t warps) {
-  constexpr int together = 4;
-  return grid_of(ceil_div(warps, together), std::min<std::int64_t>(warps, together) * warp_lanes);
-}
-
 template <class T>
 T* scratch_for(const Call& call, std::int64_t count) {
   return static_cast<T*>(call.scratch(count * sizeof(T)));
-}
-
-// Calls visit(Tag<T>{}) with the stored type of a dtype that has vector paths.
-template <class Visit>
-void visit_vector_dtype(DType dtype, Visit visit) {
-  if (dtype == f16) return visit(Tag<__half>{});
-  if (dtype == bf16) return visit(Tag<__nv_bfloat16>{});
-  visit(Tag<float>{});
 }
 
 // Calls visit(Tag<T>{}) with the type that a real dtype is computed in.

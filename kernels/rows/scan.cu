@@ -1,7 +1,7 @@
 // cumsum and cumprod. Where rows are cut into chunks, a first launch finds each chunk's total, the
 // totals are scanned as a tensor of their own, and a last launch starts each chunk from its carry.
 #include <opcert/kernels/core/family.h>
-#include <opcert/kernels/rows/rows.h>
+#include <opcert/kernels/rows/places.h>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
@@ -40,112 +40,170 @@ __global__ void scan_general(__grid_constant__ InPlace<RowArgs> args, Scan<T> sc
   scan.keep(args, share.row, share.part, total);
 }
 
-// Scans the vectors of a warp's lanes, end to end, from `carry`, which it moves past them.
-template <int width>
-__device__ __forceinline__ void scan_warp(const Scan<float>& scan, int lane,
-                                          Run<float, width>& values, float& carry) {
+// Scans a row's head or tail from `total`, and returns the total after it.
+__device__ __forceinline__ float scan_few(const Team& team, const Scan<float>& scan,
+                                          std::int64_t first, int count, float total) {
+  Batch<1> few = load_batch<1>(team.few(operand::input, first, count));
   OPCERT_UNROLL
-  for (int c = 1; c < width; ++c) values[c] = scan(values[c - 1], values[c]);
-  float through = values[width - 1];
-  OPCERT_UNROLL
-  for (int distance = 1; distance < warp_lanes; distance *= 2) {
-    const float earlier = __shfl_up_sync(whole_warp, through, distance);
-    if (lane >= distance) through = scan(earlier, through);
+  for (int c = 0; c < run_length - 1; ++c) {
+    if (c < count) few[0][c] = total = scan(total, few[0][c]);
   }
-  // Lane 0 has no lane before it, and gets the whole warp's total.
-  const float rotated = __shfl_sync(whole_warp, through, (lane + warp_lanes - 1) % warp_lanes);
-  const float before = lane == 0 ? carry : scan(carry, rotated);
-  OPCERT_UNROLL
-  for (int c = 0; c < width; ++c) values[c] = scan(before, values[c]);
-  carry = scan(carry, __shfl_sync(whole_warp, rotated, 0));
+  if (scan.writes) store_batch(team.few(operand::out, first, count), few);
+  return total;
 }
 
-template <class Stored>
-__global__ void scan_lanes(__grid_constant__ InPlace<RowArgs> args, Scan<float> scan) {
-  constexpr int width = vector_width<Stored>;
-  constexpr int step = warp_lanes * width;
-  const Share share = args.share(thread_index() / warp_lanes);
-  if (share.part == args.split.parts) return;
-  const int lane = static_cast<int>(threadIdx.x % warp_lanes);
-  const RowOffsets row = args.kept.offsets(share.row);
-  const Stored* const source = args.address<Stored>(operand::input, row);
-  Stored* const target = args.address<Stored>(operand::out, row);
-  const std::int64_t end = args.chunk_end(share.part);
-  float carry = scan.carry(args, share.row, share.part);
+// Scans the first `runs` of each lane's runs, in their order in the row, and returns their total.
+__device__ __forceinline__ float scan_warp(const Scan<float>& scan, Batch<>& batch, int runs) {
+  Run<float, batch_runs> through;
+  OPCERT_UNROLL
+  for (int k = 0; k < batch_runs; ++k) {
+    OPCERT_UNROLL
+    for (int c = 1; c < run_length; ++c) batch[k][c] = scan(batch[k][c - 1], batch[k][c]);
+    through[k] = k < runs ? batch[k][run_length - 1] : scan.identity();
+  }
   OPCERT_NO_UNROLL
-  for (std::int64_t begin = share.part * args.split.chunk; begin < end; begin += in_flight * step) {
-    const std::int64_t i = begin + lane * width;
-    Run<Vector<Stored>, in_flight> vectors{};
+  for (int distance = 1; distance < Team::lanes(); distance *= 2) {
     OPCERT_UNROLL
-    for (int k = 0; k < in_flight; ++k) {
-      if (i + k * step < end) vectors[k] = read_vector(source + i + k * step);
-    }
-    OPCERT_UNROLL
-    for (int k = 0; k < in_flight; ++k) {
-      // Only a row's last chunk ends inside a step, and nothing is carried on from that one.
-      if (begin + k * step >= end) continue;
-      Run<float, width> values = widened(vectors[k]);
-      scan_warp(scan, lane, values, carry);
-      if (scan.writes && i + k * step < end) write_vector(target + i + k * step, values);
+    for (int k = 0; k < batch_runs; ++k) {
+      const float earlier = __shfl_up_sync(whole_warp, through[k], distance);
+      if (Team::lane() >= distance) through[k] = scan(earlier, through[k]);
     }
   }
-  if (lane == 0) scan.keep(args, share.row, share.part, carry);
+  float total = scan.identity();
+  OPCERT_UNROLL
+  for (int k = 0; k < batch_runs; ++k) {
+    const float earlier = __shfl_up_sync(whole_warp, through[k], 1);
+    const float before = Team::lane() == 0 ? total : scan(total, earlier);
+    OPCERT_UNROLL
+    for (int c = 0; c < run_length; ++c) batch[k][c] = scan(before, batch[k][c]);
+    total = scan(total, __shfl_sync(whole_warp, through[k], Team::lanes() - 1, Team::lanes()));
+  }
+  return total;
 }
 
-template <class Stored>
-__global__ void scan_columns(__grid_constant__ InPlace<RowArgs> args, Scan<float> scan) {
-  constexpr int width = vector_width<Stored>;
-  const Share share = args.share(thread_index(), width);
-  if (share.part == args.split.parts) return;
-  const RowOffsets row = args.kept.offsets(share.row);
-  const Stored* const source = args.address<Stored>(operand::input, row);
-  Stored* const target = args.address<Stored>(operand::out, row);
-  const RowOffsets strides = args.along.strides[0];
-  const std::int64_t end = args.chunk_end(share.part);
-  Run<float, width> totals;
-  OPCERT_UNROLL
-  for (int c = 0; c < width; ++c) totals[c] = scan.carry(args, share.row + c, share.part);
+// It has too many sums for each to ask at run time whether it is a product.
+template <bool multiplies>
+__global__ void __launch_bounds__(most_team_threads)
+    scan_lanes(__grid_constant__ InPlace<RowArgs> args, Scan<float> scan) {
+  __shared__ Fixed<Fixed<float, warp_lanes>, 2> of_warps;
+  scan.multiplies = multiplies;
+  const Team team = Team::of(args, operand::out);
+  const std::int64_t end = args.chunk_end(blockIdx.y);
+  // The first thread has the total before the span, and puts it into the span's first element.
+  float carry = scan.carry(args, team.row, blockIdx.y);
+  if (team.leads() && blockIdx.y == 0 && team.head > 0) {
+    carry = scan_few(team, scan, 0, team.head, carry);
+  }
+  int turn = 0;  // with two tables, one barrier for each span is enough
   OPCERT_NO_UNROLL
-  for (std::int64_t i = share.part * args.split.chunk; i < end; i += in_flight) {
-    Run<Vector<Stored>, in_flight> vectors{};
-    OPCERT_UNROLL
-    for (int k = 0; k < in_flight; ++k) {
-      if (i + k < end) vectors[k] = read_vector(source + (i + k) * strides[operand::input]);
-    }
-    OPCERT_UNROLL
-    for (int k = 0; k < in_flight; ++k) {
-      if (i + k >= end) continue;
+  for (std::int64_t begin = blockIdx.y * args.split.chunk; begin + run_length <= end;
+       begin += Team::span(), turn ^= 1) {
+    const Place source = team.body(operand::input, begin);
+    Batch<> batch = load_batch(source);
+    if (threadIdx.x == 0 && source.runs > 0) batch[0][0] = scan(carry, batch[0][0]);
+    float total = scan_warp(scan, batch, source.runs);
+    if (Team::warps() > 1) {
+      if (Team::lane() == 0) of_warps[turn][Team::warp()] = total;
+      __syncthreads();
+      float before = total = scan.identity();
+      OPCERT_NO_UNROLL
+      for (int warp = 0; warp < Team::warps(); ++warp) {
+        if (warp == Team::warp()) before = total;
+        total = scan(total, of_warps[turn][warp]);
+      }
       OPCERT_UNROLL
-      for (int c = 0; c < width; ++c) totals[c] = scan(totals[c], convert<float>(vectors[k][c]));
-      if (scan.writes) write_vector(target + (i + k) * strides[operand::out], totals);
+      for (int k = 0; k < batch_runs; ++k) {
+        OPCERT_UNROLL
+        for (int c = 0; c < run_length; ++c) batch[k][c] = scan(before, batch[k][c]);
+      }
+    }
+    if (source.runs > 0) carry = total;
+    if (scan.writes) store_batch(team.body(operand::out, begin), batch);
+  }
+  if (!team.leads()) return;
+  if (blockIdx.y + 1 == gridDim.y && team.tail() < team.length) {
+    carry = scan_few(team, scan, team.tail(), static_cast<int>(team.length - team.tail()), carry);
+  }
+  scan.keep(args, team.row, blockIdx.y, carry);
+}
+
+// Replaces each cell of a column by the total before it, and returns the total after the last.
+__device__ __forceinline__ float scan_cells(const Scan<float>& scan, float* column, float total) {
+  // The rest of the block waits for this, so several loads are under way at once.
+  constexpr int together = 8;
+  const int lines = static_cast<int>(blockDim.y);
+  OPCERT_NO_UNROLL
+  for (int line = 0; line < lines; line += together) {
+    Run<float, together> own;
+    OPCERT_UNROLL
+    for (int k = 0; k < together; ++k) {
+      own[k] = line + k < lines ? column[(line + k) * Strip::pitch()] : scan.identity();
+    }
+    OPCERT_UNROLL
+    for (int k = 0; k < together; ++k) {
+      if (line + k < lines) column[(line + k) * Strip::pitch()] = total;
+      total = scan(total, own[k]);
     }
   }
-  OPCERT_UNROLL
-  for (int c = 0; c < width; ++c) scan.keep(args, share.row + c, share.part, totals[c]);
+  return total;
+}
+
+// Has shared memory for a total in each cell of the strip, and for a line of carries.
+__global__ void __launch_bounds__(most_strip_threads, 2)
+    scan_columns(__grid_constant__ InPlace<RowArgs> args, Scan<float> scan) {
+  const Strip strip = Strip::of(args);
+  float* const cells = dynamic_shared<float>();
+  float* const carries = cells + Strip::threads() * run_length;
+  const auto each_column = [&](auto visit) {
+    OPCERT_NO_UNROLL
+    for (int i = Strip::thread(); i < strip.width; i += Strip::threads()) visit(i);
+  };
+  each_column([&](int i) { carries[i] = scan.carry(args, strip.row + i, blockIdx.y); });
+  const std::int64_t end = args.chunk_end(blockIdx.y);
+  OPCERT_NO_UNROLL
+  for (std::int64_t begin = blockIdx.y * args.split.chunk; begin < end; begin += Strip::span()) {
+    // Positions past the end spoil only the last part's total, from which nothing goes on.
+    Batch<> batch = load_batch(strip.body(operand::input, begin));
+    OPCERT_UNROLL
+    for (int c = 0; c < run_length; ++c) {
+      OPCERT_UNROLL
+      for (int k = 1; k < batch_runs; ++k) batch[k][c] = scan(batch[k - 1][c], batch[k][c]);
+      cells[strip.cell(c)] = batch[batch_runs - 1][c];
+    }
+    __syncthreads();
+    each_column([&](int i) { carries[i] = scan_cells(scan, cells + i, carries[i]); });
+    __syncthreads();
+    OPCERT_UNROLL
+    for (int c = 0; c < run_length; ++c) {
+      const float before = cells[strip.cell(c)];
+      OPCERT_UNROLL
+      for (int k = 0; k < batch_runs; ++k) batch[k][c] = scan(before, batch[k][c]);
+    }
+    if (scan.writes) store_batch(strip.body(operand::out, begin), batch);
+  }
+  each_column([&](int i) { scan.keep(args, strip.row + i, blockIdx.y, carries[i]); });
 }
 
 template <class T>
 void launch_scan(const Call& call, const RowArgs& args, RowPath path, const Scan<T>& scan) {
-  const std::int64_t shares = args.rows * args.split.parts;
+  const RowSplit& split = args.split;
   if (path == RowPath::general) {
-    enqueue(call, scan_general<T>, threads_for(shares), args, scan);
+    enqueue(call, scan_general<T>, threads_for(args.rows * split.parts), args, scan);
   } else if constexpr (std::is_same_v<T, float>) {
-    visit_vector_dtype(args.dtypes[operand::input], [&]<class Stored>(Tag<Stored>) {
-      if (path == RowPath::lanes) {
-        return enqueue(call, scan_lanes<Stored>, warps_for(shares), args, scan);
-      }
-      enqueue(call, scan_columns<Stored>, threads_for(shares / vector_width<Stored>), args, scan);
-    });
+    if (path == RowPath::lanes) {
+      const auto kernel = scan.multiplies ? scan_lanes<true> : scan_lanes<false>;
+      return enqueue(call, kernel, grid_for(split), args, scan);
+    }
+    const std::size_t bytes = cell_bytes<float>(split) / split.down * (split.down + 1);
+    enqueue(call, scan_columns, grid_for(split, bytes), args, scan);
   }
 }
 
 template <class T>
 void scan_rows(const Call& call, const RowPlan& plan, bool multiplies) {
-  const RowPath path = plan.path(true);
+  const RowPath path = plan.path(RowWork::scan);
   call.note_path(scan_paths[static_cast<int>(path)]);
-  RowSplit split = plan.split(path, resident_threads());
-  // Two parts would read the input twice for little gain.
-  if (split.parts <= 2) split = {.chunk = plan.length};
+  const RowSplit split = plan.split(path, RowWork::scan, multiprocessor_count());
   const RowArgs args = RowArgs::of(plan, split);
   T* totals = nullptr;
   if (split.parts > 1) {

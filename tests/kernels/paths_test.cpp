@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <opcert/kernels/core/indexer.h>
 #include <opcert/kernels/movement/plans.h>
+#include <opcert/kernels/rows/plan.h>
 #include <opcert/specs/layout.h>
 
 #include <vector>
@@ -80,6 +81,13 @@ TEST(Tiling, PeelsOnlyLongRowsThatStartOffAVector) {
   EXPECT_EQ(tiling(rows({3, 9})).peel, 0U);
 }
 
+TEST(Tiling, CountsTheRunsThatAreVectorsInEveryOperand) {
+  EXPECT_EQ(Tiling::of(loop_of({rows({3, 41}), rows({3, 41})})).vector_runs, 30);
+  EXPECT_EQ(Tiling::of(loop_of({rows({3, 40}), rows({3, 40}).broadcast(0)})).vector_runs, 10);
+  EXPECT_EQ(Tiling::of(loop_of({rows({3, 41}), rows({3, 41}).broadcast(0)})).vector_runs, 0);
+  EXPECT_EQ(Tiling::of(loop_of({rows({40}), rows({40}).shifted(1)})).vector_runs, 0);
+}
+
 TEST(Tiling, StagesAtMostTwoTransposedInputs) {
   const Layout straight = rows({64, 68});
   const Layout turned = columns({64, 68});
@@ -90,6 +98,53 @@ TEST(Tiling, StagesAtMostTwoTransposedInputs) {
   const Tiling three = Tiling::of(loop_of({straight, turned, turned, turned}));
   EXPECT_EQ(three.staged, 0b110U);
   EXPECT_EQ(three.shared_bytes, 2U * 64 * 65 * 4);
+}
+
+TEST(Tiling, ShearsWhereTheOutputsRowsStartOffAVector) {
+  const auto tiling = [](const Dims& shape, DType dtype) {
+    return Tiling::of(loop_of({rows(shape), columns(shape)}, dtype));
+  };
+  EXPECT_EQ(tiling({33, 112}, f32).shear, 0);
+  EXPECT_EQ(tiling({33, 63}, f32).shear, 0);
+  EXPECT_EQ(tiling({33, 105}, f32).shear, 8);
+  // Two tiles cover 112 columns, of which 7 may lie before a row's start.
+  EXPECT_EQ(tiling({33, 105}, f32).total, 2U);
+  EXPECT_EQ(tiling({33, 106}, f32).total, 3U);
+}
+
+RowPlan row_plan(const Layout& input, int dim, DType dtype = f32) {
+  return RowPlan::of({view(input, dtype), view(rows(input.shape), dtype)}, 1U << dim, true);
+}
+
+TEST(RowPlan, TakesAFastPathWhateverTheAlignment) {
+  EXPECT_EQ(row_plan(rows({5, 33}).shifted(1), 1, f16).path(RowWork::scan), RowPath::lanes);
+  EXPECT_EQ(row_plan(rows({33, 17}).shifted(1), 0, f16).path(RowWork::scan), RowPath::columns);
+  EXPECT_EQ(row_plan(rows({5, 31}), 1).path(RowWork::scan), RowPath::general);
+  EXPECT_EQ(row_plan(rows({5, 64}), 1, f64).path(RowWork::scan), RowPath::general);
+  // Only a reduction does not care how its result lies.
+  EXPECT_EQ(row_plan(columns({64, 64}), 0).path(RowWork::reduce), RowPath::lanes);
+  EXPECT_EQ(row_plan(columns({64, 64}), 0).path(RowWork::scan), RowPath::general);
+}
+
+TEST(RowPlan, CutsRowsOnlyWhereTheyAreTooFewOrTooLongToHold) {
+  const auto parts = [](const Dims& shape, int dim, RowWork work) {
+    const RowPlan plan = row_plan(rows(shape), dim);
+    return plan.split(plan.path(work), work, 132).parts;
+  };
+  for (const RowWork work : {RowWork::reduce, RowWork::scan}) {
+    EXPECT_EQ(parts({8192, 8192}, 1, work), 1);
+    EXPECT_EQ(parts({8192, 8192}, 0, work), 1);
+    EXPECT_GT(parts({2, 1 << 24}, 1, work), 132);
+    EXPECT_GT(parts({1 << 24, 16}, 0, work), 132);
+  }
+  EXPECT_EQ(parts({2, 32771}, 1, RowWork::rescale), 1);
+  EXPECT_EQ(parts({2, 32772}, 1, RowWork::rescale), 5);
+}
+
+TEST(RowPlan, LeavesToTheGeneralPathWhatAGridCannotHold) {
+  EXPECT_EQ(row_plan(rows({1 << 28}), 0).path(RowWork::rescale), RowPath::lanes);
+  EXPECT_EQ(row_plan(rows({1 << 29}), 0).path(RowWork::rescale), RowPath::general);
+  EXPECT_EQ(row_plan(rows({1 << 29}), 0).path(RowWork::reduce), RowPath::lanes);
 }
 
 TEST(ShiftPlan, MergesUnshiftedInnerDims) {

@@ -1,64 +1,36 @@
-// The ops on a row's mean and variance: var, std, layer_norm and rms_norm.
+// The ops on a row's statistics: logsumexp and the softmaxes; var, std and the norms.
 #include <opcert/kernels/core/family.h>
-#include <opcert/kernels/rows/rescale.h>
+#include <opcert/kernels/rows/exponentials.h>
+#include <opcert/kernels/rows/moments.h>
 
 #include <limits>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
 
-// Merges partial moments as Chan, Golub and LeVeque do, which needs one pass and does not cancel.
-template <class T>
-struct Moments {
-  using Value = T;
-  struct State {
-    T count;
-    T mean;
-    T deviations;  // the sum of their squares
-  };
-  struct Scale {
-    T mean;
-    T factor;
-  };
-  static constexpr bool affine = true;
+void logsumexp_op(const Call& call) {
+  const DType input = call.tensor(0).dtype;
+  const DType dtype = is_inexact(input) ? input : f32;
+  require_floating(dtype);
+  const RowPlan plan = plan_reduction(call, reduced_axes(call), dtype, OutDType::castable, false);
+  visit_floating_type(dtype, [&]<class T>(Tag<T>) { reduce_rows(call, plan, Exponentials<T>{}); });
+}
 
-  __device__ State identity() const { return {0, 0, 0}; }
-  __device__ State merge(State a, State b) const {
-    if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
-    const T count = a.count + b.count;
-    const T weight = b.count / count;
-    const T shift = b.mean - a.mean;
-    return {count, a.mean + shift * weight,
-            a.deviations + b.deviations + shift * shift * (a.count * weight)};
+template <bool logarithmic>
+void softmax_op(const Call& call) {
+  const View input = call.tensor(0);
+  const DType dtype = asked_dtype(call).value_or(input.dtype);
+  if (!is_floating(dtype)) throw Refused("the dtype cannot be " + std::string(name(dtype)));
+  const unsigned axis = one_axis(call);
+  const View out = call.result(dtype, input.shape);
+  if (share_memory(out, input) && !same_elements(out, input)) {
+    throw Refused("out shares memory with the input");
   }
-  template <int n>
-  __device__ State fold(const Run<T, n>& values, std::int64_t /*position*/) const {
-    T sum = 0;
-    OPCERT_UNROLL
-    for (int k = 0; k < n; ++k) sum += values[k];
-    State state{n, centres ? sum / n : 0, 0};
-    OPCERT_UNROLL
-    for (int k = 0; k < n; ++k) {
-      state.deviations += (values[k] - state.mean) * (values[k] - state.mean);
-    }
-    return state;
-  }
-
-  __device__ void finish(const RowArgs& args, const RowOffsets& row, State state) const {
-    const T variance = state.deviations / divisor;
-    args.write(row, takes_root ? sqrt(variance) : variance);
-  }
-
-  __device__ Scale scale(State state) const {
-    return {state.mean, 1 / sqrt(state.deviations / divisor + eps)};
-  }
-  __device__ T apply(Scale scale, T x) const { return (x - scale.mean) * scale.factor; }
-
-  T divisor;
-  T eps = 0;
-  bool centres = true;
-  bool takes_root = false;
-};
+  RowPlan plan = RowPlan::of({input, out}, axis, false);
+  plan.via = dtype;
+  visit_floating_type(
+      dtype, [&]<class T>(Tag<T>) { rescale_rows(call, plan, Exponentials<T>{logarithmic}); });
+}
 
 double number(const Call& call, const char* name, double otherwise) {
   const opcert_value& value = call.attr(name);
@@ -117,12 +89,17 @@ void norm_op(const Call& call) {
 
 }  // namespace
 
-Family moments_family() {
-  return {{{"var", spread_op<false>},
-           {"std", spread_op<true>},
-           {"layer_norm", norm_op<true>},
-           {"rms_norm", norm_op<false>}},
-          {rescale_paths[0], rescale_paths[1]}};
+Family statistics_family() {
+  Family family{{{"logsumexp", logsumexp_op},
+                 {"softmax", softmax_op<false>},
+                 {"log_softmax", softmax_op<true>},
+                 {"var", spread_op<false>},
+                 {"std", spread_op<true>},
+                 {"layer_norm", norm_op<true>},
+                 {"rms_norm", norm_op<false>}},
+                {rescale_paths.begin(), rescale_paths.end()}};
+  family.paths.emplace_back(chunks_path);
+  return family;
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME
