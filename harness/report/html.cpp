@@ -111,7 +111,7 @@ void add_coverage(Page& page, const RunRecord& record) {
                 align);
     row.append_attribute("id") = coverage_id(report, op).c_str();
     const pugi::xml_node cell = add_element(row, "td", "", {{"class", "more"}});
-    if (origin_of(result) == "fallback") add_element(cell, "b", "ran through a fallback");
+    if (origin_of(result) == "fallback") add_element(cell, "p", "ran through a fallback");
     add_folded(cell, "Not earned", shortfall_lines(record.certificate.verdicts, op));
     add_folded(cell, "Skipped", tally_lines(result.skipped));
     add_folded(cell, "Paths and notes", tally_lines(result.notes));

@@ -65,13 +65,6 @@ void add_picture(pugi::xml_node article, const Mismatch& mismatch) {
   }
 }
 
-std::string dtypes_text(const Finding& finding) {
-  if (finding.scope.dtypes == all_dtypes) return "";
-  std::vector<std::string> names;
-  for (const DType dtype : finding.scope.dtypes.list()) names.emplace_back(name(dtype));
-  return " of " + join(names, ", ");
-}
-
 void add_finding(pugi::xml_node part, const RunRecord& record, std::size_t position) {
   const Finding& finding = record.report.findings[position];
   const Kind kind = finding.outcome.kind;
@@ -81,7 +74,7 @@ void add_finding(pugi::xml_node part, const RunRecord& record, std::size_t posit
   add_element(heading, "b", strfmt("{} {}", fails ? "FAIL" : "WARN", name(kind)),
               {{"class", fails ? "failed" : "partial"}});
   add_text(heading, strfmt(" {}: {}", finding.smallest.op, finding.diagnosis.text));
-  std::string note = counted(finding.count, "case") + dtypes_text(finding);
+  std::string note = counted(finding.count, "case");
   if (!finding.first_case.empty()) note += ", the first " + finding.first_case;
   note += strfmt("; severity {}{}", name(severity(kind)), fails ? "" : ", milder than --fail-on");
   add_element(article, "p", note, {{"class", "note"}});

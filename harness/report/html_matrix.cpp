@@ -9,8 +9,10 @@ namespace opcert {
 namespace {
 
 struct Look {
-  const char* style;
-  const char* sign;
+  std::string_view style;
+  std::string_view sign;
+
+  bool operator==(const Look&) const = default;
 };
 constexpr Look all_passed{"passed", "✓"};
 constexpr Look some_failed{"failed", "✗"};
@@ -72,9 +74,18 @@ void add_cell(pugi::xml_node row, const RunRecord& record, const std::string& op
   const Look look = look_of(counts, verdict);
   std::string title = strfmt("{} {}: {}", op, name(dtype), describe(counts));
   if (verdict != nullptr) title += "; " + describe(*verdict);
-  pugi::xml_node cell = add_element(row, "td", "", {{"class", look.style}, {"title", title}});
+  if (verdict != nullptr && !verdict->why_not_higher.empty()) {
+    title += "; no higher: " + verdict->why_not_higher;
+  }
+  pugi::xml_node cell = add_element(row, "td", "", {{"class", std::string(look.style)}, {"title", title}});
   const std::string finding = counts.failed > 0 ? finding_for(record.report, op, dtype) : "";
-  if (!finding.empty()) cell = add_element(cell, "a", "", {{"href", "#" + finding}});
+  if (!finding.empty()) {
+    cell = add_element(cell, "a", "", {{"href", "#" + finding}});
+  } else if (look != all_passed) {
+    // The keyboard has the op's name for this link.
+    cell = add_element(cell, "a", "",
+                       {{"href", "#" + coverage_id(record.report, op)}, {"tabindex", "-1"}});
+  }
   if (verdict == nullptr) {
     add_text(cell, strfmt("{} {}", look.sign, counts_text(counts)));
     return;
@@ -86,7 +97,7 @@ void add_cell(pugi::xml_node row, const RunRecord& record, const std::string& op
 void add_key(pugi::xml_node part, bool has_verdicts) {
   const auto add = [](pugi::xml_node key, const Look& look, std::string_view meaning) {
     const pugi::xml_node entry = add_element(key, "span");
-    add_element(entry, "b", look.sign, {{"class", look.style}});
+    add_element(entry, "b", look.sign, {{"class", std::string(look.style)}});
     add_text(entry, meaning);
   };
   const pugi::xml_node signs = add_element(part, "p", "", {{"class", "key note"}});
@@ -100,8 +111,7 @@ void add_key(pugi::xml_node part, bool has_verdicts) {
   const pugi::xml_node letters = add_element(part, "p", "", {{"class", "key note"}});
   add_element(letters, "span", "Levels: dense < rows < strided. Extensions:");
   for (int i = 0; i < extension_count; ++i) {
-    const std::string letter(1, extension_letters[i]);
-    add(letters, {"idle", letter.c_str()}, name(static_cast<Extension>(i)));
+    add(letters, {"idle", extension_letters.substr(i, 1)}, name(static_cast<Extension>(i)));
   }
 }
 

@@ -27,7 +27,7 @@ std::string verdicts_text(const Certificate& certificate) {
     parts.push_back(grouped(count) + " " +
                     (level == Level::none ? "without a level" : std::string(name(level))));
   }
-  return strfmt("{}, of {} of op and dtype", join(parts, ", "), counted(pairs, "pair"));
+  return strfmt("{} of op and dtype: {}", counted(pairs, "pair"), join(parts, ", "));
 }
 
 std::string shards_text(const Certificate& certificate) {
@@ -43,9 +43,8 @@ Facts main_facts(const RunRecord& record) {
   return without_empty({
       {"Backend", describe(report.backend)},
       {"Verdicts", verdicts_text(record.certificate)},
-      {"Cases", strfmt("{} in {:.1f} s, of {}", describe(report.counts()), report.seconds,
-                       counted(std::ssize(report.ops), "op"))},
-      {"Run", describe_work(record.options)},
+      {"Cases", strfmt("{} in {:.1f} s", describe(report.counts()), report.seconds)},
+      {"Run", counted(std::ssize(report.ops), "op") + ", " + describe_work(record.options)},
       {"Shards", shards_text(record.certificate)},
       {"Incomplete", report.incomplete_reason},
       {"Not checked", join(report.checks_not_made, ", ")},

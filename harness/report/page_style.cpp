@@ -41,6 +41,7 @@ nav { position: sticky; top: 0; z-index: 2; display: flex; gap: 1.5rem; height: 
 nav a { font-weight: 600; text-decoration: none; }
 nav a:hover { text-decoration: underline; }
 summary { cursor: pointer; margin: .5rem 0; }
+.more p { margin: 0; font-weight: 600; }
 .more summary { margin: 0; white-space: nowrap; }
 .more details:not([open]) { display: inline-block; margin-right: .8rem; }
 .more ul { margin: .2rem 0; padding-left: 1.2rem; }
@@ -61,6 +62,7 @@ caption { text-align: left; white-space: nowrap; padding-bottom: .2rem; }
 .matrix td { border-radius: 4px; }
 .matrix td.failed { font-weight: 700; box-shadow: inset 0 0 0 1px; }
 .matrix td a { color: inherit; display: block; margin: -.15rem -.4rem; padding: .15rem .4rem; }
+.matrix td:not(.failed) a { text-decoration: none; }
 .matrix td small { display: block; font-size: .72rem; font-weight: 400; line-height: 1.2; }
 .matrix th a { color: inherit; text-decoration-color: var(--line); }
 .matrix tbody tr:hover th { background: var(--faint); }
