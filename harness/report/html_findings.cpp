@@ -73,8 +73,8 @@ void add_finding(pugi::xml_node part, const RunRecord& record, std::size_t posit
   const pugi::xml_node heading = add_element(article, "h4");
   add_element(heading, "b", strfmt("{} {}", fails ? "FAIL" : "WARN", name(kind)),
               {{"class", fails ? "failed" : "partial"}});
-  add_text(heading, strfmt(" {}: {}", finding.smallest.op, finding.diagnosis.text));
-  std::string note = counted(finding.count, "case");
+  add_text(heading, " " + finding.diagnosis.text);
+  std::string note = finding.smallest.op + ", " + counted(finding.count, "case");
   if (!finding.first_case.empty()) note += ", the first " + finding.first_case;
   note += strfmt("; severity {}{}", name(severity(kind)), fails ? "" : ", milder than --fail-on");
   add_element(article, "p", note, {{"class", "note"}});

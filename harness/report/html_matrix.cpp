@@ -88,6 +88,8 @@ void add_cell(pugi::xml_node row, const RunRecord& record, const std::string& op
   }
   if (verdict == nullptr) {
     add_text(cell, strfmt("{} {}", look.sign, counts_text(counts)));
+    // Calls with a dtype that the op refuses, say.
+    if (!record.certificate.verdicts.empty()) add_element(cell, "small", "no verdict");
     return;
   }
   add_text(cell, strfmt("{} {}", look.sign, name(verdict->level)));

@@ -63,7 +63,7 @@ caption { text-align: left; white-space: nowrap; padding-bottom: .2rem; }
 .matrix td.failed { font-weight: 700; box-shadow: inset 0 0 0 1px; }
 .matrix td a { color: inherit; display: block; margin: -.15rem -.4rem; padding: .15rem .4rem; }
 .matrix td:not(.failed) a { text-decoration: none; }
-.matrix td small { display: block; font-size: .72rem; font-weight: 400; line-height: 1.2; }
+.matrix td small { display: block; letter-spacing: .04em; font-size: .72rem; font-weight: 400; line-height: 1.2; }
 .matrix th a { color: inherit; text-decoration-color: var(--line); }
 .matrix tbody tr:hover th { background: var(--faint); }
 @media (min-width: 78rem) {
@@ -75,6 +75,8 @@ caption { text-align: left; white-space: nowrap; padding-bottom: .2rem; }
 .key b { border-radius: 4px; padding: 0 .35rem; margin-right: .35rem; }
 
 article { border: 1px solid var(--line); border-radius: 8px; padding: .8rem 1rem; margin: .7rem 0; }
+/* Only the findings on the screen are laid out, so that hundreds open quickly. */
+article { content-visibility: auto; contain-intrinsic-size: auto 24rem; }
 article:target { border-color: var(--bad); box-shadow: 0 0 0 2px var(--bad); }
 h4 b { border-radius: 4px; padding: .1rem .45rem; margin-right: .5rem; }
 pre, .values, .map { font: 13px/1.4 ui-monospace, "DejaVu Sans Mono", monospace; }
