@@ -50,7 +50,7 @@ void add_map(pugi::xml_node picture, const Mismatch& mismatch) {
 void add_picture(pugi::xml_node article, const Mismatch& mismatch) {
   const Region region = region_of(mismatch);
   if (region.rows.empty()) return;
-  const pugi::xml_node picture = add_element(article, "div", "", {{"class", "picture scroll"}});
+  const pugi::xml_node picture = add_element(article, "div", "", {{"class", "picture"}});
   add_map(picture, mismatch);
   for (const bool got : {true, false}) {
     const pugi::xml_node table = add_element(picture, "table", "", {{"class", "values"}});

@@ -149,7 +149,6 @@ void add_matrix(Page& page, const RunRecord& record) {
   for (const DType dtype : seen.list()) headings.emplace_back(name(dtype));
   const pugi::xml_node body = add_table(part, headings);
   body.parent().append_attribute("class") = "matrix";
-  body.parent().parent().attribute("class") = "scroll tall";
   for (const std::string& op : ops) {
     const pugi::xml_node row = add_element(body, "tr");
     add_element(add_element(row, "th", "", {{"scope", "row"}}), "a", op,

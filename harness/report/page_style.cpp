@@ -44,7 +44,7 @@ summary { cursor: pointer; margin: .5rem 0; }
 .more p { margin: 0; font-weight: 600; }
 .more summary { margin: 0; white-space: nowrap; }
 .more details:not([open]) { display: inline-block; margin-right: .8rem; }
-.more ul { margin: .2rem 0; padding-left: 1.2rem; }
+.more ul { margin: .2rem 0; padding-left: 1.2rem; overflow-wrap: anywhere; }
 tr:target { background: var(--faint); outline: 2px solid var(--link); outline-offset: -2px; }
 .scroll, pre { overflow-x: auto; }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums; }
@@ -67,8 +67,8 @@ caption { text-align: left; white-space: nowrap; padding-bottom: .2rem; }
 .matrix th a { color: inherit; text-decoration-color: var(--line); }
 .matrix tbody tr:hover th { background: var(--faint); }
 @media (min-width: 78rem) {
-  .scroll.tall { overflow: visible; }
-  .matrix thead th { position: sticky; top: 2.6rem; background: var(--paper);
+  .scroll { overflow: visible; }
+  thead th { position: sticky; top: 2.6rem; background: var(--paper);
     box-shadow: 0 0 0 2px var(--paper); }
 }
 .key { display: flex; flex-wrap: wrap; gap: .2rem 1.2rem; }
@@ -82,7 +82,7 @@ h4 b { border-radius: 4px; padding: .1rem .45rem; margin-right: .5rem; }
 pre, .values, .map { font: 13px/1.4 ui-monospace, "DejaVu Sans Mono", monospace; }
 pre { background: var(--faint); border-radius: 6px; padding: .6rem .8rem; margin: .6rem 0; }
 pre.command { user-select: all; white-space: pre-wrap; border-left: 3px solid var(--link); }
-.picture { display: flex; flex-wrap: wrap; gap: .6rem 2rem; align-items: flex-start; }
+.picture { overflow-x: auto; display: flex; flex-wrap: wrap; gap: .6rem 2rem; align-items: flex-start; }
 .picture caption { font: .87rem system-ui, sans-serif; }
 .values td { text-align: right; border: 1px solid var(--line); padding: .1rem .45rem; }
 .values .failed, .values .passed { font-weight: 700; text-decoration: underline; }
