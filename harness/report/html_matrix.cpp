@@ -77,7 +77,8 @@ void add_cell(pugi::xml_node row, const RunRecord& record, const std::string& op
   if (verdict != nullptr && !verdict->why_not_higher.empty()) {
     title += "; no higher: " + verdict->why_not_higher;
   }
-  pugi::xml_node cell = add_element(row, "td", "", {{"class", std::string(look.style)}, {"title", title}});
+  pugi::xml_node cell =
+      add_element(row, "td", "", {{"class", std::string(look.style)}, {"title", title}});
   const std::string finding = counts.failed > 0 ? finding_for(record.report, op, dtype) : "";
   if (!finding.empty()) {
     cell = add_element(cell, "a", "", {{"href", "#" + finding}});

@@ -91,7 +91,7 @@ class InBrowser(PagesTest):
         self.assertEqual(cells, ["✗ dense"] * 5 + ["✓ stridedE"] * 7)
         browser.click(".matrix tbody tr:nth-child(80) td:nth-child(6) a")
         self.assertEqual(browser.each(":target", f"[e.id, {IN_VIEW}]"), [["finding-400", True]])
-        self.assertEqual(browser.each(":target .map span > *"), ["×", "", ""] * 32)
+        self.assertEqual(browser.each(":target .map span > *"), ["\u00d7", "", ""] * 32)
         # The limit is for a page that has become unusable, and leaves room for a busy machine.
         self.assertLess(time.monotonic() - began, 60)
         self.assertEqual(browser.each("#sweep img", "e.naturalWidth"), [300])
