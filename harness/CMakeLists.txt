@@ -18,6 +18,7 @@ target_sources(opcert_harness PRIVATE
   workers/channel.cpp
   workers/cluster.cpp
   workers/gpus.cpp
+  workers/cores.cpp
   workers/launch.cpp
   workers/probing.cpp
   workers/protocol.cpp

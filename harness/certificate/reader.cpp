@@ -244,6 +244,10 @@ StoredReport read_report(const fs::path& path) {
 
   RunRecord& record = stored.record;
   record.options = read_options(root);
+  if (const std::string command = text(root.at("command"));
+      command == "sweep" || command == "bench") {
+    record.command = command;
+  }
   record.policy.fail_on = named(root.at("options").at("fail_on"), parse_severity);
   record.report = read_results(root, record.options);
   record.decision = {.status = integer(root.at("exit_status"), exit_passed, exit_not_done),

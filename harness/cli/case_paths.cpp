@@ -11,6 +11,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool is_report(const std::string& file) {
+  return file == "report.json" || file == "sweep.json" || file == "bench.json" ||
+         file == "benchmark.json";
+}
+
 std::set<fs::path> case_files_in(const fs::path& folder) {
   std::set<fs::path> files;
   std::error_code error;
@@ -19,7 +24,7 @@ std::set<fs::path> case_files_in(const fs::path& folder) {
     const std::string file = entry->path().filename().string();
     if (file.starts_with('.')) {
       entry.disable_recursion_pending();
-    } else if (file.ends_with(".json") && file != "report.json" && !entry->is_directory()) {
+    } else if (file.ends_with(".json") && !is_report(file) && !entry->is_directory()) {
       files.insert(entry->path());
     }
   }

@@ -17,6 +17,8 @@ struct Invocation {
 inline constexpr std::string_view default_config = "opcert.toml";
 
 int run_command(const Invocation& invocation);  // run, fuzz and replay
+int sweep_command(const Invocation& invocation);
+int bench_command(const Invocation& invocation);
 int list_command(const Invocation& invocation);
 int report_command(const Invocation& invocation);
 

@@ -30,14 +30,16 @@ Invocation resolve(const Arguments& arguments) {
   if (!invocation.config.empty()) {
     apply_config(settings, read_toml_text(invocation.config), invocation.config);
   }
-  if (arguments.command == "replay" || arguments.has("case")) {
+  const bool has_files = arguments.command == "bench" && !arguments.words.empty();
+  if (arguments.command == "replay" || has_files || arguments.has("case")) {
     // Cases that are asked for by name run, whatever the project usually tests.
     settings.run.ops.clear();
     settings.run.dtypes = all_dtypes;
   }
 
   const std::set<std::string> not_settings{"config",   "no-config", "write-known", "json",
-                                           "markdown", "resume",    "sample",      "verdicts"};
+                                           "markdown", "resume",    "sample",      "verdicts",
+                                           "against",  "range",     "attrs",       "call"};
   for (const auto& [flag, value] : arguments.flags) {
     try {
       if (!not_settings.contains(flag)) apply_setting(settings, flag, value);
@@ -57,6 +59,8 @@ int dispatch(int argc, const char* const* argv) {
   const std::optional<Arguments> arguments = parse_arguments(argc, argv);
   if (!arguments) return exit_passed;
   const Invocation invocation = resolve(*arguments);
+  if (arguments->command == "sweep") return sweep_command(invocation);
+  if (arguments->command == "bench") return bench_command(invocation);
   if (arguments->command == "report") return report_command(invocation);
   return arguments->command == "list" ? list_command(invocation) : run_command(invocation);
 }

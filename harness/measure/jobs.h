@@ -24,7 +24,8 @@ struct Subject {
   Attrs attrs;
   DType dtype = f32;
   DType result = f32;
-  std::string problem;  // why these attributes make no valid call
+  std::uint32_t ranks = 0;  // a bit for each that the op takes
+  std::string problem;      // why these attributes make no valid call
 };
 struct Subjects {
   std::vector<Subject> list;

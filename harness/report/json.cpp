@@ -237,7 +237,7 @@ std::string format_json(const RunRecord& record) {
       certificate.suite_version.empty() ? version() : certificate.suite_version;
   Json json{{"format", stored::format},
             {"version", made_by},
-            {"command", command_name(record.options)},
+            {"command", record.command.empty() ? command_name(record.options) : record.command},
             {"exit_status", record.decision.status},
             {"result", record.decision.reason},
             {"complete", report.complete},

@@ -26,7 +26,8 @@ std::string describe_work(const RunOptions& options) {
     if (fuzz->small) parts.emplace_back("small tensors");
   } else {
     const auto& replay = std::get<ReplayWork>(options.work);
-    parts.push_back("replaying " + counted(std::ssize(replay.cases), "case"));
+    if (!replay.cases.empty())
+      parts.push_back("replaying " + counted(std::ssize(replay.cases), "case"));
   }
   if (options.probe_outside) parts.emplace_back("probing outside the domain");
   if (options.seconds) parts.push_back(strfmt("up to {} s", *options.seconds));

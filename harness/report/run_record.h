@@ -21,6 +21,8 @@ struct RunRecord {
   std::string program = "opcert";  // as the user called it
   std::filesystem::path out;
   bool has_config = false;  // an opcert.toml was read, or a replay would find one
+  // "sweep" or "bench", whose work is an empty replay; empty for the others.
+  std::string command;
 };
 
 std::string_view version();

@@ -72,7 +72,7 @@ std::string format_summary(const RunRecord& record, bool colour) {
                    printable(entry.op), printable(entry.reason));
   }
 
-  text += counts_table(report);
+  if (record.command.empty()) text += counts_table(report);  // the others have their own
   for (const auto& [op, result] : report.ops) text += reasons_text(op, result);
   text += format_verdicts(record.certificate);
   if (!report.checks_not_made.empty()) {

@@ -3,14 +3,11 @@
 
 #include <opcert/harness/run/schedule.h>
 #include <opcert/harness/run/triage_runner.h>
-#include <opcert/harness/workers/cluster.h>
+#include <opcert/harness/workers/cores.h>
 #include <opcert/harness/workers/gpus.h>
 #include <opcert/specs/strfmt.h>
 
-#include <sched.h>
-
 #include <algorithm>
-#include <fstream>
 #include <thread>
 
 namespace opcert {
@@ -21,26 +18,10 @@ using running::Portion;
 using running::Schedule;
 using workers::Clock;
 using workers::seconds_since;
+using workers::usable_cores;
 using workers::Worker;
 
 constexpr int most_threads = 32;  // of one worker
-
-int usable_cores() {
-  cpu_set_t allowed;
-  int cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                  ? CPU_COUNT(&allowed)
-                  : static_cast<int>(std::thread::hardware_concurrency());
-  // Ranks that are not bound to cores of their own share the machine's.
-  cores = std::min(
-      cores, static_cast<int>(std::thread::hardware_concurrency()) / workers::node_rank().count);
-  // A container sees all of its machine's cores, and has the time of a few.
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = static_cast<int>(std::min<std::int64_t>(cores, (quota + period - 1) / period));
-  }
-  return std::max(cores, 1);
-}
 
 int slot_count(const RunOptions& options, const BackendInfo& backend, int gpus) {
   // A GPU takes long to turn from one process to another, so one with threads is the quickest,

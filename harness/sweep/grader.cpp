@@ -11,6 +11,7 @@ namespace {
 
 // Few enough for the reference's temporaries to stay in the cache.
 constexpr std::int64_t block_elements = 2048;
+constexpr double huge = 1e200;  // ulp, and yet no infinite error
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 Kind kind_of(Verdict verdict) {
@@ -35,28 +36,41 @@ Array as_floats(const Array& values) {
   return floats;
 }
 
-// How many ulp of a dtype lie in a difference of 1, near some value.
-class UlpScale {
+// The spacing of a dtype's values around a number; 1 for whole numbers.
+class Spacing {
  public:
-  explicit UlpScale(DType dtype) {
+  explicit Spacing(DType dtype) {
     if (!is_floating(dtype)) return;
-    least_ = bias + 2 - info(dtype).max_exponent;
-    most_ = bias + info(dtype).max_exponent - 1;
-    shift_ = 2 * bias + info(dtype).digits - 1;
-    // The scale must itself be a double.
-    least_ = std::max(least_, shift_ - 2 * bias);
+    least_ = std::ldexp(1.0, 2 - info(dtype).max_exponent);
+    most_ = std::ldexp(1.0, info(dtype).max_exponent - 1);
+    relative_ = std::ldexp(1.0, 1 - info(dtype).digits);
   }
   double operator()(double value) const {
-    const std::uint64_t exponent = std::bit_cast<std::uint64_t>(value) >> 52U & 0x7FFU;
-    return std::bit_cast<double>((shift_ - std::clamp(exponent, least_, most_)) << 52U);
+    constexpr std::uint64_t exponent_bits = std::uint64_t{0x7FF} << 52U;
+    const auto power = std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & exponent_bits);
+    const double above = power > least_ ? power : least_;
+    return (above < most_ ? above : most_) * relative_;
   }
 
  private:
-  static constexpr std::uint64_t bias = 1023;
-  std::uint64_t least_ = bias;
-  std::uint64_t most_ = bias;
-  std::uint64_t shift_ = 2 * bias;
+  double least_ = 1;
+  double most_ = 1;
+  double relative_ = 1;
 };
+
+// Whether an element may be off by more than `ulps`. Nearly none is, so this has no branch, and
+// runs on vectors.
+template <class Real>
+bool any_beyond(std::span<const Real> got, const double* exact, Spacing spacing, double ulps) {
+  double found = 0;
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    const double value = got[i];
+    const bool near = std::abs(value - exact[i]) <= ulps * spacing(exact[i]);
+    const bool alike = (value == exact[i]) | (std::isnan(value) & std::isnan(exact[i]));
+    found = near | alike ? found : 1;
+  }
+  return found != 0;
+}
 
 // The least magnitude that rounds to infinity.
 double overflow_edge(DType dtype) {
@@ -131,14 +145,14 @@ void Grader::find_exact(const Array& inputs, const Expected& expected) {
 template <class Real>
 void Grader::add_errors(std::int64_t first, std::span<const Real> got,
                         const std::vector<Verdict>& verdicts, measure::Segment& segment) const {
-  const UlpScale scale(result_);
+  const Spacing spacing(result_);
+  if (!any_beyond(got, exact_.data(), spacing, std::min(segment.error, huge))) return;
   const double edge = overflow_edge(result_);
   const double* const exact = exact_.data();
   double largest = segment.error;
   for (std::size_t i = 0; i < got.size(); ++i) {
     const double value = got[i];
-    double error = std::abs(value - exact[i]) * scale(exact[i]);
-    if (error <= largest) continue;
+    double error = std::abs(value - exact[i]) / spacing(exact[i]);
     if (!(error < infinity)) {
       const bool agrees = std::isnan(value) ? std::isnan(exact[i])
                                             : std::isinf(value) && value * exact[i] > 0 &&
@@ -146,8 +160,8 @@ void Grader::add_errors(std::int64_t first, std::span<const Real> got,
       const bool right = verdicts.empty() || verdicts[i] == Verdict::right;
       if (right && !agrees) ++segment.excused;
       error = right || agrees ? 0 : infinity;
-      if (error <= largest) continue;
     }
+    if (error <= largest) continue;
     largest = segment.error = error;
     segment.worst = first + static_cast<std::int64_t>(i);
     segment.got = value;

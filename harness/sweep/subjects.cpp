@@ -16,11 +16,12 @@ bool takes_one_tensor(const OpSpec& op) {
          (op.has(CallForm::fresh) || op.has(CallForm::inplace));
 }
 
-Case call_on(const OpSpec& op, const Attrs& attrs, Array values) {
+// Of the least rank, with the values along the last dim or down the first.
+Case call_on(const OpSpec& op, const Attrs& attrs, Array values, bool down = false) {
   int rank = std::max(op.least_rank, 1);
   while (rank < max_rank && !op.domain.has_rank(rank)) ++rank;
   Dims shape = Dims::filled(rank, 1);
-  shape[rank - 1] = values.size();
+  shape[down ? 0 : rank - 1] = values.size();
   const DType dtype = values.dtype();
   return {.op = op.name,
           .call = op.has(CallForm::fresh) ? CallForm::fresh : CallForm::inplace,
@@ -30,8 +31,8 @@ Case call_on(const OpSpec& op, const Attrs& attrs, Array values) {
 }
 
 // Nothing unless the call has one real result of the input's shape.
-std::optional<Array> results_of(const Op& op, const Array& values) {
-  const Case test = call_on(op.spec, {}, values);
+std::optional<Array> results_of(const Op& op, const Array& values, bool down = false) {
+  const Case test = call_on(op.spec, {}, values, down);
   const Inference inference = infer(op.spec, test);
   if (inference.results.size() != 1) return std::nullopt;
   const ResultSpec& result = inference.results[0];
@@ -47,7 +48,7 @@ bool is_elementwise(const Op& op, DType dtype) {
   const Array values = Array::of(dtype, {0.75, -2.5, 3, 0.125, -0.375, 1.25, 9, 0.5});
   try {
     const std::optional<Array> together = results_of(op, values);
-    if (!together || op.reference.verify) return false;
+    if (!together || op.reference.verify || results_of(op, values, true) != together) return false;
     for (std::int64_t i = 0; i < values.size(); ++i) {
       if (results_of(op, values.slice(i, 1)) != together->slice(i, 1)) return false;
     }
@@ -75,6 +76,7 @@ std::vector<Attrs> attr_choices(const OpSpec& op, const Attrs& given) {
 
 measure::Subject subject_of(const OpSpec& op, const Attrs& attrs, DType dtype) {
   measure::Subject subject{op.name, attrs, dtype};
+  for (int rank = op.least_rank; rank <= op.most_rank; ++rank) subject.ranks |= 1U << rank;
   try {
     const Inference inference = infer(op, call_on(op, attrs, Array::of(dtype, {1.0})));
     if (inference.validity == Validity::valid || inference.validity == Validity::optional) {

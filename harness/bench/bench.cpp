@@ -1,0 +1,185 @@
+#include <opcert/harness/bench/bench.h>
+
+#include <opcert/harness/policy/decision.h>
+#include <opcert/harness/workers/cores.h>
+#include <opcert/specs/case_file.h>
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+
+namespace opcert::bench {
+namespace {
+
+using measure::Campaign;
+using measure::Standing;
+using measure::Timed;
+
+constexpr std::string_view builtin_case_file =
+#include "workloads.inc"
+    ;
+
+constexpr std::int64_t small_elements = std::int64_t{1} << 22;
+constexpr int most_threads = 32;
+constexpr int least_samples = 3;
+constexpr int most_samples = 25;
+constexpr double sampling_seconds = 0.5;
+
+bool is_small(const Case& test) { return workers::element_count(test) <= small_elements; }
+
+// Work on another stream would escape the clock.
+Case with_stream_check(Case test) {
+  test.stream = StreamMode::delayed;
+  return test;
+}
+
+Timed ask(Campaign& campaign, const measure::Job& job) {
+  auto answer = campaign.ask(job);
+  if (const auto* death = std::get_if<workers::Death>(&answer)) return {death->outcome};
+  return std::get<Timed>(std::get<measure::Result>(std::move(answer)));
+}
+
+// Fills in the timing, unless it gives an outcome that is no pass.
+Outcome take_time(Campaign& campaign, Timer& timer, const measure::Mount& mount,
+                  const std::string& name, Timing& timing) {
+  const Timed warm = ask(campaign, mount);
+  if (!warm.outcome.passed()) return warm.outcome;
+  const int samples = static_cast<int>(
+      std::clamp<double>(sampling_seconds / warm.seconds, least_samples, most_samples));
+  Outcome outcome;
+  const Timer::Statistics seconds =
+      timer.run(campaign.backend().info.name + '/' + name, samples, warm.bytes, [&] {
+        const Timed sample = ask(campaign, measure::Sample{});
+        outcome = sample.outcome;
+        return outcome.passed() ? std::max(sample.seconds, 1e-9) : 0;
+      });
+  if (outcome.passed()) outcome = ask(campaign, measure::Dismount{}).outcome;
+  if (!outcome.passed()) return outcome;
+
+  timer.keep();
+  timing = {Standing::passed, "", warm.bytes, samples, seconds};
+  constexpr std::string_view prefix = "path:";
+  for (const std::string& note : warm.outcome.notes) {
+    if (note.starts_with(prefix)) timing.paths.push_back(note.substr(prefix.size()));
+  }
+  return {};
+}
+
+void leave_untimed(Campaign& campaign, const Case& test, const Outcome& outcome, Timing& timing) {
+  if (outcome.failed()) {
+    timing = {campaign.record(test, outcome), std::string(name(outcome.kind))};
+    campaign.worker().refresh();  // a wrong kernel may have damaged the process
+  } else {
+    timing = {outcome.status == Status::unsupported ? Standing::unsupported : Standing::not_run,
+              outcome.message};
+  }
+}
+
+void time_workload(Campaign& campaign, Timer& timer, const Case& test, Timing& timing) {
+  const measure::Mount mount{test, accuracy_of(campaign.options(), test.op)};
+  const std::string title = strfmt("{}/{}", test.name, name(main_dtype(test)));
+  const Outcome outcome = take_time(campaign, timer, mount, title, timing);
+  if (outcome.passed()) return;
+  if (!outcome.failed()) return leave_untimed(campaign, test, outcome, timing);
+  // The executor can say more, and its case replays.
+  Case repeated = with_stream_check(test);
+  repeated.repeats = std::max(test.repeats, is_small(test) ? 2 * most_samples : 1);
+  campaign.worker().refresh();
+  const Outcome again = campaign.try_case(repeated);
+  leave_untimed(campaign, repeated, again.failed() ? again : outcome, timing);
+}
+
+void check_and_time(Campaign& campaign, Timer& timer, const Case& test, Timing& timing,
+                    Timing& plain_copy) {
+  // A large case would take three times as long. The call after its timing shows that fault too.
+  const Case checked = is_small(test) ? with_stream_check(test) : test;
+  const Outcome outcome = campaign.try_case(checked);
+  if (!outcome.passed()) return leave_untimed(campaign, checked, outcome, timing);
+  if (!plain_copy.is_timed() && campaign.backend().info.memory != OPCERT_MEMORY_OWN) {
+    take_time(campaign, timer, {}, "a plain copy", plain_copy);
+  }
+  time_workload(campaign, timer, test, timing);
+}
+
+void run_all(std::deque<Campaign>& backends, const std::vector<Case>& cases, Timer& timer,
+             std::vector<Timings>& timings) {
+  const RunOptions& options = backends[0].options();
+  const int threads = options.jobs > 0 ? options.jobs : workers::usable_cores();
+  for (Campaign& backend : backends) backend.worker().share({std::min(threads, most_threads)});
+  // The backends take turns, so that a change in the machine's speed meets both.
+  for (std::int64_t i = 0; i < std::ssize(cases); ++i) {
+    if (options.on_progress) options.on_progress({i, std::ssize(cases), 0, cases[i].name});
+    const bool has_time = backends[0].seconds_left() > 0;
+    for (std::size_t side = 0; side < backends.size(); ++side) {
+      Timing& timing = timings[side].workloads[i];
+      if (has_time) {
+        check_and_time(backends[side], timer, cases[i], timing, timings[side].plain_copy);
+      } else {
+        timing.reason = "the time was up";
+        backends[side].mark_incomplete(timing.reason);
+      }
+    }
+  }
+}
+
+std::string shapes_text(const Case& test) {
+  constexpr std::size_t most_shown = 3;
+  std::vector<std::string> shapes;
+  for (const InputSpec& input : test.inputs) {
+    if (input.is_tensor()) shapes.push_back('[' + to_string(input.shape()) + ']');
+  }
+  if (shapes.size() > most_shown) {
+    shapes.resize(most_shown);
+    shapes.emplace_back("...");
+  }
+  return join(shapes, " ");
+}
+
+}  // namespace
+
+ReplayWork builtin_workloads() {
+  ReplayWork work{parse_cases(builtin_case_file, "the built-in workloads")};
+  for (const Case& test : work.cases) work.places.push_back(test.name);
+  return work;
+}
+
+ReplayWork choose_workloads(ReplayWork work, const RunOptions& options,
+                            std::optional<std::uint64_t> seed) {
+  ReplayWork chosen;
+  for (std::size_t i = 0; i < work.cases.size(); ++i) {
+    Case& test = work.cases[i];
+    if (!options.ops.empty() && std::ranges::count(options.ops, test.op) == 0) continue;
+    if (!options.dtypes.contains(main_dtype(test))) continue;
+    if (test.name.empty()) test.name = test.op + ' ' + shapes_text(test);
+    // Results from outside hold for the data as it is.
+    if (seed && !test.expect) {
+      for (InputSpec& input : test.inputs) {
+        if (info(input.data.kind).seeded) input.data.seed += *seed;
+      }
+    }
+    chosen.cases.push_back(std::move(test));
+    chosen.places.push_back(work.places.at(i));
+  }
+  return chosen;
+}
+
+std::vector<Timings> run_bench(std::deque<Campaign>& backends, const ReplayWork& work,
+                               Timer& timer) {
+  std::vector<Timings> timings(backends.size(), {{}, std::vector<Timing>(work.cases.size())});
+  try {
+    for (Campaign& backend : backends) backend.start(work);
+    if (work.cases.empty()) throw Error("there is no workload of these ops and dtypes");
+    run_all(backends, work.cases, timer, timings);
+  } catch (const workers::Cancelled&) {
+    for (Campaign& backend : backends) backend.mark_incomplete("interrupted");
+  }
+  for (std::size_t side = 0; side < backends.size(); ++side) {
+    for (std::size_t i = 0; i < work.cases.size(); ++i) {
+      const Timing& timing = timings[side].workloads[i];
+      backends[side].count(work.cases[i].op, main_dtype(work.cases[i]), timing.standing,
+                           timing.reason);
+    }
+  }
+  return timings;
+}
+
+}  // namespace opcert::bench

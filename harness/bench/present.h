@@ -1,0 +1,14 @@
+// Timings as a table, as a bar chart and as bench.json, whose keys docs/bench.md describes.
+#pragma once
+
+#include <opcert/harness/bench/bench.h>
+#include <opcert/harness/measure/presentation.h>
+
+namespace opcert::bench {
+
+// `backends` and `timings` have one entry per backend.
+measure::Presentation present(const std::vector<Case>& workloads,
+                              const std::vector<BackendInfo>& backends,
+                              const std::vector<Timings>& timings);
+
+}  // namespace opcert::bench

@@ -1,0 +1,160 @@
+// sweep and bench: they measure one backend, or two, and report its failures as a run does.
+#include <opcert/harness/bench/present.h>
+#include <opcert/harness/cli/case_paths.h>
+#include <opcert/harness/cli/commands.h>
+#include <opcert/harness/cli/signals.h>
+#include <opcert/harness/cli/sweep_flags.h>
+#include <opcert/harness/cli/terminal.h>
+#include <opcert/harness/policy/toml_file.h>
+#include <opcert/harness/python/interpreter.h>
+#include <opcert/harness/report/text.h>
+#include <opcert/harness/sweep/present.h>
+#include <opcert/specs/strfmt.h>
+
+namespace opcert {
+namespace {
+
+namespace fs = std::filesystem;
+using measure::Presentation;
+
+class Measurement {
+ public:
+  // `work` says in a few words what is measured.
+  Measurement(const Invocation& invocation, const std::string& work)
+      : stop_(catch_signals()), bar_(invocation.settings.run.seconds) {
+    const Settings& settings = invocation.settings;
+    RunRecord record{.options = settings.run,
+                     .policy = {settings.fail_on},
+                     .program = invocation.arguments.program,
+                     .out = settings.out,
+                     .has_config = fs::exists(default_config),
+                     .command = invocation.arguments.command};
+    RunOptions& options = record.options;
+    options.work = ReplayWork{};
+    options.seed = settings.seed.value_or(0);
+    options.stop = &stop_;
+    options.on_start = [](const BackendInfo& info) { print("backend " + describe(info) + '\n'); };
+    options.on_progress = [this](const Progress& progress) { bar_.show(progress); };
+    records_.push_back(record);
+    if (invocation.arguments.has("against")) add_second(invocation.arguments.flags.at("against"));
+    if (!settings.known.empty()) load_known(settings.known);
+    for (const RunRecord& one : records_) {
+      check_out_dir(one.out);
+      backends.emplace_back(one.options);
+    }
+
+    std::string heading = strfmt("opcert {}: {}, {}", version(), work, describe_work(options));
+    if (!invocation.config.empty()) heading += ", with " + printable(invocation.config.string());
+    print(heading + '\n');
+  }
+
+  // Sorts the failures into findings, and gives the backends as they called themselves.
+  std::vector<BackendInfo> finish() {
+    std::vector<BackendInfo> infos;
+    for (std::size_t side = 0; side < records_.size(); ++side) {
+      RunRecord& record = records_[side];
+      record.report = backends[side].finish();
+      record.certificate = certify(record.options, record.report);
+      record.decision = decide(record.report, record.options, record.policy, stop_);
+      infos.push_back(record.report.backend);
+    }
+    backends.clear();
+    bar_.clear();
+    return infos;
+  }
+
+  // The results are shown even if they cannot be saved. Only the first backend decides the status.
+  int conclude(const Presentation& presentation, EarlierFindings earlier) {
+    RunRecord& record = records_[0];
+    std::string saved;
+    std::string problem;
+    try {
+      if (records_.size() > 1) saved = save_second(earlier);
+      write_out_dir(record, earlier, presentation.section, presentation.files);
+      saved += strfmt("report: {}\n", printable((record.out / "report.html").string()));
+    } catch (const Error& error) {
+      problem = error.what();
+      record.decision = {exit_not_done, "the results could not be saved"};
+    }
+    std::vector<std::vector<std::string>> rows = presentation.section.table;
+    for (std::vector<std::string>& row : rows) {
+      for (std::string& cell : row) cell = printable(cell);
+    }
+    print('\n' + format_table(rows, presentation.section.align) + '\n');
+    for (const std::string& text : presentation.section.paragraphs) print(printable(text) + '\n');
+    print(format_summary(record, wants_colour()) + saved);
+    if (record.decision.status == exit_not_done) {
+      print_error(problem.empty() ? record.decision.reason : problem);
+    }
+    return record.decision.status;
+  }
+
+  std::deque<measure::Campaign> backends;
+
+ private:
+  void add_second(const std::string& backend) {
+    if (backend.empty()) throw Error("--against: the value is empty");
+    RunRecord second = records_[0];
+    second.options.backend = backend;
+    second.out /= "against";
+    // --import is for whichever of the two are in Python.
+    if (python::is_python(backend) != python::is_python(records_[0].options.backend)) {
+      (python::is_python(backend) ? records_[0] : second).options.imports.clear();
+    }
+    // The first backend may have ops of its own.
+    second.options.ops.clear();
+    records_.push_back(std::move(second));
+  }
+
+  void load_known(const fs::path& file) {
+    RunRecord& record = records_[0];
+    record.policy.known = parse_known(read_toml_text(file), file.string());
+    for (const KnownEntry& entry : record.policy.known) {
+      record.options.known.push_back(entry.failure);
+    }
+  }
+
+  std::string save_second(EarlierFindings earlier) {
+    RunRecord& second = records_[1];
+    write_out_dir(second, earlier);
+    return strfmt("against {}: {}; report: {}\n", printable(second.report.backend.name),
+                  printable(describe(second.decision)),
+                  printable((second.out / "report.html").string()));
+  }
+
+  const std::atomic<bool>& stop_;
+  ProgressBar bar_;
+  std::vector<RunRecord> records_;
+};
+
+}  // namespace
+
+int sweep_command(const Invocation& invocation) {
+  const sweep::Options options = sweep_options(invocation);
+  const std::string work = options.range ? strfmt("sweeping inputs from {} to {}",
+                                                  options.range->first, options.range->second)
+                                         : "sweeping every input";
+  Measurement measurement(invocation, work);
+  const auto sweeps = sweep::run_sweeps(measurement.backends, options);
+  return measurement.conclude(sweep::present(measurement.finish(), sweeps),
+                              EarlierFindings::remove);
+}
+
+int bench_command(const Invocation& invocation) {
+  const Settings& settings = invocation.settings;
+  const std::vector<std::string>& words = invocation.arguments.words;
+  const std::vector<fs::path> files =
+      words.empty() ? std::vector<fs::path>() : find_case_files(words);
+  const ReplayWork work = bench::choose_workloads(
+      files.empty() ? bench::builtin_workloads() : read_replay(files), settings.run, settings.seed);
+  bench::Timer timer;
+  Measurement measurement(invocation, "timing " + counted(std::ssize(work.cases), "workload"));
+  const auto timings = bench::run_bench(measurement.backends, work, timer);
+  Presentation presentation = bench::present(work.cases, measurement.finish(), timings);
+  presentation.files.push_back({"benchmark.json", timer.report()});
+  const bool times_findings = any_inside(files, settings.out);
+  return measurement.conclude(presentation,
+                              times_findings ? EarlierFindings::keep : EarlierFindings::remove);
+}
+
+}  // namespace opcert

@@ -1,0 +1,59 @@
+// The parent's hold on one backend during a sweep or a benchmark: its worker, and the ordinary
+// report that its failures go into.
+#pragma once
+
+#include <opcert/harness/measure/jobs.h>
+#include <opcert/harness/run/grouping.h>
+
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace opcert::measure {
+
+// What came of one sweep or one workload.
+enum class Standing : std::uint8_t { passed, failed, known, unsupported, not_run };
+std::string_view name(Standing standing);
+
+// Functions throw Error and workers::Cancelled.
+class Campaign {
+ public:
+  explicit Campaign(RunOptions options);
+  Campaign(const Campaign&) = delete;
+  Campaign& operator=(const Campaign&) = delete;
+
+  // Loads the backend, and checks the options and these cases against its catalogue.
+  void start(const ReplayWork& work = {});
+
+  const RunOptions& options() const { return options_; }
+  const BackendSummary& backend() const { return backend_; }
+  const OpSummary* find_op(const std::string& op) const;
+  workers::Worker& worker() { return worker_; }
+  // What is left of --seconds.
+  double seconds_left() const;
+
+  std::variant<Result, workers::Death> ask(const Job& job);
+  // What `opcert run` makes of a case.
+  Outcome try_case(const Case& test, std::optional<double> timeout = {});
+
+  // Takes down a failure, and says whether it is a known one or not.
+  Standing record(const Case& test, const Outcome& outcome);
+  void count(const std::string& op, DType dtype, Standing standing, const std::string& why);
+  void mark_incomplete(const std::string& why);
+
+  // Shrinks and diagnoses the failures, unless a stop was asked for.
+  Report finish();
+
+ private:
+  int op_number(const std::string& op) const;
+
+  RunOptions options_;
+  workers::Clock::time_point began_ = workers::Clock::now();
+  workers::Worker worker_;
+  BackendSummary backend_;
+  Report report_;
+  running::Grouping grouping_;
+  std::int64_t failures_ = 0;
+};
+
+}  // namespace opcert::measure

@@ -1,0 +1,353 @@
+#include <opcert/harness/sweep/sweep.h>
+
+#include <opcert/harness/policy/decision.h>
+#include <opcert/harness/sweep/calls.h>
+#include <opcert/harness/verdict.h>
+#include <opcert/harness/workers/cores.h>
+#include <opcert/specs/op_spec.h>
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+namespace opcert::sweep {
+namespace {
+
+using measure::Campaign;
+using measure::Segment;
+using measure::Standing;
+using measure::Subject;
+
+constexpr std::int64_t most_bins = 512;
+constexpr int most_threads = 64;
+constexpr std::size_t most_cleared = 1 << 13;
+// How often a worker reports. Its threads run dry each time.
+constexpr double report_seconds = 2;
+// Narrowing a hang meets many. What it finds is confirmed with the whole timeout.
+constexpr double narrowing_timeout = 1;
+
+void merge(Segment& sum, const Segment& next) {
+  if (sum.count == 0) {
+    sum = next;
+    return;
+  }
+  sum.count += next.count;
+  sum.excused += next.excused;
+  if (next.error > sum.error) {
+    std::tie(sum.error, sum.worst, sum.got, sum.exact) =
+        std::tie(next.error, next.worst, next.got, next.exact);
+  }
+  if (next.broken > 0 && (sum.broken == 0 || next.kind < sum.kind)) {
+    std::tie(sum.kind, sum.witness) = std::tie(next.kind, next.witness);
+  }
+  sum.broken += next.broken;
+}
+
+// A milder fault must not stand in for the one that was seen.
+bool confirms(const Outcome& again, Kind seen) {
+  return again.failed() && severity(again.kind) <= severity(seen);
+}
+
+// One sweep, on one backend.
+class Sweeper {
+ public:
+  // `cleared` is in order. It is read if it is not empty, and else filled.
+  Sweeper(Campaign& campaign, Sweep& sweep, std::vector<Segment>& cleared,
+          std::function<void()> on_progress)
+      : campaign_(campaign),
+        sweep_(sweep),
+        cleared_(cleared),
+        clears_(cleared.empty()),
+        on_progress_(std::move(on_progress)) {}
+
+  void run(std::optional<CallForm> form) {
+    const OpSummary* op = campaign_.find_op(sweep_.subject.op);
+    if (op == nullptr || !op->domain) {
+      return skip(Standing::unsupported, "the backend has no " + sweep_.subject.op);
+    }
+    calls_ = {sweep_.subject, *op->domain, {}, campaign_.options().seed};
+    calls_.domain.ranks &= sweep_.subject.ranks;
+    const DType dtype = sweep_.subject.dtype;
+    if (!calls_.domain.dtypes.contains(dtype)) return outside(strfmt("dtype {}", name(dtype)));
+    if (!calls_.domain.non_finite) {
+      const Places finite =
+          Patterns(dtype).between(to_double(lowest(dtype)), to_double(highest(dtype)));
+      places() = {std::max(places().begin, finite.begin), std::min(places().end, finite.end)};
+      if (places().size() <= 0) return outside("NaN or infinity");
+    }
+    piece_ = calls_.piece_size(places().size());
+    if (piece_ == 0) return outside("it has no dense shape");
+    bin_ = static_cast<std::int64_t>(
+        std::bit_ceil<std::uint64_t>((places().size() + most_bins - 1) / most_bins));
+
+    outside("the call form");
+    // In the first, the result is poisoned and read where it lies.
+    for (const CallForm one : {CallForm::out, CallForm::inplace, CallForm::fresh}) {
+      if (one != form.value_or(one) || std::ranges::count(op->forms, one) == 0) continue;
+      if (!calls_.domain.has(one)) continue;
+      calls_.form = sweep_.call = one;
+      scan();
+      if (sweep_.standing != Standing::unsupported || sweep_.total.count > 0) break;
+    }
+  }
+
+ private:
+  Places& places() { return sweep_.places; }
+  void outside(const std::string& why) {
+    skip(Standing::unsupported, "outside the domain: " + why);
+  }
+  void skip(Standing standing, std::string why) {
+    if (sweep_.standing != Standing::failed) sweep_.standing = standing;
+    sweep_.reason = std::move(why);
+  }
+
+  void scan() {
+    const RunOptions& options = campaign_.options();
+    // One more than the cores, since each waits for the device at times.
+    const int threads = options.jobs > 0 ? options.jobs : workers::usable_cores() + 1;
+    measure::Scan job{.call = calls_.with({places().begin, places().begin + 1}, piece_),
+                      .accuracy = sweep_.accuracy,
+                      .begin = places().begin,
+                      .end = places().end,
+                      .piece = piece_,
+                      .segment = std::min(piece_, bin_),
+                      .threads = std::min(threads, most_threads)};
+    if (!clears_) job.cleared = cleared_;
+    sweep_.standing = Standing::not_run;
+    sweep_.reason = "interrupted";
+    while (job.begin < job.end) {
+      job.seconds = std::min(report_seconds, campaign_.seconds_left());
+      if (job.seconds <= 0) {
+        campaign_.mark_incomplete("the time was up");
+        return skip(Standing::not_run, "the time was up");
+      }
+      auto answer = campaign_.ask(job);
+      if (const auto* death = std::get_if<workers::Death>(&answer)) {
+        // The page that names the piece is in reach of a stray write.
+        return stop(std::clamp(death->first, job.begin, job.end - 1), death->outcome);
+      }
+      const auto& scanned = std::get<measure::Scanned>(std::get<measure::Result>(answer));
+      for (const Segment& segment : scanned.segments) add(segment);
+      on_progress_();
+      if (!scanned.stop.passed()) return stop(scanned.stopped_at, scanned.stop);
+      job.begin = scanned.end;
+    }
+    skip(sweep_.total.broken > 0 ? Standing::known : Standing::passed, "");
+  }
+
+  void add(const Segment& segment) {
+    merge(sweep_.total, segment);
+    if (sweep_.bins.empty() || sweep_.bins.back().first / bin_ != segment.first / bin_) {
+      sweep_.bins.emplace_back();
+    }
+    merge(sweep_.bins.back(), segment);
+    if (segment.recalled) sweep_.identical += segment.count;
+    if (segment.broken > 0) return witness(segment);
+    if (clears_ && cleared_.size() < most_cleared) cleared_.push_back(segment);
+  }
+
+  // One failure of each kind makes the finding. Known ones may hide others, so then each bin is
+  // heard.
+  void witness(const Segment& segment) {
+    if (found_.contains(segment.kind) ||
+        !heard_.emplace(segment.first / bin_, segment.kind).second) {
+      return;
+    }
+    const std::string input = input_text(sweep_.subject.dtype, segment.witness);
+    const Case alone = case_of({segment.witness, segment.witness + 1}, 1);
+    const Outcome outcome = campaign_.try_case(alone);
+    const Standing standing =
+        confirms(outcome, segment.kind)
+            ? campaign_.record(alone, outcome)
+            : record_piece(segment.witness,
+                           Outcome::failure(segment.kind, "at the input " + input));
+    if (standing != Standing::failed) return;
+    sweep_.standing = standing;
+    found_.insert(segment.kind);
+  }
+
+  Case case_of(Places inputs, std::int64_t room) const {
+    const DType dtype = sweep_.subject.dtype;
+    Case test = calls_.written_out(inputs, room);
+    test.name = strfmt("{}/sweep/{}/{}", test.op, name(dtype), input_text(dtype, inputs.begin));
+    if (inputs.size() > 1) test.name += ':' + input_text(dtype, inputs.end - 1);
+    return test;
+  }
+
+  // Halves the inputs for as long as one half fails as they do. Triage could not: it keeps the
+  // start of generated data.
+  Places narrowed(Places inputs, Kind kind) {
+    const double timeout = std::min(campaign_.options().timeout, narrowing_timeout);
+    const auto fails = [&](Places half) {
+      const Outcome outcome = campaign_.try_case(case_of(half, half.size()), timeout);
+      return outcome.failed() && outcome.kind == kind;
+    };
+    while (inputs.size() > 1 && campaign_.seconds_left() > 0) {
+      const std::int64_t middle = inputs.begin + inputs.size() / 2;
+      if (fails({inputs.begin, middle})) {
+        inputs.end = middle;
+      } else if (fails({middle, inputs.end})) {
+        inputs.begin = middle;
+      } else {
+        break;
+      }
+    }
+    return inputs;
+  }
+
+  // The call that had this input, or the least part of it that fails.
+  Standing record_piece(std::int64_t place, Outcome seen) {
+    const std::int64_t start = place - place % piece_;
+    const Places piece{std::max(start, places().begin), std::min(start + piece_, places().end)};
+    const Case whole = case_of(piece, piece_);
+    const Outcome again = campaign_.try_case(whole);
+    if (!confirms(again, seen.kind)) {
+      seen.message += "; not when the call was made again";
+      return campaign_.record(whole, seen);
+    }
+    const Places least = narrowed(piece, again.kind);
+    const Case part = case_of(least, least.size());
+    const Outcome of_part = campaign_.try_case(part);
+    return confirms(of_part, again.kind) ? campaign_.record(part, of_part)
+                                         : campaign_.record(whole, again);
+  }
+
+  void stop(std::int64_t place, const Outcome& outcome) {
+    if (outcome.status == Status::unsupported) return skip(Standing::unsupported, outcome.message);
+    const std::string where =
+        strfmt("{} in {} stopped in the call that starts at {}: ", label(sweep_.subject),
+               name(sweep_.subject.dtype), input_text(sweep_.subject.dtype, place));
+    const std::string why = outcome.failed() ? std::string(name(outcome.kind)) : outcome.message;
+    campaign_.mark_incomplete(where + why);
+    skip(outcome.failed() ? record_piece(place, outcome) : Standing::not_run, why);
+  }
+
+  Campaign& campaign_;
+  Sweep& sweep_;
+  std::vector<Segment>& cleared_;
+  bool clears_;
+  std::function<void()> on_progress_;
+  Calls calls_;
+  std::int64_t piece_ = 1;
+  std::int64_t bin_ = 1;
+  std::set<Kind> found_;
+  std::set<std::pair<std::int64_t, Kind>> heard_;
+};
+
+std::vector<Subject> choose_subjects(Campaign& campaign, const Options& options) {
+  const RunOptions& run = campaign.options();
+  const auto answer = campaign.ask(measure::FindSubjects{run.dtypes & swept_dtypes, options.attrs});
+  std::vector<Subject> subjects =
+      std::get<measure::Subjects>(std::get<measure::Result>(answer)).list;
+  for (const std::string& op : run.ops) {
+    if (!options.ops_are_named || std::ranges::count(subjects, op, &Subject::op) > 0) continue;
+    throw Error(
+        strfmt("{} cannot be swept: it does not map each element of one tensor of these "
+               "floating dtypes to one result",
+               op));
+  }
+  std::erase_if(subjects, [&](const Subject& subject) {
+    return run.ops.empty() ? !campaign.find_op(subject.op)->domain
+                           : std::ranges::count(run.ops, subject.op) == 0;
+  });
+  if (subjects.empty()) {
+    throw Error(strfmt("backend {} has no unary op to sweep", campaign.backend().info.name));
+  }
+  for (const Attrs::Entry& attr : options.attrs) {
+    const auto has_it = [&](const Subject& one) { return one.attrs.find(attr.first) != nullptr; };
+    if (std::ranges::none_of(subjects, has_it)) {
+      throw Error(strfmt("--attrs: none of these ops has the attribute \"{}\"", attr.first));
+    }
+  }
+  for (const Subject& subject : subjects) {
+    if (!subject.problem.empty()) throw Error(strfmt("{}: {}", label(subject), subject.problem));
+  }
+  // In the order asked for, which counts where time is short.
+  std::ranges::stable_sort(
+      subjects, {}, [&](const Subject& subject) { return std::ranges::find(run.ops, subject.op); });
+  return subjects;
+}
+
+std::vector<Sweep> plan_sweeps(Campaign& campaign, const Options& options) {
+  std::vector<Sweep> sweeps;
+  for (const Subject& subject : choose_subjects(campaign, options)) {
+    const Patterns patterns(subject.dtype);
+    const Places places = options.range
+                              ? patterns.between(options.range->first, options.range->second)
+                              : Places{0, patterns.size()};
+    if (places.size() <= 0) continue;
+    sweeps.push_back({.subject = subject,
+                      .accuracy = accuracy_of(campaign.options(), subject.op),
+                      .reason = "interrupted",
+                      .places = places});
+  }
+  if (sweeps.empty()) throw Error("--range: these dtypes have no value in it");
+  return sweeps;
+}
+
+void run_all(std::deque<Campaign>& backends, std::vector<std::vector<Sweep>>& sweeps,
+             const Options& options) {
+  // The 16-bit types take a moment, so they go first.
+  std::vector<std::size_t> order;
+  Progress progress;
+  for (const int size : {2, 4}) {
+    for (std::size_t i = 0; i < sweeps[0].size(); ++i) {
+      if (size_of(sweeps[0][i].subject.dtype) != size) continue;
+      order.push_back(i);
+      progress.total += std::ssize(backends) * sweeps[0][i].places.size();
+    }
+  }
+  const std::vector<OpSpec> builtin = builtin_specs();
+  for (const std::size_t i : order) {
+    std::vector<Segment> cleared;
+    for (std::size_t side = 0; side < backends.size(); ++side) {
+      Sweep& sweep = sweeps[side][i];
+      const std::int64_t planned = sweep.places.size();
+      const workers::Clock::time_point began = workers::Clock::now();
+      progress.activity = strfmt("{} {}", label(sweep.subject), name(sweep.subject.dtype));
+      Sweeper(backends[side], sweep, cleared, [&] {
+        Progress now = progress;
+        now.done += sweep.total.count;
+        now.failed += sweep.total.broken;
+        if (const auto& show = backends[0].options().on_progress) show(now);
+      }).run(options.call);
+      sweep.seconds = workers::seconds_since(began);
+      progress.done += planned;
+      progress.failed += sweep.total.broken;
+      // Two plug-ins may mean different things by one name.
+      if (std::ranges::count(builtin, sweep.subject.op, &OpSpec::name) == 0) cleared.clear();
+    }
+  }
+}
+
+}  // namespace
+
+std::string label(const Subject& subject) {
+  std::vector<std::string> attrs;
+  for (const auto& [attr, value] : subject.attrs) attrs.push_back(attr + '=' + to_string(value));
+  return attrs.empty() ? subject.op : strfmt("{}({})", subject.op, join(attrs, ", "));
+}
+
+std::string input_text(DType dtype, std::int64_t place) {
+  return element_text(Patterns(dtype).array({place, place + 1}, 1), 0, /*bits=*/true);
+}
+
+std::vector<std::vector<Sweep>> run_sweeps(std::deque<Campaign>& backends, const Options& options) {
+  std::vector<std::vector<Sweep>> sweeps(backends.size());
+  try {
+    for (Campaign& backend : backends) backend.start();
+    sweeps.assign(backends.size(), plan_sweeps(backends[0], options));
+    run_all(backends, sweeps, options);
+  } catch (const workers::Cancelled&) {
+    for (Campaign& backend : backends) backend.mark_incomplete("interrupted");
+  }
+  for (std::size_t side = 0; side < backends.size(); ++side) {
+    for (const Sweep& sweep : sweeps[side]) {
+      backends[side].count(sweep.subject.op, sweep.subject.dtype, sweep.standing, sweep.reason);
+    }
+  }
+  return sweeps;
+}
+
+}  // namespace opcert::sweep
