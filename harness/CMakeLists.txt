@@ -33,6 +33,7 @@ target_link_libraries(opcert_harness PUBLIC Threads::Threads)
 target_sources(opcert_harness PRIVATE
   backend.cpp
   device/cuda_runtime.cpp
+  device/hold.cpp
   device/host_runtime.cpp
   device/machine.cpp
   device/own_memory.cpp

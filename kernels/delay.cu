@@ -1,6 +1,7 @@
 // A kernel that only takes time.
 #include <opcert/kernels/core/device.h>
 #include <opcert/kernels/core/launches.h>
+#include <opcert/kernels/hold.h>
 
 #include <chrono>
 #include <thread>
@@ -19,6 +20,11 @@ __global__ void idle(std::int64_t microseconds) {
   const std::int64_t end = now() + microseconds * 1000;
   while (now() < end) __nanosleep(500);
 }
+
+__global__ void idle_unless(std::int64_t microseconds, const volatile std::int32_t* ended) {
+  const std::int64_t end = now() + microseconds * 1000;
+  while (now() < end && *ended == 0) __nanosleep(500);
+}
 #else
 void idle(std::int64_t microseconds) {
   std::this_thread::sleep_for(std::chrono::microseconds(microseconds));
@@ -32,3 +38,10 @@ const char* delay(void* stream, std::int64_t microseconds) {
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME
+
+#ifdef __CUDACC__
+const char* opcert::cuda_hold(void* stream, std::int64_t microseconds, const std::int32_t* ended) {
+  const volatile std::int32_t* flag = ended;
+  return kernels::error_text(launch(kernels::idle_unless, {.stream = stream}, microseconds, flag));
+}
+#endif

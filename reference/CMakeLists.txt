@@ -30,3 +30,5 @@ opcert_add_library(reference
 target_link_libraries(opcert_reference PUBLIC opcert::specs)
 target_include_directories(opcert_reference SYSTEM PRIVATE
   $<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>)
+# Every reference spends time in its conversions, which GCC vectorises only at this level.
+set_source_files_properties(numbers.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -2,31 +2,79 @@
 
 #include <opcert/specs/error.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
 namespace opcert {
 namespace {
 
-// Eigen's 16-bit types convert from double through float, which rounds twice. Rounding to odd on
-// the way keeps a trace of what was cut off, so the second rounding alone decides.
-float rounded_to_odd(double value) {
+// The loops below have no branches, so that the compiler can vectorise them; and are compiled for
+// wider vectors too, where the program can choose as it starts. Every choice gives the same bits.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && \
+    !defined(__SANITIZE_ADDRESS__)
+#define OPCERT_WIDE __attribute__((target_clones("avx2", "default")))
+#else
+#define OPCERT_WIDE
+#endif
+
+std::uint32_t bits_of(float value) { return std::bit_cast<std::uint32_t>(value); }
+float float_of(std::uint32_t bits) { return std::bit_cast<float>(bits); }
+std::uint32_t pick(bool first, std::uint32_t a, std::uint32_t b) {
+  const std::uint32_t mask = 0U - static_cast<std::uint32_t>(first);
+  return (a & mask) | (b & ~mask);
+}
+
+// From double through float would round twice. Rounding to odd on the way keeps a trace of what was
+// cut off, so the second rounding alone decides.
+inline std::uint32_t rounded_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
-  if (nearest == value || std::isnan(value)) return nearest;
-  const std::uint32_t toward_zero =
-      std::bit_cast<std::uint32_t>(nearest) - (std::abs(nearest) > std::abs(value) ? 1 : 0);
-  return std::bit_cast<float>(toward_zero | 1U);
+  const auto away = static_cast<std::uint32_t>(std::abs(nearest) > std::abs(value));
+  const auto short_of = static_cast<std::uint32_t>(std::abs(nearest) < std::abs(value));
+  return (bits_of(nearest) - away) | away | short_of;
 }
 
-template <class Half>
-void store_16(Array& array, const Reals& values) {
-  writable_map_as<Half>(array) =
-      values.unaryExpr([](double value) { return Half(rounded_to_odd(value)); });
+constexpr std::uint32_t f32_infinity = 0x7f800000;
+
+OPCERT_WIDE void store_f16(const double* values, std::uint16_t* halves, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::uint32_t bits = rounded_to_odd(values[i]);
+    const std::uint32_t size = bits & 0x7fffffffU;
+    // One half has steps of 2^-24, as the subnormals of f16 do.
+    const std::uint32_t subnormal = bits_of(float_of(size) + 0.5F) - bits_of(0.5F);
+    const std::uint32_t normal = (size - (112U << 23U) + 0xfffU + (size >> 13U & 1U)) >> 13U;
+    const std::uint32_t finite = pick(size < 113U << 23U, subnormal, std::min(normal, 0x7c00U));
+    halves[i] = (bits >> 16U & 0x8000U) | pick(size > f32_infinity, 0x7e00, finite);
+  }
 }
 
-template <class Half>
+OPCERT_WIDE void store_bf16(const double* values, std::uint16_t* halves, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::uint32_t bits = rounded_to_odd(values[i]);
+    const std::uint32_t rounded = (bits + 0x7fffU + (bits >> 16U & 1U)) >> 16U;
+    halves[i] =
+        pick((bits & 0x7fffffffU) > f32_infinity, (bits >> 16U & 0x8000U) | 0x7fc0U, rounded);
+  }
+}
+
+OPCERT_WIDE void load_f16(const std::uint16_t* halves, double* values, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::uint32_t size = halves[i] & 0x7fffU;
+    const std::uint32_t subnormal = bits_of(static_cast<float>(static_cast<int>(size)) * 0x1p-24F);
+    const std::uint32_t other = (size << 13U) + pick(size >= 0x7c00, 224U << 23U, 112U << 23U);
+    values[i] = float_of((halves[i] & 0x8000U) << 16U | pick(size < 0x400, subnormal, other));
+  }
+}
+
+OPCERT_WIDE void load_bf16(const std::uint16_t* halves, double* values, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) values[i] = float_of(std::uint32_t{halves[i]} << 16U);
+}
+
 Reals load_16(const Array& array) {
-  return map_as<Half>(array).unaryExpr([](Half x) -> double { return static_cast<float>(x); });
+  Reals values(array.size());
+  (array.dtype() == f16 ? load_f16 : load_bf16)(array.as<std::uint16_t>().data(), values.data(),
+                                                values.size());
+  return values;
 }
 
 template <class T>
@@ -68,8 +116,8 @@ Array from_wholes(DType dtype, const Wholes& values) {
 
 Reals to_reals(const Array& array) {
   switch (part_of(array.dtype())) {
-    case f16: return load_16<Eigen::half>(array);
-    case bf16: return load_16<Eigen::bfloat16>(array);
+    case f16:
+    case bf16: return load_16(array);
     case f32: return map_as<float>(array).cast<double>();
     case f64: return map_as<double>(array);
     default: return to_wholes(array).cast<double>();
@@ -79,8 +127,8 @@ Reals to_reals(const Array& array) {
 Array from_reals(DType dtype, const Reals& values) {
   Array array(dtype, values.size() / (is_complex(dtype) ? 2 : 1));
   switch (part_of(dtype)) {
-    case f16: store_16<Eigen::half>(array, values); break;
-    case bf16: store_16<Eigen::bfloat16>(array, values); break;
+    case f16: store_f16(values.data(), array.as<std::uint16_t>().data(), values.size()); break;
+    case bf16: store_bf16(values.data(), array.as<std::uint16_t>().data(), values.size()); break;
     case f32: writable_map_as<float>(array) = values.cast<float>(); break;
     case f64: writable_map_as<double>(array) = values; break;
     default: refuse(dtype, "a floating");

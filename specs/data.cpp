@@ -126,11 +126,10 @@ Array generate(const DataSpec& data, DType dtype, const Dims& shape, std::int64_
     const std::int64_t period = same ? 1 : data.period;
     const std::int64_t made = period > 0 ? std::min(period, count) : count;
     const ElementSource source(data, dtype, shape);
-    std::int64_t index = period > 0 ? begin % period : begin;
-    for (std::int64_t i = 0; i < made; ++i) {
-      source.write(index, values, i);
-      if (++index == period) index = 0;
-    }
+    const std::int64_t index = period > 0 ? begin % period : begin;
+    const std::int64_t first = period > 0 ? std::min(made, period - index) : made;
+    source.write(index, first, values, 0);
+    source.write(0, made - first, values, first);
     for (std::int64_t done = made; done < count; done *= 2) {
       std::memcpy(values.at(done), values.data(), std::min(done, count - done) * size_of(dtype));
     }

@@ -2,6 +2,8 @@
 
 #include <opcert/specs/random.h>
 
+#include <Random123/philox.h>
+
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -33,15 +35,50 @@ std::vector<Scalar> list_special_values(DType dtype) {
   return values;
 }
 
-// The sum of eight 16-bit uniforms, scaled to mean 0 and deviation 1.
+// As random_bits, which the loops here cannot afford to call.
+inline std::array<std::uint64_t, 2> philox(std::uint64_t seed, std::uint64_t counter) {
+  const auto bits = r123::Philox2x64()({{counter, 0}}, {{seed}});
+  return {bits[0], bits[1]};
+}
+
+// The sum of eight 16-bit uniforms: its mean is 262140.5 and its deviation 53509.919.
 double near_normal(std::array<std::uint64_t, 2> bits) {
-  std::uint64_t sum = 0;
-  for (const std::uint64_t word : bits) {
-    for (unsigned shift = 0; shift < 64; shift += 16) sum += word >> shift & 0xffffU;
-  }
+  constexpr std::uint64_t lanes = 0x0000ffff0000ffff;
+  const std::uint64_t pairs =
+      (bits[0] & lanes) + (bits[0] >> 16U & lanes) + (bits[1] & lanes) + (bits[1] >> 16U & lanes);
+  const auto sum = static_cast<std::int64_t>((pairs & 0xffffffffU) + (pairs >> 32U));
   // Without a fraction below the sum's steps, f32 and f64 would have few significant bits.
-  const double fine = static_cast<double>(sum) + unit_interval(bits[0] * (bits[1] | 1U));
-  return (fine - 262140.5) / 53509.919;
+  return static_cast<double>(sum) + unit_interval(bits[0] * (bits[1] | 1U));
+}
+
+// As Array::set does, to every `pitch` bytes. No value is NaN.
+void store(std::span<const double> values, DType dtype, std::byte* target, std::int64_t pitch) {
+  const auto each = [&](auto convert) {
+    for (const double value : values) {
+      const auto element = convert(value);
+      std::memcpy(target, &element, sizeof element);
+      target += pitch;
+    }
+  };
+  const auto whole = [&]<class T>(T /*type*/) {
+    each([](double value) {
+      using Limits = std::numeric_limits<T>;
+      if (value >= static_cast<double>(Limits::max())) return Limits::max();
+      return value <= static_cast<double>(Limits::min()) ? Limits::min() : static_cast<T>(value);
+    });
+  };
+  switch (dtype) {
+    case boolean: return each([](double value) { return static_cast<std::uint8_t>(value != 0); });
+    case u8: return whole(std::uint8_t{});
+    case i8: return whole(std::int8_t{});
+    case i16: return whole(std::int16_t{});
+    case i32: return whole(std::int32_t{});
+    case i64: return whole(std::int64_t{});
+    case f16:
+    case bf16: return each([&](double value) { return encode_16(dtype, value); });
+    case f32: return each([](double value) { return static_cast<float>(value); });
+    default: return each([](double value) { return value; });
+  }
 }
 
 }  // namespace
@@ -70,7 +107,58 @@ ElementSource::ElementSource(const DataSpec& data, DType dtype, const Dims& shap
   }
 }
 
-void ElementSource::write(std::int64_t index, Array& target, std::int64_t position) const {
+bool ElementSource::comes_in_runs() const {
+  return data_.kind == DataKind::uniform || data_.kind == DataKind::normal ||
+         data_.kind == DataKind::distinct ||
+         (data_.kind == DataKind::bool_bytes && dtype_ != boolean);
+}
+
+void ElementSource::write(std::int64_t index, std::int64_t count, Array& target,
+                          std::int64_t position) const {
+  if (!comes_in_runs()) {
+    for (std::int64_t i = 0; i < count; ++i) write_one(index + i, target, position + i);
+    return;
+  }
+  std::array<double, 256> buffer;  // NOLINT(*-member-init): `run` fills it
+  const int parts = is_complex(dtype_) ? 2 : 1;
+  for (std::int64_t done = 0; done < count; done += std::ssize(buffer)) {
+    const auto values = std::span(buffer).first(std::min(count - done, std::ssize(buffer)));
+    for (int side = 0; side < parts; ++side) {
+      run(index + done, side == 0 ? data_.seed : ~data_.seed, values);
+      store(values, part_, target.at(position + done) + std::int64_t{side} * size_of(part_),
+            size_of(dtype_));
+    }
+  }
+}
+
+void ElementSource::run(std::int64_t index, std::uint64_t seed, std::span<double> values) const {
+  if (data_.kind == DataKind::normal) {
+    for (double& value : values) value = near_normal(philox(seed, index++));
+    for (double& value : values) {
+      value = std::clamp(data_.a + data_.b * ((value - 262140.5) / 53509.919), lowest_, highest_);
+    }
+    if (is_inexact(part_)) return;
+    for (double& value : values) value = std::nearbyint(value);
+    return;
+  }
+  // The few values of a bool would repeat in a pattern that a wrong index could hide in, so its
+  // distinct ones are random too.
+  if (data_.kind != DataKind::distinct || part_ == boolean) {
+    for (double& value : values) value = unit_interval(philox(seed, index++)[0]);
+    return scale(values);
+  }
+  // Steps round a circle by the golden ratio, which keeps every run of values far apart. A shift by
+  // a Fibonacci number comes back close to where it began; a jump in each block of 16 breaks that.
+  constexpr std::uint64_t golden = 0x9e3779b97f4a7c15;
+  std::uint64_t jump = philox(seed, index / 16)[0];
+  for (double& value : values) {
+    value = unit_interval(jump + golden * index);
+    if (++index % 16 == 0) jump = philox(seed, index / 16)[0];
+  }
+  scale(values);
+}
+
+void ElementSource::write_one(std::int64_t index, Array& target, std::int64_t position) const {
   if (data_.kind == DataKind::bits && dtype_ != boolean) {
     // Types wider than 16 bits step by an odd number that moves every byte.
     const Wide step =
@@ -105,12 +193,6 @@ Scalar ElementSource::part(std::int64_t index, std::uint64_t seed) const {
       const double t = real_index / std::max(static_cast<double>(shape_.product() - 1), 1.0);
       return in_range(data_.a * (1 - t) + data_.b * t);
     }
-    case DataKind::uniform:
-    case DataKind::bool_bytes: return scaled(unit_interval(bits()[0]));
-    case DataKind::normal: {
-      const double value = in_range(data_.a + data_.b * near_normal(bits()));
-      return is_inexact(part_) ? value : std::nearbyint(value);
-    }
     case DataKind::bernoulli: return unit_interval(bits()[0]) < data_.a;
     case DataKind::special: {
       const Bits drawn = bits();
@@ -118,7 +200,6 @@ Scalar ElementSource::part(std::int64_t index, std::uint64_t seed) const {
       if (unit_interval(drawn[0]) < data_.a) return special[drawn[1] % special.size()];
       return in_range(16 * unit_interval(drawn[1]) - 8);
     }
-    case DataKind::distinct: return distinct(index, seed);
     case DataKind::integers: {
       const auto low = static_cast<std::int64_t>(std::ceil(in_range(data_.a)));
       const auto high = std::max(low, static_cast<std::int64_t>(std::floor(in_range(data_.b))));
@@ -131,6 +212,10 @@ Scalar ElementSource::part(std::int64_t index, std::uint64_t seed) const {
     case DataKind::big_integers: return big_integer(bits());
     case DataKind::wide: return wide(bits());
     case DataKind::bits: return index % 2 != 0;
+    case DataKind::uniform:
+    case DataKind::normal:
+    case DataKind::distinct:
+    case DataKind::bool_bytes:  // `run` makes these
     case DataKind::exact: break;
   }
   return exact(index, seed);
@@ -141,25 +226,19 @@ ElementSource::AxisPosition ElementSource::locate(std::int64_t index) const {
   return {index - along * axis_stride_, along};
 }
 
-// The value that lies `fraction` of the way through [a, b]; all integers there are equally likely.
-Scalar ElementSource::scaled(double fraction) const {
+// To the values that lie those fractions of the way through [a, b]; all integers there are equally
+// likely.
+void ElementSource::scale(std::span<double> fractions) const {
   const bool ranged = data_.kind != DataKind::bool_bytes;
   const double low = std::clamp(ranged ? data_.a : 0, lowest_, highest_);
   const double high = std::clamp(ranged ? data_.b : 4, lowest_, highest_);
-  if (is_inexact(part_)) return low * (1 - fraction) + high * fraction;
+  if (is_inexact(part_)) {
+    for (double& fraction : fractions) fraction = low * (1 - fraction) + high * fraction;
+    return;
+  }
   const double first = std::ceil(low);
-  return first + std::floor(fraction * std::max(std::floor(high) - first + 1, 1.0));
-}
-
-// Steps round a circle by the golden ratio, which keeps every run of values far apart. The few
-// values of a bool would repeat in a pattern that a wrong index could hide in, so those are random.
-Scalar ElementSource::distinct(std::int64_t index, std::uint64_t seed) const {
-  if (part_ == boolean) return scaled(unit_interval(random_bits(seed, index)[0]));
-  constexpr std::uint64_t golden = 0x9e3779b97f4a7c15;
-  // A shift by a Fibonacci number comes back close to where it began; a jump in each block of 16
-  // breaks that.
-  const std::uint64_t jump = random_bits(seed, index / 16)[0];
-  return scaled(unit_interval(jump + golden * index));
+  const double width = std::max(std::floor(high) - first + 1, 1.0);
+  for (double& fraction : fractions) fraction = first + std::floor(fraction * width);
 }
 
 Scalar ElementSource::permutation(std::int64_t index) const {

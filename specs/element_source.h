@@ -3,6 +3,7 @@
 
 #include <opcert/specs/data.h>
 
+#include <span>
 #include <vector>
 
 namespace opcert {
@@ -16,8 +17,8 @@ class ElementSource {
  public:
   ElementSource(const DataSpec& data, DType dtype, const Dims& shape);
 
-  // Stores the element with logical `index` in target[position].
-  void write(std::int64_t index, Array& target, std::int64_t position) const;
+  // Stores `count` elements, from the one with logical `index` on, from target[position] on.
+  void write(std::int64_t index, std::int64_t count, Array& target, std::int64_t position) const;
 
  private:
   using Bits = std::array<std::uint64_t, 2>;
@@ -26,10 +27,13 @@ class ElementSource {
     std::int64_t along;
   };
 
+  void write_one(std::int64_t index, Array& target, std::int64_t position) const;
+  // The common kinds are made a run at a time, as doubles; `part` makes the others.
+  bool comes_in_runs() const;
+  void run(std::int64_t index, std::uint64_t seed, std::span<double> values) const;
+  void scale(std::span<double> fractions) const;
   Scalar part(std::int64_t index, std::uint64_t seed) const;
   AxisPosition locate(std::int64_t index) const;
-  Scalar scaled(double fraction) const;
-  Scalar distinct(std::int64_t index, std::uint64_t seed) const;
   Scalar permutation(std::int64_t index) const;
   Scalar tie(Bits bits) const;
   Scalar cast_edge(Bits bits) const;

@@ -175,7 +175,7 @@ Verdict inspect_memory(const Attempt& attempt, Blocks blocks, bool untouched, Cr
   NearestStray reads;
   const auto look_at = [&](int index) {
     const Block& block = blocks[index];
-    if (const std::optional<Stray> stray = block.damage()) writes.offer(index, *stray);
+    if (const std::optional<Stray> stray = block.damage(crew)) writes.offer(index, *stray);
     if (!caught) return;
     Stray stray = block.locate(address_of(caught->trap.address) - address_of(block.device));
     stray.leaves_band = true;

@@ -36,6 +36,7 @@ Rig::Rig(const Backend& backend, const ExecutorOptions& options)
               {[this] { wait(); },
                [this](bool paused) { report_calls(paused ? Phase::paused : Phase::backend); }}),
       inbox_(*runtime_),
+      hold_(*runtime_),
       host_stream_{[](opcert_host_stream* stream) { static_cast<Rig*>(stream->context)->wait(); },
                    this} {}
 
@@ -122,9 +123,8 @@ void Rig::queue_delay() {
   if (round_ == Round::late_inputs) {
     loader_.begin(Stream::independent, delay);
     write_inputs(false);
-  } else if (const char* error =
-                 runtime_->builtin().delay(runtime_->stream(Stream::standard), delay)) {
-    throw DeviceFault(error);
+  } else {
+    hold_.begin(delay);
   }
 }
 
@@ -158,8 +158,15 @@ void Rig::make_calls() {
 }
 
 void Rig::read_back() {
-  workspace_.read_back(is_late(round_) ? Stream::independent : Stream::plain);
+  // The driver would copy to memory that is not pinned on one thread, and fault in each page there.
+  Workspace::Relay relay{.crew = crew_};
+  if (has_helpers(crew_) && round_ <= Round::watchful &&
+      workspace_.packed_bytes() > Inbox::most_borrowed) {
+    relay.room = inbox_.borrow(relay.bytes);
+  }
+  workspace_.read_back(is_late(round_) ? Stream::independent : Stream::plain, relay);
   if (is_late(round_)) {
+    hold_.end();  // what it has held up is too late by now
     runtime_->wait_all();
   } else {
     const auto taken = std::chrono::steady_clock::now() - first_call_;

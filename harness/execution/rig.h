@@ -1,6 +1,7 @@
 // One backend on its device: builds a round of trials, makes the calls, reads back and inspects.
 #pragma once
 
+#include <opcert/harness/device/hold.h>
 #include <opcert/harness/execution/bridge.h>
 #include <opcert/harness/executor.h>
 #include <opcert/harness/memory/inbox.h>
@@ -77,6 +78,7 @@ class Rig {
   Loader loader_;
   Bridge bridge_;
   Inbox inbox_;
+  Hold hold_;
   Crew* crew_ = nullptr;
 
   Round round_ = Round::plain;

@@ -4,6 +4,7 @@
 #include <opcert/harness/execution/crew.h>
 #include <opcert/specs/strfmt.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 
@@ -156,12 +157,20 @@ Stray Block::locate(std::int64_t byte) const {
   return {Stray::Side::before, std::max<std::int64_t>(hull.begin - byte - size, 0), 0, outside};
 }
 
-std::optional<Stray> Block::damage() const {
+std::optional<Stray> Block::damage(Crew* crew) const {
   const std::int64_t size = size_of(plan->dtype);
   std::optional<Stray> nearest;
   std::array<std::int64_t, 3> changed{};  // by side
   bool leaves_band = false;
+  const auto is_intact = [&](std::int64_t begin, std::int64_t bytes) {
+    std::atomic<bool> intact = true;
+    for_each_piece(crew, bytes, mib, bytes / 64, [&](std::int64_t at, std::int64_t count) {
+      if (intact && !plan->poison.fills(image + begin + at, count)) intact = false;
+    });
+    return intact.load();
+  };
   const auto scan = [&](std::int64_t begin, std::int64_t end) {
+    if (end - begin > 4 * mib && is_intact(begin, end - begin)) return;
     for (; begin < end; begin += 64 * kib) {
       const std::int64_t stop = std::min(end, begin + 64 * kib);
       if (plan->poison.fills(image + begin, stop - begin)) continue;

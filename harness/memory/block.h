@@ -82,7 +82,7 @@ struct Block {
   // Turns a view's elements back into poison, so that only what was never to be written is left.
   void erase(const Layout& layout, Crew* crew = nullptr) const;
   // What is not poison, once every view is erased.
-  std::optional<Stray> damage() const;
+  std::optional<Stray> damage(Crew* crew = nullptr) const;
   Stray locate(std::int64_t byte) const;
 };
 

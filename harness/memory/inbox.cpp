@@ -6,7 +6,6 @@ namespace opcert::detail {
 namespace {
 
 constexpr std::int64_t least_bytes = 8 * mib;
-constexpr std::int64_t most_borrowed = 128 * mib;
 constexpr std::int64_t alignment = 256;
 
 std::int64_t power_of_two(std::int64_t bytes) {
@@ -33,7 +32,7 @@ std::byte* Inbox::borrow(std::int64_t bytes) {
 std::shared_ptr<std::byte> Inbox::lease(std::int64_t bytes, std::int64_t ring_bytes,
                                         std::weak_ptr<Crew::Loop> reader) {
   bytes = round_up(bytes, alignment);
-  if (bytes > ring_bytes / 2) return nullptr;
+  if (bytes > std::min(ring_bytes / 2, most_borrowed)) return nullptr;
   const auto is_over = [](const Lease& lease) {
     const std::shared_ptr<Crew::Loop> loop = lease.reader.lock();
     return !loop || loop->is_done();

@@ -12,6 +12,8 @@ namespace opcert::detail {
 // Pinning takes about as long as copying ten times, so both buffers start small and are kept.
 class Inbox {
  public:
+  static constexpr std::int64_t most_borrowed = 128 * mib;
+
   explicit Inbox(Runtime& runtime) : runtime_(runtime) {}
 
   // Room that lasts until the next call. Null if that much cannot be had.

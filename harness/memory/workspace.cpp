@@ -1,6 +1,9 @@
 #include <opcert/harness/memory/workspace.h>
 
+#include <opcert/harness/execution/crew.h>
+
 #include <bit>
+#include <cstring>
 #include <numeric>
 #include <utility>
 
@@ -36,6 +39,26 @@ void put(Block& block, const Mapping& mapping, std::int64_t base) {
 std::int64_t aligned(const Mapping& mapping, std::int64_t offset, std::int64_t alignment) {
   const std::int64_t origin = address_of(mapping.device);
   return round_up(origin + offset, alignment) - origin;
+}
+
+// One half of the relay fills while the other is emptied.
+void pass_through(Runtime& runtime, const Workspace::Relay& relay, std::byte* image,
+                  const std::byte* device, std::int64_t bytes, Stream stream) {
+  const std::int64_t step = relay.bytes / 2;
+  const auto half = [&](std::int64_t begin) { return relay.room + begin % relay.bytes; };
+  const auto fetch = [&](std::int64_t begin) {
+    if (begin < bytes)
+      runtime.download(half(begin), device + begin, std::min(step, bytes - begin), stream);
+  };
+  fetch(0);
+  for (std::int64_t begin = 0; begin < bytes; begin += step) {
+    runtime.wait(stream);
+    fetch(begin + step);
+    const std::int64_t length = std::min(step, bytes - begin);
+    for_each_piece(relay.crew, length, 2 * mib, length, [&](std::int64_t at, std::int64_t count) {
+      std::memcpy(image + begin + at, half(begin) + at, count);
+    });
+  }
 }
 
 }  // namespace
@@ -159,7 +182,7 @@ void Workspace::publish() {
   }
 }
 
-void Workspace::read_back(Stream stream) {
+void Workspace::read_back(Stream stream, const Relay& relay) {
   if (own_ != nullptr) {
     for (const Block& block : blocks_) {
       if (!block.handle) continue;
@@ -174,9 +197,14 @@ void Workspace::read_back(Stream stream) {
     Extent extent;
   };
   const auto flush = [&](const Pending& it) {
-    if (it.extent.size() == 0) return;
-    runtime_.download(it.from->image + it.extent.begin, it.from->device + it.extent.begin,
-                      it.extent.size(), stream);
+    const std::int64_t bytes = it.extent.size();
+    if (bytes == 0) return;
+    std::byte* image = it.from->image + it.extent.begin;
+    const std::byte* device = it.from->device + it.extent.begin;
+    if (relay.room != nullptr && bytes > relay.bytes / 4) {
+      return pass_through(runtime_, relay, image, device, bytes, stream);
+    }
+    runtime_.download(image, device, bytes, stream);
   };
   Pending pending;
   const auto want = [&](const Block& block, std::int64_t begin, std::int64_t end) {

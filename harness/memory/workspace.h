@@ -35,8 +35,15 @@ class Workspace {
 
   // Hands the blocks that are new since the last call to a backend's own memory.
   void publish();
+  // Pinned memory that long transfers pass through, and the threads that empty it.
+  struct Relay {
+    std::byte* room = nullptr;
+    std::int64_t bytes = 64 * mib;
+    Crew* crew = nullptr;
+  };
   // Brings the images up to date, and waits for that stream alone.
-  void read_back(Stream stream);
+  void read_back(Stream stream, const Relay& relay);
+  void read_back(Stream stream) { read_back(stream, Relay()); }
   // The room that all images take when packed; 0 if they cannot be moved.
   std::int64_t packed_bytes() const;
   // Has the images lie there from now on, and so outlast `clear`. It goes before `read_back`.

@@ -171,7 +171,15 @@ std::vector<std::optional<Case>> Session::cases_at(int op, std::span<const std::
   return cases;
 }
 
+void Session::discard(int op, std::vector<Case> cases) {
+  if (crew(op).threads() == 1 || cases.size() < 64) return;
+  discarding_.join();
+  discarding_ =
+      crew(op).start(1, 0, [spent = std::move(cases)](std::int64_t) mutable { spent.clear(); });
+}
+
 Checked Session::share(Share request) {
+  discarding_.join();
   crew_ = std::make_unique<detail::Crew>(request.threads);
   own_ops_ = std::move(request.ops);
   const std::vector<OpSpec> builtin = builtin_specs();
@@ -287,6 +295,7 @@ Results Session::run(Batch batch) {
     failure.test = std::move(cases[i]);
     failure.outcome = std::move(outcomes[i]);
   }
+  discard(batch.op, std::move(cases));
   return results;
 }
 

@@ -51,6 +51,7 @@ class Session {
   void plan_ahead(int op, const Prepare* surveyed);
   // As case_at for each index, on the crew.
   std::vector<std::optional<Case>> cases_at(int op, std::span<const std::int64_t> indices);
+  void discard(int op, std::vector<Case> cases);
   bool probes(int op) const;
   std::int64_t small_cases(int op, bool wide);
   std::vector<Outcome> execute(std::span<const Case> cases, std::vector<std::int64_t> positions,
@@ -64,6 +65,7 @@ class Session {
   detail::Crew solo_{1};
   std::unique_ptr<detail::Crew> crew_;
   int builtin_ops_ = 0;  // how many the catalogue starts with; counted when there is a crew
+  detail::Crew::Loop discarding_;  // frees the last batch's cases while the parent answers
   Executor executor_;
   std::map<std::pair<int, bool>, Plan> plans_;
   std::vector<int> own_ops_;

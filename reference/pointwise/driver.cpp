@@ -150,14 +150,18 @@ class Evaluation {
   static void for_each(Operands<Value>& element,
                        const std::array<const Column*, most_operands>& columns, Eigen::Index count,
                        Visit visit) {
-    const auto at = [&](int operand, Eigen::Index i) {
-      return (*columns[operand])[std::min(i, columns[operand]->size() - 1)];
-    };
+    // Without Eigen's checks of each index, which would take longer than most rules.
+    std::array<const typename Column::Scalar*, most_operands> data{};
+    std::array<Eigen::Index, most_operands> step{};
+    for (int operand = 0; operand < most_operands; ++operand) {
+      data[operand] = columns[operand]->data();
+      step[operand] = columns[operand]->size() == count ? 1 : 0;
+    }
     for (Eigen::Index i = 0; i < count; ++i) {
-      element.x = at(0, i);
-      element.y = at(1, i);
-      element.z = at(2, i);
-      element.w = at(3, i);
+      element.x = data[0][i * step[0]];
+      element.y = data[1][i * step[1]];
+      element.z = data[2][i * step[2]];
+      element.w = data[3][i * step[3]];
       visit(i);
     }
   }
@@ -223,13 +227,18 @@ class Evaluation {
     Element<T> element{};
     describe(element);
     Piece piece(std::ssize(leeways));
+    double* const value = piece.value.data();
+    double* const low = piece.low.data();
+    double* const high = piece.high.data();
+    double* const other = piece.other.data();
+    Leeway* const leeway = leeways.data();
     for_each<T, Reals>(element, columns, std::ssize(leeways), [&](auto i) {
       const Allowed allowed = rule(element);
-      piece.value[i] = allowed.value;
-      piece.low[i] = allowed.low;
-      piece.high[i] = allowed.high;
-      piece.other[i] = allowed.other;
-      leeways[i] |= allowed.leeway;
+      value[i] = allowed.value;
+      low[i] = allowed.low;
+      high[i] = allowed.high;
+      other[i] = allowed.other;
+      leeway[i] |= allowed.leeway;
     });
     return piece;
   }
@@ -275,7 +284,7 @@ class Evaluation {
           (all.low < least && all.high > -least).select(all.value * 0.0, all.value));
     }
     Expected expected = stored(all, points);
-    if (std::ranges::count(leeways, leeways[0]) == count) {
+    if (std::memcmp(leeways.data(), leeways.data() + 1, count - 1) == 0) {  // all alike
       expected.leeway |= leeways[0];
     } else {
       expected.element_leeway = std::move(leeways);

@@ -123,7 +123,8 @@ class Backend:
         device, hooks = self._device, self._hooks
         kernel = self._kernels.by_op[op][form]
         device.enter(stream)
-        values, tensors = self._operands(inputs + outs)
+        with device.building():
+            values, tensors = self._operands(inputs + outs)
         keywords = kernel.op.arguments(values[: len(inputs)], attrs)
         try:
             binding = kernel.binding(tuple(keywords))

@@ -37,12 +37,12 @@ class Kernel:
 
     def binding(self, given: tuple[str, ...]) -> Binding:
         """Raises SetupError if the function cannot be called with these arguments."""
-        if given not in self._bindings:
+        if (binding := self._bindings.get(given)) is None:
             binding = self._bind(given)
             if binding != next(self._candidates(given)) or self._is_unusual():
                 binding = replace(binding, note=encode("call:" + self._spelled(given, binding)))
             self._bindings[given] = binding
-        return self._bindings[given]
+        return binding
 
     def _is_unusual(self) -> bool:
         if not self.name.startswith("torch."):
@@ -52,9 +52,11 @@ class Kernel:
 
     def arrange(self, binding: Binding, named: dict[str, Any], outs: list[Any]) -> list[Any]:
         """Returns the positional arguments, and leaves the keywords in `named`."""
-        named.update(binding.defaults)
+        if binding.defaults:
+            named.update(binding.defaults)
         arguments = [named.pop(name) for name in binding.positional]
-        named.update(self.keywords)
+        if self.keywords:
+            named.update(self.keywords)
         if self.out_first:
             return outs + arguments
         if outs:

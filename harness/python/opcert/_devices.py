@@ -30,6 +30,8 @@ class Device:
         self.type: str = device.type
         self.dtypes = catalogue().dtypes
         self._library = library()
+        # Operands are made in half the time without autograd's layers, and are the same tensors.
+        self.building = getattr(torch._C, "_AutoDispatchBelowADInplaceOrView", nullcontext)
 
     def describe(self) -> str:
         return "the CPU"
@@ -96,6 +98,9 @@ class CudaDevice(Device):
         return str(torch.cuda.get_device_name(self.device))
 
     def enter(self, stream: int) -> None:
+        # Asking takes less time than setting.
+        if stream and torch._C._cuda_getCurrentRawStream(torch._C._cuda_getDevice()) == stream:
+            return
         if stream not in self._streams:
             self._streams[stream] = torch.cuda.ExternalStream(stream, self.device)
         torch.cuda.set_stream(self._streams[stream])
@@ -153,6 +158,7 @@ class OtherDevice(Device):
 
     def __init__(self, device: Any) -> None:
         super().__init__(device)
+        self.building = nullcontext  # these are views, which autograd has to know
         self._buffers: dict[int, Any] = {}
         self._handles = itertools.count(2)
         self.memory = _native.Memory(
