@@ -1,5 +1,6 @@
 // sweep and bench: they measure one backend, or two, and report its failures as a run does.
 #include <opcert/harness/bench/present.h>
+#include <opcert/harness/certificate/sha256.h>
 #include <opcert/harness/cli/case_paths.h>
 #include <opcert/harness/cli/commands.h>
 #include <opcert/harness/cli/signals.h>
@@ -33,7 +34,10 @@ class Measurement {
     options.work = ReplayWork{};
     options.seed = settings.seed.value_or(0);
     options.stop = &stop_;
-    options.on_start = [](const BackendInfo& info) { print("backend " + describe(info) + '\n'); };
+    options.on_start = [this](const BackendInfo& info) {
+      print("backend " + describe(info) + '\n');
+      hashes_[info.file] = sha256_of_file(info.file);
+    };
     options.on_progress = [this](const Progress& progress) { bar_.show(progress); };
     records_.push_back(record);
     if (invocation.arguments.has("against")) add_second(invocation.arguments.flags.at("against"));
@@ -54,6 +58,7 @@ class Measurement {
     for (std::size_t side = 0; side < records_.size(); ++side) {
       RunRecord& record = records_[side];
       record.report = backends[side].finish();
+      record.report.backend.sha256 = hashes_[record.report.backend.file];
       record.certificate = certify(record.options, record.report);
       record.decision = decide(record.report, record.options, record.policy, stop_);
       infos.push_back(record.report.backend);
@@ -125,6 +130,7 @@ class Measurement {
   const std::atomic<bool>& stop_;
   ProgressBar bar_;
   std::vector<RunRecord> records_;
+  std::map<std::string, std::string> hashes_;  // of the backends' files, as they were loaded
 };
 
 }  // namespace

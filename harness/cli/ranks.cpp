@@ -24,7 +24,7 @@ void share_among_ranks(Invocation& invocation) {
   const Arguments& arguments = invocation.arguments;
   Settings& settings = invocation.settings;
   const bool is_run = arguments.command == "run";
-  if (!is_run && arguments.command != "fuzz" && arguments.command != "replay") return;
+  if (arguments.command == "list" || arguments.command == "report") return;
   if (!workers::has_siblings()) return;
 
   const auto write_to = [&](std::string_view part, int index, int count) {

@@ -5,8 +5,8 @@
 
 namespace opcert {
 
-// Gives `run` its shard, and `run`, `fuzz` and `replay` a folder of their own under --out, and says
-// so on stderr. Changes nothing for a process that is alone.
+// Gives `run` its shard, and every command that runs cases a folder of its own under --out, and
+// says so on stderr. Changes nothing for a process that is alone.
 void share_among_ranks(Invocation& invocation);
 
 }  // namespace opcert

@@ -80,6 +80,15 @@ class InBrowser(PagesTest):
         browser.press("Enter")
         self.assertIn("FAIL wrong_zero_sign", browser.each(":target h4")[0])
 
+    def test_a_sweeps_plots_stay_in_the_next_report(self) -> None:
+        chosen = ("--backend", "host", "--ops", "neg", "--dtypes", "f16")
+        self.opcert(0, "sweep", *chosen)
+        self.opcert(0, "run", "--profile", "quick", *chosen)
+        browser = self.open()
+        self.assertIn("profile quick", browser.each("header")[0])
+        self.assertEqual(browser.each("#sweep img", "e.naturalWidth > 0"), [True])
+        self.assert_inert()
+
     def test_a_large_run(self) -> None:
         self.write_sample("x")
         self.assertLess((self.folder / "out/report.html").stat().st_size, 3 << 20)
