@@ -22,8 +22,8 @@ WITHOUT_CUDA = {"specs", "reference"}
 CUDA_HEADER = re.compile(r"cuda|cublas|cub/|thrust/")
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)', re.M)
 
-# Names of ops that are also plain words in messages, or an HTML element.
-PLAIN_WORDS = {"all", "any", "div"}
+# Names of ops that are also plain words in messages, an HTML element or an SVG attribute.
+PLAIN_WORDS = {"all", "any", "div", "fill"}
 TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?\*/|^\s*\#\ [^\n]*|\"\"\".*?\"\"\"|'(?:\\.|[^'\\])'"""
     r"""|"(?P<literal>(?:\\.|[^"\\\n])*)\"""",
