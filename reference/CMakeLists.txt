@@ -32,3 +32,5 @@ target_include_directories(opcert_reference SYSTEM PRIVATE
   $<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>)
 # Every reference spends time in its conversions, which GCC vectorises only at this level.
 set_source_files_properties(numbers.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# Its loops meet every input of a sweep, and are written to be vectorised.
+set_source_files_properties(pointwise/screen.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")

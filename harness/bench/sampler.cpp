@@ -114,8 +114,9 @@ Timed Sampler::mount(const measure::Mount& job) {
   }
 
   double spent = 0;
-  for (int call = 0; call < most_warm_ups && (call < least_warm_ups || spent < warm_up_seconds);
-       ++call) {
+  // On the host a call may take seconds, and the check has warmed it already.
+  const int least = station_.runtime().is_host() ? 0 : least_warm_ups;
+  for (int call = 0; call < most_warm_ups && (call < least || spent < warm_up_seconds); ++call) {
     station_.begin_call(0, elements_);
     const workers::Clock::time_point start = workers::Clock::now();
     const Outcome outcome = queue();
@@ -123,7 +124,7 @@ Timed Sampler::mount(const measure::Mount& job) {
     station_.wait();
     station_.end_call();
     if (!outcome.passed()) return {outcome};
-    if (call > 0) spent += workers::seconds_since(start);
+    if (call > 0 || least == 0) spent += workers::seconds_since(start);
   }
   return sample(1);
 }

@@ -20,6 +20,13 @@ Station::Station(const Backend& backend, workers::StatusPage& page)
       target_{*runtime_, !own_ && runtime_->has_zones(), 0},
       loader_(*runtime_) {}
 
+Station::Berth Station::take_berth() {
+  if (idle_.empty()) return {std::make_unique<detail::Workspace>(*runtime_, own_.get())};
+  Berth berth = std::move(idle_.back());
+  idle_.pop_back();
+  return berth;
+}
+
 void Station::begin_call(std::int64_t label, std::int64_t elements) {
   page_.first = label;
   page_.count = 1;
@@ -71,27 +78,15 @@ struct Fixture::Relay {
   }
 };
 
-namespace {
-
-std::unique_ptr<detail::Workspace> take_workspace(
-    std::vector<std::unique_ptr<detail::Workspace>>& idle, detail::Runtime& runtime,
-    const detail::OwnMemory* own) {
-  if (idle.empty()) return std::make_unique<detail::Workspace>(runtime, own);
-  std::unique_ptr<detail::Workspace> workspace = std::move(idle.back());
-  idle.pop_back();
-  return workspace;
-}
-
-}  // namespace
-
 Fixture::Fixture(Station& station, const Op& op, Case test, Accuracy accuracy)
     : station_(station),
       test_(std::move(test)),
       trial_(test_, 0, op, accuracy),
-      workspace_(take_workspace(station.idle_, *station.runtime_, station.own_.get())),
+      berth_(station.take_berth()),
+      workspace_(*berth_.workspace),
       relay_(station.backend_),
       bridge_(
-          relay_, station.target_, station.own_.get(), *workspace_,
+          relay_, station.target_, station.own_.get(), workspace_,
           {[&station] { station.wait(); },
            [&station](bool off) { station.page_.phase = off ? Phase::paused : Phase::backend; }}) {
   relay_.state = this;
@@ -99,15 +94,28 @@ Fixture::Fixture(Station& station, const Op& op, Case test, Accuracy accuracy)
   opcert_domain domain{.struct_size = sizeof domain};
   station.backend_.supports(station.backend_.state, test_.op.c_str(), &domain);
   trial_.prepare(station.target_, std::max(domain.alignment, op.spec.domain.alignment));
-  workspace_->open_arena(trial_.arena_bytes);
-  for (const detail::BlockPlan& plan : trial_.blocks) workspace_->add(plan);
-  workspace_->close_arena(false);
+  workspace_.open_arena(trial_.arena_bytes);
+  for (const detail::BlockPlan& plan : trial_.blocks) workspace_.add(plan);
+  workspace_.close_arena(false);
+  pin_images();
   rebuild();
 }
 
 Fixture::~Fixture() {
-  workspace_->clear();
-  station_.idle_.push_back(std::move(workspace_));
+  workspace_.clear();
+  station_.idle_.push_back(std::move(berth_));
+}
+
+// Transfers of other memory are several times slower, and do not overlap.
+void Fixture::pin_images() {
+  constexpr std::int64_t most_pinned = 32 * detail::mib;
+  const std::int64_t bytes = workspace_.packed_bytes();
+  if (bytes == 0 || bytes > most_pinned) return;
+  detail::Runtime& runtime = *station_.runtime_;
+  if (!berth_.pinned || berth_.pinned->size < bytes) {
+    berth_.pinned = runtime.reserve(detail::round_up(bytes, runtime.granule()), true);
+  }
+  workspace_.move_images(berth_.pinned->image);
 }
 
 void Fixture::write_own(const Block& block) const {
@@ -123,16 +131,16 @@ void Fixture::rebuild() {
   detail::Loader& loader = station_.loader_;
   const int blocks = static_cast<int>(trial_.blocks.size());
   loader.begin(Stream::plain);
-  for (int block = 0; block < blocks; ++block) loader.poison((*workspace_)[block]);
+  for (int block = 0; block < blocks; ++block) loader.poison(workspace_[block]);
   for (int input = 0; input < std::ssize(test_.inputs); ++input) {
     if (trial_.block_of[input] < 0) continue;
-    loader.write((*workspace_)[trial_.block_of[input]], test_.inputs[input].layout,
+    loader.write(workspace_[trial_.block_of[input]], test_.inputs[input].layout,
                  trial_.values[input]);
   }
   loader.flush();
   station_.runtime_->wait(Stream::plain);
-  for (int block = 0; block < blocks; ++block) write_own((*workspace_)[block]);
-  workspace_->publish();
+  for (int block = 0; block < blocks; ++block) write_own(workspace_[block]);
+  workspace_.publish();
 }
 
 void Fixture::poison_late(std::int64_t microseconds) {
@@ -146,13 +154,13 @@ void Fixture::poison_late(std::int64_t microseconds) {
     const bool holds_input =
         std::ranges::count(trial_.block_of.begin(),
                            trial_.block_of.begin() + std::ssize(test_.inputs), slot.block) > 0;
-    if (!holds_input) station_.loader_.poison((*workspace_)[slot.block]);
+    if (!holds_input) station_.loader_.poison(workspace_[slot.block]);
   }
   station_.loader_.flush();
 }
 
 void Fixture::send_input() {
-  const Block& input = (*workspace_)[trial_.block_of[0]];
+  const Block& input = workspace_[trial_.block_of[0]];
   const Block& result = block_of_result(0);
   station_.runtime_->upload(input.device, input.image, input.plan->bytes, Stream::plain);
   write_own(input);

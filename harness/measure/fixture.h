@@ -29,13 +29,19 @@ class Station {
  private:
   friend class Fixture;
 
+  struct Berth {
+    std::unique_ptr<detail::Workspace> workspace;
+    std::unique_ptr<detail::Mapping> pinned;  // for the images of a small case
+  };
+  Berth take_berth();
+
   const opcert_backend& backend_;
   workers::StatusPage& page_;
   std::unique_ptr<detail::Runtime> runtime_;
   std::unique_ptr<detail::OwnMemory> own_;
   detail::Target target_;
   detail::Loader loader_;
-  std::vector<std::unique_ptr<detail::Workspace>> idle_;  // pinned memory is slow to get
+  std::vector<Berth> idle_;  // pinned memory is slow to get
 };
 
 // Functions throw detail::NoRoom and detail::DeviceFault. The const ones and `input_image` may be
@@ -52,7 +58,7 @@ class Fixture {
 
   // The first input's storage in host memory. `send_input` poisons the results and queues its
   // upload; `rebuild` restores all operands, and waits.
-  std::byte* input_image() { return (*workspace_)[trial_.block_of[0]].image; }
+  std::byte* input_image() { return workspace_[trial_.block_of[0]].image; }
   void send_input();
   void rebuild();
   // Poisons the results once more after a delay, so that what a call writes to them from another
@@ -78,15 +84,17 @@ class Fixture {
   };
 
   const detail::Block& block_of_result(int index) const {
-    return (*workspace_)[trial_.slots[index].block];
+    return workspace_[trial_.slots[index].block];
   }
+  void pin_images();
   void write_own(const detail::Block& block) const;
   Outcome answer() const;
 
   Station& station_;
   Case test_;
   detail::Trial trial_;
-  std::unique_ptr<detail::Workspace> workspace_;
+  Station::Berth berth_;
+  detail::Workspace& workspace_;
   opcert_backend relay_;  // stands between the bridge and the backend
   detail::Bridge bridge_;
   detail::Attempt attempt_;

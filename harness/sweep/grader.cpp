@@ -58,16 +58,15 @@ class Spacing {
   double relative_ = 1;
 };
 
-// Whether an element may be off by more than `ulps`. Nearly none is, so this has no branch, and
-// runs on vectors.
-template <class Real>
-bool any_beyond(std::span<const Real> got, const double* exact, Spacing spacing, double ulps) {
+// Whether an element is neither its true result nor near it. Nearly none is, so this has no branch,
+// and runs on vectors.
+template <class Real, class IsNear>
+bool any_apart(std::span<const Real> got, const double* exact, IsNear is_near) {
   double found = 0;
   for (std::size_t i = 0; i < got.size(); ++i) {
     const double value = got[i];
-    const bool near = std::abs(value - exact[i]) <= ulps * spacing(exact[i]);
     const bool alike = (value == exact[i]) | (std::isnan(value) & std::isnan(exact[i]));
-    found = near | alike ? found : 1;
+    found = alike | is_near(value, exact[i]) ? found : 1;
   }
   return found != 0;
 }
@@ -146,7 +145,13 @@ template <class Real>
 void Grader::add_errors(std::int64_t first, std::span<const Real> got,
                         const std::vector<Verdict>& verdicts, measure::Segment& segment) const {
   const Spacing spacing(result_);
-  if (!any_beyond(got, exact_.data(), spacing, std::min(segment.error, huge))) return;
+  const auto is_near = [&, ulps = std::min(segment.error, huge)](double value, double exact) {
+    return std::abs(value - exact) <= ulps * spacing(exact);
+  };
+  const bool has_news = segment.error == 0
+                            ? any_apart(got, exact_.data(), [](double, double) { return false; })
+                            : any_apart(got, exact_.data(), is_near);
+  if (!has_news) return;
   const double edge = overflow_edge(result_);
   const double* const exact = exact_.data();
   double largest = segment.error;

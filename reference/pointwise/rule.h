@@ -11,6 +11,7 @@
 #include <cmath>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 
 namespace opcert::pointwise {
@@ -127,10 +128,23 @@ struct RealRule {
   template <class Rule>
   RealRule(Rule /*rule*/)  // NOLINT(google-explicit-constructor): as in {.real = [](...) {...}}
       : for_f32([](const Element<double>& e) -> Allowed { return Rule{}(e); }),
-        for_f64([](const Element<long double>& e) -> Allowed { return Rule{}(e); }) {}
+        for_f64([](const Element<long double>& e) -> Allowed { return Rule{}(e); }),
+        values(values_of<Rule>) {}
 
   Allowed (*for_f32)(const Element<double>&) = nullptr;
   Allowed (*for_f64)(const Element<long double>&) = nullptr;
+  // Only the `value` of for_f32, for each of many x. Inlined there, the bounds cost nothing.
+  void (*values)(Element<double> element, std::span<const float> x, double* results) = nullptr;
+
+ private:
+  template <class Rule>
+  [[gnu::flatten]] static void values_of(Element<double> element, std::span<const float> x,
+                                         double* results) {
+    for (const float one : x) {
+      element.x = one;
+      *results++ = Allowed(Rule{}(element)).value;
+    }
+  }
 };
 
 // What a kernel may do with an operand that the promoted dtype does not hold exactly.

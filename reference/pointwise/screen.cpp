@@ -29,15 +29,19 @@ std::optional<Element<double>> settings_of(const Call& call) {
   return element;
 }
 
-bool is_clear(const Allowed& allowed, float got, std::uint32_t poison) {
+// Without a branch, so that a loop of it runs on vectors.
+bool is_value(double exact, float got, std::uint32_t poison) {
   const auto bits = std::bit_cast<std::uint32_t>(got);
-  const auto value = static_cast<float>(allowed.value);
-  if (std::isnan(got)) return std::isnan(value) && bits != poison;
-  if (bits == std::bit_cast<std::uint32_t>(value)) return true;
+  const auto value = static_cast<float>(exact);
+  return (bits == std::bit_cast<std::uint32_t>(value)) |
+         (std::isnan(got) & std::isnan(value) & (bits != poison));
+}
+
+bool is_near(const Allowed& allowed, float got) {
   const auto low = static_cast<float>(allowed.low);
   const auto high = static_cast<float>(allowed.high);
   if (low < high && low <= got && got <= high) return true;
-  return got == 0 && value == 0 && (allowed.leeway & leeway::zero_sign) != 0;
+  return got == 0 && allowed.value == 0 && (allowed.leeway & leeway::zero_sign) != 0;
 }
 
 }  // namespace
@@ -53,16 +57,21 @@ std::optional<Screen> Screen::of(const Reference& reference, const Call& call) {
       call.stored[0] != result || rules.real.for_f32 == nullptr || !settings) {
     return std::nullopt;
   }
-  return Screen{[rule = rules.real.for_f32, fixed = *settings](
+  return Screen{[rule = rules.real, fixed = *settings](
                     std::span<const float> inputs, std::span<const float> got, std::uint32_t poison,
                     std::span<double> exact, std::vector<int>& doubtful) {
-    Element<double> element = fixed;
+    rule.values(fixed, inputs, exact.data());
     doubtful.clear();
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
+    unsigned others = 0;
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      others += is_value(exact[i], got[i], poison) ? 0 : 1;
+
+    Element<double> element = fixed;
+    for (std::size_t i = 0; others > 0; ++i) {
+      if (is_value(exact[i], got[i], poison)) continue;
+      --others;
       element.x = inputs[i];
-      const Allowed allowed = rule(element);
-      exact[i] = allowed.value;
-      if (!is_clear(allowed, got[i], poison)) doubtful.push_back(static_cast<int>(i));
+      if (!is_near(rule.for_f32(element), got[i])) doubtful.push_back(static_cast<int>(i));
     }
   }};
 }
