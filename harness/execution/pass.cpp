@@ -14,6 +14,24 @@ constexpr int most_mappings = 64;
 constexpr std::int64_t most_foreseen = std::int64_t{1} << 20;
 constexpr std::int64_t most_foreseen_for_one_call = std::int64_t{1} << 16;
 
+// Another core has made the trial, and building it would wait for one line after another.
+void prefetch(const Trial& trial) {
+  const auto fetch = [](const auto& items) {
+    const std::span<const std::byte> bytes = std::as_bytes(std::span(items));
+    for (std::size_t at = 0; at < std::min<std::size_t>(bytes.size(), 1024); at += 64) {
+      __builtin_prefetch(&bytes[at]);
+    }
+  };
+  fetch(trial.blocks);
+  fetch(trial.block_of);
+  fetch(trial.slots);
+  fetch(trial.values);
+  fetch(trial.inference.results);
+  fetch(trial.test->inputs);
+  fetch(trial.test->outs);
+  if (trial.attrs.begin() != trial.attrs.end()) __builtin_prefetch(&*trial.attrs.begin());
+}
+
 }  // namespace
 
 Pass::Pass(Rig& rig, Admission& admission, std::span<const Case> cases, Crew* crew)
@@ -78,6 +96,7 @@ bool Pass::fits_a_batch(const Trial& trial) const {
 
 void Pass::place(Trial& trial) {
   const int repeats = trial.test->repeats;
+  if (has_helpers(crew_)) prefetch(trial);
   const bool fits = fits_a_batch(trial);
   if (!fits || std::ssize(open_.calls) + repeats > most_calls ||
       open_bytes_ + repeats * trial.weight > most_bytes ||

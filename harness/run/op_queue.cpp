@@ -8,10 +8,14 @@ namespace opcert::running {
 namespace {
 
 // Batches grow until they take this long: enough to hide the exchange, and little to lose.
-constexpr double batch_seconds = 0.1;
-constexpr std::int64_t largest_batch = 512;
-// A device stands idle at the start and the end of each, so there they are so many times longer.
-constexpr int device_factor = 4;
+struct Pace {
+  double seconds;
+  std::int64_t growth;
+  std::int64_t largest;
+};
+constexpr Pace host_pace{0.1, 4, 512};
+// A device stands idle while a batch's first case is generated and its last one judged.
+constexpr Pace device_pace{0.8, 16, 8192};
 
 // A crash on the host costs milliseconds, and the cases after it may show other faults.
 constexpr int most_hangs = 3;
@@ -90,10 +94,9 @@ Portion OpQueue::take() {
 void OpQueue::finish(const Portion& portion, double seconds) {
   in_flight_.erase(portion.batch.indices.front());
   if (portion.isolated) return;
-  const int factor = on_device ? device_factor : 1;
-  const double fitting =
-      static_cast<double>(portion.batch.indices.size()) * factor * batch_seconds / seconds;
-  const auto most = static_cast<double>(factor * std::min(largest_batch, 4 * batch_size_));
+  const Pace& pace = on_device ? device_pace : host_pace;
+  const double fitting = static_cast<double>(portion.batch.indices.size()) * pace.seconds / seconds;
+  const auto most = static_cast<double>(std::min(pace.largest, pace.growth * batch_size_));
   batch_size_ = static_cast<std::int64_t>(std::clamp(fitting, 1.0, most));
 }
 

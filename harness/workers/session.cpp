@@ -16,6 +16,9 @@ namespace {
 
 using Phase = Activity::Phase;
 
+// The executor holds no more of a batch at a time, beside its largest case.
+constexpr std::int64_t most_elements_in_flight = std::int64_t{1} << 26;
+
 void check_case(const Catalogue& catalogue, const Case& test) {
   const OpSpec& op = catalogue.at(test.op).spec;
   validate(test);
@@ -310,11 +313,15 @@ std::vector<Outcome> Session::execute(std::span<const Case> cases,
                                       std::vector<std::int64_t> positions, detail::Crew& crew) {
   positions_ = std::move(positions);
   elements_before_.assign(1, 0);
+  std::int64_t largest = 0;
   for (const Case& test : cases) {
-    elements_before_.push_back(elements_before_.back() + element_count(test));
+    const std::int64_t elements = element_count(test);
+    elements_before_.push_back(elements_before_.back() + elements);
+    largest = std::max(largest, elements);
   }
+  const std::int64_t held = std::min(elements_before_.back(), largest + most_elements_in_flight);
   page_.elements = elements_before_.back();
-  page_.most_elements = std::max(page_.most_elements.load(), elements_before_.back());
+  page_.most_elements = std::max(page_.most_elements.load(), held);
   has_run_a_case_ = true;
   page_.executing = true;
   try {

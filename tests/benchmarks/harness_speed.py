@@ -32,7 +32,6 @@ class Program:
         self._folder = folder
 
     def run(self, words: str, *more: str, cores: int | None = None) -> Run:
-        """Findings are no error here, since PyTorch has some."""
         out = self._folder / "out"
         command = [self._path, *words.split(), *more, "--no-config", "--out", str(out)]
         if cores is not None:
@@ -45,9 +44,11 @@ class Program:
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in (0, 1):
+        if process.returncode not in (0, 1):  # PyTorch has findings
             sys.exit(f"{' '.join(command)} ended with status {process.returncode}")
         counts = json.loads((out / "report.json").read_text())["counts"]
+        if counts["failed"]:
+            print(f"{counts['failed']} failed in: {words}", file=sys.stderr)
         cases = counts["passed"] + counts["failed"] + counts["known"]
         return Run(cases, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
@@ -86,25 +87,24 @@ def loop_rate(device: str, seconds: float = 1.5) -> float:
     return count / taken
 
 
-def small_cases(program: Program, device: str) -> None:
+def small_cases(program: Program, place: str) -> None:
     def rate(backend: str, jobs: int, cases: int, cores: int | None) -> float:
         fuzz = f"fuzz --ops round --small --backend {backend} --jobs {jobs} --cases"
-        idle = program.run(fuzz, str(jobs), cores=cores)
-        busy = program.run(fuzz, str(cases), cores=cores)
-        return (busy.cases - idle.cases) / (busy.seconds - idle.seconds)
+        few = program.run(fuzz, "500", cores=cores)
+        many = program.run(fuzz, str(cases), cores=cores)
+        return (many.cases - few.cases) / (many.seconds - few.seconds)
 
     heading("Small cases", "A second", "Times the loop")
     settings = {
-        "cpu": [("torch:cpu", 1, 100_000, None), ("torch:cpu", 1, 60_000, 1)],
-        "cuda": [("cuda", 1, 250_000, None), ("cuda", 1, 100_000, 1), ("cuda", 2, 250_000, None)],
+        "cpu": [("torch:cpu", 1, 60_000, None), ("torch:cpu", 1, 40_000, 1)],
+        "cuda": [("cuda", 1, 250_000, None), ("cuda", 1, 60_000, 1), ("cuda", 2, 40_000, None)],
     }
-    for place in dict.fromkeys([device, "cpu"]):
-        loop = loop_rate(place)
-        row(f"The Python loop, on {place}", f"{loop:,.0f}", "")
-        for backend, jobs, cases, cores in settings[place]:
-            ours = rate(backend, jobs, cases, cores)
-            name = f"`{backend}`, `--jobs {jobs}`" + (", on one core" if cores else "")
-            row(name, f"{ours:,.0f}", f"{ours / loop:.1f}")
+    loop = loop_rate(place)
+    row(f"The Python loop, on {place}", f"{loop:,.0f}", "")
+    for backend, jobs, cases, cores in settings[place]:
+        ours = rate(backend, jobs, cases, cores)
+        name = f"`{backend}`, `--jobs {jobs}`" + (", on one core" if cores else "")
+        row(name, f"{ours:,.0f}", f"{ours / loop:.1f}")
 
 
 def catalogue(program: Program, runs: Sequence[tuple[str, str, int | None]]) -> None:
@@ -159,6 +159,7 @@ def main() -> None:
     own = "cuda" if device == "cuda" else "host"
     parts: dict[str, Callable[[Program, str], None]] = {
         "small": small_cases,
+        "small-cpu": lambda program, _: small_cases(program, "cpu"),
         "large": large_case,
         "scaling": scaling,
         "quick": lambda program, _: catalogue(program, [("host", "quick", 2)]),
@@ -166,6 +167,8 @@ def main() -> None:
         "pytorch": lambda program, _: catalogue(program, [(f"torch:{device}", "standard", None)]),
         "full": lambda program, _: catalogue(program, [(own, "full", None)]),
     }
+    if device == "cpu":
+        del parts["small"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="the path of opcert")
     parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
