@@ -17,13 +17,22 @@ import torch
 LARGE = 1 << 26
 MIB = 1 << 20
 
+# A child's peak memory starts at its parent's, so a small process stands between.
+METER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(status, time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024)
+"""
+
 
 @dataclass(frozen=True)
 class Run:
     cases: int
     seconds: float
     cpu_seconds: float
-    peak_bytes: int  # of the largest of its processes
+    peak_bytes: float  # of the largest of its processes
 
 
 class Program:
@@ -37,20 +46,18 @@ class Program:
         if cores is not None:
             allowed = sorted(os.sched_getaffinity(0))[:cores]
             command = ["taskset", "-c", ",".join(map(str, allowed)), *command]
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, env={**os.environ, "OPCERT_PYTHON": sys.executable}
+        measured = subprocess.check_output(
+            [sys.executable, "-S", "-c", METER, *command],
+            env={**os.environ, "OPCERT_PYTHON": sys.executable},
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in (0, 1):  # PyTorch has findings
-            sys.exit(f"{' '.join(command)} ended with status {process.returncode}")
+        status, *figures = map(float, measured.split())
+        if status not in (0, 1):  # PyTorch has findings
+            sys.exit(f"{' '.join(command)} ended with status {status:.0f}")
         counts = json.loads((out / "report.json").read_text())["counts"]
         if counts["failed"]:
             print(f"{counts['failed']} failed in: {words}", file=sys.stderr)
         cases = counts["passed"] + counts["failed"] + counts["known"]
-        return Run(cases, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+        return Run(cases, *figures)
 
     def replay_round(self, elements: int, backend: str, cores: int | None = None) -> Run:
         data = {"kind": "normal"}
