@@ -29,6 +29,7 @@ typedef struct Device {
   cl_command_queue queue;
   cl_kernel map;
   char name[256];
+  char driver[256];
   char message[4096];
 } Device;
 
@@ -75,6 +76,7 @@ static const char* start(void* state) {
     return "there is no OpenCL device";
   }
   clGetDeviceInfo(id, CL_DEVICE_NAME, sizeof device->name, device->name, NULL);
+  clGetDeviceInfo(id, CL_DRIVER_VERSION, sizeof device->driver, device->driver, NULL);
   device->context = clCreateContext(NULL, 1, &id, NULL, NULL, NULL);
   device->queue = clCreateCommandQueue(device->context, id, 0, NULL);
   if (device->queue == NULL) return "the OpenCL device cannot be opened";
@@ -152,6 +154,7 @@ const opcert_backend* opcert_backend_v1(void) {
                                          .flags = OPCERT_PREALLOCATED,
                                          .memory = &memory,
                                          .name = "opencl",
+                                         .version = device.driver,
                                          .device = device.name,
                                          .start = start};
   return &backend;

@@ -13,6 +13,7 @@ endfunction()
 
 foreach(test
     backend_test.Files backend_test.BadInput backend_test.Devices backend_test.Triton
+    certificate_test.Certificates
     check_test.Catalogued check_test.Fused record_test.Record)
   string(REGEX REPLACE ".*\\." "" name ${test})
   opcert_add_python_test(${name} python -B -m unittest ${test})
