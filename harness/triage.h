@@ -10,8 +10,9 @@
 namespace opcert {
 
 struct Diagnosis {
-  Scope scope;       // the cases that the fault is taken to affect
-  std::string text;  // "fails only when out is not contiguous"
+  Scope scope;        // the cases that the fault is taken to affect
+  std::string text;   // "fails only when out is not contiguous"
+  DTypeSet fails_in;  // the other dtypes in which the smallest case was tried, and failed too
 };
 
 // How triage runs cases. Given the same answers from these, it asks the same questions in the same

@@ -5,6 +5,7 @@ target_sources(opcert_report PRIVATE
   grading.cpp
   marks_text.cpp
   merge.cpp
+  objections.cpp
   read_finding.cpp
   reader.cpp
   regroup.cpp

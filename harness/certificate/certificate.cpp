@@ -1,7 +1,7 @@
 #include <opcert/harness/certificate/certificate.h>
 
 #include <opcert/harness/certificate/eligibility.h>
-#include <opcert/harness/certificate/grading.h>
+#include <opcert/harness/certificate/objections.h>
 #include <opcert/harness/policy/decision.h>
 #include <opcert/harness/policy/settings.h>
 #include <opcert/harness/report/run_record.h>
@@ -62,8 +62,8 @@ Certificate certify(const RunOptions& options, const Report& report) {
     const DTypeSet declared = ledger->second.domain.value_or(Domain{.dtypes = {}}).dtypes;
     const DTypeSet dtypes = op.dtypes & declared & options.dtypes;
     if (dtypes.empty()) continue;
-    certificate.verdicts[op.name] =
-        grade(ledger->second, dtypes, plan->profile, accuracy_of(options, op.name));
+    certificate.verdicts[op.name] = grade(ledger->second, objections_to(op, options, report),
+                                          dtypes, plan->profile, accuracy_of(options, op.name));
   }
   if (certificate.verdicts.empty()) {
     certificate.why_no_verdicts = "the run had no op of the suite in a dtype of the backend";

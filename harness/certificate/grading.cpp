@@ -31,15 +31,15 @@ Miss miss_of(char letter) {
 struct Tally {
   std::int64_t passed = 0;
   std::array<std::int64_t, miss_count> misses{};
-  std::string outside;  // why some are in no plan of this backend
+  std::string objection;  // the first
 
   bool has_failures() const { return misses[failed] + misses[known] > 0; }
-  bool is_clean() const { return outside.empty() && misses == decltype(misses){}; }
+  bool is_clean() const { return objection.empty() && misses == decltype(misses){}; }
 
   void add(const Tally& other) {
     passed += other.passed;
     for (std::size_t i = 0; i < misses.size(); ++i) misses[i] += other.misses[i];
-    if (outside.empty()) outside = other.outside;
+    if (objection.empty()) objection = other.objection;
   }
 
   std::string shortfall() const {
@@ -47,8 +47,7 @@ struct Tally {
     for (std::size_t i = 0; i < misses.size(); ++i) {
       if (misses[i] > 0) parts.push_back(strfmt("{} {}", misses[i], miss_words[i]));
     }
-    if (!outside.empty()) parts.push_back("outside the domain: " + outside);
-    return join(parts, ", ");
+    return parts.empty() ? objection : join(parts, ", ");
   }
 };
 
@@ -97,7 +96,7 @@ DTypeSet bound_dtypes(const Entry& entry, const std::vector<Entry>& entries) {
   return lacks_a_check ? all_dtypes : involved;
 }
 
-std::vector<Entry> tally_classes(const Ledger& ledger) {
+std::vector<Entry> tally_classes(const Ledger& ledger, std::span<const Objection> objections) {
   std::map<std::tuple<Level, std::uint8_t, std::uint32_t, std::uint32_t>, Entry> by_class;
   const auto tally_of = [&](const CaseClass& cases) -> Tally& {
     const std::tuple key(cases.level, cases.extensions, cases.dtypes.bits(),
@@ -110,8 +109,9 @@ std::vector<Entry> tally_classes(const Ledger& ledger) {
     ++(letter == mark::passed ? tally.passed : tally.misses[miss_of(letter)]);
   }
   for (const Exclusion& exclusion : ledger.survey.exclusions) {
-    tally_of(exclusion.cases).add({.outside = exclusion.why});
+    tally_of(exclusion.cases).add({.objection = "outside the domain: " + exclusion.why});
   }
+  for (const Objection& one : objections) tally_of(one.cases).add({.objection = one.text});
 
   std::vector<Entry> entries;
   entries.reserve(by_class.size());
@@ -210,9 +210,9 @@ class Grader {
 
 }  // namespace
 
-std::map<DType, Conformance> grade(const Ledger& ledger, DTypeSet dtypes, Profile profile,
-                                   Accuracy accuracy) {
-  const std::vector<Entry> entries = tally_classes(ledger);
+std::map<DType, Conformance> grade(const Ledger& ledger, std::span<const Objection> objections,
+                                   DTypeSet dtypes, Profile profile, Accuracy accuracy) {
+  const std::vector<Entry> entries = tally_classes(ledger, objections);
   std::map<DType, Conformance> verdicts;
   for (const DType dtype : dtypes.list()) {
     Conformance& verdict = verdicts[dtype] = Grader(entries, dtype).grade(profile);

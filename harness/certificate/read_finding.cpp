@@ -84,7 +84,8 @@ Finding finding(const JsonValue& value) {
   Finding finding{
       .smallest = read_case(value.at("case")),
       .outcome = Outcome::failure(named(value.at("kind"), parse_kind), text(value.at("message"))),
-      .diagnosis = {scope(value.at("diagnosis_scope")), text(value.at("diagnosis"))},
+      .diagnosis = {scope(value.at("diagnosis_scope")), text(value.at("diagnosis")),
+                    dtype_set(value.at("fails_in"))},
       .reproduced = flag(value.at("reproduced")),
       .count = count(value.at("count")),
       .scope = scope(value.at("scope")),

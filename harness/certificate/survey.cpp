@@ -27,6 +27,9 @@ bool has_placed_special(const Case& call) {
   const auto in_input = [](const InputSpec& input) {
     if (input.kind == InputSpec::Kind::scalar) return is_special(input.scalar, f64);
     const auto special = [&](const Scalar& value) { return is_special(value, input.dtype); };
+    for (std::int64_t i = 0; i < input.data.values.size(); ++i) {
+      if (special(input.data.values.get(i))) return true;
+    }
     return input.is_tensor() && (special(input.data.value) ||
                                  std::ranges::any_of(input.data.patches, special, &Patch::value));
   };

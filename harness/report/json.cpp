@@ -179,6 +179,7 @@ Json finding_json(const RunRecord& record, const Finding& finding) {
   if (outcome.earlier_call >= 0) json["earlier_call"] = outcome.earlier_call;
   if (outcome.mismatch) json["mismatch"] = mismatch_json(*outcome.mismatch);
   json["diagnosis_scope"] = scope_json(finding.diagnosis.scope);
+  json["fails_in"] = names_json(finding.diagnosis.fails_in.list());
   json["case_kinds"] =
       names_json(std::vector(finding.case_kinds.begin(), finding.case_kinds.end()));
   json["notes"] = outcome.notes;

@@ -284,6 +284,7 @@ void inquire_dtypes(Inquiry& inquiry, const Case& original) {
   DTypeSet passing;
   for (const DType other : (inquiry.op().dtypes - failing).list()) {
     Effect effect = inquiry.effect(retype(inquiry.op(), dtype, other));
+    if (effect == Effect::stays) inquiry.note_failure_in(other);
     if (effect == Effect::gone && original_serves) {
       const DType from = main_dtype(original);
       const auto again =

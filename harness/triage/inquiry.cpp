@@ -50,12 +50,16 @@ bool Inquiry::has_condition_on(const std::string& subject) const {
 
 Diagnosis Inquiry::diagnosis() const {
   if (clauses_.empty()) {
-    return {scope_, cut_short_ ? "there was no time to find what triggers it"
-                               : "fails on the simplest call"};
+    return {
+        scope_,
+        cut_short_ ? "there was no time to find what triggers it" : "fails on the simplest call",
+        fails_in_};
   }
   std::vector<std::string> leading(clauses_.begin(), clauses_.end() - 1);
-  return {scope_, strfmt("fails only when {}{}{}", join(leading, ", "),
-                         leading.empty() ? "" : " and ", clauses_.back())};
+  return {scope_,
+          strfmt("fails only when {}{}{}", join(leading, ", "), leading.empty() ? "" : " and ",
+                 clauses_.back()),
+          fails_in_};
 }
 
 Diagnosis diagnose(Experiment& experiment, const Case& smallest, const Case& original,

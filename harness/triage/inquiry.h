@@ -36,6 +36,7 @@ class Inquiry {
   bool has_conclusions() const { return !clauses_.empty(); }
   bool has_condition_on(const std::string& subject) const;
   void limit_dtypes(DTypeSet dtypes) { scope_.dtypes = dtypes; }
+  void note_failure_in(DType dtype) { fails_in_ = fails_in_ | DTypeSet{dtype}; }
   Diagnosis diagnosis() const;
 
  private:
@@ -44,6 +45,7 @@ class Inquiry {
   const std::function<bool()>& expired_;
   Traits traits_;
   Scope scope_;
+  DTypeSet fails_in_;
   std::vector<std::string> clauses_;
   bool cut_short_ = false;
 };

@@ -70,6 +70,7 @@ bool holds(const std::string& when, const DLTensor& x, bool is_input) {
     return x.ndim > 0 && x.shape[x.ndim - 1] > 1 && x.strides[x.ndim - 1] > 1;
   if (when == "unaligned") return reinterpret_cast<std::uintptr_t>(opcert_data(&whole)) % 16 != 0;
   if (when == "nan") return is_input && starts_with_nan(x);
+  if (when == "rare") return x.ndim == 4 && x.shape[1] == 5 && x.shape[3] == 4 && count == 120;
   if (when == "long") return count > 100;
   return when == "always";
 }

@@ -67,6 +67,15 @@ class Verdicts(ProgramTest):
         self.assertEqual(claim(report, "neg")[0], "strided")
         self.assertEqual(list(report["verdicts"]["neg"]), ["f16", "f32"])
 
+    def test_no_dtype_earns_a_level_by_missing_a_rare_fault(self) -> None:
+        for status, options in [(1, ("--write-known",)), (0, ("--known", "known.toml"))]:
+            report = self.run_quirky(status, "neg:refuses:rare", *options)
+            verdicts = report["verdicts"]["neg"].values()
+            self.assertEqual({one["level"] for one in verdicts}, {"none"})
+            reasons = " ".join(one["why_not_higher"] for one in verdicts)
+            self.assertIn("smallest case" if status else "in other dtypes", reasons)
+        self.opcert(0, "report", "verify", "out")
+
     def test_a_missing_check_costs_every_dtype_its_errors(self) -> None:
         report = self.run_quirky(1, "neg:accepts:f16", "--dtypes", "f16,f32")
         self.assertEqual(claim(report, "neg"), ("strided", UNARY - {"errors"}))
