@@ -78,6 +78,7 @@ void compare_results(const RunRecord& record, const Report& again, Rerun& result
     std::string first;
     for (std::size_t index = 0; index < std::min(ledger.marks.size(), stated.size()); ++index) {
       const char letter = ledger.marks[index];
+      result.too_large += letter == mark::not_run ? 1 : 0;
       if (letter == mark::left_out || letter == mark::not_run || letter == mark::missing) continue;
       // Other runs look for fallbacks in only some of their calls.
       const bool may_fall_back = stated[index] == mark::fallback || !runs_the_suite(record.options);
@@ -93,7 +94,10 @@ void compare_results(const RunRecord& record, const Report& again, Rerun& result
         strfmt("{}: {} that passed in the report did not here; the first is {}", op,
                counted(refuted, "case"), first));
   }
-  result.untried -= result.confirmed;
+  result.untried -= result.confirmed + result.too_large;
+  if (result.too_large > 0) {
+    result.notes.push_back(counted(result.too_large, "case") + " did not fit this machine");
+  }
 }
 
 }  // namespace

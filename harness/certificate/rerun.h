@@ -16,7 +16,8 @@ struct Sample {
 struct Rerun : Verification {
   std::int64_t claimed = 0;    // cases that the report says passed
   std::int64_t confirmed = 0;  // cases that were run again, and passed
-  std::int64_t untried = 0;    // cases of the sample that this machine could not run
+  std::int64_t too_large = 0;  // cases of the sample that this machine cannot hold
+  std::int64_t untried = 0;    // the rest of those that did not run
   std::vector<Finding> findings;
 };
 

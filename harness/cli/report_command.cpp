@@ -136,8 +136,11 @@ int verify_report(const Invocation& invocation, Reports& reports) {
   if (problems == 0 && arguments.has("backend")) {
     const Rerun again = rerun_with_progress(invocation, record, sample);
     problems = std::ssize(again.problems);
-    if (problems == 0 && again.untried > 0) {
-      throw Error(strfmt("{} could not be run again here", counted(again.untried, "case")));
+    // A sample is still one without its few large cases.
+    const bool excused = sample.size && again.confirmed > 0;
+    const std::int64_t unchecked = again.untried + (excused ? 0 : again.too_large);
+    if (problems == 0 && unchecked > 0) {
+      throw Error(strfmt("{} could not be run again here", counted(unchecked, "case")));
     }
   }
   if (problems > 0) {

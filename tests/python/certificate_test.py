@@ -27,7 +27,9 @@ class Certificates(ProgramTest):
         self.assertRegex(verdict["why_not_higher"], r"^strided: \d+ by a fallback$")
         # Every call was watched.
         notes = report["op_details"]["neg"]["notes"]
-        self.assertGreater(notes["ran:fallback"] + notes["ran:unknown"], report["counts"]["passed"] * 0.9)
+        self.assertGreater(
+            notes["ran:fallback"] + notes["ran:unknown"], report["counts"]["passed"] * 0.9
+        )
         self.assertIn("fallback", report["checks_not_made"])
         source = (self.folder / "mine.py").read_bytes()
         self.assertEqual(report["backend"]["sha256"], hashlib.sha256(source).hexdigest())
