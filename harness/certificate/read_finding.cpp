@@ -84,7 +84,6 @@ Finding finding(const JsonValue& value) {
   Finding finding{
       .smallest = read_case(value.at("case")),
       .outcome = Outcome::failure(named(value.at("kind"), parse_kind), text(value.at("message"))),
-      .diagnosis = {scope(value.at("diagnosis_scope")), text(value.at("diagnosis"))},
       .reproduced = flag(value.at("reproduced")),
       .count = count(value.at("count")),
       .scope = scope(value.at("scope")),
@@ -97,6 +96,9 @@ Finding finding(const JsonValue& value) {
       .case_kinds = {case_kinds.begin(), case_kinds.end()}};
   const Case& test = finding.smallest;
   if (text(value.at("op")) != test.op) value.at("op").fail("must be the op of its case");
+  // Not in the braces above: GCC 12 destroys a nested aggregate twice if a later member throws.
+  finding.diagnosis.scope = scope(value.at("diagnosis_scope"));
+  finding.diagnosis.text = text(value.at("diagnosis"));
   if (const auto dtypes = value.find("fails_in")) finding.diagnosis.fails_in = dtype_set(*dtypes);
   Outcome& outcome = finding.outcome;
   outcome.notes = list(value.at("notes"), text);

@@ -60,7 +60,8 @@ std::string large_text(const Verdicts& verdicts) {
   DTypeSet dtypes;
   for (const auto& of_op : verdicts) {
     for (const auto& [dtype, verdict] : of_op.second) {
-      if (std::ranges::count(verdict.extensions, Extension::large) > 0) dtypes = dtypes | DTypeSet{dtype};
+      if (std::ranges::count(verdict.extensions, Extension::large) > 0)
+        dtypes = dtypes | DTypeSet{dtype};
     }
   }
   if (dtypes.empty()) return "";

@@ -3,10 +3,11 @@
 import copy
 import json
 import shutil
-from collections.abc import Callable
+import subprocess
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from program import FIXTURES, QUICK, QUIRKY, ProgramTest, essence, results
+from program import FIXTURES, OPCERT, QUICK, QUIRKY, ProgramTest, essence, results
 
 FAULTY = "neg:domain:f32 neg:skips:inner-stride abs:domain:f32"
 
@@ -51,6 +52,17 @@ def edit(path: str, value: Any) -> Callable[[Any], None]:
         report[last] = value
 
     return apply
+
+
+def paths_in(value: Any, start: str = "") -> Iterator[str]:
+    """Of a list, only those into its first item."""
+    items = value.items() if isinstance(value, dict) else enumerate(value[:1])
+    for key, item in items:
+        if "." in str(key):
+            continue
+        yield f"{start}{key}"
+        if isinstance(item, dict | list):
+            yield from paths_in(item, f"{start}{key}.")
 
 
 class Verify(ProgramTest):
@@ -128,7 +140,8 @@ class Verify(ProgramTest):
         self.expect(0, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key")
         self.expect(0, "ssh-keygen", "-Y", "sign", "-f", "key", "-n", "opcert", "report.json")
         (self.folder / "signers").write_text("vendor " + (self.folder / "key.pub").read_text())
-        check = "ssh-keygen -Y verify -f signers -I vendor -n opcert -s report.json.sig".split()
+        check = ["ssh-keygen", "-Y", "verify", "-f", "signers", "-I", "vendor", "-n", "opcert"]
+        check += ["-s", "report.json.sig"]
         self.opcert(0, "report", "show", "report.json", "--out", "pages")
         signed = (self.folder / "report.json").read_bytes()
         self.expect(0, *check, input=signed)
@@ -186,6 +199,16 @@ class Reading(ProgramTest):
             self.assertIn("bad.json:", self.opcert(2, "report", "verify", "bad.json"))
         self.assertIn("case file", self.opcert(2, "report", "merge", FIXTURES / "case.json"))
         self.assertIn("No such file", self.opcert(2, "report", "diff", "a", "b"))
+
+    def test_no_value_of_the_wrong_type_crashes_it(self) -> None:
+        text = (FIXTURES / "report.json").read_text()
+        for path in paths_in(json.loads(text)):
+            report = json.loads(text)
+            edit(path, [[]])(report)
+            result = subprocess.run(
+                [OPCERT, "report", "show", self.store(report)], cwd=self.folder, capture_output=True
+            )
+            self.assertIn(result.returncode, (0, 2), f"{path}: {result.stderr!r}")
 
     def test_bad_usage(self) -> None:
         for words, why in [
