@@ -34,6 +34,7 @@ class Planner {
     cover(coverage_, 0.35, [](const FeaturePair& pair) { return !pair.is_long(); });
     add(dtype_grid(space_));
     add(list_lengths(space_, 1, 65));
+    add(layout_grid(space_, {{3, 5}, {2, 5, 3, 4}}, true));
     add(long_rows(space_, 4200, true, random_));
     for (const Sketch& sketch : value_grid(space_)) {
       // A packed pair may have too few elements to hold the values that matter.
@@ -49,7 +50,9 @@ class Planner {
     // Every pair again with all else plain: a fault of a fast path shows only there.
     PairCoverage alone(space_);
     cover(alone, 1, [](const FeaturePair& pair) { return !pair.is_long(); });
-    add(layout_grid(space_));
+    add(layout_grid(space_, {{3, 5}, {4, 2, 3}, {2, 5, 3, 4}}, false));
+    // Vector bodies, and tiles with ragged edges.
+    add(layout_grid(space_, {{2, 8, 3, 16}, {35, 67}, {2, 65, 33}}, false));
     for (const Sketch& sketch : value_grid(space_)) {
       if (!is_first_variant(sketch)) add(sketch);
     }

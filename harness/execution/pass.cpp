@@ -156,6 +156,7 @@ void Pass::land(Batch& batch) {
   const Trials calls = Trials(batch.calls).subspan(batch.verdicts.size(), verdicts.size());
   if (batch.lone) {
     scrutiny_.rule_out_building(*calls.front(), verdicts.front());
+    scrutiny_.rule_out_chance(*calls.front(), verdicts.front());
   } else {
     scrutiny_.assign_blame(calls, verdicts);
   }

@@ -65,17 +65,39 @@ void Scrutiny::rule_out_building(const Trial& trial, const Verdict& verdict) {
   if (may_be_bad_building(verdict.outcome, trial)) rig_.check_building(trial);
 }
 
-Verdict Scrutiny::run_alone(const Trial& trial, Round round) {
-  Verdict verdict;
+void Scrutiny::rule_out_chance(const Trial& trial, Verdict& verdict) {
+  for (const int step : {1, 2}) {
+    const Outcome& first = verdict.outcome;
+    if (!first.failed() || first.kind != Kind::unwritten_output || !first.mismatch) return;
+    if (size_of(first.mismatch->window_got.dtype()) > 2) return;
+    Case other = *trial.test;
+    other.before.clear();
+    other.seed += step;
+    Outcome unused;
+    const std::unique_ptr<Trial> repoisoned = admission_.admit(other, trial.index, unused);
+    if (!repoisoned) return;
+    Outcome second = run_once(*repoisoned, Round::plain).outcome;
+    if (second.failed() && second.mismatch && second.kind > first.kind) {
+      verdict.outcome = std::move(second);
+    }
+  }
+}
+
+Verdict Scrutiny::run_once(const Trial& trial, Round round) {
   try {
     const Trial* const only = &trial;
-    verdict = std::move(rig_.run({&only, 1}, round).front());
+    return std::move(rig_.run({&only, 1}, round).front());
   } catch (const NoRoom& error) {
     return {not_run(error.what())};
   } catch (const std::bad_alloc&) {
     return {not_run("the host ran out of memory")};
   }
+}
+
+Verdict Scrutiny::run_alone(const Trial& trial, Round round) {
+  Verdict verdict = run_once(trial, round);
   rule_out_building(trial, verdict);
+  rule_out_chance(trial, verdict);
   return verdict;
 }
 

@@ -26,11 +26,16 @@ class Scrutiny {
   // Throws Error if the verdict on a trial that ran alone is due to wrongly built inputs.
   void rule_out_building(const Trial& trial, const Verdict& verdict);
 
+  // A wrong value of 8 or 16 bits equals the poison at times. One that was written does not change
+  // with the poison.
+  void rule_out_chance(const Trial& trial, Verdict& verdict);
+
   // Runs alone each case whose failure may be a neighbour's doing. One that then passes is cleared
   // only if some case of the batch is seen to write beyond its guard bands.
   void assign_blame(Trials trials, std::vector<Verdict>& verdicts);
 
  private:
+  Verdict run_once(const Trial& trial, Round round);
   Verdict run_alone(const Trial& trial, Round round);
   Outcome run_repeats(const Trial& trial, Round round);
   Outcome run_checks(const Trial& trial, Round round);

@@ -178,21 +178,22 @@ Sketches cast_grid(const CaseSpace& space) {
   return sketches;
 }
 
-Sketches layout_grid(const CaseSpace& space) {
+Sketches layout_grid(const CaseSpace& space, std::initializer_list<Dims> shapes, bool usual) {
   Sketches sketches;
   const bool has_others = offers(space, Factor::other_layout, Arrangement::like_first);
   const bool has_out = offers(space, Factor::out_layout, Arrangement::like_first);
+  Sketch call = usual ? plain.with(Factor::variant, 0) : plain;
+  if (usual && space.op().has_axis) call = call.with(Factor::spelling, 0);
   for (const int layout : space.levels(Factor::first_layout)) {
-    const Sketch first = plain.with(Factor::first_layout, layout);
+    const Sketch first = call.with(Factor::first_layout, layout);
     Sketches uses{first};
     if (layout > 0 && has_others)
       uses.push_back(first.with(Factor::other_layout, Arrangement::like_first));
     if (layout > 0 && has_out) {
       uses.push_back(uses.back().with(Factor::out_layout, Arrangement::like_first));
-      uses.push_back(plain.with(Factor::out_layout, layout));
+      uses.push_back(call.with(Factor::out_layout, layout));
     }
-    for (const Dims& shape : {Dims{3, 5}, Dims{4, 2, 3}, Dims{2, 5, 3, 4}, Dims{2, 8, 3, 16},
-                              Dims{35, 67}, Dims{2, 65, 33}}) {
+    for (const Dims& shape : shapes) {
       if (!has_rank(space, shape.size())) continue;
       for (int axis = 0; axis < (space.op().has_axis ? shape.size() : 1); ++axis) {
         for (const Sketch& use : uses) sketches.push_back(shaped(use, shape, axis));

@@ -16,9 +16,10 @@ Sketches invalid_calls(const CaseSpace& space);
 Sketches dtype_grid(const CaseSpace& space);
 Sketches cast_grid(const CaseSpace& space);
 
-// Every layout on shapes of each low rank and on tiles with ragged edges, along every axis: for one
-// operand alone, and for all at once, which is what fast paths look for.
-Sketches layout_grid(const CaseSpace& space);
+// Every layout on these shapes, along every axis: for one operand alone, and for all at once, which
+// is what fast paths look for. A `usual` call has the first variant, and counts axes from the
+// front.
+Sketches layout_grid(const CaseSpace& space, std::initializer_list<Dims> shapes, bool usual);
 
 // Every flavour of data for every variant and dtype, on enough elements to hold its values.
 Sketches value_grid(const CaseSpace& space);

@@ -93,6 +93,12 @@ class Files(ProgramTest):
         self.run_quick(1, backend, "--dtypes", "f32")
         self.assertEqual(set(self.script_results()), {"ValueError"})
 
+    def test_a_wrong_byte_that_equals_the_poison_is_not_called_unwritten(self) -> None:
+        fault = "def neg_out(x, *, out): return torch.sub(1, x, out=out)"
+        domain = "DOMAIN = {'invalid_calls': False}\n"
+        self.run_quick(1, self.write(domain + fault), "--dtypes", "u8")
+        self.assertEqual(self.kinds(), {("neg", "wrong_value")})
+
     def test_survives_crashes_and_hangs(self) -> None:
         backend = self.write("""
             import os, time

@@ -190,7 +190,7 @@ std::vector<Specimen> layout_faults() {
        unit_dim_stride, {wrong_value, stray_read}, {"dims of size 1"}},
       {"channels_last_as_flat", "cat", "Size-1 dims, channels-last",
        "joins channels-last inputs along dim 1 as if they were row-major",
-       channels_last_as_flat, {wrong_value}, {}, 8, Profile::standard},
+       channels_last_as_flat, {wrong_value}},
       {"stride_sign_lost", "fft_ifftshift", "Zero and negative strides",
        "takes the magnitude of each stride",
        stride_sign_lost, {wrong_value}, {"negative stride"}},
