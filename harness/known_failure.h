@@ -17,6 +17,7 @@ struct KnownFailure {
   std::string reason;
   bool flaky = false;  // no error if it matches nothing
   std::string place;   // "known.toml:12", for messages
+  bool skip = false;   // its cases are not run
 
   bool matches(const std::string& case_op, Kind kind, const Traits& traits) const {
     return op == case_op && (kinds.empty() || std::ranges::count(kinds, kind) > 0) &&

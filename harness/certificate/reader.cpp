@@ -197,7 +197,8 @@ void read_known(const JsonValue& entries, RunRecord& record) {
                                .scope = stored::scope(value.at("scope")),
                                .reason = text(value.at("reason")),
                                .flaky = flag(value.at("flaky")),
-                               .place = text(value.at("place"))};
+                               .place = text(value.at("place")),
+                               .skip = flag(value.at("skip"))};
     record.policy.known.push_back({failure, named(value.at("profile"), parse_profile)});
     record.options.known.push_back(failure);
     record.report.known_hits.push_back(count(value.at("count")));

@@ -33,11 +33,13 @@ void read_member(const TomlValue& value, KnownEntry& entry) {
     failure.reason = value.string();
   } else if (key == "flaky") {
     failure.flaky = value.boolean();
+  } else if (key == "skip") {
+    failure.skip = value.boolean();
   } else if (key == "profile") {
     entry.profile = parse_profile(value.string());
   } else {
     throw Error(unknown_name(
-        "key", key, {"op", "dtypes", "kinds", "conditions", "reason", "flaky", "profile"}));
+        "key", key, {"op", "dtypes", "kinds", "conditions", "reason", "flaky", "skip", "profile"}));
   }
 }
 

@@ -198,6 +198,7 @@ Json known_json(const RunRecord& record) {
                     {"scope", scope_json(entry.scope)},
                     {"reason", entry.reason},
                     {"flaky", entry.flaky},
+                    {"skip", entry.skip},
                     {"profile", name(record.policy.known[i].profile)},
                     {"place", entry.place},
                     {"count", i < hits.size() ? hits[i] : 0},

@@ -76,6 +76,10 @@ bool Group::explains(const Group& other) const {
   }
   if (scope == Scope{} || !other.lies_in(scope)) return false;
   if (kind == other_kind) return true;
+  // Whether an access far outside ends the process depends on what happens to be mapped there.
+  if (other_kind == Kind::crash && (kind == Kind::stray_read || kind == Kind::stray_write)) {
+    return !scope.conditions.empty();
+  }
   const bool by_chance = kind == Kind::wrong_value && other_kind == Kind::unwritten_output;
   const bool rare = other.finding_.count * 100 <= finding_.count;
   if (by_chance && (rare || !scope.conditions.empty())) return true;

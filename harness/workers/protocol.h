@@ -26,7 +26,7 @@ struct Setup {
   std::uint64_t seed = 0;
   DTypeSet dtypes = all_dtypes;
   bool probe_outside = false;
-  std::vector<KnownFailure> known_hangs;  // their cases are not run: each would cost a timeout
+  std::vector<KnownFailure> skipped;  // known failures whose cases are not run
 };
 struct Loaded {
   BackendSummary summary;

@@ -250,10 +250,15 @@ Prepared Session::prepare(const Prepare& request) {
   return prepared;
 }
 
-bool Session::is_known_to_hang(int op, const Case& test) const {
-  return std::ranges::any_of(setup_.known_hangs, [&](const KnownFailure& known) {
-    return known.op == test.op && known.scope.covers(traits_of(spec(op), test));
-  });
+const KnownFailure* Session::skipped_by(int op, const Case& test) const {
+  for (const KnownFailure& known : setup_.skipped) {
+    const auto covers = [&](const Case& call) {
+      return call.op == known.op && call.op == test.op &&
+             known.scope.covers(traits_of(spec(op), call));
+    };
+    if (covers(test) || std::ranges::any_of(test.before, covers)) return &known;
+  }
+  return nullptr;
 }
 
 Results Session::run(Batch batch) {
@@ -267,8 +272,9 @@ Results Session::run(Batch batch) {
     std::optional<Case> test =
         batch.cases.empty() ? std::move(drawn[i]) : std::move(batch.cases.at(i));
     if (!test) continue;
-    if (is_known_to_hang(batch.op, *test)) {
-      count(results.tally, *test, {.status = Status::not_run, .message = "known to hang"});
+    if (const KnownFailure* known = skipped_by(batch.op, *test)) {
+      const char* why = known->skip ? "a known failure that is not to be run" : "known to hang";
+      count(results.tally, *test, {.status = Status::not_run, .message = why});
       results.marks[i] = mark::not_run;
       continue;
     }

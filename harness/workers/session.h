@@ -42,7 +42,7 @@ class Session {
   bool has_run_a_case() const { return has_run_a_case_; }
 
  private:
-  bool is_known_to_hang(int op, const Case& test) const;
+  const KnownFailure* skipped_by(int op, const Case& test) const;
   // With `wide`, as if the backend had no limits. The wide plan's cases follow the plan's small
   // ones, and the two fuzzers take turns.
   const Plan& plan(int op, bool wide = false);

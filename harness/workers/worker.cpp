@@ -24,7 +24,8 @@ Setup setup_for(const RunOptions& options) {
               .dtypes = options.dtypes,
               .probe_outside = options.probe_outside};
   for (const KnownFailure& known : options.known) {
-    if (known.kinds == std::vector{Kind::hang}) setup.known_hangs.push_back(known);
+    // Each case that hangs would cost a timeout.
+    if (known.skip || known.kinds == std::vector{Kind::hang}) setup.skipped.push_back(known);
   }
   if (const auto* plan = std::get_if<PlanWork>(&options.work)) {
     setup.source = Source::plan;

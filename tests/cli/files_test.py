@@ -113,6 +113,14 @@ class KnownFailures(ProgramTest):
         output = self.opcert(2, *RUN_PLUGIN, "--known", "any.toml", "--timeout", "0.3")
         self.assertIn("given up", output)
 
+    def test_skipped_cases_are_not_run(self) -> None:
+        entry = 'format = 1\n[[known]]\nop = "round"\nconditions = ["input:empty"]\nreason = "r"\n'
+        self.write("skip.toml", entry + "skip = true\n")
+        self.env["FAULTS"] = "hang"
+        self.assertIn("not to be run", self.opcert(0, *RUN_PLUGIN, "--known", "skip.toml"))
+        self.assertGreater(self.report()["counts"]["not_run"], 0)
+        self.assertEqual(self.report()["counts"]["known"], 0)
+
     def test_from_draft_to_stale(self) -> None:
         self.env["FAULTS"] = "zero"
         self.opcert(1, *RUN_PLUGIN, "--write-known")
