@@ -34,7 +34,6 @@ set(device_sources
   movement/shift.cu
   order/sort.cu
   pointwise/binary.cu
-  pointwise/round.cu
   pointwise/ternary.cu
   pointwise/unary.cu
   rows/product.cu

@@ -29,7 +29,6 @@ Family scan_family();
 Family statistics_family();
 Family order_family();
 Family remap_family();
-Family round_family();
 Family unary_family();
 Family binary_family();
 Family ternary_family();

@@ -1,4 +1,5 @@
 // Pointwise ops of one tensor, the activations among them.
+#include <opcert/kernels/movement/copy.h>
 #include <opcert/kernels/pointwise/shared.h>
 
 #include <string_view>
@@ -160,6 +161,43 @@ void hardtanh(const Call& call) {
   run(call, numbers, op);
 }
 
+struct Round {
+  static constexpr Signature signature{.out = OutDType::same};
+
+  template <class T>
+  __device__ T operator()(T x) const {
+    return rint(x);
+  }
+};
+
+struct RoundDecimals {
+  static constexpr Signature signature = Round::signature;
+
+  template <class T>
+  __device__ T operator()(T x) const {
+    const auto scale = static_cast<T>(power);
+    return negative ? rint(x / scale) * scale : rint(x * scale) / scale;
+  }
+
+  double power;  // 10 to the magnitude of decimals
+  bool negative;
+};
+
+void round_op(const Call& call) {
+  const View x = call.tensor(0);
+  const auto decimals = static_cast<double>(call.integer("decimals", 0));
+  if (is_integer(x.dtype)) {
+    if (call.given("decimals")) throw Refused("decimals is for floating dtypes only");
+    const View out = call.result(x.dtype, x.shape);
+    check_aliasing(out, x);
+    copy_views(call, std::array{Transfer{out, x}});
+  } else if (decimals == 0) {
+    apply(call, Round{});
+  } else {
+    apply(call, RoundDecimals{std::pow(10.0, std::abs(decimals)), decimals < 0});
+  }
+}
+
 // Whether a value is in one of these classes.
 struct Classify {
   static constexpr Signature signature{.dtypes = real_dtypes, .predicate = true};
@@ -195,6 +233,7 @@ Family unary_family() {
       {"floor", unary<Fn::floor, numbers>},
       {"ceil", unary<Fn::ceil, numbers>},
       {"trunc", unary<Fn::trunc, numbers>},
+      {"round", round_op},
       {"frac", unary<Fn::frac, floats>},
       {"reciprocal", unary<Fn::reciprocal>},
       {"square", square},
