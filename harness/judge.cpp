@@ -132,14 +132,17 @@ class ResultJudge {
     // An input that the reference asks for whole is generated now, and shared by the copies below.
     const std::int64_t done = largest > held_elements ? piece : 0;
     if (done > 0) look(call_, 0);
-    detail::for_each_piece(aids_.crew, size - done, piece, largest, [&](auto begin, auto) {
-      if (done + begin > doubtful) return;
-      if (done == 0) return look(call_, begin);
-      const std::vector<Values> inputs(call_.inputs.begin(), call_.inputs.end());
-      Call own = call_;
-      own.inputs = inputs;
-      look(own, done + begin);
-    });
+    // Rows are held whole, and each thread would hold its own.
+    const bool too_long = granule_ > 1 && piece * (largest / size) > 2 * held_elements;
+    detail::for_each_piece(
+        too_long ? nullptr : aids_.crew, size - done, piece, largest, [&](auto begin, auto) {
+          if (done + begin > doubtful) return;
+          if (done == 0) return look(call_, begin);
+          const std::vector<Values> inputs(call_.inputs.begin(), call_.inputs.end());
+          Call own = call_;
+          own.inputs = inputs;
+          look(own, done + begin);
+        });
     return doubtful;
   }
 

@@ -42,7 +42,7 @@ struct Crew::Work {
   void drop_rest() { retire(count - std::min(next.exchange(count), count)); }
 
   void retire(std::int64_t turns) {
-    if (turns == 0 || (left -= turns) > 0) return;
+    if (turns == 0 || left.fetch_sub(turns) > turns) return;
     const std::scoped_lock lock(mutex);
     done.notify_all();
   }

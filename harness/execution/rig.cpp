@@ -105,7 +105,7 @@ void Rig::build(Trials trials) {
   for (Attempt& attempt : attempts_) attempt.first_extra = attempt.end_extra = workspace_.size();
 
   loader_.begin(Stream::plain);
-  for (int block = 0; block < workspace_.size(); ++block) loader_.poison(workspace_[block]);
+  for (const Block& block : workspace_) loader_.poison(block);
   write_inputs(true);
   runtime_->wait(Stream::plain);  // the backend may launch on any stream
   if (own_) {
