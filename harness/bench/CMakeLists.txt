@@ -3,11 +3,13 @@ target_sources(opcert PRIVATE bench.cpp chart.cpp present.cpp timer.cpp)
 # It runs once, and JSON's templates are slow to optimise.
 set_source_files_properties(present.cpp TARGET_DIRECTORY opcert PROPERTIES COMPILE_OPTIONS -O0)
 
-# The built-in workloads go into the program as a string.
-set(workloads ${PROJECT_SOURCE_DIR}/specs/workloads.json)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${workloads})
-file(READ ${workloads} text)
-file(CONFIGURE OUTPUT workloads.inc CONTENT "R\"json(@text@)json\"\n" @ONLY)
+# The built-in workloads go into the program as strings.
+foreach(size device host)
+  set(workloads ${PROJECT_SOURCE_DIR}/specs/workloads/${size}.json)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${workloads})
+  file(READ ${workloads} text)
+  file(CONFIGURE OUTPUT ${size}_workloads.inc CONTENT "R\"json(@text@)json\"\n" @ONLY)
+endforeach()
 target_include_directories(opcert PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Google Benchmark is a shared library, which opcert itself must start without.

@@ -14,8 +14,11 @@ using measure::Campaign;
 using measure::Standing;
 using measure::Timed;
 
-constexpr std::string_view builtin_case_file =
-#include "workloads.inc"
+constexpr std::string_view device_case_file =
+#include "device_workloads.inc"
+    ;
+constexpr std::string_view host_case_file =
+#include "host_workloads.inc"
     ;
 
 constexpr std::int64_t small_elements = std::int64_t{1} << 22;
@@ -90,6 +93,10 @@ void time_workload(Campaign& campaign, Timer& timer, const Case& test, Timing& t
 
 void check_and_time(Campaign& campaign, Timer& timer, const Case& test, Timing& timing,
                     Timing& plain_copy) {
+  if (campaign.find_op(test.op) == nullptr) {
+    timing = {Standing::unsupported, "the backend has no " + test.op};  // the other's own op
+    return;
+  }
   // A large case would take three times as long. The call after its timing shows that fault too.
   const Case checked = is_small(test) ? with_stream_check(test) : test;
   const Outcome outcome = campaign.try_case(checked);
@@ -134,14 +141,16 @@ std::string shapes_text(const Case& test) {
   return join(shapes, " ");
 }
 
-}  // namespace
-
-ReplayWork builtin_workloads() {
-  ReplayWork work{parse_cases(builtin_case_file, "the built-in workloads")};
+// At a GPU's sizes, the host would take an hour.
+ReplayWork builtin_workloads(const BackendInfo& backend) {
+  const bool on_host = backend.memory == OPCERT_MEMORY_HOST;
+  ReplayWork work{
+      parse_cases(on_host ? host_case_file : device_case_file, "the built-in workloads")};
   for (const Case& test : work.cases) work.places.push_back(test.name);
   return work;
 }
 
+// Keeps those of the chosen ops and dtypes, names them, and draws their data anew with a seed.
 ReplayWork choose_workloads(ReplayWork work, const RunOptions& options,
                             std::optional<std::uint64_t> seed) {
   ReplayWork chosen;
@@ -162,24 +171,31 @@ ReplayWork choose_workloads(ReplayWork work, const RunOptions& options,
   return chosen;
 }
 
-std::vector<Timings> run_bench(std::deque<Campaign>& backends, const ReplayWork& work,
-                               Timer& timer) {
-  std::vector<Timings> timings(backends.size(), {{}, std::vector<Timing>(work.cases.size())});
+}  // namespace
+
+Results run_bench(std::deque<Campaign>& backends, const Options& options, Timer& timer) {
+  Results results{.timings = std::vector<Timings>(backends.size())};
   try {
-    for (Campaign& backend : backends) backend.start(work);
+    for (Campaign& backend : backends) backend.start();
+    const ReplayWork work = choose_workloads(
+        options.workloads ? *options.workloads : builtin_workloads(backends[0].backend().info),
+        backends[0].options(), options.seed);
     if (work.cases.empty()) throw Error("there is no workload of these ops and dtypes");
-    run_all(backends, work.cases, timer, timings);
+    backends[0].worker().require(workers::Check{{}, work.cases, work.places});
+    results.workloads = work.cases;
+    for (Timings& side : results.timings) side.workloads.resize(work.cases.size());
+    run_all(backends, work.cases, timer, results.timings);
   } catch (const workers::Cancelled&) {
     for (Campaign& backend : backends) backend.mark_incomplete("interrupted");
   }
   for (std::size_t side = 0; side < backends.size(); ++side) {
-    for (std::size_t i = 0; i < work.cases.size(); ++i) {
-      const Timing& timing = timings[side].workloads[i];
-      backends[side].count(work.cases[i].op, main_dtype(work.cases[i]), timing.standing,
-                           timing.reason);
+    for (std::size_t i = 0; i < results.workloads.size(); ++i) {
+      const Case& test = results.workloads[i];
+      const Timing& timing = results.timings[side].workloads[i];
+      backends[side].count(test.op, main_dtype(test), timing.standing, timing.reason);
     }
   }
-  return timings;
+  return results;
 }
 
 }  // namespace opcert::bench

@@ -30,17 +30,17 @@ struct Timings {
   std::vector<Timing> workloads;
 };
 
-// The workloads that come with opcert.
-ReplayWork builtin_workloads();
+struct Options {
+  std::optional<ReplayWork> workloads;  // else the built-in ones
+  std::optional<std::uint64_t> seed;    // added to those of generated data
+};
 
-// Keeps those of the chosen ops and dtypes, gives each a name, and draws their data anew with a
-// seed.
-ReplayWork choose_workloads(ReplayWork work, const RunOptions& options,
-                            std::optional<std::uint64_t> seed);
+struct Results {
+  std::vector<Case> workloads;   // of the chosen ops and dtypes, each with a name
+  std::vector<Timings> timings;  // by backend
+};
 
-// For each backend, a timing per workload. After a stop, those that are left are not_run. Throws
-// Error.
-std::vector<Timings> run_bench(std::deque<measure::Campaign>& backends, const ReplayWork& work,
-                               Timer& timer);
+// After a stop, the workloads that are left are not_run. Throws Error.
+Results run_bench(std::deque<measure::Campaign>& backends, const Options& options, Timer& timer);
 
 }  // namespace opcert::bench

@@ -151,12 +151,15 @@ int bench_command(const Invocation& invocation) {
   const std::vector<std::string>& words = invocation.arguments.words;
   const std::vector<fs::path> files =
       words.empty() ? std::vector<fs::path>() : find_case_files(words);
-  const ReplayWork work = bench::choose_workloads(
-      files.empty() ? bench::builtin_workloads() : read_replay(files), settings.run, settings.seed);
+  bench::Options options{.seed = settings.seed};
+  if (!files.empty()) options.workloads = read_replay(files);
   bench::Timer timer;
-  Measurement measurement(invocation, "timing " + counted(std::ssize(work.cases), "workload"));
-  const auto timings = bench::run_bench(measurement.backends, work, timer);
-  Presentation presentation = bench::present(work.cases, measurement.finish(), timings);
+  Measurement measurement(
+      invocation, files.empty() ? "timing the built-in workloads"
+                                : "timing the cases of " + counted(std::ssize(files), "file"));
+  const bench::Results results = bench::run_bench(measurement.backends, options, timer);
+  Presentation presentation =
+      bench::present(results.workloads, measurement.finish(), results.timings);
   presentation.files.push_back({"benchmark.json", timer.report()});
   const bool times_findings = any_inside(files, settings.out);
   return measurement.conclude(presentation,

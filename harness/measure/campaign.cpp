@@ -35,12 +35,12 @@ Campaign::Campaign(RunOptions options) : options_(std::move(options)), worker_(o
   report_.known_hits.resize(options_.known.size());
 }
 
-void Campaign::start(const ReplayWork& work) {
+void Campaign::start() {
   backend_ = worker_.start().summary;
   report_.backend = backend_.info;
   for (const std::string& op : options_.ops) op_number(op);
   for (const auto& entry : options_.op_accuracy) op_number(entry.first);
-  worker_.require(workers::Check{options_.known, work.cases, work.places});
+  worker_.require(workers::Check{options_.known});
   if (options_.on_start) options_.on_start(backend_.info);
 }
 

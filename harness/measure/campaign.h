@@ -22,8 +22,8 @@ class Campaign {
   Campaign(const Campaign&) = delete;
   Campaign& operator=(const Campaign&) = delete;
 
-  // Loads the backend, and checks the options and these cases against its catalogue.
-  void start(const ReplayWork& work = {});
+  // Loads the backend, and checks the options against its catalogue.
+  void start();
 
   const RunOptions& options() const { return options_; }
   const BackendSummary& backend() const { return backend_; }

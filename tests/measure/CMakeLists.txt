@@ -7,10 +7,16 @@ add_library(flawed_plugin MODULE flawed.c)
 opcert_configure_target(flawed_plugin)
 target_link_libraries(flawed_plugin PRIVATE m)
 
+add_library(own_ops_plugin MODULE own_ops.cpp)
+opcert_configure_target(own_ops_plugin)
+target_link_libraries(own_ops_plugin PRIVATE opcert::custom)
+target_compile_options(own_ops_plugin PRIVATE -O0)
+
+set(plugins FLAWED=$<TARGET_FILE:flawed_plugin> OWN_OPS=$<TARGET_FILE:own_ops_plugin>)
 function(opcert_add_measure_test name)
   add_test(NAME Measure.${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(Measure.${name} PROPERTIES LABELS cli TIMEOUT 600 SKIP_RETURN_CODE 77
-    ENVIRONMENT "OPCERT=$<TARGET_FILE:opcert>;FLAWED=$<TARGET_FILE:flawed_plugin>")
+    ENVIRONMENT "OPCERT=$<TARGET_FILE:opcert>;${plugins}")
 endfunction()
 
 opcert_add_measure_test(SweepResults Python3::Interpreter -B -m unittest sweep_test.Results)

@@ -93,6 +93,14 @@ class Bench(BenchTest):
     def test_the_built_in_workloads_are_well_formed(self) -> None:
         self.assertIn("no case ran", self.opcert(2, "bench", "--backend", FLAWED))
         self.assertEqual(self.report()["counts"]["unsupported"], 40)
+        self.env["SETUP"] = "own memory"  # which gets a device's sizes
+        self.opcert(2, "bench", "--backend", FLAWED)
+        self.assertIn(
+            "fft_ifftshift, 405^3",
+            [one["name"] for one in self.load("out/bench.json")["workloads"]],
+        )
+        self.opcert(0, "bench", "--backend", "host", "--ops", "copy", "--dtypes", "f16")
+        self.assertEqual(self.load("out/bench.json")["workloads"][0]["bytes"], 4 * 2**20)
 
     def test_bad_input(self) -> None:
         self.write("broken.json", "{")

@@ -28,7 +28,7 @@ def error_cell(sweep: Any, with_input: bool) -> str:
     if sweep is None or not sweep["exhaustive"]:
         return "not swept"
     error = float(sweep["max_ulp"])
-    text = f"{error:.3g}"
+    text = f"{error:.3g}" if error < 1000 else f"{error:,.0f}"
     if with_input and error > 0:
         text += f" at {float(sweep['worst']['input']):.9g}"
     return f"**{text}; {sweep['broken']:,} broken**" if sweep["broken"] else text
@@ -66,7 +66,9 @@ def bench_table(documents: list[Any]) -> Iterator[str]:
     rows: dict[str, dict[str, list[str]]] = {}
     for document in documents:
         for work in document["workloads"]:
-            cells = [work["status"].replace("_", " "), "", ""]
+            if work["status"] == "not_run":
+                continue
+            cells = [work["status"], "", ""]
             if "gbps" in work:
                 ratio = f"{work['ratio']:.2f}" if "ratio" in work else ""
                 cells = [f"{work['gbps']:,.0f}", f"{work['share_of_copy']:.0%}", ratio]

@@ -10,6 +10,7 @@ from typing import Any
 
 OPCERT = os.environ["OPCERT"]
 FLAWED = os.environ["FLAWED"]
+OWN_OPS = os.environ["OWN_OPS"]
 
 
 class ProgramTest(unittest.TestCase):

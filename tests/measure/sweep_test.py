@@ -7,7 +7,7 @@ import time
 from typing import Any
 from xml.etree import ElementTree
 
-from program import FLAWED, OPCERT, ProgramTest
+from program import FLAWED, OPCERT, OWN_OPS, ProgramTest
 
 AT = 0x3FC12345
 X = 1.5088888406753540  # its value
@@ -117,6 +117,16 @@ class Results(SweepTest):
         self.assertEqual((bf16["call"], bf16["inputs"]), ("new", 65536 - 2 * 128))
         self.assertIn("no case ran", self.opcert(2, *SHORT, "--call", "out"))
 
+    def test_ops_of_a_plug_in(self) -> None:
+        self.opcert(1, "sweep", "--backend", OWN_OPS, "--range", "2.99:3.01", "--against", "host")
+        (sweep,) = self.sweeps()
+        self.assertEqual((sweep["op"], sweep["broken"]), ("softsign", 1))
+        self.assertEqual((sweep["worst"]["input"], sweep["worst"]["exact"]), (3, 0.75))
+        self.assertEqual(sweep["max_ulp"], round(0.0001 * 2**24))
+        self.assertEqual(
+            self.load("out/sweep.json")["against"]["sweeps"][0]["status"], "unsupported"
+        )
+
     def test_attributes(self) -> None:
         arguments = ("--ops", "round", "--dtypes", "f16", "--attrs", "decimals=1")
         self.opcert(0, "sweep", "--backend", "host", *arguments)
@@ -155,7 +165,9 @@ class Faults(SweepTest):
         self.opcert(2, *whole, "--seconds", "0.5")
         self.assertEqual(self.sweeps()[0]["status"], "not_run")
         command = [OPCERT, *whole, "--out", "stopped"]
-        with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE) as process:
+        with subprocess.Popen(
+            command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        ) as process:
             assert process.stdout is not None
             for _ in ("heading", "backend"):
                 process.stdout.readline()
