@@ -72,8 +72,9 @@ Expected multiply_wholes(const Call& call, const Range& range) {
 
 // What is known of a row or a column by itself.
 struct Factor {
-  explicit Factor(const RealRow& values) {
+  Factor(const RealRow& values, double least_normal) {
     for (const double x : values) {
+      subnormal = subnormal || (x != 0 && std::abs(x) < least_normal);
       finite = finite && std::isfinite(x);
       whole = whole && is_whole(x);
       largest = std::max(largest, std::abs(x));
@@ -83,6 +84,7 @@ struct Factor {
   double largest = 0;
   bool finite = true;
   bool whole = true;
+  bool subnormal = false;
 };
 
 template <class T>
@@ -93,6 +95,9 @@ class DotProducts {
         accuracy_(call.accuracy),
         dtype_(call.results[0].dtype),
         length_(length) {}
+
+  // Of the dtypes that tensor cores take whole.
+  double least_normal() const { return dtype_ == f16 ? 0x1p-14 : dtype_ == bf16 ? 0x1p-126 : 0; }
 
   Estimate<T> operator()(const RealRow& a, const RealRow& b, const Factor& left,
                          const Factor& right, double addend) const {
@@ -116,6 +121,14 @@ class DotProducts {
     if (!whole) {
       // Tensor cores truncate where others round; alpha may be applied to either factor first.
       result.error = 2 * (length_ + 2) * P::unit * all_mass;
+      if (finite && (left.subnormal || right.subnormal)) {
+        // They align terms by the exponents of the factors, and do not normalise a subnormal first.
+        const auto lifted = [&](const RealRow& x) {
+          return (x != 0).select(x.abs().max(least_normal()), 0.0);
+        };
+        result.error +=
+            2 * (length_ + 2) * P::unit * alpha * ((lifted(a) * lifted(b)).sum() - mass);
+      }
       if (all_mass > 0) {
         const T scaled = alpha != 1 || accuracy_ == Accuracy::fast ? largest : 0;
         result.error += (length_ + 2) * P::underflow(accuracy_) * (1 + alpha) * (1 + scaled);
@@ -167,9 +180,10 @@ Expected multiply_reals(const Call& call, const Range& range) {
       return RealRow(of.data() + i * of.rows(), of.rows());
     };
     columns.clear();
-    for (Eigen::Index j = 0; j < b.cols(); ++j) columns.emplace_back(column(b, j));
+    for (Eigen::Index j = 0; j < b.cols(); ++j)
+      columns.emplace_back(column(b, j), dot.least_normal());
     for (Eigen::Index i = 0; i < a.cols(); ++i) {
-      const Factor row(column(a, i));
+      const Factor row(column(a, i), dot.least_normal());
       for (Eigen::Index j = 0; j < b.cols(); ++j, ++at) {
         estimates.set(at, dot(column(a, i), column(b, j), row, columns[j], added[at]));
       }

@@ -198,6 +198,21 @@ Expected exactly(const Call& call, DType dtype, Compute compute) {
   return expected;
 }
 
+// Where the input says true by other bytes than 1, a kernel may pass these on.
+Expected with_true_bytes(const Call& call, Expected expected) {
+  const Values& input = call.inputs[0];
+  if (input.dtype() != boolean || expected.value.dtype() != boolean) return expected;
+  constexpr std::int64_t most_looked_at = std::int64_t{1} << 22;
+  const Array bytes = input.read(0, std::min(input.size(), most_looked_at));
+  if (std::ranges::all_of(bytes.as<std::uint8_t>(), [](int byte) { return byte <= 1; })) {
+    return expected;
+  }
+  expected.low = expected.value;
+  expected.high = expected.value.clone();
+  for (std::uint8_t& byte : expected.high.as<std::uint8_t>()) byte *= 255;
+  return expected;
+}
+
 template <bool largest, bool index>
 Expected expect_extreme(const Call& call, const Range& range) {
   const DType dtype = call.inputs[0].dtype();
@@ -205,18 +220,12 @@ Expected expect_extreme(const Call& call, const Range& range) {
     const auto find = is_floating(dtype) ? find_extremes<double> : find_extremes<std::int64_t>;
     return find(reduced_rows(call, reading), range, dtype, largest, index);
   });
-  if (dtype == boolean) {
-    // The element that is picked may keep its byte.
-    expected.low = expected.value;
-    expected.high = expected.value.clone();
-    for (std::uint8_t& byte : expected.high.as<std::uint8_t>()) byte *= 255;
-  }
-  return expected;
+  return index ? expected : with_true_bytes(call, std::move(expected));
 }
 
 template <bool all>
 Expected expect_truth(const Call& call, const Range& range) {
-  return exactly(call, boolean, [&](Reading reading) {
+  Expected expected = exactly(call, boolean, [&](Reading reading) {
     Wholes truths(range.count);
     RowView(call.inputs[0], named_axes(call), reading)
         .summarise<std::int64_t>(range, WrappingFold::of(all), [&](auto i, const auto& row) {
@@ -224,6 +233,7 @@ Expected expect_truth(const Call& call, const Range& range) {
         });
     return from_wholes(call.stored[0], truths);
   });
+  return with_true_bytes(call, std::move(expected));
 }
 
 }  // namespace

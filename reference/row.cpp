@@ -145,7 +145,8 @@ Normaliser<T> normaliser(const RealRow& row, bool centres, T eps, DType dtype, A
                      (row == row.cast<int>().cast<double>()).all();
   const T relative = 2 * P::unit + (small ? whole_sum_error(count, squares) : count * P::unit);
   const T underflow = squares > 0 ? (count + 1) * P::underflow(accuracy) : 0;
-  result.may_overflow = squares * (1 + relative) > P::largest;
+  // The mean square may come from Welford's update, as for layer_norm.
+  result.may_overflow = 2 * count * squares > P::largest;
   // Newton's step on the reciprocal root of infinity gives NaN.
   if (result.may_overflow) result.leeway = leeway::or_nan;
   result.set_scale(squares / count + eps, relative * squares / count + underflow, roundings);

@@ -39,8 +39,8 @@ struct RowMoments {
     return (count + 4) * P::unit * std::sqrt(v) * std::sqrt(v + mean * mean) + 4 * P::unit * v +
            shift * shift + (count + 2) * P::underflow(accuracy);
   }
-  // The square of a difference of two elements is at most twice the sum of all squares.
-  bool may_overflow() const { return 2 * (deviations + count * mean * mean) > P::largest; }
+  // Joining two parts, Welford's update multiplies the square of their distance by a count.
+  bool may_overflow() const { return 2 * count * (deviations + mean * mean) > P::largest; }
 
   T count = 0;
   T mean = 0;

@@ -144,6 +144,11 @@ TEST(Var, FailsOnePassOnALargeMean) {
   EXPECT_EQ(along("std", f32, {7}, {nan}), "passed");
 }
 
+TEST(Var, MayOverflowWhereWelfordsUpdateDoes) {
+  EXPECT_EQ(along("var", f32, {0x1p62, -0x1p63, 0x1p62}, {inf}), "passed");
+  EXPECT_EQ(along("var", f32, {0x1p60, -0x1p61, 0x1p60}, {inf}), "wrong_value");
+}
+
 TEST(Argmax, GivesTheFirstNanOrElseTheFirstExtreme) {
   EXPECT_EQ(along("argmax", f32, {1, 3, 3}, {1}), "passed");
   EXPECT_EQ(along("argmax", f32, {1, 3, 3}, {2}), "wrong_value");
@@ -223,6 +228,17 @@ TEST(Mm, AdmitsPartialSumsThatOverflowF16OnlyWhenFast) {
   EXPECT_EQ(verdict(dot({300, -300}), {nan}), "inaccurate");
   EXPECT_EQ(verdict(dot({300, -100}), {nan}), "wrong_value");
   EXPECT_EQ(verdict(dot({100, -100}), {inf}), "wrong_value");
+}
+
+TEST(Mm, MayLoseWhatTensorCoresDoBesideASubnormal) {
+  // The second term alone is a tie in f16, which the first would break.
+  const Case test{.op = "mm",
+                  .inputs = {tensor(f16, {1, 2}, {0.005168914794921875, -3 * 0x1p-24}),
+                             tensor(f16, {2, 1}, {-5 * 0x1p-24, 4380})}};
+  EXPECT_EQ(verdict(test, {-1643 * 0x1p-21}), "passed");
+  EXPECT_EQ(verdict(test, {-1642 * 0x1p-21}), "passed");
+  EXPECT_NE(verdict(test, {-1641 * 0x1p-21}), "passed");
+  EXPECT_EQ(verdict(test, {0}), "wrong_value");
 }
 
 TEST(Mm, MissesNoTermOfALongExactProduct) {
