@@ -286,6 +286,10 @@ class Writer {
     const Inference inference = infer(op_, test);
     std::string calling =
         strfmt("{}{}\n", test.call == CallForm::fresh ? "result = " : "", call(test));
+    // A GPU reports a fault, or shows a hang, only when it is waited for.
+    if (subject_.memory == OPCERT_MEMORY_CUDA && severity(outcome.kind) == Severity::memory) {
+      calling += "torch.cuda.synchronize()\n";
+    }
     if (outcome.kind == Kind::accepted_invalid) {
       return strfmt(
           "try:\n    {}except Exception as error:\n    print(\"refused:\", error)\nelse:\n"
