@@ -58,7 +58,7 @@ std::string method_text(const BackendInfo& backend, const Timing& copied) {
                   backend.name);
   }
   const char* clock = backend.memory == OPCERT_MEMORY_CUDA ? "GPU" : "host";
-  const std::string text =
+  std::string text =
       strfmt("{} is timed by the {}'s clock, with a cold cache.", backend.name, clock);
   if (!copied.is_timed()) return text;
   return strfmt("{} A plain copy there runs at {} GB/s.", text,

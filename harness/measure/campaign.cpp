@@ -97,7 +97,7 @@ Standing Campaign::record(const Case& test, const Outcome& outcome) {
   // Only a worker can say what traits a case has.
   auto results =
       take<workers::Results>(worker_.require(workers::Batch{op, {failures_++}, {test}, outcome}));
-  if (results.failures.empty()) return Standing::known;  // to hang
+  if (results.failures.empty()) return Standing::known;  // and never to be run
   workers::Failure& failure = results.failures.front();
   bool known = false;
   for (std::size_t i = 0; i < options_.known.size(); ++i) {

@@ -65,8 +65,11 @@ bool any_apart(std::span<const Real> got, const double* exact, IsNear is_near) {
   double found = 0;
   for (std::size_t i = 0; i < got.size(); ++i) {
     const double value = got[i];
-    const bool alike = (value == exact[i]) | (std::isnan(value) & std::isnan(exact[i]));
-    found = alike | is_near(value, exact[i]) ? found : 1;
+    const bool got_nan = std::isnan(value);
+    const bool owed_nan = std::isnan(exact[i]);
+    const bool same = value == exact[i];
+    const bool near = is_near(value, exact[i]);
+    found = ((got_nan & owed_nan) | same | near) != 0 ? found : 1;
   }
   return found != 0;
 }

@@ -33,8 +33,11 @@ std::optional<Element<double>> settings_of(const Call& call) {
 bool is_value(double exact, float got, std::uint32_t poison) {
   const auto bits = std::bit_cast<std::uint32_t>(got);
   const auto value = static_cast<float>(exact);
-  return (bits == std::bit_cast<std::uint32_t>(value)) |
-         (std::isnan(got) & std::isnan(value) & (bits != poison));
+  const bool got_nan = std::isnan(got);
+  const bool owed_nan = std::isnan(value);
+  const bool same = bits == std::bit_cast<std::uint32_t>(value);
+  const bool written = bits != poison;
+  return ((got_nan & owed_nan & written) | same) != 0;
 }
 
 bool is_near(const Allowed& allowed, float got) {
