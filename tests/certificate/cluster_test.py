@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import time
+from signal import SIGKILL, SIGTERM
 
 from program import OPCERT, QUICK, QUIRKY, ProgramTest, essence, results
 
@@ -82,15 +83,15 @@ class Resume(ProgramTest):
     def calls(self) -> int:
         return (self.folder / "calls").stat().st_size
 
-    def kill_after(self, calls: int, *options: str) -> None:
+    def kill_after(self, calls: int, *options: str, signal: int = SIGKILL) -> None:
         (self.folder / "calls").write_text("")
         command = [OPCERT, "run", "--backend", QUIRKY, "--timeout", "100", "--jobs", "1", *options]
         env = {**self.env, "STALL_AFTER": str(calls)}
         with subprocess.Popen(command, cwd=self.folder, env=env, stdout=subprocess.DEVNULL) as run:
             while self.calls() < calls and run.poll() is None:
                 time.sleep(0.02)
-            run.kill()
-        self.assertEqual(run.returncode, -9)
+            run.send_signal(signal)
+        self.assertEqual(run.returncode, -SIGKILL if signal == SIGKILL else 2)
         (self.folder / "calls").write_text("")
 
     def test_a_killed_run_resumed_equals_a_whole_one(self) -> None:
@@ -108,6 +109,14 @@ class Resume(ProgramTest):
         self.assertLess(self.calls(), calls * 0.9)
         self.assertEqual(essence(resumed), essence(whole))
         self.assertFalse((self.folder / "out/.opcert-journal").exists())
+
+    def test_a_stopped_run_resumes_too(self) -> None:
+        whole = self.run_quirky(0, "neg:domain:f32", *QUICK, out="whole")
+        self.kill_after(200, *QUICK, signal=SIGTERM)
+        self.assertFalse(self.report()["complete"])
+        resumed = self.run_quirky(0, "neg:domain:f32", *QUICK, "--resume")
+        self.assertIn("resuming after", self.output)
+        self.assertEqual(essence(resumed), essence(whole))
 
     def test_a_failure_before_the_kill_is_not_forgotten(self) -> None:
         self.env["QUIRKS"] = "neg:domain:f32 neg:refuses:empty"
