@@ -38,7 +38,7 @@ std::vector<std::pair<std::string, std::string>> facts_of(const StoredReport& re
     std::string text =
         strfmt("{} {:x} {}", one.op, one.scope.dtypes.bits(), join(one.scope.conditions, " "));
     for (const Kind kind : one.kinds) text += strfmt(" {}", name(kind));
-    known.push_back(text);
+    known.push_back(one.skip ? text + " skipped" : text);
   }
   std::vector<std::string> domains;
   for (const auto& [op, result] : record.report.ops) domains.push_back(op + ": " + result.domain);

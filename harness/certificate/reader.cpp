@@ -198,7 +198,7 @@ void read_known(const JsonValue& entries, RunRecord& record) {
                                .reason = text(value.at("reason")),
                                .flaky = flag(value.at("flaky")),
                                .place = text(value.at("place")),
-                               .skip = flag(value.at("skip"))};
+                               .skip = value.find("skip") && flag(value.at("skip"))};
     record.policy.known.push_back({failure, named(value.at("profile"), parse_profile)});
     record.options.known.push_back(failure);
     record.report.known_hits.push_back(count(value.at("count")));

@@ -65,6 +65,15 @@ def paths_in(value: Any, start: str = "") -> Iterator[str]:
             yield from paths_in(item, f"{start}{key}.")
 
 
+def with_keys_of(old: Any, new: Any) -> Any:
+    """`new` without the keys that releases since `old` have added."""
+    if isinstance(old, dict):
+        return {key: with_keys_of(value, new[key]) for key, value in old.items()}
+    if isinstance(old, list):
+        return [with_keys_of(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
 class Verify(ProgramTest):
     def reject(self, report: Any, changes: list[tuple[Callable[[Any], None], str]]) -> None:
         self.assertIn("No case was run", self.opcert(0, "report", "verify", self.store(report)))
@@ -154,7 +163,7 @@ class Reading(ProgramTest):
         output = self.opcert(0, "report", "show", FIXTURES / "report.json", "--out", "out")
         self.assertIn("FAIL neg  unwritten_output", output)
         self.assertRegex(output, r"rows, strict, .*\n +neg\n")
-        self.assertEqual(essence(self.report()), essence(stored))
+        self.assertEqual(essence(with_keys_of(stored, self.report())), essence(stored))
         self.assertIn("unwritten_output", (self.folder / "out/report.html").read_text())
         self.assertIn("remaining", self.opcert(0, "report", "diff", FIXTURES, "out"))
 
