@@ -37,6 +37,7 @@ target_sources(opcert_harness PRIVATE
   device/host_runtime.cpp
   device/machine.cpp
   device/own_memory.cpp
+  device/float_mode.cpp
   device/traps.cpp
   execution/admission.cpp
   execution/attempt.cpp

@@ -1,5 +1,6 @@
 #include <opcert/harness/executor.h>
 
+#include <opcert/harness/device/float_mode.h>
 #include <opcert/harness/device/traps.h>
 #include <opcert/harness/execution/pass.h>
 
@@ -16,6 +17,7 @@ class Executor::Impl {
 
   std::vector<Outcome> run(std::span<const Case> cases, detail::Crew* crew) {
     const detail::TrapScope traps;
+    const detail::OwnFloatMode mode;
     return detail::Pass(rig, admission, cases, crew).run();
   }
 

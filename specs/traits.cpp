@@ -160,7 +160,10 @@ class Describer {
       }
       const std::int64_t period = input.data.period > 0 ? input.data.period : most_scanned;
       const std::int64_t count = std::min(input.layout.numel(), period);
-      summary.add(generate(input.data, input.dtype, input.shape(), 0, count), tie_unit);
+      DataSpec scanned = input.data;
+      // Patches may cover the first period, and leave later ones as they are.
+      if (count < input.layout.numel()) scanned.patches.clear();
+      summary.add(generate(scanned, input.dtype, input.shape(), 0, count), tie_unit);
       for (const Patch& patch : input.data.patches) {
         summary.add(Array::of(input.dtype, {&patch.value, 1}), tie_unit);
       }

@@ -1,5 +1,6 @@
 #include <opcert/harness/execution/bridge.h>
 
+#include <opcert/harness/device/float_mode.h>
 #include <opcert/harness/device/machine.h>
 #include <opcert/harness/execution/returned.h>
 #include <opcert/specs/strfmt.h>
@@ -171,6 +172,7 @@ void Bridge::call(Attempt& attempt, void* stream) {
 
   attempt.first_extra = workspace_.size();
   try {
+    const BackendFloatMode mode;
     // Copied as bytes, since C lets the backend return what is no value of the enum.
     const opcert_status status = backend_.run(backend_.state, &call);
     static_assert(sizeof status == sizeof attempt.status);

@@ -40,6 +40,19 @@ bool confirms(const Outcome& alone, const Outcome& batched) {
                             severity(batched.kind) == Severity::pedantic);
 }
 
+// For an outcome that points at an element as unwritten.
+void call_wrong(Outcome& outcome) {
+  if (!outcome.mismatch) return;
+  Mismatch& mismatch = *outcome.mismatch;
+  std::int64_t at = 0;
+  for (int dim = 0; dim < mismatch.shape.size(); ++dim) {
+    at = at * mismatch.window_shape[dim] + mismatch.first[dim] - mismatch.window_origin[dim];
+  }
+  mismatch.got = to_string(mismatch.window_got.get(at), mismatch.window_got.dtype());
+  outcome.kind = Kind::wrong_value;
+  outcome.message = strfmt("{} of {} elements are wrong", mismatch.count, mismatch.shape.product());
+}
+
 }  // namespace
 
 void settle(Outcome& outcome, Outcome&& backends) {
@@ -66,6 +79,7 @@ void Scrutiny::rule_out_building(const Trial& trial, const Verdict& verdict) {
 }
 
 void Scrutiny::rule_out_chance(const Trial& trial, Verdict& verdict) {
+  bool moved = false;
   for (const int step : {1, 2}) {
     const Outcome& first = verdict.outcome;
     if (!first.failed() || first.kind != Kind::unwritten_output || !first.mismatch) return;
@@ -77,10 +91,15 @@ void Scrutiny::rule_out_chance(const Trial& trial, Verdict& verdict) {
     const std::unique_ptr<Trial> repoisoned = admission_.admit(other, trial.index, unused);
     if (!repoisoned) return;
     Outcome second = run_once(*repoisoned, Round::plain).outcome;
-    if (second.failed() && second.mismatch && second.kind > first.kind) {
+    if (!second.failed() || !second.mismatch) continue;
+    if (second.kind > first.kind) {
       verdict.outcome = std::move(second);
+    } else if (second.kind == first.kind && second.mismatch->first != first.mismatch->first) {
+      moved = true;
     }
   }
+  // Among many wrong values, one or another equals each poison.
+  if (moved && verdict.outcome.kind == Kind::unwritten_output) call_wrong(verdict.outcome);
 }
 
 Verdict Scrutiny::run_once(const Trial& trial, Round round) {

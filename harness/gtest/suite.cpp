@@ -1,6 +1,7 @@
 #include <opcert/harness/gtest/suite.h>
 
 #include <opcert/harness/device.h>
+#include <opcert/harness/device/float_mode.h>
 #include <opcert/harness/executor.h>
 #include <opcert/harness/plugin/loading.h>
 #include <opcert/harness/report/finding_text.h>
@@ -268,6 +269,7 @@ std::vector<std::string> Suite::ops() const {
 
 SuiteResult Suite::conform(const std::string& op, const std::string& label) const {
   return impl_->attempt([&](SuiteResult& result) {
+    const detail::OwnFloatMode mode;
     const auto [spec, domain] = impl_->find(op);
     const Plan plan(spec, domain, impl_->options.profile);
     const CaseAt at = [&](std::int64_t index) { return plan.at(index); };
@@ -277,6 +279,7 @@ SuiteResult Suite::conform(const std::string& op, const std::string& label) cons
 
 SuiteResult Suite::fuzz(const std::string& op, std::uint64_t seed, const std::string& label) const {
   return impl_->attempt([&](SuiteResult& result) {
+    const detail::OwnFloatMode mode;
     auto [spec, domain] = impl_->find(op);
     domain.dtypes = domain.dtypes & impl_->options.dtypes;
     const Fuzzer fuzzer(spec, domain, seed);
@@ -286,7 +289,10 @@ SuiteResult Suite::fuzz(const std::string& op, std::uint64_t seed, const std::st
 }
 
 SuiteResult Suite::replay(const std::filesystem::path& case_file) const {
-  return impl_->attempt([&](SuiteResult& result) { impl_->replay(case_file, result); });
+  return impl_->attempt([&](SuiteResult& result) {
+    const detail::OwnFloatMode mode;
+    impl_->replay(case_file, result);
+  });
 }
 
 }  // namespace opcert

@@ -1,5 +1,6 @@
 #include <opcert/harness/python/check.h>
 
+#include <opcert/harness/device/float_mode.h>
 #include <opcert/harness/executor.h>
 #include <opcert/harness/python/fused.h>
 #include <opcert/harness/python/messages.h>
@@ -120,6 +121,7 @@ class Checker {
 }  // namespace
 
 std::string check(Backend backend, const opcert_py_request& request) {
+  const detail::OwnFloatMode mode;
   Catalogue catalogue = request.fused != nullptr ? Catalogue() : Catalogue::builtin();
   if (request.fused != nullptr) catalogue.add(fused_op(request.op, *request.fused));
   Executor executor(catalogue, std::move(backend),

@@ -1,4 +1,5 @@
 // The input builder.
+#include <opcert/harness/device/float_mode.h>
 #include <opcert/harness/execution/trial.h>
 #include <opcert/harness/tensor/state.h>
 #include <opcert/specs/strfmt.h>
@@ -135,6 +136,7 @@ InputSpec TensorBuilder::spec() const {
 }
 
 Tensor TensorBuilder::build(const Device& device) const try {
+  const detail::OwnFloatMode mode;
   detail::DeviceState& on = *device.state_;
   detail::Runtime& runtime = *on.runtime;
   const InputSpec described = spec();

@@ -1,4 +1,5 @@
 // Judges tensors that a test has built and a kernel has written.
+#include <opcert/harness/device/float_mode.h>
 #include <opcert/harness/execution/trial.h>
 #include <opcert/harness/judge.h>
 #include <opcert/harness/tensor/state.h>
@@ -127,6 +128,7 @@ class TensorCheck {
 
 Outcome check_results(const Op& op, const std::vector<Tensor>& results,
                       const std::vector<Argument>& inputs, const Attrs& attrs, Accuracy accuracy) {
+  const detail::OwnFloatMode mode;
   return TensorCheck(op, results, inputs, attrs).run(accuracy);
 }
 

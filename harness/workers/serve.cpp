@@ -1,4 +1,5 @@
 // The loop of a worker's child: a request in, a reply out.
+#include <opcert/harness/device/float_mode.h>
 #include <opcert/harness/measure/service.h>
 #include <opcert/harness/plugin/loading.h>
 #include <opcert/harness/workers/provenance.h>
@@ -36,6 +37,7 @@ class Server {
         session_ = std::make_unique<Session>(*setup, load_(setup->backend), *page_);
         return session_->describe();
       }
+      const detail::OwnFloatMode mode;
       if (auto* batch = std::get_if<Batch>(&request)) return session_->run(std::move(*batch));
       if (auto* check = std::get_if<Check>(&request)) return session_->check(*check);
       if (auto* prepare = std::get_if<Prepare>(&request)) return session_->prepare(*prepare);

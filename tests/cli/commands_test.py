@@ -53,6 +53,12 @@ class Commands(ProgramTest):
         self.assertFalse(self.report()["complete"])
         self.assertGreater(self.report()["counts"]["not_run"], 0)
 
+    def test_a_backends_rounding_mode_is_not_the_references(self) -> None:
+        self.env["FAULTS"] = "upward"
+        self.opcert(1, *RUN_PLUGIN, "--jobs", "1")
+        self.assertEqual({f["kind"] for f in self.report()["findings"]}, {"wrong_value"})
+        self.opcert(0, "report", "verify", "out/report.json")
+
     def test_fail_on(self) -> None:
         self.env["FAULTS"] = "zero"
         self.assertIn("FAIL round  wrong_zero_sign", self.opcert(1, *RUN_PLUGIN))

@@ -1,6 +1,7 @@
 /* A plug-in with `round` for f32, which has the faults named in the variable FAULTS. */
 #include <opcert/backend.h>
 
+#include <fenv.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -66,6 +67,7 @@ const opcert_backend* opcert_backend_v1(void) {
                                    .supports = supports,
                                    .run = run,
                                    .name = "faulty"};
+  if (has_fault("upward")) fesetround(FE_UPWARD);
   if (has_fault("awkward")) backend.device = awkward_text;
   return &backend;
 }

@@ -96,8 +96,10 @@ class Files(ProgramTest):
     def test_a_wrong_byte_that_equals_the_poison_is_not_called_unwritten(self) -> None:
         fault = "def neg_out(x, *, out): return torch.sub(1, x, out=out)"
         domain = "DOMAIN = {'invalid_calls': False}\n"
-        self.run_quick(1, self.write(domain + fault), "--dtypes", "u8")
-        self.assertEqual(self.kinds(), {("neg", "wrong_value")})
+        entry = '[[known]]\nop = "neg"\nkinds = ["wrong_value"]\nreason = "r"\n'
+        (self.folder / "known.toml").write_text("format = 1\n" + entry)
+        self.run_quick(0, self.write(domain + fault), "--dtypes", "u8", "--known", "known.toml")
+        self.assertGreater(self.report()["counts"]["known"], 100)
 
     def test_survives_crashes_and_hangs(self) -> None:
         backend = self.write("""
