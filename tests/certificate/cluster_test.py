@@ -105,8 +105,11 @@ class Resume(ProgramTest):
             journal.write(b"\x40\0\0\0\0\0\0\0 half an entry")
 
         resumed = self.run_quirky(1, FAULTY, *FLOATS, "--resume")
-        self.assertIn("resuming after", self.output)
-        self.assertLess(self.calls(), calls * 0.9)
+        # How many were kept depends on the sizes of the batches, and so on the clock.
+        # Those that failed, the smaller part, run again.
+        kept = int(self.output.split("resuming after ")[1].split()[0].replace(",", ""))
+        self.assertGreater(kept, 0)
+        self.assertLessEqual(self.calls(), calls - kept // 2)
         self.assertEqual(essence(resumed), essence(whole))
         self.assertFalse((self.folder / "out/.opcert-journal").exists())
 

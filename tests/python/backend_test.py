@@ -99,7 +99,7 @@ class Files(ProgramTest):
         entry = '[[known]]\nop = "neg"\nkinds = ["wrong_value"]\nreason = "r"\n'
         (self.folder / "known.toml").write_text("format = 1\n" + entry)
         self.run_quick(0, self.write(domain + fault), "--dtypes", "u8", "--known", "known.toml")
-        self.assertGreater(self.report()["counts"]["known"], 100)
+        self.assertGreater(self.report()["counts"]["known"], self.report()["counts"]["passed"])
 
     def test_survives_crashes_and_hangs(self) -> None:
         backend = self.write("""
