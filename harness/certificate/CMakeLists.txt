@@ -1,6 +1,7 @@
 # Verdicts, and all that is done with a stored report.
 target_sources(opcert_report PRIVATE
   certificate.cpp
+  consistency.cpp
   diff.cpp
   grading.cpp
   marks_text.cpp

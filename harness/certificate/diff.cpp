@@ -28,6 +28,11 @@ std::string words_for(char letter) {
   return mark::kind_of(letter) ? "failed" : describe_mark(letter);
 }
 
+// Of the cases' kinds, which are in order of severity.
+Kind gravest_kind(const Finding& finding) {
+  return finding.case_kinds.empty() ? finding.outcome.kind : *finding.case_kinds.begin();
+}
+
 class Differ {
  public:
   Differ(const RunRecord& before, const RunRecord& after)
@@ -88,6 +93,68 @@ class Differ {
     });
   }
 
+  // Whether a failure of the second run may be one that the first accepted. A report does not keep
+  // the kinds of its known cases, but its entries limit them. An entry that the second run has too
+  // does not cover the failure, or it would be known there.
+  bool was_accepted(const std::string& op, Kind kind, DTypeSet dtypes) const {
+    const auto admits = [&](const KnownFailure& known) {
+      return known.op == op && (known.kinds.empty() || std::ranges::count(known.kinds, kind) > 0);
+    };
+    for (std::size_t i = 0; i < before_.options.known.size(); ++i) {
+      const KnownFailure& known = before_.options.known[i];
+      if (before_.report.known_hits[i] == 0 || !admits(known)) continue;
+      DTypeSet dropped = known.scope.dtypes & dtypes;
+      for (const KnownFailure& kept : after_.options.known) {
+        if (admits(kept) && kept.scope.conditions == known.scope.conditions)
+          dropped = dropped - kept.scope.dtypes;
+      }
+      if (!dropped.empty()) return true;
+    }
+    return false;
+  }
+
+  // Of a finding of the second report. Its first case may be an old, mild failure that a new fault
+  // has taken in.
+  bool is_old(const Finding& finding) const {
+    const std::string& op = finding.smallest.op;
+    const Kind gravest = gravest_kind(finding);
+    const bool was_known = fate(finding, before_) == mark::known;
+    if (was_known && was_accepted(op, gravest, finding.scope.dtypes)) return true;
+    const Kind first =
+        mark::kind_of(fate(finding, after_).value_or(mark::left_out)).value_or(gravest);
+    if (!is_in(finding, before_) && !(was_known && was_accepted(op, first, finding.scope.dtypes)))
+      return false;
+    const auto is_as_grave = [&](const Finding& one) {
+      return one.smallest.op == op && (one.outcome.kind == finding.outcome.kind ||
+                                       severity(gravest_kind(one)) <= severity(gravest));
+    };
+    return std::ranges::any_of(before_.report.findings, is_as_grave) ||
+           was_accepted(op, gravest, finding.scope.dtypes);
+  }
+
+  // Whether a case that failed in both runs now shows a fault that it cannot have had before.
+  bool fails_worse(const std::string& op, char from, char to) const {
+    const std::optional<Kind> kind = mark::kind_of(to);
+    if (!kind) return false;
+    if (from == mark::known) {
+      DTypeSet dtypes;
+      for (const Finding& one : after_.report.findings) {
+        if (one.smallest.op == op && one.case_kinds.contains(*kind))
+          dtypes = dtypes | one.scope.dtypes;
+      }
+      return !was_accepted(op, *kind, dtypes);
+    }
+    const std::optional<Kind> earlier = mark::kind_of(from);
+    if (!earlier || severity(*kind) >= severity(*earlier)) return false;
+    // One fault may show as either kind by chance.
+    return std::ranges::none_of(before_.report.findings, [&](const Finding& one) {
+      const bool garbage =
+          one.outcome.kind == Kind::unstable && severity(*kind) != Severity::memory;
+      return one.smallest.op == op && one.case_kinds.contains(*earlier) &&
+             (garbage || one.case_kinds.contains(*kind));
+    });
+  }
+
   // Of a finding that the second report lacks.
   std::string label_of_gone(const Finding& finding) const {
     if (const std::optional<char> letter = fate(finding, after_)) {
@@ -113,9 +180,6 @@ class Differ {
     const auto words = [](const Finding& finding) {
       return strfmt("{}  {}  ({})   {}", finding.smallest.op, name(finding.outcome.kind),
                     counted(finding.count, "case"), finding.diagnosis.text);
-    };
-    const auto is_old = [&](const Finding& finding) {
-      return is_in(finding, before_) || fate(finding, before_) == mark::known;
     };
     for (const Finding& finding : after_.report.findings) {
       if (!is_old(finding)) add("new", words(finding), true);
@@ -201,9 +265,11 @@ class Differ {
       const char from = first[i];
       const char to = second[i];
       if (from == to || from == mark::left_out || to == mark::left_out) continue;
-      if (words_for(from) == words_for(to)) continue;
-      const Moved move{.first = i, .worse = rank_of(to) > rank_of(from)};
-      ++moves.try_emplace({words_for(from), words_for(to)}, move).first->second.count;
+      const bool graver = fails_worse(op, from, to);
+      const auto words = graver ? describe_mark : words_for;
+      if (words(from) == words(to)) continue;
+      const Moved move{.first = i, .worse = graver || rank_of(to) > rank_of(from)};
+      ++moves.try_emplace({words(from), words(to)}, move).first->second.count;
     }
     for (const auto& [words, move] : moves) {
       add("cases",

@@ -1,5 +1,6 @@
 #include <opcert/harness/certificate/merge.h>
 
+#include <opcert/harness/certificate/consistency.h>
 #include <opcert/harness/certificate/regroup.h>
 #include <opcert/harness/certificate/run_facts.h>
 #include <opcert/harness/report/text.h>
@@ -72,6 +73,31 @@ Shards sort_shards(std::span<const StoredReport> reports) {
   return shards;
 }
 
+void refuse(const StoredReport& shard, const Problems& problems) {
+  if (problems.empty()) return;
+  throw Error(strfmt("{} contradicts itself: {}", shard.file.string(), problems.front()));
+}
+
+void check_shard(const StoredReport& shard) {
+  const Report& report = shard.record.report;
+  // It was stopped before its backend had loaded.
+  if (!report.complete && report.ops.empty() && report.ledgers.empty()) return;
+  refuse(shard, check_against_itself(shard.record));
+  for (const auto& [op, ledger] : report.ledgers) {
+    if (report.complete && ledger.marks.find(mark::missing) != std::string::npos) {
+      refuse(shard, {op + ": a case has no result, though the run is complete"});
+    }
+  }
+}
+
+// This is what shows results that are filed under another shard's number.
+void check_shard(const StoredReport& shard, const Replanned& made) {
+  const auto& ledgers = shard.record.report.ledgers;
+  const auto ledger = ledgers.find(made.op.name);
+  if (ledger == ledgers.end() || ledger->second.marks.empty()) return;
+  refuse(shard, check_against_plan(shard.record, made));
+}
+
 void add_report(OpReport& sum, const OpReport& part) {
   sum.counts += part.counts;
   for (const auto& [dtype, counts] : part.dtypes) sum.dtypes[dtype] += counts;
@@ -139,7 +165,7 @@ void count_absent(Ledger& ledger, OpReport& result, const RunOptions& options,
 }
 
 // Gives the ledgers their surveys, and the report its findings.
-void finish_ops(RunRecord& record, const Shards& shards) {
+void finish_ops(RunRecord& record, std::span<const StoredReport> reports, const Shards& shards) {
   Report& report = record.report;
   std::set<std::string> done;
   std::mutex mutex;
@@ -151,6 +177,7 @@ void finish_ops(RunRecord& record, const Shards& shards) {
                std::ssize(ledger.marks) != made.plan.size()) {
       throw Error(strfmt("the shards' plan of {} is not this opcert's", made.op.name));
     }
+    for (const StoredReport& shard : reports) check_shard(shard, made);
     std::vector<Finding> findings = regroup(made, ledger, shards);
     const std::scoped_lock lock(mutex);
     count_absent(ledger, report.ops[made.op.name], record.options, &made);
@@ -186,8 +213,9 @@ std::string missing_text(const std::vector<int>& missing, std::size_t shards) {
 RunRecord merge_reports(std::span<const StoredReport> reports) {
   const Shards shards = sort_shards(reports);
   RunRecord record = reports.front().record;
-  if (shards.size() == 1) return record;
   require_same_suite(record);
+  for (const StoredReport& shard : reports) check_shard(shard);
+  if (shards.size() == 1) return record;
 
   record.options.work = PlanWork{.profile = work_of(reports.front()).profile};
   // A time limit excuses cases that did not run only if it is why they did not.
@@ -200,7 +228,7 @@ RunRecord merge_reports(std::span<const StoredReport> reports) {
     record.options.seconds.reset();
   }
   Report& report = record.report = sum_up(shards, reports.front().record.report);
-  finish_ops(record, shards);
+  finish_ops(record, reports, shards);
 
   Certificate& certificate = record.certificate = certify(record.options, report);
   certificate.merged_shards = static_cast<int>(shards.size());

@@ -4,6 +4,7 @@
 #include <opcert/harness/certificate/marks_text.h>
 #include <opcert/harness/certificate/sha256.h>
 #include <opcert/harness/report/text.h>
+#include <opcert/harness/workers/worker.h>
 #include <opcert/specs/random.h>
 #include <opcert/specs/strfmt.h>
 
@@ -27,10 +28,36 @@ void compare_backends(const BackendInfo& stated, const BackendInfo& here, bool i
   } else if (stated.name != here.name && !here.name.starts_with("python:")) {
     result.problems.push_back(strfmt("the report is about {}, not {}", stated.name, here.name));
   }
+  if (stated.memory != here.memory) {
+    result.problems.emplace_back("the report is about another kind of memory than the backend has");
+  }
   if (std::tie(stated.version, stated.device, stated.driver) !=
       std::tie(here.version, here.device, here.driver)) {
     result.notes.push_back(strfmt("the rerun was on {}{}{}", describe(here),
                                   here.driver.empty() ? "" : ", ", here.driver));
+  }
+}
+
+workers::Loaded load_backend(const RunOptions& options) {
+  workers::Worker worker(options, 0);
+  worker.cancel_when([&options] { return options.stop != nullptr && *options.stop; });
+  try {
+    return worker.start();
+  } catch (const workers::Cancelled&) {
+    throw Error("interrupted");
+  }
+}
+
+// A report must not imply a check that this backend does not allow.
+void compare_checks(const Report& report, const std::vector<std::string>& not_made_here,
+                    Rerun& result) {
+  for (const std::string& check : not_made_here) {
+    if (std::ranges::count(report.checks_not_made, check) > 0) continue;
+    // Guard pages on a GPU depend on the machine, not on the backend.
+    const bool of_machine =
+        report.backend.memory == OPCERT_MEMORY_CUDA && check == name(Kind::stray_read);
+    (of_machine ? result.notes : result.problems)
+        .push_back(strfmt("checks_not_made lacks {}, but that check cannot be made here", check));
   }
 }
 
@@ -104,12 +131,16 @@ void compare_results(const RunRecord& record, const Report& again, Rerun& result
 
 Rerun rerun(const RunRecord& record, RunOptions options, const Sample& sample) {
   Rerun result{.claimed = record.report.counts().passed};
-  const BackendSummary backend = describe_backend(options);
+  const workers::Loaded loaded = load_backend(options);
+  const BackendSummary& backend = loaded.summary;
   compare_backends(record.report.backend, backend.info,
                    backend.info.file == options.worker_command.front(), result);
   std::vector<Pass> passes = passes_of(record.report, backend, result);
   keep_sample(passes, sample);
-  if (passes.empty()) return result;
+  if (passes.empty()) {
+    compare_checks(record.report, loaded.checks_not_made, result);
+    return result;
+  }
 
   PlanWork work{.profile = std::get<PlanWork>(record.options.work).profile};
   options.accuracy = record.options.accuracy;
@@ -121,6 +152,7 @@ Rerun rerun(const RunRecord& record, RunOptions options, const Sample& sample) {
   options.seed = record.options.seed;
   Report again = run(options);
   result.untried = std::ssize(passes);
+  compare_checks(record.report, again.checks_not_made, result);
   compare_results(record, again, result);
   result.findings = std::move(again.findings);
   return result;

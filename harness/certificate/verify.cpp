@@ -1,8 +1,7 @@
 #include <opcert/harness/certificate/verify.h>
 
+#include <opcert/harness/certificate/consistency.h>
 #include <opcert/harness/certificate/json_values.h>
-#include <opcert/harness/certificate/marks_text.h>
-#include <opcert/harness/certificate/replan.h>
 #include <opcert/harness/report/text.h>
 
 #include <algorithm>
@@ -11,8 +10,6 @@
 
 namespace opcert {
 namespace {
-
-using Problems = std::vector<std::string>;
 
 // `written` is what this opcert writes for the record that it read from `stated`. So they differ in
 // what is only derived from other keys, such as the total counts, and in what was taken out.
@@ -38,7 +35,7 @@ void compare_json(const JsonValue& stated, const JsonValue& written, const std::
   } else if (written.is(JsonType::number) && stated.is(JsonType::number)
                  ? stored::real(stated) != stored::real(written)
                  : stated.describe() != written.describe()) {
-    if (path.ends_with(".results")) return;  // check_ledger says more
+    if (path.ends_with(".results")) return;  // check_completeness says more
     problems.push_back(strfmt("{} is {}, but the rest of the report gives {}", path,
                               stated.describe(), written.describe()));
   }
@@ -64,104 +61,13 @@ void check_completeness(const RunRecord& record, Problems& problems) {
   if (!record.report.complete && record.certificate.missing_shards.empty()) {
     problems.push_back("the run is incomplete: " + record.report.incomplete_reason);
   }
-}
-
-void check_lists_of_ops(const RunRecord& record, Problems& problems) {
-  const Report& report = record.report;
-  std::set<std::string> ops(record.options.ops.begin(), record.options.ops.end());
-  for (const auto& entry : report.ops) ops.insert(entry.first);
-  for (const auto& entry : report.ledgers) ops.insert(entry.first);
-  for (const Finding& finding : report.findings) ops.insert(finding.smallest.op);
-  for (const std::string& op : ops) {
-    if (!report.ops.contains(op) || !report.ledgers.contains(op)) {
-      problems.push_back(op + ": its results are missing");
-    } else if (!record.options.ops.empty() && std::ranges::count(record.options.ops, op) == 0) {
-      problems.push_back(op + ": it has results, but --ops left it out");
-    }
+  for (const auto& [op, ledger] : record.report.ledgers) {
+    const std::size_t first = ledger.marks.find(mark::missing);
+    if (first == std::string::npos) continue;
+    problems.push_back(strfmt("{0}: {1} without a result, from {0}/{2}", op,
+                              counted(std::ranges::count(ledger.marks, mark::missing), "case"),
+                              first));
   }
-  if (digest_of_plans(report.ledgers) != record.certificate.plan_digest) {
-    problems.emplace_back("the plan's digest is not that of the ops in the report");
-  }
-}
-
-// All that needs no plan.
-void check_ledger(const RunRecord& record, const std::string& op, const Ledger& ledger,
-                  const OpReport& stated, Problems& problems) {
-  const auto say = [&](const std::string& what) { problems.push_back(op + ": " + what); };
-  if (const std::size_t first = ledger.marks.find(mark::missing); first != std::string::npos) {
-    say(strfmt("{} without a result, from {}/{}",
-               counted(std::ranges::count(ledger.marks, mark::missing), "case"), op, first));
-  }
-  Counts counts;
-  for (const char letter : ledger.marks) count_mark(counts, letter);
-  if (counts != stated.counts) {
-    say(strfmt("its counts are {}, but its results are {}", describe(stated.counts),
-               describe(counts)));
-  }
-  Counts by_dtype;
-  for (const auto& entry : stated.dtypes) by_dtype += entry.second;
-  if (by_dtype != counts) say("its counts per dtype do not add up to its results");
-
-  std::int64_t in_findings = 0;
-  for (const Finding& finding : record.report.findings) {
-    if (finding.smallest.op == op) in_findings += finding.count;
-  }
-  if (in_findings != counts.failed) {
-    say(strfmt("{} failed, but its findings have {}", counted(counts.failed, "case"),
-               grouped(in_findings)));
-  }
-  std::int64_t hits = 0;
-  for (std::size_t i = 0; i < record.options.known.size(); ++i) {
-    if (record.options.known[i].op == op) hits += record.report.known_hits[i];
-  }
-  if (hits < counts.known || (hits > 0 && counts.known == 0)) {
-    say(strfmt("{} known to fail, but its known failures have {}", counted(counts.known, "case"),
-               grouped(hits)));
-  }
-  if (stated.domain != (ledger.domain ? to_string(*ledger.domain) : "none")) {
-    say("its domain in words is not the domain of its plan");
-  }
-  const bool fell_back = origin_of(stated) == "fallback";
-  const bool has_fallbacks = ledger.marks.find(mark::fallback) != std::string::npos;
-  if (fell_back != has_fallbacks && (has_fallbacks || counts.passed == counts.total())) {
-    say("its notes and its results disagree on whether it fell back");
-  }
-}
-
-Problems check_against_plan(const RunRecord& record, const Replanned& made) {
-  const std::string& op = made.op.name;
-  const Ledger& ledger = record.report.ledgers.at(op);
-  if (std::ssize(ledger.marks) != made.plan.size()) {
-    return {strfmt("{}: the plan has {}, and the report {}", op, counted(made.plan.size(), "case"),
-                   grouped(std::ssize(ledger.marks)))};
-  }
-  if (ledger.survey.digest != made.survey.digest) {
-    return {op + ": the plan's digest is not the one that its seed, profile and domain give"};
-  }
-  Problems problems;
-  const auto& work = std::get<PlanWork>(record.options.work);
-  std::map<DType, Counts> dtypes;
-  for (std::int64_t index = work.shard; index < made.plan.size(); index += work.shards) {
-    const char letter = ledger.marks[index];
-    count_mark(dtypes[made.survey.cases[index].dtype], letter);
-    if (problems.empty() && made.is_selected(index, record.options) == (letter == mark::left_out)) {
-      problems.push_back(strfmt("{}/{} is {}, which the run's options do not explain", op, index,
-                                describe_mark(letter)));
-    }
-  }
-  const auto stated = record.report.ops.find(op);
-  if (stated == record.report.ops.end()) return problems;
-  std::map<DType, Counts> stated_dtypes = stated->second.dtypes;
-  for (const DType dtype : all_dtypes.list()) {
-    // A failure in an earlier call is counted under that call's dtype.
-    const auto rest = [](const Counts& counts) {
-      return std::tuple(counts.passed, counts.unsupported, counts.not_run);
-    };
-    if (rest(dtypes[dtype]) == rest(stated_dtypes[dtype])) continue;
-    problems.push_back(strfmt("{} {}: its counts are {}, but its results are {}", op, name(dtype),
-                              describe(stated_dtypes[dtype]), describe(dtypes[dtype])));
-  }
-  return problems;
 }
 
 const Conformance* find_verdict(const Verdicts& verdicts, const std::string& op, DType dtype) {
@@ -208,7 +114,7 @@ Verification verify(const StoredReport& stored) {
   Problems& problems = result.problems;
   check_completeness(record, problems);
   check_derived_keys(stored, problems);
-  check_lists_of_ops(record, problems);
+  std::ranges::move(check_against_itself(record), std::back_inserter(problems));
 
   Report surveyed = record.report;
   std::map<std::string, Problems> of_plans;
@@ -225,9 +131,6 @@ Verification verify(const StoredReport& stored) {
     } else {
       result.notes.push_back(op + " is the backend's own op: its plan was not checked");
     }
-    const auto stated = record.report.ops.find(op);
-    if (stated != record.report.ops.end())
-      check_ledger(record, op, ledger, stated->second, problems);
   }
 
   const bool whole = record.certificate.missing_shards.empty();

@@ -54,7 +54,11 @@ Decision decide(const Report& report, const RunOptions& options, const Policy& p
   const Counts counts = report.counts();
   std::int64_t failing = 0;
   std::int64_t explained = 0;
+  bool graver_cases = false;
   for (const Finding& finding : report.findings) {
+    for (const Kind kind : finding.case_kinds) {
+      graver_cases = graver_cases || severity(kind) <= policy.fail_on;
+    }
     failing += policy.fails(finding) ? 1 : 0;
     explained += finding.count;
   }
@@ -62,6 +66,8 @@ Decision decide(const Report& report, const RunOptions& options, const Policy& p
   if (!interrupted) stale = stale_entries(report, options, policy);
 
   if (failing > 0) return {exit_failed, findings_text(failing), stale};
+  // A finding has the kind that its case showed in triage, which may be milder than in the run.
+  if (graver_cases) return {exit_failed, "failures that are graver than their finding", stale};
   // Their severity is not known, so --fail-on cannot let them pass.
   if (counts.failed > explained) return {exit_failed, "failures that are in no finding", stale};
   if (interrupted) return {exit_not_done, "interrupted"};

@@ -78,6 +78,29 @@ class Merge(ProgramTest):
         self.assertIn("SHA-256", self.opcert(2, "report", "merge", first, self.store(other)))
         self.assertFalse((self.folder / "out").exists())
 
+    def test_a_shard_that_contradicts_itself_is_refused(self) -> None:
+        first, _, third = self.shards(1, FAULTY, *QUICK, *FLOATS)
+        raised, emptied, relabelled = (self.report(f"shard{i}") for i in (1, 1, 0))
+        raised["ops"]["neg"]["passed"] += 1000
+        emptied["findings"] = []
+        relabelled["options"]["shard"] = 1
+        for shard, why in [
+            (raised, "its counts are"),
+            (emptied, "its findings have 0"),
+            (relabelled, "a finding of"),
+        ]:
+            output = self.opcert(2, "report", "merge", first, self.store(shard), third)
+            self.assertIn("edited.json contradicts itself: neg: ", output)
+            self.assertIn(why, output)
+
+        # Without a finding, only the plan shows whose results they are.
+        first, _, third = self.shards(0, "neg", *QUICK)
+        relabelled = self.report("shard0")
+        relabelled["options"]["shard"] = 1
+        output = self.opcert(2, "report", "merge", first, self.store(relabelled), third)
+        self.assertRegex(output, r"edited.json contradicts itself: neg \w+: its counts are")
+        self.assertFalse((self.folder / "out").exists())
+
 
 class Resume(ProgramTest):
     def calls(self) -> int:

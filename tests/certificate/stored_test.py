@@ -10,6 +10,7 @@ from typing import Any
 from program import FIXTURES, OPCERT, QUICK, QUIRKY, ProgramTest, essence, results
 
 FAULTY = "neg:domain:f32 neg:skips:inner-stride abs:domain:f32"
+KNOWN_NEG = 'format = 1\n[[known]]\nop = "neg"\nreason = "r"\n'
 
 
 def set_results(report: Any, op: str, letters: str) -> None:
@@ -101,6 +102,86 @@ class Verify(ProgramTest):
                 (edit("plans.abs.domain", {}), "abs: the plan"),
             ],
         )
+
+    def test_failures_cannot_be_made_milder(self) -> None:
+        def soften(report: Any) -> None:
+            for finding in report["findings"]:
+                finding.update(kind="inaccurate", severity="pedantic", fails_run=False)
+            report["options"]["fail_on"] = "value"
+            report.update(exit_status=0, result="1 finding milder than --fail-on value")
+
+        def soften_cases_too(report: Any) -> None:
+            soften(report)
+            report["findings"][0]["case_kinds"] = ["inaccurate"]
+
+        self.reject(
+            self.run_quirky(1, "neg:domain:f32 neg:skips:always", *QUICK),
+            [
+                (soften, "graver than their finding"),
+                (soften_cases_too, "its findings do not have the kinds"),
+                (edit("findings.0.first_index", 10**9), "begins at neg/1000000000"),
+            ],
+        )
+
+    def test_a_finding_may_join_kinds_and_have_another_itself(self) -> None:
+        report = self.run_quirky(1, FAULTY + " neg:refuses:empty", *QUICK)
+        self.assertGreater(len(report["findings"]), 1)
+        first, *others = report["findings"]
+        for other in others:
+            first["count"] += other["count"]
+            first["case_kinds"] += [x for x in other["case_kinds"] if x not in first["case_kinds"]]
+            first["scope"]["conditions"] = []
+        first.update(kind="unstable")
+        report.update(findings=[first], result="1 finding")
+        self.opcert(0, "report", "verify", self.store(report))
+
+    def test_failures_cannot_change_their_dtype(self) -> None:
+        def move(key: str) -> Callable[[Any], None]:
+            def apply(report: Any) -> None:
+                dtypes = report["op_details"]["neg"]["dtypes"]
+                dtypes["f32"][key] += dtypes["f16"][key]
+                dtypes["f16"][key] = 0
+                for finding in report["findings"]:
+                    finding["scope"]["dtypes"] = ["f16", "f32"]
+
+            return apply
+
+        def narrow_findings(report: Any) -> None:
+            for finding in report["findings"]:
+                finding["scope"]["dtypes"] = ["f64"]
+
+        (self.folder / "known.toml").write_text(KNOWN_NEG + 'kinds = ["refused_valid"]\n')
+        quirks = "neg:domain:f16+f32 neg:refuses:empty neg:skips:f16"
+        report = self.run_quirky(1, quirks, *QUICK, "--known", "known.toml")
+        self.reject(
+            report,
+            [
+                (move("failed"), "counted under other dtypes"),
+                (move("known"), "counted under other dtypes"),
+                (edit("known_failures.0.scope.dtypes", ["f32"]), "no entry covers the dtype"),
+                (narrow_findings, "no finding covers the dtype"),
+            ],
+        )
+
+    def test_what_was_checked_cannot_be_overstated(self) -> None:
+        report = self.run_quirky(0, "neg:domain:f32", *QUICK)
+        self.assertEqual(report["checks_not_made"], ["wrong_stream"])
+        self.reject(
+            report,
+            [
+                (edit("op_details.neg.feature_pairs", 999999), "and the report 999,999"),
+                (edit("backend.memory", "own"), "checks_not_made lacks stray_read"),
+                (edit("backend.memory", "cuda"), "checks_not_made has wrong_stream"),
+                (edit("checks_not_made", ["fallback"]), "checks_not_made has fallback"),
+            ],
+        )
+        rerun = ("--backend", QUIRKY, "--sample", "5")
+        report["checks_not_made"] = []
+        output = self.opcert(1, "report", "verify", self.store(report), *rerun)
+        self.assertIn("checks_not_made lacks wrong_stream", output)
+        report["backend"]["memory"] = "cuda"
+        output = self.opcert(1, "report", "verify", self.store(report), *rerun)
+        self.assertIn("another kind of memory", output)
 
     def test_tampering_with_verdicts_shows(self) -> None:
         report = self.run_quirky(
@@ -252,7 +333,7 @@ class Diff(ProgramTest):
     def test_to_lose_a_pass_without_a_finding_is_a_regression(self) -> None:
         right = "neg:domain:f32 abs:domain:f32"
         self.run_quirky(0, right, *QUICK, out="a")
-        (self.folder / "known.toml").write_text('format = 1\n[[known]]\nop = "neg"\nreason = "r"\n')
+        (self.folder / "known.toml").write_text(KNOWN_NEG)
         for quirks, options, why in [
             (right + " neg:lacks:rank5", (), "passed -> unsupported"),
             (right + " neg:domain:contiguous", (), "passed -> unsupported"),
@@ -263,6 +344,22 @@ class Diff(ProgramTest):
                 self.run_quirky(0, quirks, *QUICK, *options, out="b")
                 self.assertIn(why, self.opcert(1, "report", "diff", "a", "b"))
                 self.opcert(0, "report", "diff", "b", "a")
+
+    def test_another_fault_on_known_cases_is_new(self) -> None:
+        (self.folder / "known.toml").write_text(KNOWN_NEG + 'kinds = ["refused_valid"]\n')
+        known = ("--known", "known.toml")
+        self.run_quirky(0, "neg:domain:f32 neg:refuses:gaps", *QUICK, *known, out="a")
+        for options in (known, ()):
+            self.run_quirky(1, "neg:domain:f32 neg:skips:gaps", *QUICK, *options, out="b")
+            output = self.opcert(1, "report", "diff", "a", "b")
+            self.assertRegex(output, r"! new +neg  unwritten_output")
+            self.assertRegex(output, r"! cases +neg: \d+ known to fail -> failed with unwritten")
+
+        # The same fault, without its entry.
+        self.run_quirky(1, "neg:domain:f32 neg:refuses:gaps", *QUICK, out="c")
+        self.assertRegex(self.opcert(0, "report", "diff", "a", "c"), r"remaining +neg  refused")
+        output = self.opcert(1, "report", "diff", "c", "b")
+        self.assertRegex(output, r"! cases +neg: \d+ failed with refused_valid -> failed with unw")
 
     def test_a_lower_verdict_is_a_regression(self) -> None:
         self.run_quirky(0, "neg", "--dtypes", "f32", out="a")
