@@ -29,6 +29,10 @@ constexpr double sampling_seconds = 0.5;
 
 bool is_small(const Case& test) { return workers::element_count(test) <= small_elements; }
 
+int judging_threads(const RunOptions& options) {
+  return std::min(options.jobs > 0 ? options.jobs : workers::usable_cores(), most_threads);
+}
+
 // Work on another stream would escape the clock.
 Case with_stream_check(Case test) {
   test.stream = StreamMode::delayed;
@@ -55,7 +59,8 @@ Outcome take_time(Campaign& campaign, Timer& timer, const measure::Mount& mount,
         outcome = sample.outcome;
         return outcome.passed() ? std::max(sample.seconds, 1e-9) : 0;
       });
-  if (outcome.passed()) outcome = ask(campaign, measure::Dismount{}).outcome;
+  if (outcome.passed())
+    outcome = ask(campaign, measure::Dismount{judging_threads(campaign.options())}).outcome;
   if (!outcome.passed()) return outcome;
 
   timer.keep();
@@ -88,7 +93,9 @@ void time_workload(Campaign& campaign, Timer& timer, const Case& test, Timing& t
   repeated.repeats = std::max(test.repeats, is_small(test) ? 2 * most_samples : 1);
   campaign.worker().refresh();
   const Outcome again = campaign.try_case(repeated);
-  leave_untimed(campaign, repeated, again.failed() ? again : outcome, timing);
+  if (again.failed()) return leave_untimed(campaign, repeated, again, timing);
+  // Known failures are matched with the case that did fail.
+  leave_untimed(campaign, test, outcome, timing);
 }
 
 void check_and_time(Campaign& campaign, Timer& timer, const Case& test, Timing& timing,
@@ -110,8 +117,7 @@ void check_and_time(Campaign& campaign, Timer& timer, const Case& test, Timing& 
 void run_all(std::deque<Campaign>& backends, const std::vector<Case>& cases, Timer& timer,
              std::vector<Timings>& timings) {
   const RunOptions& options = backends[0].options();
-  const int threads = options.jobs > 0 ? options.jobs : workers::usable_cores();
-  for (Campaign& backend : backends) backend.worker().share({std::min(threads, most_threads)});
+  for (Campaign& backend : backends) backend.worker().share({judging_threads(options)});
   // The backends take turns, so that a change in the machine's speed meets both.
   for (std::int64_t i = 0; i < std::ssize(cases); ++i) {
     if (options.on_progress) options.on_progress({i, std::ssize(cases), 0, cases[i].name});

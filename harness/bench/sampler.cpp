@@ -1,7 +1,8 @@
 #include <opcert/harness/bench/sampler.h>
 
-#include <opcert/harness/verdict.h>
+#include <opcert/harness/execution/crew.h>
 #include <opcert/harness/workers/watchdog.h>
+#include <opcert/specs/strfmt.h>
 
 #include <algorithm>
 #include <cmath>
@@ -20,9 +21,6 @@ constexpr double warm_up_seconds = 0.01;
 constexpr double least_lead = 100e-6;
 constexpr double longest_lead = 20e-3;
 constexpr std::int64_t stream_delay_microseconds = 2000;
-// At each end of a result, after the timing. The whole was judged before it.
-constexpr std::int64_t rejudged_elements = std::int64_t{1} << 16;
-constexpr std::int64_t longest_rejudged_row = std::int64_t{1} << 22;
 
 // Broadcast and sliding-window views read an address once.
 std::int64_t distinct_elements(const Layout& layout) {
@@ -53,31 +51,6 @@ std::int64_t least_bytes(const detail::Trial& trial) {
     bytes += (is_table ? std::min(elements, written) : elements) * size_of(input.dtype);
   }
   return bytes;
-}
-
-// A kernel that passed its check may still go wrong once it is tuned, or has run before.
-Outcome judge_ends(const measure::Fixture& fixture) {
-  const detail::Trial& trial = fixture.trial();
-  const Reference& reference = trial.op->reference;
-  const Call call = trial.reference_call();
-  for (int result = 0; result < std::ssize(trial.slots); ++result) {
-    const std::int64_t size = call.results[result].shape.product();
-    if (size == 0) continue;
-    const std::int64_t row =
-        reference.granule ? std::max<std::int64_t>(reference.granule(call, result), 1) : 1;
-    if (row > longest_rejudged_row) continue;
-    const std::int64_t count = std::min(size, detail::round_up(rejudged_elements, row));
-    for (const std::int64_t begin : {std::int64_t{0}, size - count}) {
-      const Expected expected = reference.expect(call, {result, begin, count});
-      const Comparison comparison =
-          compare(fixture.result(result, begin, count), expected, fixture.poison(result));
-      if (!comparison.verdicts.empty() &&
-          std::ranges::max(comparison.verdicts) > Verdict::poison_nan) {
-        return Outcome::failure(Kind::unstable, "right before it was timed, and wrong after");
-      }
-    }
-  }
-  return {};
 }
 
 }  // namespace
@@ -139,18 +112,40 @@ Timed Sampler::sample(std::int64_t calls) {
   return timed;
 }
 
-Timed Sampler::dismount() {
+// A kernel that passed its check may still go wrong once it is tuned, or has run before.
+Outcome Sampler::check_again(detail::Crew& crew) {
+  // What any timed call did to the inputs and the guard bands is still there.
+  station_.begin_call(0, elements_);
+  fixture_->fetch_all();
+  station_.wait();
+  station_.end_call();
+  if (Outcome damage = fixture_->inspect_memory(&crew); damage.failed()) return damage;
+
+  fixture_->rebuild();
+  station_.begin_call(0, elements_);
+  fixture_->poison_late(std::llround(2e6 * lead_) + stream_delay_microseconds);
+  Outcome outcome = fixture_->call(CallPurpose::rejudged);
+  station_.wait();
+  if (outcome.passed()) fixture_->fetch_all();
+  station_.wait();
+  station_.end_call();
+  if (!outcome.passed()) return outcome;
+
+  outcome = fixture_->inspect(&crew);
+  if (!outcome.failed() || severity(outcome.kind) == Severity::memory) return outcome;
+  return Outcome::failure(Kind::unstable,
+                          strfmt("right before it was timed, and wrong after ({}: {})",
+                                 name(outcome.kind), outcome.message));
+}
+
+Timed Sampler::dismount(const measure::Dismount& job) {
   Outcome outcome;
   if (fixture_) {
-    fixture_->rebuild();
-    station_.begin_call(0, elements_);
-    fixture_->poison_late(std::llround(2e6 * lead_) + stream_delay_microseconds);
-    outcome = fixture_->call(CallPurpose::rejudged);
-    station_.wait();
-    if (outcome.passed()) fixture_->fetch_results();
-    station_.wait();
-    station_.end_call();
-    if (outcome.passed()) outcome = judge_ends(*fixture_);
+    // The rules of a plug-in's own op need not be safe on other threads.
+    const bool is_builtin =
+        std::ranges::count(builtin_specs(), fixture_->trial().op->spec.name, &OpSpec::name) > 0;
+    detail::Crew crew(is_builtin ? job.threads : 1);
+    outcome = check_again(crew);
   }
   release();
   return {outcome};

@@ -16,10 +16,11 @@ class Sampler {
 
   measure::Timed mount(const measure::Mount& job);
   measure::Timed sample(std::int64_t calls);
-  measure::Timed dismount();
+  measure::Timed dismount(const measure::Dismount& job);
 
  private:
   Outcome queue();
+  Outcome check_again(detail::Crew& crew);
   void release();
 
   measure::Station& station_;

@@ -133,10 +133,24 @@ class Measurement {
   std::map<std::string, std::string> hashes_;  // of the backends' files, as they were loaded
 };
 
+// A report is replaced whoever wrote it.
+void check_not_replaced(const std::vector<fs::path>& inputs, const fs::path& report) {
+  for (const fs::path& input : inputs) {
+    if (std::error_code ignored; !fs::equivalent(input, report, ignored)) continue;
+    throw Error(strfmt("{} would be overwritten by the report: move it, or choose another --out",
+                       input.string()));
+  }
+}
+
 }  // namespace
 
 int sweep_command(const Invocation& invocation) {
-  const sweep::Options options = sweep_options(invocation);
+  sweep::Options options = sweep_options(invocation);
+  const fs::path& out = invocation.settings.out;
+  check_section_files(out, "sweep", {"sweep.json"});
+  options.on_plan = [&out](const std::vector<sweep::Sweep>& plan) {
+    check_section_files(out, "sweep", sweep::plot_files(plan));
+  };
   const std::string work = options.range ? strfmt("sweeping inputs from {} to {}",
                                                   options.range->first, options.range->second)
                                          : "sweeping every input";
@@ -153,6 +167,11 @@ int bench_command(const Invocation& invocation) {
       words.empty() ? std::vector<fs::path>() : find_case_files(words);
   bench::Options options{.seed = settings.seed};
   if (!files.empty()) options.workloads = read_replay(files);
+  check_section_files(settings.out, "bench", {"bench.json", "bench.svg", "benchmark.json"});
+  check_not_replaced(files, settings.out / "report.json");
+  if (invocation.arguments.has("against")) {
+    check_not_replaced(files, settings.out / "against/report.json");
+  }
   bench::Timer timer;
   Measurement measurement(
       invocation, files.empty() ? "timing the built-in workloads"

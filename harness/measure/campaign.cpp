@@ -91,13 +91,35 @@ Outcome Campaign::try_case(const Case& test, std::optional<double> timeout) {
           .message = tally.skipped.empty() ? "" : tally.skipped.begin()->first};
 }
 
+std::vector<Scope> Campaign::skipped_scopes(const std::string& op, DType dtype) const {
+  std::vector<Scope> scopes;
+  for (const KnownFailure& known : options_.known) {
+    const bool skips = known.skip || known.kinds == std::vector{Kind::hang};
+    if (skips && known.op == op && known.scope.dtypes.contains(dtype)) {
+      scopes.push_back(known.scope);
+    }
+  }
+  return scopes;
+}
+
+std::optional<std::string> Campaign::why_skipped(const Case& test) {
+  // With its outcome given, the case is only matched.
+  const auto results = take<workers::Results>(
+      worker_.require(workers::Batch{op_number(test.op), {0}, {test}, Outcome{}}));
+  if (results.tally.skipped.empty()) return std::nullopt;
+  return results.tally.skipped.begin()->first;
+}
+
 Standing Campaign::record(const Case& test, const Outcome& outcome) {
   const int op = op_number(test.op);
   const std::string output = worker_.output();
   // Only a worker can say what traits a case has.
   auto results =
       take<workers::Results>(worker_.require(workers::Batch{op, {failures_++}, {test}, outcome}));
-  if (results.failures.empty()) return Standing::known;  // and never to be run
+  if (results.failures.empty()) {
+    // A probe outside the domain may be excused. An entry that skips cases excuses none that ran.
+    return results.tally.counts.unsupported > 0 ? Standing::unsupported : Standing::failed;
+  }
   workers::Failure& failure = results.failures.front();
   bool known = false;
   for (std::size_t i = 0; i < options_.known.size(); ++i) {

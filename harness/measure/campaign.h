@@ -36,7 +36,12 @@ class Campaign {
   // What `opcert run` makes of a case.
   Outcome try_case(const Case& test, std::optional<double> timeout = {});
 
-  // Takes down a failure, and says whether it is a known one or not.
+  // Those of the known failures whose cases are not to be run.
+  std::vector<Scope> skipped_scopes(const std::string& op, DType dtype) const;
+  // Nothing if the case may be run.
+  std::optional<std::string> why_skipped(const Case& test);
+
+  // Takes down the failure of a case that may be run, and says whether it is a known one or not.
   Standing record(const Case& test, const Outcome& outcome);
   void count(const std::string& op, DType dtype, Standing standing, const std::string& why);
   void mark_incomplete(const std::string& why);

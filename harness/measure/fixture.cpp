@@ -214,25 +214,35 @@ Outcome Fixture::answer() const {
   return {.notes = attempt_.notes};
 }
 
-void Fixture::fetch_results() {
-  for (int index = 0; index < std::ssize(trial_.slots); ++index) {
-    if (attempt_.deliveries[index].copy) continue;
-    const Block& block = block_of_result(index);
-    for (const detail::Extent& extent : block.mapped()) {
-      if (block.handle) {
-        station_.own_->read(block.handle.get(), block.image + extent.begin, extent.size());
-      } else {
-        station_.runtime_->download(block.image + extent.begin, block.device + extent.begin,
-                                    extent.size(), Stream::service);
-      }
+void Fixture::fetch(const Block& block) {
+  for (const detail::Extent& extent : block.mapped()) {
+    if (block.handle) {
+      station_.own_->read(block.handle.get(), block.image + extent.begin, extent.size());
+    } else {
+      station_.runtime_->download(block.image + extent.begin, block.device + extent.begin,
+                                  extent.size(), Stream::service);
     }
   }
 }
 
-Array Fixture::result(int index, std::int64_t begin, std::int64_t count) const {
-  const std::optional<Array>& copy = attempt_.deliveries[index].copy;
-  if (copy) return copy->slice(begin, count);
-  return block_of_result(index).gather(trial_.slots[index].layout, begin, count);
+void Fixture::fetch_results() {
+  for (int index = 0; index < std::ssize(trial_.slots); ++index) {
+    if (!attempt_.deliveries[index].copy) fetch(block_of_result(index));
+  }
+}
+
+void Fixture::fetch_all() {
+  for (int block = 0; block < std::ssize(trial_.blocks); ++block) fetch(workspace_[block]);
+  attempt_.end_extra = attempt_.first_extra;  // scratch memory is not fetched
+}
+
+Outcome Fixture::inspect_memory(detail::Crew* crew) {
+  return detail::inspect_memory(attempt_, {workspace_.begin(), workspace_.end()}, false, crew)
+      .outcome;
+}
+
+Outcome Fixture::inspect(detail::Crew* crew) {
+  return detail::inspect(attempt_, {workspace_.begin(), workspace_.end()}, crew).outcome;
 }
 
 const std::byte* Fixture::dense_result() const {

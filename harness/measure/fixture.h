@@ -69,9 +69,14 @@ class Fixture {
   Outcome call(detail::CallPurpose purpose);
   // Queues the download of the results on the service stream, once the call is done.
   void fetch_results();
+  void fetch_all();  // the inputs too
+
+  // After `fetch_all`: what the executor would say of the operands and their surroundings, or of
+  // those and the results. Both spoil the operands until `rebuild`.
+  Outcome inspect_memory(detail::Crew* crew);
+  Outcome inspect(detail::Crew* crew);
 
   // These look at what was fetched.
-  Array result(int index, std::int64_t begin, std::int64_t count) const;
   const std::byte* dense_result() const;  // the first, which must be row-major
   Array poison(int index) const;          // empty if the result held values before the call
   bool has_stray_write() const;           // around the first result
@@ -87,6 +92,7 @@ class Fixture {
     return workspace_[trial_.slots[index].block];
   }
   void pin_images();
+  void fetch(const detail::Block& block);
   void write_own(const detail::Block& block) const;
   Outcome answer() const;
 

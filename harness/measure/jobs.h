@@ -6,6 +6,7 @@
 #include <opcert/specs/case.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -41,8 +42,8 @@ struct Segment {
   double got = 0;            // its result,
   double exact = 0;          // and the true one
   std::int64_t broken = 0;   // inputs whose result breaks the rule
-  std::int64_t witness = 0;  // the first of them with the worst kind of fault
-  Kind kind = Kind::wrong_value;
+  // The first of them with each kind of fault; the worst kind comes first.
+  std::map<Kind, std::int64_t> witnesses;
   std::int64_t excused = 0;  // NaNs and infinities that the rule allows in place of the true result
   bool recalled = false;     // the results have the bits of one of Scan::cleared
 };
@@ -77,7 +78,9 @@ struct Sample {
   std::int64_t calls = 1;
 };
 // Judges one more call of what is mounted, and frees it. Answer: Timed.
-struct Dismount {};
+struct Dismount {
+  int threads = 1;  // that judge
+};
 struct Timed {
   Outcome outcome;
   double seconds = 0;      // of all calls; after Mount, of the last warm-up

@@ -39,7 +39,7 @@ class Service::Impl {
   }
   Timed take(const Mount& job) { return sampler_.mount(job); }
   Timed take(const Sample& job) { return sampler_.sample(job.calls); }
-  Timed take(const Dismount& /*job*/) { return sampler_.dismount(); }
+  Timed take(const Dismount& job) { return sampler_.dismount(job); }
 
   Result lacks_room(const Job& job, const char* why) {
     station_.end_call();

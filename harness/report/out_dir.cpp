@@ -65,7 +65,17 @@ Manifest stage_findings(RunRecord& record, const Manifest& before, EarlierFindin
   return after;
 }
 
-Manifest stage_files(const fs::path& out, const std::vector<OutFile>& files, StagedFiles& staged) {
+void require_own(const fs::path& out, const std::string& file, const Manifest& own) {
+  if (own.contains(file) || !is_taken(out / file)) return;
+  throw Error(
+      strfmt("{} would be overwritten, and opcert did not write it or it has changed since: move "
+             "it, or choose another --out",
+             (out / file).string()));
+}
+
+Manifest stage_files(const fs::path& out, const std::vector<OutFile>& files, const Manifest& before,
+                     StagedFiles& staged) {
+  for (const OutFile& file : files) require_own(out, file.path, before);
   Manifest written;
   for (const OutFile& file : files) {
     make_folder((out / file.path).parent_path());
@@ -109,7 +119,7 @@ void replace_files(RunRecord& record, EarlierFindings earlier, const Section& se
     files.push_back({section.id + ".html", format_section_page(record.report.backend, section)});
     copy_section(section.id, files.back().content, html);
     old_files = read_manifest(manifest_of(out, section.id), out);
-    new_files = stage_files(out, files, staged);
+    new_files = stage_files(out, files, old_files, staged);
     staged.emplace_back(manifest_of(out, section.id), format_manifest(new_files));
   }
 
@@ -144,6 +154,13 @@ void check_out_dir(const fs::path& folder) {
     while (existing.has_relative_path() && !is_taken(existing)) existing = existing.parent_path();
     try_writing_in(existing, target / "");
   }
+}
+
+void check_section_files(const fs::path& folder, const std::string& id,
+                         std::vector<std::string> files) {
+  const Manifest own = read_manifest(manifest_of(folder, id), folder);
+  files.push_back(id + ".html");
+  for (const std::string& file : files) require_own(folder, file, own);
 }
 
 void write_out_dir(RunRecord& record, EarlierFindings earlier) {

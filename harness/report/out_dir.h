@@ -16,6 +16,11 @@ namespace opcert {
 // nothing behind.
 void check_out_dir(const std::filesystem::path& folder);
 
+// Throws Error if the section's page or one of these files is there, and is not as the earlier
+// section with that id left it.
+void check_section_files(const std::filesystem::path& folder, const std::string& id,
+                         std::vector<std::string> files);
+
 // What becomes of the case files that earlier runs wrote and nobody has changed since.
 enum class EarlierFindings : std::uint8_t { remove, keep };
 
@@ -28,7 +33,8 @@ struct OutFile {
 };
 
 // The same, with these files and with the section as ID.html, in place of those of the earlier
-// section with that id. It is in report.html too, and in later ones of the same backend.
+// section with that id. It is in report.html too, and in later ones of the same backend. It
+// refuses what check_section_files does.
 void write_out_dir(RunRecord& record, EarlierFindings earlier, const Section& section,
                    const std::vector<OutFile>& files);
 

@@ -202,9 +202,8 @@ void Grader::grade_block(Places places, const std::byte* results, const Array& p
 
   for (std::int64_t i = 0; i < std::ssize(verdicts); ++i) {
     if (verdicts[i] == Verdict::right) continue;
-    if (segment.broken++ > 0 && kind_of(verdicts[i]) >= segment.kind) continue;
-    segment.kind = kind_of(verdicts[i]);
-    segment.witness = places.begin + i;
+    ++segment.broken;
+    segment.witnesses.try_emplace(kind_of(verdicts[i]), places.begin + i);
   }
   if (fits_f32) {
     add_errors(places.begin, reals.as<float>(), verdicts, segment);

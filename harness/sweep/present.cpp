@@ -50,8 +50,9 @@ Json sweep_json(const Sweep& sweep, const std::string& plot_file) {
     json["worst"].update({{"got", number_json(total.got)}, {"exact", number_json(total.exact)}});
   }
   if (total.broken > 0) {
-    json["first_broken"] = input_json(dtype, total.witness);
-    json["first_broken"]["kind"] = name(total.kind);
+    const auto& [kind, witness] = *total.witnesses.begin();
+    json["first_broken"] = input_json(dtype, witness);
+    json["first_broken"]["kind"] = name(kind);
   }
   json["plot"] = plot_file;
   Json& bins = json["bins"];
@@ -68,7 +69,8 @@ std::vector<std::string> cells(const Sweep& sweep) {
   const DType dtype = sweep.subject.dtype;
   std::string remark(name(sweep.standing));
   if (total.broken > 0) {
-    remark += strfmt(": {} at {}", name(total.kind), input_text(dtype, total.witness));
+    const auto& [kind, witness] = *total.witnesses.begin();
+    remark += strfmt(": {} at {}", name(kind), input_text(dtype, witness));
   } else if (!sweep.reason.empty()) {
     remark += ": " + sweep.reason;
   }
@@ -94,6 +96,12 @@ std::string plot_file(const measure::Subject& subject, std::set<std::string>& ta
 }
 
 }  // namespace
+
+std::vector<std::string> plot_files(const std::vector<Sweep>& sweeps) {
+  std::set<std::string> taken;
+  for (const Sweep& sweep : sweeps) plot_file(sweep.subject, taken);
+  return {taken.begin(), taken.end()};
+}
 
 measure::Presentation present(const std::vector<BackendInfo>& backends,
                               const std::vector<std::vector<Sweep>>& sweeps) {

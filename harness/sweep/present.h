@@ -6,6 +6,9 @@
 
 namespace opcert::sweep {
 
+// Where `present` would put the plots of these.
+std::vector<std::string> plot_files(const std::vector<Sweep>& sweeps);
+
 // Both have one entry per backend.
 measure::Presentation present(const std::vector<BackendInfo>& backends,
                               const std::vector<std::vector<Sweep>>& sweeps);

@@ -22,6 +22,8 @@ using measure::Subject;
 constexpr std::int64_t most_bins = 512;
 constexpr int most_threads = 64;
 constexpr std::size_t most_cleared = 1 << 13;
+// How many calls are matched with the known failures before they are made.
+constexpr int most_screened_calls = 32;
 // How often a worker reports. Its threads run dry each time.
 constexpr double report_seconds = 2;
 // Narrowing a hang meets many. What it finds is confirmed with the whole timeout.
@@ -38,11 +40,14 @@ void merge(Segment& sum, const Segment& next) {
     std::tie(sum.error, sum.worst, sum.got, sum.exact) =
         std::tie(next.error, next.worst, next.got, next.exact);
   }
-  if (next.broken > 0 && (sum.broken == 0 || next.kind < sum.kind)) {
-    std::tie(sum.kind, sum.witness) = std::tie(next.kind, next.witness);
-  }
+  sum.witnesses.insert(next.witnesses.begin(), next.witnesses.end());
   sum.broken += next.broken;
 }
+
+struct Evidence {
+  Case test;
+  Outcome outcome;
+};
 
 // A milder fault must not stand in for the one that was seen.
 bool confirms(const Outcome& again, Kind seen) {
@@ -109,18 +114,25 @@ class Sweeper {
     measure::Scan job{.call = calls_.with({places().begin, places().begin + 1}, piece_),
                       .accuracy = sweep_.accuracy,
                       .begin = places().begin,
-                      .end = places().end,
+                      .end = places().begin,
                       .piece = piece_,
                       .segment = std::min(piece_, bin_),
                       .threads = std::min(threads, most_threads)};
     if (!clears_) job.cleared = cleared_;
     sweep_.standing = Standing::not_run;
     sweep_.reason = "interrupted";
-    while (job.begin < job.end) {
+    std::string left_out;
+    while (job.begin < places().end) {
       job.seconds = std::min(report_seconds, campaign_.seconds_left());
       if (job.seconds <= 0) {
         campaign_.mark_incomplete("the time was up");
         return skip(Standing::not_run, "the time was up");
+      }
+      if (job.begin >= job.end) job.end = end_of_allowed(job.begin, left_out);
+      if (job.end == job.begin) {
+        if (skips_every_call()) break;
+        job.begin = piece_at(job.begin).end;
+        continue;
       }
       auto answer = campaign_.ask(job);
       if (const auto* death = std::get_if<workers::Death>(&answer)) {
@@ -133,7 +145,36 @@ class Sweeper {
       if (!scanned.stop.passed()) return stop(scanned.stopped_at, scanned.stop);
       job.begin = scanned.end;
     }
+    if (!left_out.empty()) return skip(Standing::not_run, left_out);
     skip(sweep_.total.broken > 0 ? Standing::known : Standing::passed, "");
+  }
+
+  // The inputs of the call that has this one.
+  Places piece_at(std::int64_t place) const {
+    const std::int64_t start = place - place % piece_;
+    return {std::max(start, sweep_.places.begin), std::min(start + piece_, sweep_.places.end)};
+  }
+
+  std::vector<Scope> skipped_scopes() const {
+    return campaign_.skipped_scopes(sweep_.subject.op, sweep_.subject.dtype);
+  }
+  bool skips_every_call() const {
+    return std::ranges::any_of(skipped_scopes(),
+                               [](const Scope& scope) { return scope.conditions.empty(); });
+  }
+
+  // How far the calls from `place` on may be made. Sets `why` if a known failure forbids the next.
+  std::int64_t end_of_allowed(std::int64_t place, std::string& why) {
+    if (skipped_scopes().empty()) return places().end;
+    for (int call = 0; call < most_screened_calls && place < places().end; ++call) {
+      const Places piece = piece_at(place);
+      if (const auto reason = campaign_.why_skipped(case_of(piece, piece_))) {
+        why = *reason;
+        break;
+      }
+      place = piece.end;
+    }
+    return place;
   }
 
   void add(const Segment& segment) {
@@ -143,28 +184,28 @@ class Sweeper {
     }
     merge(sweep_.bins.back(), segment);
     if (segment.recalled) sweep_.identical += segment.count;
-    if (segment.broken > 0) return witness(segment);
-    if (clears_ && cleared_.size() < most_cleared) cleared_.push_back(segment);
+    for (const auto& [kind, place] : segment.witnesses) witness(kind, place);
+    if (segment.broken == 0 && clears_ && cleared_.size() < most_cleared)
+      cleared_.push_back(segment);
   }
 
   // One failure of each kind makes the finding. Known ones may hide others, so then each bin is
   // heard.
-  void witness(const Segment& segment) {
-    if (found_.contains(segment.kind) ||
-        !heard_.emplace(segment.first / bin_, segment.kind).second) {
-      return;
+  void witness(Kind kind, std::int64_t place) {
+    if (found_.contains(kind) || !heard_.emplace(place / bin_, kind).second) return;
+    const Outcome seen =
+        Outcome::failure(kind, "at the input " + input_text(sweep_.subject.dtype, place));
+    Evidence evidence{case_of({place, place + 1}, 1)};
+    evidence.outcome = campaign_.try_case(evidence.test);
+    if (!confirms(evidence.outcome, kind)) evidence = evidence_in_piece(place, seen);
+    Standing standing = campaign_.record(evidence.test, evidence.outcome);
+    // A case shows only its worst fault. That this one is known does not excuse what was seen.
+    if (standing == Standing::known && evidence.outcome.kind != kind) {
+      standing = campaign_.record(case_of(piece_at(place), piece_), seen);
     }
-    const std::string input = input_text(sweep_.subject.dtype, segment.witness);
-    const Case alone = case_of({segment.witness, segment.witness + 1}, 1);
-    const Outcome outcome = campaign_.try_case(alone);
-    const Standing standing =
-        confirms(outcome, segment.kind)
-            ? campaign_.record(alone, outcome)
-            : record_piece(segment.witness,
-                           Outcome::failure(segment.kind, "at the input " + input));
     if (standing != Standing::failed) return;
     sweep_.standing = standing;
-    found_.insert(segment.kind);
+    found_.insert(kind);
   }
 
   Case case_of(Places inputs, std::int64_t room) const {
@@ -197,20 +238,18 @@ class Sweeper {
   }
 
   // The call that had this input, or the least part of it that fails.
-  Standing record_piece(std::int64_t place, Outcome seen) {
-    const std::int64_t start = place - place % piece_;
-    const Places piece{std::max(start, places().begin), std::min(start + piece_, places().end)};
+  Evidence evidence_in_piece(std::int64_t place, Outcome seen) {
+    const Places piece = piece_at(place);
     const Case whole = case_of(piece, piece_);
     const Outcome again = campaign_.try_case(whole);
     if (!confirms(again, seen.kind)) {
       seen.message += "; not when the call was made again";
-      return campaign_.record(whole, seen);
+      return {whole, seen};
     }
     const Places least = narrowed(piece, again.kind);
     const Case part = case_of(least, least.size());
     const Outcome of_part = campaign_.try_case(part);
-    return confirms(of_part, again.kind) ? campaign_.record(part, of_part)
-                                         : campaign_.record(whole, again);
+    return confirms(of_part, again.kind) ? Evidence{part, of_part} : Evidence{whole, again};
   }
 
   void stop(std::int64_t place, const Outcome& outcome) {
@@ -220,7 +259,9 @@ class Sweeper {
                name(sweep_.subject.dtype), input_text(sweep_.subject.dtype, place));
     const std::string why = outcome.failed() ? std::string(name(outcome.kind)) : outcome.message;
     campaign_.mark_incomplete(where + why);
-    skip(outcome.failed() ? record_piece(place, outcome) : Standing::not_run, why);
+    if (!outcome.failed()) return skip(Standing::not_run, why);
+    const Evidence evidence = evidence_in_piece(place, outcome);
+    skip(campaign_.record(evidence.test, evidence.outcome), why);
   }
 
   Campaign& campaign_;
@@ -338,6 +379,7 @@ std::vector<std::vector<Sweep>> run_sweeps(std::deque<Campaign>& backends, const
   try {
     for (Campaign& backend : backends) backend.start();
     sweeps.assign(backends.size(), plan_sweeps(backends[0], options));
+    if (options.on_plan) options.on_plan(sweeps[0]);
     run_all(backends, sweeps, options);
   } catch (const workers::Cancelled&) {
     for (Campaign& backend : backends) backend.mark_incomplete("interrupted");

@@ -5,17 +5,21 @@
 #include <opcert/harness/sweep/patterns.h>
 
 #include <deque>
+#include <functional>
 #include <optional>
 #include <utility>
 #include <vector>
 
 namespace opcert::sweep {
 
+struct Sweep;
+
 struct Options {
   std::optional<std::pair<double, double>> range;  // of values, both ends included
   Attrs attrs;
   std::optional<CallForm> call;
   bool ops_are_named = false;  // by a flag, so that one which cannot be swept is an error
+  std::function<void(const std::vector<Sweep>&)> on_plan;  // before the first is run
 };
 
 // One op, with one choice of attributes, in one dtype, on one backend.

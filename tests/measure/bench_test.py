@@ -84,6 +84,44 @@ class Bench(BenchTest):
         self.assertNotIn("ratio", result["workloads"][0])
         self.assertEqual(self.report("out/against")["counts"]["failed"], 1)
 
+    def test_a_kernel_that_goes_wrong_once_warm_is_not_timed(self) -> None:
+        long = {"op": "exp", "inputs": [{"dtype": "f32", "shape": [140_000], "data": ONES}]}
+        out = {"dtype": "f32", "shape": [10, 100], "strides": [200, 2]}
+        gaps = {**EXP, "call": "out", "out": out}
+        self.bench(0, [gaps], "--backend", FLAWED)
+        for setup, flaw, case in [
+            ("host memory", "warm overrun", EXP),
+            ("own memory", "warm overrun", gaps),
+            ("own memory", "one warm overrun", EXP),
+            ("own memory", "warm input", EXP),
+            ("own memory", "warm middle", long),
+        ]:
+            self.env.update(SETUP=setup, FLAW=flaw)
+            (workload,) = self.bench(1, [case], "--backend", FLAWED)["workloads"]
+            self.assertEqual((workload["status"], workload.get("seconds")), ("failed", None))
+
+    def test_an_entry_that_skips_cases_excuses_nothing(self) -> None:
+        self.env["SETUP"] = "own memory"  # which is quick to time
+        for entry in ('kinds = ["hang"]', "skip = true"):
+            self.env.update(FLAW="crash", FLAW_AT="0x3F800000")
+            (workload,) = self.bench(2, [EXP], "--backend", FLAWED, *self.known(entry))["workloads"]
+            self.assertEqual(workload["status"], "not_run")
+            # It covers the case that would confirm the fault, but not the one that was timed.
+            self.env["FLAW"] = "idle once warm"
+            known = self.known(entry, 'conditions = ["repeats"]')
+            self.bench(1, [EXP], "--backend", FLAWED, *known)
+
+    def test_files_of_the_user_are_not_overwritten(self) -> None:
+        self.env["SETUP"] = "own memory"
+        for name in ("bench.json", "benchmark.json", "bench.svg", "bench.html"):
+            self.bench(0, [EXP], "--backend", FLAWED)
+            self.assert_kept(f"out/{name}", "bench", "cases.json", "--backend", FLAWED)
+        for name in ("bench.json", "report.json"):
+            shutil.copy(self.folder / "cases.json", self.folder / name)
+            self.opcert(2, "bench", name, "--backend", FLAWED, "--out", ".")
+            self.assertEqual(self.load(name), self.load("cases.json"))
+            (self.folder / name).unlink()
+
     def test_own_memory_has_no_copy_rate(self) -> None:
         self.env["SETUP"] = "own memory"
         result = self.bench(0, [EXP], "--backend", FLAWED)

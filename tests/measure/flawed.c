@@ -1,5 +1,6 @@
 /* A plug-in with `exp` for f32 and bf16. The variable FLAW names a flaw, which shows at the f32
- * input with the bits in FLAW_AT; SETUP names a domain or a kind of memory. */
+ * input with the bits in FLAW_AT. The result for UNWRITTEN_AT is left out as well. SETUP names a
+ * domain or a kind of memory. */
 #include <opcert/backend.h>
 
 #include <math.h>
@@ -67,6 +68,17 @@ static bool go_wrong(const opcert_tensor* out, uint32_t* result) {
   return !is("FLAW", "skip");
 }
 
+/* In the middle of the result, or outside it. */
+static void go_wrong_once_warm(const opcert_tensor* x, const opcert_tensor* out, int64_t call) {
+  const int64_t count = opcert_numel(out);
+  if (call <= 5) return;
+  if (is("FLAW", "warm middle")) memset(element(out, count / 2), 0, 4);
+  if (is("FLAW", "warm input")) memset(element(x, 0), 0, 4);
+  if (is("FLAW", "warm overrun") || (is("FLAW", "one warm overrun") && call == 6)) {
+    memset(element(out, count - 1) + 4, 0, 4);
+  }
+}
+
 static opcert_status run(void* state, const opcert_call* call) {
   int64_t* calls = state;
   const opcert_tensor* x = call->inputs[0].tensor;
@@ -77,19 +89,23 @@ static opcert_status run(void* state, const opcert_call* call) {
   if (out == NULL || call->scratch(call, 1 << 16) == NULL) return OPCERT_FAILED;
   if (is("SETUP", "narrow") && !is_in_narrow_domain(x)) return OPCERT_FAILED;
   if (is("FLAW", "no out") && call->form == OPCERT_FORM_OUT) return OPCERT_UNSUPPORTED;
-  if (is("FLAW", "idle once warm") && ++*calls > 5) return OPCERT_OK;
+  ++*calls;
+  if (is("FLAW", "idle once warm") && *calls > 5) return OPCERT_OK;
   if (is("FLAW", "slow")) thrd_sleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
   call->note_path(call, "loop");
 
   const int64_t at = number("FLAW_AT");
+  const int64_t unwritten_at = number("UNWRITTEN_AT");
   const bool is_f32 = x->dl.dtype.bits == 32;
   for (int64_t i = 0, count = opcert_numel(x); i < count; ++i) {
     uint32_t bits = 0;
     memcpy((char*)&bits + (is_f32 ? 0 : 2), element(x, i), is_f32 ? 4 : 2);
     uint32_t result = exp_bits(bits);
     if (!is_f32) result = (result + 0x7FFF + (result >> 16U & 1U)) >> 16U;
+    if (bits == unwritten_at) continue;
     if (bits != at || go_wrong(out, &result)) memcpy(element(out, i), &result, is_f32 ? 4 : 2);
   }
+  go_wrong_once_warm(x, out, *calls);
   return OPCERT_OK;
 }
 

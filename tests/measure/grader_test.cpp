@@ -96,7 +96,7 @@ TEST(Grader, AgreesWithTheJudgeAtTheEdgesOfEveryRule) {
           const Outcome outcome = judge(op.reference, single.call, {&observed, 1});
           const measure::Segment segment = grader.grade({place, place + 1}, got.data(), poison);
           ++(outcome.failed() ? failures : passes);
-          ASSERT_EQ(segment.broken > 0 ? name(segment.kind) : "",
+          ASSERT_EQ(segment.broken > 0 ? name(segment.witnesses.begin()->first) : "",
                     outcome.failed() ? name(outcome.kind) : "")
               << subject.op << " of " << Patterns(f32).value(place) << " as "
               << element_text(got, 0, true);

@@ -34,6 +34,20 @@ class ProgramTest(unittest.TestCase):
         (self.folder / name).write_text(text)
         return self.folder / name
 
+    def known(self, *lines: str) -> tuple[str, str]:
+        """The arguments for one known failure of exp."""
+        head = ["format = 1", "[[known]]", 'op = "exp"', 'reason = "a test"']
+        return "--known", str(self.write("known.toml", "\n".join([*head, *lines])))
+
+    def assert_kept(self, name: str, *arguments: str) -> None:
+        """A file of the user's stops the command before its work."""
+        file = self.write(name, "mine")
+        text = self.opcert(2, *arguments)
+        self.assertIn(f"{name} would be overwritten", text)
+        self.assertNotIn("passed", text)
+        self.assertEqual(file.read_text(), "mine")
+        file.unlink()
+
     def load(self, name: str) -> Any:
         return json.loads((self.folder / name).read_bytes())
 

@@ -14,6 +14,7 @@ X = 1.5088888406753540  # its value
 # 2^21 + 1 inputs, so three calls.
 SWEEP = ("sweep", "--backend", FLAWED, "--dtypes", "f32", "--range", "1.375:1.625")
 SHORT = (*SWEEP[:-1], "1.508:1.509")
+NOT_RUN = ("not_run", 0)
 
 
 class SweepTest(ProgramTest):
@@ -159,6 +160,45 @@ class Faults(SweepTest):
         self.opcert(0, *SHORT, "--known", self.write("known.toml", entry.format("f32")))
         self.assertEqual(self.sweeps()[0]["status"], "known")
         self.opcert(1, *SHORT, "--known", self.write("known.toml", entry.format("f16")))
+
+    def test_an_entry_that_skips_cases_excuses_nothing(self) -> None:
+        for entry in ('kinds = ["hang"]', "skip = true"):
+            self.flaw("crash")
+            self.assertIn("no case ran", self.opcert(2, *SHORT, *self.known(entry)))
+            self.assertEqual((self.sweeps()[0]["status"], self.sweeps()[0]["inputs"]), NOT_RUN)
+            self.assertEqual(self.report()["counts"]["not_run"], 1)
+            self.assertEqual(self.report()["findings"], [])
+            # It covers the wrong input alone, but not the call that the sweep makes.
+            self.flaw("off")
+            self.opcert(1, *SHORT, *self.known(entry, 'conditions = ["elements<2"]'))
+            self.finding("wrong_value")
+
+    def test_only_the_calls_that_an_entry_covers_are_left_out(self) -> None:
+        known = self.known("skip = true", 'conditions = ["values:infinity"]')
+        # 2^20 + 1 finite inputs in two calls, then infinity in a third.
+        top = (*SWEEP[:-1], "0x1.dffffep127:inf", *known)
+        self.flaw("crash", at=0x7F800000)
+        self.opcert(2, *top)
+        self.assertEqual(self.sweeps()[0]["status"], "not_run")
+        self.assertEqual(self.sweeps()[0]["inputs"], 2**20 + 1)
+        self.flaw("skip", at=0x7F700005)
+        self.opcert(1, *top)
+
+    def test_a_known_kind_hides_no_other_in_its_bin(self) -> None:
+        self.env["UNWRITTEN_AT"] = str(AT - 1)
+        for flaw in ("off", "off in long calls"):
+            self.flaw(flaw)
+            self.opcert(1, *SHORT, *self.known('kinds = ["unwritten_output"]'))
+            self.assertEqual(len(self.report()["findings"]), 1)
+            self.opcert(0, *SHORT, *self.known('kinds = ["unwritten_output", "wrong_value"]'))
+        self.flaw("off")
+        self.opcert(1, *SHORT)
+        self.assertEqual(sum(one["count"] for one in self.report()["findings"]), 2)
+
+    def test_files_of_the_user_are_not_overwritten(self) -> None:
+        for name in ("sweep.json", "sweep.html", "sweep/exp-f32.svg"):
+            self.opcert(0, *SHORT)
+            self.assert_kept(f"out/{name}", *SHORT)
 
     def test_a_sweep_that_is_cut_short_is_no_pass(self) -> None:
         whole = ("sweep", "--backend", FLAWED, "--dtypes", "f32")
