@@ -8,9 +8,9 @@ Exits with 1 if an entry has no reproduction, or one that is no working code.
 import doctest
 import math
 import sys
-import tomllib
 from pathlib import Path
 
+import tomllib
 import torch
 
 BROKEN = ("AttributeError", "NameError", "SyntaxError", "TypeError")
