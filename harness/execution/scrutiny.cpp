@@ -92,6 +92,9 @@ void Scrutiny::rule_out_chance(const Trial& trial, Verdict& verdict) {
     if (!repoisoned) return;
     Outcome second = run_once(*repoisoned, Round::plain).outcome;
     if (!second.failed() || !second.mismatch) continue;
+    // The seed also picks an autotuner's configuration, whose milder fault must not stand in.
+    const bool milder = severity(second.kind) > severity(first.kind);
+    if (milder && second.mismatch->window_got != first.mismatch->window_got) continue;
     if (second.kind > first.kind) {
       verdict.outcome = std::move(second);
     } else if (second.kind == first.kind && second.mismatch->first != first.mismatch->first) {
