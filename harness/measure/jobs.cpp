@@ -7,13 +7,6 @@ namespace opcert::measure {
 namespace {
 
 template <class T>
-std::string to_bytes(const T& value) {
-  wire::Writer writer;
-  writer(value);
-  return writer.take();
-}
-
-template <class T>
 T from_bytes(std::string_view bytes) {
   try {
     wire::Reader reader(bytes);
@@ -28,8 +21,8 @@ T from_bytes(std::string_view bytes) {
 
 }  // namespace
 
-std::string encode(const Job& job) { return to_bytes(job); }
-std::string encode(const Result& result) { return to_bytes(result); }
+std::string encode(const Job& job) { return wire::to_bytes(job); }
+std::string encode(const Result& result) { return wire::to_bytes(result); }
 Job decode_job(std::string_view bytes) { return from_bytes<Job>(bytes); }
 Result decode_result(std::string_view bytes) { return from_bytes<Result>(bytes); }
 

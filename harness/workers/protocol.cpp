@@ -7,13 +7,6 @@ namespace opcert::workers {
 namespace {
 
 template <class T>
-std::string to_bytes(const T& value) {
-  wire::Writer writer;
-  writer(value);
-  return writer.take();
-}
-
-template <class T>
 std::optional<T> from_bytes(std::string_view bytes) {
   try {
     wire::Reader reader(bytes);
@@ -28,14 +21,14 @@ std::optional<T> from_bytes(std::string_view bytes) {
 
 }  // namespace
 
-std::string encode(const Request& request) { return to_bytes(request); }
-std::string encode(const Reply& reply) { return to_bytes(reply); }
+std::string encode(const Request& request) { return wire::to_bytes(request); }
+std::string encode(const Reply& reply) { return wire::to_bytes(reply); }
 std::optional<Request> decode_request(std::string_view bytes) { return from_bytes<Request>(bytes); }
 std::optional<Reply> decode_reply(std::string_view bytes) { return from_bytes<Reply>(bytes); }
 
 std::size_t digest(Case test) {
   test.name.clear();
-  return std::hash<std::string>{}(to_bytes(test));
+  return std::hash<std::string>{}(wire::to_bytes(test));
 }
 
 }  // namespace opcert::workers

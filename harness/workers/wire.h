@@ -207,4 +207,11 @@ class Reader {
   std::string_view rest_;
 };
 
+template <class T>
+std::string to_bytes(const T& value) {
+  Writer writer;
+  writer(value);
+  return writer.take();
+}
+
 }  // namespace opcert::wire
