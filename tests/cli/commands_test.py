@@ -8,6 +8,7 @@ import re
 import shutil
 import signal
 import subprocess
+import threading
 import time
 
 from program import CASES, OPCERT, PLUGIN, RUN_PLUGIN, ProgramTest
@@ -140,7 +141,11 @@ class BadInput(ProgramTest):
 
 
 class Terminal(ProgramTest):
-    def on_terminal(self) -> str:
+    BAR = rb"\r\[[# ]+\] "
+
+    def on_terminal(self) -> bytes:
+        """Holds the run until it has drawn a bar, since a quick one ends without any."""
+        self.write("hold", "")
         ours, theirs = pty.openpty()
         output = b""
         with subprocess.Popen(
@@ -151,20 +156,29 @@ class Terminal(ProgramTest):
             with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
                 while chunk := terminal.read(4096):
                     output += chunk
-        return output.decode()
+                    if re.search(self.BAR, output):
+                        (self.folder / "hold").unlink(missing_ok=True)
+        return output
 
-    def test_colour_and_progress_only_on_a_terminal(self) -> None:
+    def test_colour_and_progress_on_a_terminal(self) -> None:
         self.env["FAULTS"] = "long"
+        shown = self.on_terminal()
+        self.assertRegex(shown, self.BAR)
+        self.assertRegex(shown, rb"\x1b\[1;31m\S+\*\x1b\[0m")
+        self.env["NO_COLOR"] = "1"
+        self.assertNotIn(b"\x1b[1;", self.on_terminal())
+
+    def test_neither_in_a_pipe(self) -> None:
+        self.env["FAULTS"] = "long"
+        self.write("hold", "")
+        # Long enough for several redraws.
+        release = threading.Timer(0.5, (self.folder / "hold").unlink)
+        release.start()
         out, err = self.expect(1, [OPCERT, *RUN_PLUGIN])
+        release.join()
         self.assertIn("with * for wrong", out)
         self.assertNotIn("\x1b", out)
         self.assertEqual(err, "")
-
-        shown = self.on_terminal()
-        self.assertRegex(shown, r"\r\[[# ]+\] ")
-        self.assertRegex(shown, r"\x1b\[1;31m\S+\*\x1b\[0m")
-        self.env["NO_COLOR"] = "1"
-        self.assertNotIn("\x1b[1;", self.on_terminal())
 
 
 class Signals(ProgramTest):

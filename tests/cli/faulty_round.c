@@ -1,4 +1,5 @@
-/* A plug-in with `round` for f32, which has the faults named in the variable FAULTS. */
+/* A plug-in with `round` for f32, which has the faults named in the variable FAULTS.
+ * Its calls wait for as long as there is a file named `hold`. */
 #include <opcert/backend.h>
 
 #include <fenv.h>
@@ -7,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <threads.h>
+#include <unistd.h>
 
 static const char awkward_text[] = "<script>alert(1)</script>]]>&amp; \x1b[2J\x01\xff";
 
@@ -45,6 +47,7 @@ static opcert_status run(void* state, const opcert_call* call) {
     return OPCERT_REFUSED;
   }
   if (has_fault("slow")) thrd_sleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+  while (access("hold", F_OK) == 0) thrd_sleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 
   const opcert_tensor* out = &call->outs[0];
   const int64_t count = opcert_numel(out);
