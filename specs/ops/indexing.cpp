@@ -191,16 +191,26 @@ void draw_index_select(Draw& draw, Pattern pattern, Twist twist) {
   set_dim(draw, twist);
 }
 
+// For a huge input: few indices, which still reach its far end. A gather visits every row. A
+// scatter's reference goes through all indices for each range of the result, so it gets fewer.
+void thin_out(const Draw& draw, Dims& index, Pattern& pattern, bool scatters) {
+  for (int dim = 0; dim < index.size(); ++dim) {
+    const bool along = dim == draw.axis();
+    if (along || (scatters && dim > 0)) index[dim] = std::min<std::int64_t>(index[dim], 2);
+  }
+  if (index.size() == 1 && pattern == Pattern::random) pattern = Pattern::last;
+}
+
 // Adds the input, the index and the dim of a gather or scatter, and returns the index's shape.
-Dims draw_input_and_index(Draw& draw, Pattern pattern, Twist twist) {
+Dims draw_input_and_index(Draw& draw, Pattern pattern, Twist twist, bool scatters) {
   Random& random = draw.random();
   const Dims input = input_shape(draw, twist);
   Dims index = with_a_dim(draw.shape());
   index[draw.axis()] = index_length(draw, input, twist);
   for (std::int64_t& extent : index) {
     if (twist == Twist::small_index && extent > 1) extent = random.between(extent / 2, extent - 1);
-    if (input.product() > most_indices) extent = std::min<std::int64_t>(extent, 17);
   }
+  if (input.product() > most_indices) thin_out(draw, index, pattern, scatters);
   if (twist == Twist::large_index) {
     if (draw.rank() < 2) draw.reject();
     index[(draw.axis() + 1) % index.size()] += 1;
@@ -217,11 +227,11 @@ Dims draw_input_and_index(Draw& draw, Pattern pattern, Twist twist) {
 }
 
 void draw_gather(Draw& draw, Pattern pattern, Twist twist) {
-  draw_input_and_index(draw, pattern, twist);
+  draw_input_and_index(draw, pattern, twist, false);
 }
 
 void draw_scatter(Draw& draw, Pattern pattern, Twist twist) {
-  Dims source = draw_input_and_index(draw, pattern, twist);
+  Dims source = draw_input_and_index(draw, pattern, twist, true);
   Random& random = draw.random();
   if (twist == Twist::overflow) return draw.scalar(draw_overflowing_constant(draw));
   if (twist == Twist::number) {

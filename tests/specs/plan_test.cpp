@@ -144,6 +144,24 @@ TEST(Plans, TheFullProfileGoesPastThirtyTwoBits) {
   EXPECT_GT(widest_small_view, 1LL << 32);
 }
 
+TEST(Plans, LargeIndicesPointPastThirtyOneBits) {
+  for (const char* name : {"gather", "scatter"}) {
+    const Plan plan(spec(name), {}, Profile::full);
+    int large = 0;
+    for (std::int64_t i = plan.size(Profile::standard); i < plan.size(); ++i) {
+      const Case test = plan.at(i);
+      const Layout input = Layout::row_major(test.inputs[0].shape());
+      if (input.numel() < 1LL << 31) continue;
+      ++large;
+      const std::int64_t first = input.rank() == 1
+                                     ? Values(test.inputs[1]).read(0, 1).as<std::int64_t>()[0]
+                                     : test.inputs[1].shape()[0] - 1;
+      EXPECT_GT(first * input.strides[0], 1LL << 31) << test.name;
+    }
+    EXPECT_GT(large, 2) << name;
+  }
+}
+
 TEST(Plans, StayInsideANarrowDomainAndStillHaveManyCases) {
   const Domain narrow{.dtypes = {f16, bf16},
                       .ranks = 1U << 2U,
