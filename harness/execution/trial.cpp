@@ -14,6 +14,7 @@ constexpr double most_elements = 0x1p35;
 // What the reference and the judge hold of one range of a result.
 constexpr double range_elements = 0x1p21;
 constexpr double bytes_per_judged_element = 64;
+constexpr double bytes_per_verified_element = 24;
 
 double elements_of(const Dims& shape) {
   double count = 1;
@@ -46,6 +47,20 @@ double working_bytes(const Trial& trial) {
     if (trial.op->reference.verify) bytes += elements * size_of(result.dtype);
   }
   return bytes;
+}
+
+// What a reference holds beyond that, where a range cannot be shorter than a row or a slab.
+double long_row_bytes(const Trial& trial) {
+  const Reference& reference = trial.op->reference;
+  if (!trial.is_judged() || !reference.granule) return 0;
+  const auto elements = static_cast<double>(trial.test->inputs.at(0).layout.numel());
+  const double size = elements_of(trial.inference.results.at(0).shape);
+  if (elements <= range_elements || size == 0) return 0;
+  // A row may be longer than its part of the result, as for topk.
+  const double row = static_cast<double>(reference.granule(trial.reference_call(), 0)) *
+                     std::max(elements / size, 1.0);
+  return row * bytes_per_judged_element +
+         (reference.verify ? elements * bytes_per_verified_element : 0);
 }
 
 void plan_storages(Trial& trial, const Target& target) {
@@ -137,6 +152,9 @@ void Trial::prepare(const Target& target, std::int64_t alignment) {
 
   if (inference.validity != Validity::invalid) validate_indices(op->spec, *test);
   values = materialise(*test);
+  if (const double rows = long_row_bytes(*this); rows > 0) {
+    target.require(device_bytes + working + rows, device_bytes);
+  }
 }
 
 void Trial::foresee(std::int64_t most) {

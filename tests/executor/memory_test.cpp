@@ -263,6 +263,17 @@ TEST(LargeCases, AreBuiltAndJudgedInChunks) {
              "of host memory, and the limit is 1.0 MiB");
 }
 
+TEST(LargeCases, CountTheRowsThatAReferenceHoldsWhole) {
+  const auto outcome_of = [](const Dims& shape) {
+    const Case test{.op = "softmax",
+                    .attrs = {{"dim", std::int64_t{1}}},
+                    .inputs = {input(shape).dtype(f16).data(DataSpec::constant(1.0)).spec()}};
+    return text(executor_of({answering(OPCERT_REFUSED)}, {.memory_limit = 512 << 20}).run(test));
+  };
+  EXPECT_HAS(outcome_of({1 << 12, 1 << 12}), "refused_valid");
+  EXPECT_HAS(outcome_of({1, 1 << 24}), "not_run: needs");
+}
+
 TEST(LargeCases, AbsurdSizesAreNotRun) {
   const Kernel never = answering(OPCERT_FAILED);
   constexpr std::int64_t big = std::int64_t{1} << 25;
