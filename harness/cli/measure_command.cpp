@@ -75,7 +75,7 @@ class Measurement {
     std::string problem;
     try {
       if (records_.size() > 1) saved = save_second(earlier);
-      write_out_dir(record, earlier, presentation.section, presentation.files);
+      saved += write_out_dir(record, earlier, presentation.section, presentation.files);
       saved += strfmt("report: {}\n", printable((record.out / "report.html").string()));
     } catch (const Error& error) {
       problem = error.what();
@@ -121,10 +121,10 @@ class Measurement {
 
   std::string save_second(EarlierFindings earlier) {
     RunRecord& second = records_[1];
-    write_out_dir(second, earlier);
-    return strfmt("against {}: {}; report: {}\n", printable(second.report.backend.name),
-                  printable(describe(second.decision)),
-                  printable((second.out / "report.html").string()));
+    const std::string notice = write_out_dir(second, earlier);
+    return notice + strfmt("against {}: {}; report: {}\n", printable(second.report.backend.name),
+                           printable(describe(second.decision)),
+                           printable((second.out / "report.html").string()));
   }
 
   const std::atomic<bool>& stop_;

@@ -50,8 +50,8 @@ std::string save(RunRecord& record, const Invocation& invocation, const Reports&
   }
   catch_signals();
   for (Finding& finding : record.report.findings) finding.file = finding.script = "";
-  write_out_dir(record, EarlierFindings::remove);
-  return strfmt("report: {}\n", printable((record.out / "report.html").string()));
+  const std::string notice = write_out_dir(record, EarlierFindings::remove);
+  return notice + strfmt("report: {}\n", printable((record.out / "report.html").string()));
 }
 
 int show(const Invocation& invocation, Reports& reports) {

@@ -150,8 +150,9 @@ int run_command(const Invocation& invocation) {
   std::string saved;
   std::string problem;
   try {
-    write_out_dir(record, replays_findings ? EarlierFindings::keep : EarlierFindings::remove);
-    saved = strfmt("report: {}\n", printable((record.out / "report.html").string()));
+    saved =
+        write_out_dir(record, replays_findings ? EarlierFindings::keep : EarlierFindings::remove);
+    saved += strfmt("report: {}\n", printable((record.out / "report.html").string()));
     if (!draft.empty()) saved += write_known(record, draft);
   } catch (const Error& error) {
     problem = error.what();

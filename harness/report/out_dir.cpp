@@ -8,6 +8,7 @@
 #include <opcert/specs/case_file.h>
 #include <opcert/specs/strfmt.h>
 
+#include <array>
 #include <deque>
 
 namespace opcert {
@@ -16,6 +17,12 @@ namespace {
 namespace fs = std::filesystem;
 
 using StagedFiles = std::deque<StagedFile>;
+
+// Each with words that all such files of opcert's have.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> report_files{
+    {{"report.json", "\"incomplete_reason\""},
+     {"report.html", " - opcert</title>"},
+     {"junit.xml", "<testsuites name=\"opcert "}}};
 
 fs::path manifest_of(const fs::path& out, std::string_view what) {
   return out / strfmt(".opcert-{}", what);
@@ -101,12 +108,29 @@ fs::path summary_file(const fs::path& out) {
   return is_free ? usual : out / "opcert-summary.md";
 }
 
-void replace_files(RunRecord& record, EarlierFindings earlier, const Section& section,
-                   std::vector<OutFile> files) {
+// The reports' names are fixed, so another program's file of such a name is kept under a new one.
+std::string stage_foreign_copies(const fs::path& out, StagedFiles& staged) {
+  std::string notice;
+  for (const auto& [file, sign] : report_files) {
+    const std::string content = content_of(out / file);
+    if (content.empty() || content.find(sign) != std::string::npos) continue;
+    std::string copy;
+    for (int number = 1; copy.empty() || is_taken(out / copy); ++number) {
+      copy = strfmt("{}.{}", file, number);
+    }
+    staged.emplace_back(out / copy, content);
+    notice += strfmt("{} was not opcert's, and is kept as {}\n", file, copy);
+  }
+  return notice;
+}
+
+std::string replace_files(RunRecord& record, EarlierFindings earlier, const Section& section,
+                          std::vector<OutFile> files) {
   const fs::path& out = record.out;
   make_folder(out / "findings");
   const FolderLock lock(out);
   StagedFiles staged;
+  std::string notice = stage_foreign_copies(out, staged);
   const Manifest old_findings = read_manifest(manifest_of(out, "findings"), out / "findings");
   const Manifest new_findings = stage_findings(record, old_findings, earlier, staged);
   staged.emplace_back(manifest_of(out, "findings"), format_manifest(new_findings));
@@ -131,6 +155,7 @@ void replace_files(RunRecord& record, EarlierFindings earlier, const Section& se
   StagedFile::commit_all(staged);
   remove_outdated(out / "findings", old_findings, new_findings);
   remove_outdated(out, old_files, new_files);
+  return notice;
 }
 
 }  // namespace
@@ -144,7 +169,7 @@ std::string file_stem(std::string_view op) {
 }
 
 void check_out_dir(const fs::path& folder) {
-  for (const char* file : {"report.json", "report.html", "junit.xml"}) {
+  for (const auto& [file, sign] : report_files) {
     // It refuses what cannot be replaced.
     if (is_taken(folder / file)) const StagedFile trial(folder / file, "");
   }
@@ -163,14 +188,14 @@ void check_section_files(const fs::path& folder, const std::string& id,
   for (const std::string& file : files) require_own(folder, file, own);
 }
 
-void write_out_dir(RunRecord& record, EarlierFindings earlier) {
-  write_out_dir(record, earlier, {}, {});
+std::string write_out_dir(RunRecord& record, EarlierFindings earlier) {
+  return write_out_dir(record, earlier, {}, {});
 }
 
-void write_out_dir(RunRecord& record, EarlierFindings earlier, const Section& section,
-                   const std::vector<OutFile>& files) {
+std::string write_out_dir(RunRecord& record, EarlierFindings earlier, const Section& section,
+                          const std::vector<OutFile>& files) {
   try {
-    replace_files(record, earlier, section, files);
+    return replace_files(record, earlier, section, files);
   } catch (const Error&) {
     for (Finding& finding : record.report.findings) finding.file = finding.script = "";
     throw;

@@ -25,7 +25,8 @@ void check_section_files(const std::filesystem::path& folder, const std::string&
 enum class EarlierFindings : std::uint8_t { remove, keep };
 
 // Writes to record.out, and sets each finding's `file`. If it throws Error, no file has changed.
-void write_out_dir(RunRecord& record, EarlierFindings earlier);
+// Returns a line for the user on each file of theirs that was in the way, and has a new name.
+std::string write_out_dir(RunRecord& record, EarlierFindings earlier);
 
 struct OutFile {
   std::string path;  // relative to the folder, without spaces
@@ -35,8 +36,8 @@ struct OutFile {
 // The same, with these files and with the section as ID.html, in place of those of the earlier
 // section with that id. It is in report.html too, and in later ones of the same backend. It
 // refuses what check_section_files does.
-void write_out_dir(RunRecord& record, EarlierFindings earlier, const Section& section,
-                   const std::vector<OutFile>& files);
+std::string write_out_dir(RunRecord& record, EarlierFindings earlier, const Section& section,
+                          const std::vector<OutFile>& files);
 
 // An op's name as part of a file's: short, and only letters, digits and "_".
 std::string file_stem(std::string_view op);

@@ -52,6 +52,17 @@ class Reports(ProgramTest):
             self.assertIn(finding["diagnosis"], page.text)
             self.assertIn(finding["replay"], page.text)
 
+    def test_another_programs_reports_are_kept(self) -> None:
+        theirs = {"report.json": "{}", "report.html": "<p>mine", "junit.xml": "<testsuites/>"}
+        for name, text in theirs.items():
+            self.write(f"out/{name}", text)
+        self.write("out/junit.xml.1", "taken")
+        self.assertIn("kept as junit.xml.2", self.opcert(0, *RUN_PLUGIN))
+        self.assertNotIn("kept as", self.opcert(0, *RUN_PLUGIN))
+        kept = {path.read_text() for path in (self.folder / "out").glob("*.[0-9]")}
+        self.assertEqual(kept, {*theirs.values(), "taken"})
+        self.assertTrue(self.report()["complete"])
+
     def test_every_printed_command_replays_its_finding(self) -> None:
         self.env["FAULTS"] = "strided zero"
         backend = shutil.copy(PLUGIN, self.folder / "it's $(my) lib.so")
