@@ -1,7 +1,7 @@
 #include <opcert/specs/domain.h>
 
 #include <opcert/backend.h>
-#include <opcert/specs/op_spec.h>
+#include <opcert/specs/rules.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -80,8 +80,7 @@ std::optional<std::string> value_fault(const Domain& domain, const OpSpec& op, c
 std::optional<std::string> out_fault(const Domain& domain, const OpSpec& op, const Case& test) {
   if (test.outs.empty() || test.outs[0].dtype == main_dtype(test)) return std::nullopt;
   if (domain.mixed_dtypes && domain.dtypes.contains(test.outs[0].dtype)) return std::nullopt;
-  const Inference inference = infer(op, test);
-  if (!inference.results.empty() && inference.results[0].dtype == test.outs[0].dtype) {
+  if (!infer(op, test).results.empty() && natural_dtype(op, test) == test.outs[0].dtype) {
     return std::nullopt;
   }
   return domain.mixed_dtypes ? strfmt("dtype {}", name(test.outs[0].dtype)) : "mixed dtypes";

@@ -63,4 +63,11 @@ DType result_type(std::span<const InputSpec> inputs) {
   return result.value_or(f32);
 }
 
+std::optional<DType> natural_dtype(const OpSpec& op, const Case& test) {
+  const Case bare{.op = test.op, .call = test.call, .attrs = test.attrs, .inputs = test.inputs};
+  const Inference inference = op.rule(bare, resolve_attrs(op, bare));
+  if (inference.results.empty()) return std::nullopt;
+  return inference.results[0].dtype;
+}
+
 }  // namespace opcert

@@ -28,4 +28,8 @@ std::optional<Dims> broadcast_shapes(const Dims& a, const Dims& b);
 // lower rank has the higher category. Absent inputs do not count.
 DType result_type(std::span<const InputSpec> inputs);
 
+// The dtype of the first result if the call had no `out`, which for a sum also sets the dtype to
+// compute in. Nothing if that call is invalid.
+std::optional<DType> natural_dtype(const OpSpec& op, const Case& test);
+
 }  // namespace opcert

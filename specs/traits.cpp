@@ -60,7 +60,7 @@ class Describer {
       raise("elements", result.shape.product());
     }
     if (!test_.outs.empty() && !inference.results.empty()) {
-      note_if(test_.outs[0].dtype != inference.results[0].dtype, "out:other-dtype");
+      note_if(test_.outs[0].dtype != natural_dtype(op_, test_), "out:other-dtype");
     }
     if (!inference.results.empty()) {
       const DType stored = test_.outs.empty() ? inference.results[0].dtype : test_.outs[0].dtype;

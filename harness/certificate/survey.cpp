@@ -2,6 +2,7 @@
 
 #include <opcert/specs/fingerprint.h>
 #include <opcert/specs/random.h>
+#include <opcert/specs/rules.h>
 
 #include <algorithm>
 #include <cmath>
@@ -60,7 +61,7 @@ bool is_aligned(const Case& call) {
   return true;
 }
 
-DTypeSet mixed_dtypes_of(const OpSpec& op, const Case& call, const Inference& inference) {
+DTypeSet mixed_dtypes_of(const OpSpec& op, const Case& call) {
   DTypeSet dtypes;
   for (int i = 0; i < std::ssize(call.inputs); ++i) {
     if (call.inputs[i].is_tensor() && param_of(op, call, i).role == Role::value) {
@@ -71,7 +72,7 @@ DTypeSet mixed_dtypes_of(const OpSpec& op, const Case& call, const Inference& in
     if (param.type != ParamType::dtype || !call.attrs.has(param.name)) continue;
     dtypes = dtypes | DTypeSet{parse_dtype(call.attrs.text(param.name))};
   }
-  if (!call.outs.empty() && call.outs[0].dtype != inference.results.front().dtype) {
+  if (!call.outs.empty() && call.outs[0].dtype != natural_dtype(op, call)) {
     dtypes = dtypes | DTypeSet{call.outs[0].dtype};
   }
   return dtypes;
@@ -104,7 +105,7 @@ CaseClass classify_call(const OpSpec& op, const Case& call) {
   // To refuse a second dtype is no promotion.
   if (inference.validity != Validity::invalid && !lies_in({.mixed_dtypes = false})) {
     need(Extension::promotion, true);
-    result.dtypes = result.dtypes | mixed_dtypes_of(op, call, inference);
+    result.dtypes = result.dtypes | mixed_dtypes_of(op, call);
   }
   return result;
 }

@@ -161,9 +161,8 @@ Edit unify_input_dtypes(const OpSpec& op) {
 
 Edit natural_out_dtype(const OpSpec& op) {
   return [&op](Case& test) {
-    const Inference bare = op.rule(test, resolve_attrs(op, test));
-    if (test.outs.empty() || bare.results.empty()) return false;
-    return std::exchange(test.outs[0].dtype, bare.results[0].dtype) != bare.results[0].dtype;
+    const std::optional<DType> natural = natural_dtype(op, test);
+    return natural && !test.outs.empty() && std::exchange(test.outs[0].dtype, *natural) != natural;
   };
 }
 
@@ -225,8 +224,8 @@ std::vector<Edit> simpler_call(const OpSpec& op, const Case& test) {
     for (const DType to : simpler_dtypes(op.dtypes, from)) edits.push_back(retype(op, from, to));
   }
   if (test.outs.empty() || test.outs[0].dtype == main_dtype(test)) return edits;
-  const Inference bare = op.rule(test, resolve_attrs(op, test));
-  if (bare.results.empty() || bare.results[0].dtype == test.outs[0].dtype) return edits;
+  const std::optional<DType> natural = natural_dtype(op, test);
+  if (!natural || natural == test.outs[0].dtype) return edits;
   for (const DType to : simpler_dtypes(real_dtypes, test.outs[0].dtype)) {
     edits.emplace_back([to](Case& one) {
       return !one.outs.empty() && std::exchange(one.outs[0].dtype, to) != to;

@@ -76,6 +76,13 @@ class Verdicts(ProgramTest):
             self.assertIn("smallest case" if status else "in other dtypes", reasons)
         self.opcert(0, "report", "verify", "out")
 
+    def test_a_known_fault_of_one_result_dtype_costs_the_others_promotion_alone(self) -> None:
+        (self.folder / "known.toml").write_text('format = 1\n[[known]]\nop = "sum"\nreason = "r"\n')
+        report = self.run_quirky(0, "sum:refuses:f16", "--known", "known.toml")
+        verdicts = report["verdicts"]["sum"]
+        self.assertEqual((verdicts["f16"]["level"], verdicts["f32"]["level"]), ("none", "strided"))
+        self.assertNotIn("promotion", verdicts["f32"]["extensions"])
+
     def test_a_missing_check_costs_every_dtype_its_errors(self) -> None:
         report = self.run_quirky(1, "neg:accepts:f16", "--dtypes", "f16,f32")
         self.assertEqual(claim(report, "neg"), ("strided", UNARY - {"errors"}))
