@@ -85,6 +85,20 @@ TEST(Executor, DescribesTheCall) {
   EXPECT_EQ(outcome.notes, std::vector<std::string>{"path:tiled"});
 }
 
+// An unwritten 16-bit element is tried again with other seeds, and so with other configurations.
+TEST(Executor, KeepsAnUnwrittenOutputOverAnotherConfigurationsMilderFault) {
+  const Case test =
+      round_into(input({1}).dtype(f16).data(DataSpec::constant(-0.0)), output({1}).dtype(f16));
+  const Kernel by_seed = [](const opcert_call& call) {
+    if (call.seed != 0) *static_cast<std::uint16_t*>(opcert_data(call.outs)) = 0;
+    return OPCERT_OK;
+  };
+  EXPECT_EQ(label(run(by_seed, test)), "unwritten_output");
+  Case other = test;
+  other.seed = 1;
+  EXPECT_EQ(label(run(by_seed, other)), "wrong_zero_sign");
+}
+
 TEST(Executor, WeighsTheStatusAgainstValidity) {
   Case unspecified = round_into(input({2}).dtype(i32), output({2}).dtype(i32));
   unspecified.attrs.set("decimals", std::int64_t{1});
