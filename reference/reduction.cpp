@@ -87,8 +87,10 @@ template <class T>
 void estimate_spread(const Call& call, const RowMoments<T>& row, bool root, Estimates& estimates,
                      std::int64_t index) {
   constexpr T nan = std::numeric_limits<T>::quiet_NaN();
-  if (!row.finite || row.count == 0) return estimates.set<T>(index, {nan});
   const T correction = call.attrs.has("correction") ? call.attrs.number("correction") : 1;
+  // PyTorch's documented formula gives 0 here, and its kernels give NaN.
+  if (row.count == 0 && correction < 0) return estimates.set<T>(index, {0, 0, leeway::or_nan});
+  if (!row.finite || row.count == 0) return estimates.set<T>(index, {nan});
   const T freedom = std::max<T>(row.count - correction, 0);
   const T v = row.variance();
   const T error = row.count == 1 ? 0

@@ -13,6 +13,7 @@ endfunction()
 
 foreach(test
     backend_test.Files backend_test.BadInput backend_test.Devices backend_test.Triton
+    wrappers_test.Wrappers wrappers_test.Compiled
     certificate_test.Certificates
     check_test.Catalogued check_test.Fused record_test.Record)
   string(REGEX REPLACE ".*\\." "" name ${test})

@@ -11,11 +11,12 @@ import torch
 from . import _native
 from ._binding import Kernel
 from ._clock import Clock
+from ._compilers import Compilers
 from ._devices import Device
 from ._domain import parse_domain
 from ._kernels import Kernels
 from ._native import Form, SetupError, Status, encode, library
-from ._origin import Origins, Watcher
+from ._origin import Origins
 from ._patches import Patches
 from ._poison import Poisoner
 from ._results import Fault, Results, metadata_change
@@ -31,8 +32,9 @@ class Hooks:
     def __init__(self, patches: Patches) -> None:
         self.call: int | None = None
         self.poisoner = Poisoner(patches)
-        self.clock = Clock(patches, self._pause)
+        self.clock = Clock(self._pause)
         self.triton = TritonHooks(patches, self.clock, self._note)
+        self.compilers = Compilers(patches, self.clock, self.triton)
         self.origins = Origins(patches)
 
     def _pause(self, paused: bool) -> None:
@@ -138,7 +140,6 @@ class Backend:
 
         if timed:
             # As a user's program runs it: nothing is poisoned, and Triton tunes itself.
-            hooks.clock.begin()
             hooks.triton.begin(None)
         if self._own_ops or timed:
             try:
@@ -148,7 +149,6 @@ class Backend:
             origin: bytes | None = None if timed else hooks.origins.of_device(kernel.op, device)
         else:
             before = [(device.address(x), x.shape, x.stride(), x.dtype) for x in tensors]
-            hooks.clock.begin()
             hooks.triton.begin(seed)
             hooks.poisoner.begin(device)
             try:
@@ -201,10 +201,11 @@ class Backend:
             self._library.opcert_py_note(self._hooks.call, b"dispatched")
             returned = kernel.function(*arguments, **keywords)
             return returned, origins.of_overrides(kernel.op, triton.launched)
-        watcher: Watcher | None = origins.watcher(kernel, self._device)
+        # Dynamo compiles apart for calls that are watched and calls that are not.
+        watcher = origins.watcher(kernel, self._device, self._hooks.compilers.has_compiled)
         if watcher is None:
             return kernel.function(*arguments, **keywords), None
-        with watcher:
+        with origins.watching(watcher):
             returned = kernel.function(*arguments, **keywords)
         return returned, origins.of_function(watcher, triton.launched)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from ._native import Form, SetupError, encode
 from ._ops import Function, Op, Param
+from ._signatures import signature_of
 
 _AXIS_NAMES = {"axis", "axes", "dim", "dims"}
 
@@ -72,7 +73,7 @@ class Kernel:
         return True
 
     def _bind(self, given: tuple[str, ...]) -> Binding:
-        signature = _signature(self.function)
+        signature = signature_of(self.function)
         candidates = list(self._candidates(given))
         if signature is None:
             # pybind11 gives arguments no names unless it is told to.
@@ -86,8 +87,14 @@ class Kernel:
             and own.default is own.empty
             and (param.is_input or param.default is not None)
         ]
+        candidates += self._candidates(given, needed)
+        if any(own.kind == own.POSITIONAL_ONLY for own in signature.parameters.values()):
+            last = max(
+                (at for at, one in enumerate(self.op.params) if one.name in given), default=0
+            )
+            candidates.append(self._with_defaults(given, self.op.params[: last + 1], needed))
         problems = []
-        for binding in [*candidates, *self._candidates(given, needed)]:
+        for binding in candidates:
             problems.append(self._why_not(signature, given, binding))
             if problems[-1] is None:
                 return binding
@@ -154,10 +161,3 @@ def _alike(first: str, second: str) -> bool:
     if {first, second} <= _AXIS_NAMES:
         return True
     return difflib.SequenceMatcher(None, first, second).ratio() >= 0.6
-
-
-def _signature(function: Function) -> inspect.Signature | None:
-    try:
-        return inspect.signature(function)
-    except (TypeError, ValueError):
-        return None

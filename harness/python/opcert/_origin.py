@@ -1,9 +1,11 @@
 """Tells whether a call ran the backend's own code, or fell back to PyTorch or to the CPU."""
 
+import contextlib
 import functools
+import inspect
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -66,18 +68,28 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 class Origins:
     def __init__(self, patches: Patches) -> None:
         self._override_ran = False
+        self._watcher: Watcher | None = None
         self._watch_all = "OPCERT_WATCH_ALL" in os.environ
         self._calls: Counter[str] = Counter()
         self._by_table: dict[str, bytes] = {}
         patches.wrap(torch.library.Library, "impl", self._registering)
 
-    def watcher(self, kernel: Kernel, device: Device) -> Watcher | None:
+    def watcher(self, kernel: Kernel, device: Device, always: bool) -> Watcher | None:
         """For a call of the user's function."""
         count = self._calls[kernel.name] = self._calls[kernel.name] + 1
         sampled = count <= _FIRST_WATCHED or count % _WATCH_EVERY == 0
-        if sampled or self._watch_all or device.memory_kind != MemoryKind.HOST:
+        if sampled or always or self._watch_all or device.memory_kind != MemoryKind.HOST:
             return Watcher(kernel.op, device)
         return None
+
+    @contextlib.contextmanager
+    def watching(self, watcher: Watcher) -> Iterator[None]:
+        self._watcher = watcher
+        try:
+            with watcher:
+                yield
+        finally:
+            self._watcher = None
 
     @staticmethod
     def of_function(watcher: Watcher, launched: bool) -> bytes:
@@ -107,17 +119,32 @@ class Origins:
     def _registering(self, register: Function) -> Function:
         @functools.wraps(register)
         def impl(library: Any, op_name: Any, fn: Function, *arguments: Any, **keywords: Any) -> Any:
-            if library.ns != "aten" or fn is torch.library.fallthrough_kernel or not callable(fn):
-                return register(library, op_name, fn, *arguments, **keywords)
-
-            @functools.wraps(fn)
-            def override(*inner: Any, **inner_keywords: Any) -> Any:
-                self._override_ran = True
-                return fn(*inner, **inner_keywords)
-
-            return register(library, op_name, override, *arguments, **keywords)
+            if fn is not torch.library.fallthrough_kernel:
+                if library.ns == "aten" and callable(fn):
+                    fn = self._noticed(fn)
+                elif inspect.isfunction(fn):
+                    fn = self._watched_inside(fn)
+            return register(library, op_name, fn, *arguments, **keywords)
 
         return impl
+
+    def _noticed(self, override: Function) -> Function:
+        @functools.wraps(override)
+        def noticed(*arguments: Any, **keywords: Any) -> Any:
+            self._override_ran = True
+            return override(*arguments, **keywords)
+
+        return noticed
+
+    def _watched_inside(self, body: Function) -> Function:
+        """PyTorch switches a watcher off while the custom op that it has seen runs."""
+
+        @functools.wraps(body)
+        def watched(*arguments: Any, **keywords: Any) -> Any:
+            with self._watcher or contextlib.nullcontext():
+                return body(*arguments, **keywords)
+
+        return watched
 
 
 def _from_dispatch_table(op: Op, device: Device) -> bytes:

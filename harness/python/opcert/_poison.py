@@ -18,6 +18,8 @@ _FACTORIES = (
     (torch, ("empty", "empty_like", "empty_strided", "empty_permuted")),
     (torch.Tensor, ("new_empty", "new_empty_strided")),
 )
+# The band is part of the storage, so a tensor may grow into it, and shrink again.
+_RESIZING = ("resize_", "resize_as_")
 # A whole block of a kernel that stores without a mask lands in it.
 _BAND = 16384
 # Guarded tensors live until the call ends, so a loop that makes many must not keep them all.
@@ -36,6 +38,8 @@ class Poisoner:
         for owner, names in _FACTORIES:
             for name in names:
                 patches.wrap(owner, name, self._poisoning)
+        for name in _RESIZING:
+            patches.wrap(torch.Tensor, name, self._unguarding)
 
     def begin(self, device: Device) -> None:
         self._device = device
@@ -56,6 +60,18 @@ class Poisoner:
                     f"{list(tensor.shape)} from {name}"
                 )
         return None
+
+    def _unguarding(self, method: Function) -> Function:
+        is_compiling = torch.compiler.is_compiling
+
+        @functools.wraps(method)
+        def unguarding(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
+            if not is_compiling() and self._guarded:
+                base = tensor if tensor._base is None else tensor._base
+                self._guarded = [one for one in self._guarded if one[0] is not base]
+            return method(tensor, *arguments, **keywords)
+
+        return unguarding
 
     def _poisoning(self, factory: Function) -> Function:
         is_compiling = torch.compiler.is_compiling

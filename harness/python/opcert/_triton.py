@@ -40,6 +40,11 @@ class TritonHooks:
             self._install()
         self.seed, self.launched = seed, False
 
+    def on_import(self) -> None:
+        """Outside a call it is too early: libraries have yet to derive their own autotuners."""
+        if self.seed is not None and not self._installed:
+            self._install()
+
     def _install(self) -> None:
         from triton.compiler import CompiledKernel
         from triton.runtime import Autotuner, JITFunction
