@@ -42,6 +42,11 @@ class Estimates {
     leeways_[index / parts_] |= more;
   }
 
+  // Lowers the upper bound of a value that is set, and lies below `most`.
+  void cap(std::int64_t index, double most) {
+    if (high_[index] > most) high_[index] = most;
+  }
+
   Expected expected(Leeway more = leeway::zero_sign) const;
 
  private:

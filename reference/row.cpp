@@ -39,7 +39,7 @@ class Softmax {
   }
 
   // Both (x - max) - log(sum) and x - (max + log(sum)) pass. The second is what an input that is
-  // off by one rounding would give.
+  // off by one rounding would give. Neither can exceed 0 by more than the sum's error.
   Estimate<T> log_probability(double x) const {
     if (!std::isfinite(sums_.max)) return {not_a_number<T>};
     const T size = sums_.max - static_cast<T>(x) + logarithm_;
@@ -47,6 +47,7 @@ class Softmax {
     return {-size, shared_error_ + P::unit * (6 * logarithm_ + 2 * size + offset) +
                        narrow_ * (size + offset)};
   }
+  T most_log_probability() const { return shared_error_; }
 
  private:
   using P = Precision<T>;
@@ -72,9 +73,13 @@ Expected expect_softmax(const Call& call, const Range& range) {
         softmax.load(row);
         const std::int64_t start = slab.start(i);
         for (std::int64_t along = 0; along < slab.length; ++along) {
-          estimates.set(start + along * slab.inner, logarithmic
-                                                        ? softmax.log_probability(row[along])
-                                                        : softmax.probability(row[along], along));
+          const std::int64_t index = start + along * slab.inner;
+          if constexpr (logarithmic) {
+            estimates.set(index, softmax.log_probability(row[along]));
+            estimates.cap(index, softmax.most_log_probability());
+          } else {
+            estimates.set(index, softmax.probability(row[along], along));
+          }
         }
       };
       RowView(call.inputs[0], named_axes(call), reading)

@@ -21,11 +21,13 @@ opcert_add_library(specs
   generate/arrangements.cpp
   generate/case_space.cpp
   generate/dressing.cpp
+  generate/fast_paths.cpp
   generate/flavours.cpp
   generate/pairs.cpp
   generate/sections.cpp
   generate/shapes.cpp
   generate/sharing.cpp
+  generate/sketching.cpp
   layout.cpp
   op_spec.cpp
   ops/binary.cpp

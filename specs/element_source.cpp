@@ -4,6 +4,7 @@
 
 #include <Random123/philox.h>
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -32,6 +33,8 @@ std::vector<Scalar> list_special_values(DType dtype) {
     values.emplace_back(value);
     values.emplace_back(-value);
   }
+  // The NaN that CUDA's arithmetic gives. Rounding its bits as a number's carries into the sign.
+  values.emplace_back(std::bit_cast<double>(std::numeric_limits<std::int64_t>::max()));
   return values;
 }
 

@@ -1,5 +1,6 @@
 #include <opcert/specs/plan.h>
 
+#include <opcert/specs/generate/fast_paths.h>
 #include <opcert/specs/generate/pairs.h>
 #include <opcert/specs/generate/sections.h>
 
@@ -13,6 +14,7 @@ struct Fuzzer::State {
   bool small;
   std::vector<FeaturePair> pairs;
   Sketches invalid;
+  Sketches fast_paths;
 
   // A size that no plan lists: faults hide between the powers of two as well.
   Sketch any_size(Sketch sketch, Random& random) const {
@@ -33,6 +35,12 @@ struct Fuzzer::State {
   Sketch sketch_at(std::int64_t index, const Sketch& open, Random& random) const {
     if (!small && !invalid.empty() && random.chance(0.02)) return random.pick(invalid);
     if (!small && random.chance(0.05)) return any_size(open, random);
+    if (!fast_paths.empty() && random.chance(0.08)) {
+      // Each comes round again and again, and so may have a further feature.
+      Sketch sketch = random.pick(fast_paths);
+      sketch.calm = 0.9;
+      return sketch;
+    }
     if (pairs.empty()) return open;
     const FeaturePair& pair = pairs[index % std::ssize(pairs)];
     // A long case costs as much as a thousand others.
@@ -49,6 +57,9 @@ Fuzzer::Fuzzer(const OpSpec& op, const Domain& domain, std::uint64_t seed, bool 
     std::erase_if(state->pairs, [](const FeaturePair& pair) {
       return pair.a.factor == Factor::geometry || pair.b.factor == Factor::geometry;
     });
+  } else {
+    Random random(state->seed);
+    state->fast_paths = fast_path_pairs(state->space, random);
   }
   // The checks that cost time keep to their share of cases, which pinning them would raise.
   std::erase_if(state->pairs,

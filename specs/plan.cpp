@@ -1,5 +1,6 @@
 #include <opcert/specs/plan.h>
 
+#include <opcert/specs/generate/fast_paths.h>
 #include <opcert/specs/generate/pairs.h>
 #include <opcert/specs/generate/sections.h>
 #include <opcert/specs/names.h>
@@ -11,6 +12,8 @@ namespace opcert {
 namespace {
 
 constexpr auto profile_names = std::to_array<std::string_view>({"quick", "standard", "full"});
+
+constexpr int quick_fast_paths = 600;
 
 // A case is kept as the arguments that draw it again.
 struct Entry {
@@ -44,6 +47,13 @@ class Planner {
       if (!ties || !space_.op().tie_unit) continue;
       for (const int form : space_.levels(Factor::form)) add(sketch.with(Factor::form, form));
     }
+    add(float_casts(space_));
+    fast_paths_ = fast_path_pairs(space_, random_);
+    for (int i = 0; i < quick_fast_paths && !fast_paths_.empty(); ++i, fast_paths_.pop_back()) {
+      add(fast_paths_.back());
+    }
+    add(batched_lists(space_, 66));
+    add(broad_shapes(space_, true, random_));
   }
 
   void add_standard() {
@@ -57,8 +67,10 @@ class Planner {
       if (!is_first_variant(sketch)) add(sketch);
     }
     add(cast_grid(space_));
+    add(fast_paths_);
     add(size_sweep(space_, 3, 12, random_));
     add(list_lengths(space_, 66, 2049));
+    add(batched_lists(space_, 131));
     cover(coverage_, 0.6, [](const FeaturePair& pair) { return pair.is_long(); });
     add(product_tiles(space_, random_));
     add(long_rows(space_, 300, true, random_));
@@ -68,6 +80,7 @@ class Planner {
     for (const double calm : {0.9, 0.6, 0.9, 0.3}) {
       cover(coverage_, calm, [](const FeaturePair& /*pair*/) { return true; });
     }
+    add(broad_shapes(space_, false, random_));
     add(launch_limits(space_));
     add(long_rows(space_, 33000, true, random_));
     add(size_sweep(space_, 13, 17, random_));
@@ -106,6 +119,7 @@ class Planner {
   std::uint64_t draws_ = 0;
   Random random_;
   PairCoverage coverage_;
+  Sketches fast_paths_;  // those that the quick profile leaves
   std::vector<Entry> entries_;
 };
 

@@ -207,6 +207,29 @@ bool needs_only_equality(Inquiry& inquiry, int input) {
   return stays_with_either(98, 99) || stays_with_either(0, 1);
 }
 
+// Whether it is a mean that is large against the spread, of either sign, that the fault needs.
+bool needs_closeness(Inquiry& inquiry, int input) {
+  const InputSpec& spec = inquiry.smallest().inputs[input];
+  const Array& values = spec.data.values;
+  if (!inquiry.op().accumulates || !is_floating(spec.dtype) || values.size() < 2) return false;
+  const double first = to_double(values.get(0));
+  for (std::int64_t i = 1; i < values.size(); ++i) {
+    if (!(std::abs(to_double(values.get(i)) - first) < std::abs(first) / 2)) return false;
+  }
+  const auto effect_of = [&](double factor, double shift) {
+    Array changed = values.clone();
+    for (std::int64_t i = 0; i < values.size(); ++i) {
+      changed.set(i, to_double(values.get(i)) * factor + shift);
+    }
+    return inquiry.effect([&](Case& test) {
+      set_data(test, input, DataSpec::custom(changed));
+      return true;
+    });
+  };
+  return effect_of(-2, 0) == Effect::stays && effect_of(1, -first) == Effect::gone &&
+         effect_of(std::ldexp(1.0, -std::ilogb(first)), 0) == Effect::stays;
+}
+
 }  // namespace
 
 void inquire_call(Inquiry& inquiry) {
@@ -255,7 +278,9 @@ void inquire_values(Inquiry& inquiry) {
         std::ranges::find(value_classes, "beyond-f32", &ValueClass::name) - value_classes.begin();
     if (needs_only_equality(inquiry, i)) {
       inquiry.conclude("", subject + " holds equal values");
-    } else if (shrunk && summary.magnitude >= 128 && rarest >= first_common) {
+    } else if (needs_closeness(inquiry, i)) {
+      inquiry.conclude("", subject + " holds values that lie close together");
+    } else if (shrunk && summary.magnitude >= 16 && rarest >= first_common) {
       const int exponent = std::min(std::ilogb(summary.magnitude), 62);
       inquiry.conclude(strfmt("magnitude>{}", (std::int64_t{1} << exponent) - 1),
                        strfmt("{} holds a large value, from about 2^{}", subject,

@@ -73,7 +73,7 @@ class SizeInquiry {
     const bool only_multiples =
         extent_ >= 4 && at(extent_ + 1) == Effect::gone && at(2 * extent_) == Effect::stays &&
         at(2 * extent_ + 1) == Effect::gone && at(3 * extent_) == Effect::stays;
-    if (only_multiples) return strfmt("a multiple of {}", extent_);
+    if (only_multiples) return multiple_words();
     for (std::int64_t step = 2; step <= std::max<std::int64_t>(extent_, 2) && step <= 4096;
          step *= 2) {
       const std::int64_t next = (extent_ / step + 1) * step;
@@ -83,6 +83,18 @@ class SizeInquiry {
       return step == 2 ? "odd" : strfmt("no multiple of {}", step);
     }
     return "";
+  }
+
+  // The extent may be the first multiple of a small step that is also past a threshold.
+  std::string multiple_words() {
+    for (std::int64_t step = 2; step < extent_ && extent_ % step == 0; step *= 2) {
+      if (at(extent_ + step) == Effect::stays && at(extent_ + 3 * step) == Effect::stays) {
+        return strfmt("a multiple of {}", step);
+      }
+    }
+    // Values repeat in a longer tensor, which alone can make the multiples of any extent fail.
+    const bool plausible = extent_ <= 16 || std::has_single_bit(0ULL + extent_);
+    return plausible ? strfmt("a multiple of {}", extent_) : "";
   }
 
   // Whether the same number of elements fails when no dim is that long.

@@ -32,6 +32,16 @@ bool is_garbage(Kind kind) {
   return severity(kind) == Severity::value || kind > Kind::refused_valid;
 }
 
+// An earlier call of another op may have a fault of its own, to which shrinking would drift.
+std::function<Outcome(const Case&)> blind_to_other_ops(std::function<Outcome(const Case&)> run) {
+  return [run = std::move(run)](const Case& test) {
+    Outcome outcome = run(test);
+    const bool foreign =
+        outcome.earlier_call >= 0 && test.before.at(outcome.earlier_call).op != test.op;
+    return foreign ? Outcome{} : outcome;
+  };
+}
+
 Case without_guard_pages(Case test) {
   for (int i = 0; i < test.operand_count(); ++i) test.operand(i).placement = {};
   return test;
@@ -244,7 +254,10 @@ class Triager {
 
 Triage triage(const OpSpec& op, const Domain& domain, const Case& failing, const Outcome& outcome,
               const History& history, const Prober& prober) {
-  return Triager(op, domain, prober).run(failing, outcome, history);
+  Prober own = prober;
+  own.run = blind_to_other_ops(prober.run);
+  if (prober.run_fresh) own.run_fresh = blind_to_other_ops(prober.run_fresh);
+  return Triager(op, domain, own).run(failing, outcome, history);
 }
 
 }  // namespace opcert

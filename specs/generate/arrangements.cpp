@@ -37,11 +37,12 @@ class Arranger {
       case Arrangement::stepped_outer: return stepped(base_, outer_dim());
       case Arrangement::permuted_outer: return base_.permuted(shuffled(last_));
       case Arrangement::window: return base_.windowed(outer_dim(), last_);
-      case Arrangement::transposed: {
-        Dims order = shuffled(0);
-        if (last_ > 0) std::swap(order[last_ - 1], order[last_]);
-        return base_.permuted(order);
+      case Arrangement::transposed: return transposed();
+      case Arrangement::transposed_padded: {
+        const int dim = std::max(last_ - 1, 0);
+        return transposed().padded(dim, round_up(shape[dim] + 1, vector_) - shape[dim]);
       }
+      case Arrangement::transposed_stepped: return stepped(transposed(), 0);
       case Arrangement::column_major: return Layout::column_major(shape);
       case Arrangement::channels_last: return Layout::channels_last(shape);
       case Arrangement::permuted: return base_.permuted(shuffled(last_ + 1));
@@ -79,6 +80,12 @@ class Arranger {
     std::span<std::int64_t> part(order.data(), count);
     while (count > 1 && std::ranges::is_sorted(part)) random_.shuffle(part);
     return order;
+  }
+
+  Layout transposed() {
+    Dims order = shuffled(0);
+    if (last_ > 0) std::swap(order[last_ - 1], order[last_]);
+    return base_.permuted(order);
   }
 
   Layout stepped(const Layout& layout, int dim) {
@@ -147,7 +154,8 @@ bool admits(const Domain& domain, Arrangement arrangement) {
     case Layouts::non_negative:
       return arrangement != Arrangement::flipped_inner && arrangement != Arrangement::flipped_outer;
     case Layouts::unit_inner:
-      return arrangement <= Arrangement::window || arrangement >= Arrangement::like_first;
+      return arrangement <= Arrangement::window || arrangement == Arrangement::like_first ||
+             arrangement >= Arrangement::span_past_31_bits;
     case Layouts::contiguous: break;
   }
   return arrangement <= Arrangement::unit_dim_strides;

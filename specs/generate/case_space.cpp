@@ -314,6 +314,13 @@ bool CaseSpace::add_earlier_calls(const Sketch& sketch, Levels chosen, std::uint
   Sketch loose = sketch;
   loose.pinned = {};
   Random random(derive_seed(seed, sequencing));
+  if (random.chance(sketch.shape ? 0.6 : 0.2)) {
+    // Or but for its values alone, against a cache that is keyed by address.
+    std::vector<Case> earlier{test, test};
+    for (InputSpec& input : earlier[1].inputs) ++input.data.seed;
+    test.before = std::move(earlier);
+    return true;
+  }
   for (int attempt = 0; attempt < tries; ++attempt) {
     const Factor factor =
         random.pick({Factor::dtype, Factor::variant, Factor::axis, Factor::first_layout,

@@ -48,6 +48,8 @@ class DataDrawer {
       case Flavour::some_special: return of(DataKind::special, 0.25, 0);
       case Flavour::all_special: return of(DataKind::special, 1, 0);
       case Flavour::bool_bytes: return DataSpec::of(DataKind::bool_bytes, seed_);
+      case Flavour::clustered: return clustered();
+      case Flavour::signed_zeros: return signed_zeros();
       case Flavour::points: return points();
       case Flavour::exact: return telling();
       case Flavour::large_mean: return of(DataKind::normal, sign() * large_mean(), 1);
@@ -83,6 +85,32 @@ class DataDrawer {
   }
 
   double subnormal() { return next_after(part_of(dtype_), 0, random_.pick({1, 3, 100})); }
+
+  // Every operand has the same centre, so that they come close to each other too.
+  DataSpec clustered() {
+    const double side = dtype_ != u8 && random_.chance(0.25) ? -1 : 1;
+    if (is_inexact(dtype_)) {
+      const double width =
+          std::ldexp(1.0, std::max(-random_.pick({3, 3, 12, 30}), 4 - info(dtype_).digits));
+      return of(DataKind::distinct, side, side + width);
+    }
+    const double centre = side * std::ldexp(1.0, std::min(info(dtype_).digits - 1, 53));
+    DataSpec data = of(DataKind::integers, centre, centre + 6);
+    // One element of each row stands out by the least that it can.
+    if (target_.param.telling == Telling::pit && side > 0) return at_edges(data, {centre - 1});
+    if (target_.param.telling == Telling::peak) return at_edges(data, {centre + 8});
+    return data;
+  }
+
+  DataSpec signed_zeros() {
+    const Telling telling = target_.param.telling;
+    const bool below = telling == Telling::peak || (telling != Telling::pit && random_.chance(0.5));
+    DataSpec data = below ? of(DataKind::integers, -2, 0) : of(DataKind::integers, 0, 2);
+    const std::int64_t size = target_.shape.product();
+    const std::int64_t first = random_.below(std::min<std::int64_t>(size, 5));
+    data.patches = {{first, (size - first + 4) / 5, 5, typed(-0.0)}};
+    return data;
+  }
 
   DataSpec spike(Position position) {
     if (dtype_ == boolean) return placed(constant(0), true, position);
@@ -238,6 +266,7 @@ bool admits(const OpSpec& op, const Domain& domain, Flavour flavour) {
       return std::ranges::any_of(op.params, [](const Param& one) { return !one.points.empty(); });
     case Flavour::exact:
     case Flavour::large_mean: return op.accumulates;
+    case Flavour::signed_zeros: return op.has_axis || op.promotes;
     case Flavour::sorted:
     case Flavour::spike:
     case Flavour::hole: return op.has_axis || op.accumulates;
@@ -263,6 +292,7 @@ bool suits(DType dtype, Flavour flavour) {
     case Flavour::infinity:
     case Flavour::minus_infinity:
     case Flavour::minus_zero:
+    case Flavour::signed_zeros:
     case Flavour::subnormal: return is_inexact(dtype);
     default: return dtype != boolean;
   }

@@ -10,45 +10,6 @@
 namespace opcert {
 namespace {
 
-const Sketch plain{.calm = 1};
-
-bool has_rank(const CaseSpace& space, int rank) { return (space.ranks() >> rank & 1U) != 0; }
-
-// The rank nearest to `wanted` that the op can have.
-int nearest_rank(const CaseSpace& space, int wanted) {
-  for (int distance = 0; distance <= max_rank; ++distance) {
-    if (has_rank(space, wanted + distance)) return wanted + distance;
-    if (distance <= wanted && has_rank(space, wanted - distance)) return wanted - distance;
-  }
-  return wanted;
-}
-
-Sketch shaped(Sketch sketch, const Dims& shape, int axis) {
-  sketch.shape = shape;
-  sketch.axis = axis;
-  return sketch;
-}
-
-// `extents` as the last dims of a shape that the op can have.
-Sketch padded_to_rank(const CaseSpace& space, const Sketch& sketch, Dims extents) {
-  const int rank = nearest_rank(space, extents.size());
-  while (extents.size() < rank) extents.insert(0, space.op().is_product() ? 3 : 1);
-  while (extents.size() > rank) {
-    if (extents.size() > 1) extents[1] *= extents[0];
-    extents.erase(0);
-  }
-  return shaped(sketch, extents, std::max(rank - 1, 0));
-}
-
-// Data on which one misplaced or dropped element shows, however long the row.
-Sketch telling(const CaseSpace& space, const Sketch& sketch) {
-  return space.op().accumulates ? sketch.with(Factor::flavour, Flavour::exact) : sketch;
-}
-
-bool offers(const CaseSpace& space, Factor factor, auto level) {
-  return std::ranges::count(space.levels(factor), static_cast<int>(level)) > 0;
-}
-
 // `length` on or off the axis, which is as often the last dim as any other.
 Sketch swept(const CaseSpace& space, const Sketch& sketch, std::int64_t length, bool on_axis,
              Random& random) {
@@ -118,31 +79,31 @@ Sketches invalid_calls(const CaseSpace& space) {
   };
   const OpSpec& op = space.op();
   for (int variant = 0; variant < std::ssize(op.invalid_variants); ++variant) {
-    const Sketch sketch = plain.with(Factor::variant, variant);
+    const Sketch sketch = plain_sketch.with(Factor::variant, variant);
     add(Flaw::variant, sketch);
     add(Flaw::variant, op.has_axis ? sketch.with(Factor::spelling, 1) : sketch);
     add(Flaw::variant, op.has_axis ? sketch.with(Factor::spelling, 0) : sketch);
   }
   for (const DType dtype : (op.refused_dtypes & space.domain().dtypes).list()) {
-    add(Flaw::refused_dtype, plain.with(Factor::dtype, dtype).with(Factor::variant, 0));
+    add(Flaw::refused_dtype, plain_sketch.with(Factor::dtype, dtype).with(Factor::variant, 0));
   }
   if (!offers(space, Factor::form, CallForm::out)) return sketches;
   for (const int dtype : space.levels(Factor::dtype)) {
-    const Sketch sketch = plain.with(Factor::dtype, dtype).with(Factor::variant, 0);
+    const Sketch sketch = plain_sketch.with(Factor::dtype, dtype).with(Factor::variant, 0);
     if (op.out_dtype != OutDType::any) add(Flaw::out_dtype, sketch);
     if (op.out_aliasing == OutAliasing::invalid) add(Flaw::out_overlap, sketch);
   }
   // `out` may also contradict a dtype that an attribute asks for.
   if (std::ranges::count(op.params, ParamType::dtype, &Param::type) == 0) return sketches;
   for (const int variant : space.levels(Factor::variant)) {
-    add(Flaw::out_dtype, plain.with(Factor::variant, variant));
+    add(Flaw::out_dtype, plain_sketch.with(Factor::variant, variant));
   }
   return sketches;
 }
 
 Sketches dtype_grid(const CaseSpace& space) {
   Sketches sketches;
-  Sketch any = plain;
+  Sketch any = plain_sketch;
   any.flaw = Flaw::any_validity;
   const Geometry geometry =
       offers(space, Factor::geometry, Geometry::rank2) ? Geometry::rank2 : Geometry::square;
@@ -165,12 +126,17 @@ Sketches cast_grid(const CaseSpace& space) {
     for (const int dtype : space.levels(Factor::dtype)) {
       for (const int other : space.levels(second)) {
         if (other == 0 || other == dtype + 1) continue;
-        const Sketch pair = plain.with(Factor::dtype, dtype).with(second, other);
+        const Sketch pair = plain_sketch.with(Factor::dtype, dtype).with(second, other);
         for (const Flavour flavour :
              {Flavour::friendly, Flavour::big_integers, Flavour::cast_edges, Flavour::all_special,
               Flavour::wide, Flavour::few_values, Flavour::bool_bytes}) {
           if (!suits(static_cast<DType>(dtype), flavour)) continue;
-          sketches.push_back(padded_to_rank(space, pair.with(Factor::flavour, flavour), {3, 67}));
+          const Sketch data = pair.with(Factor::flavour, flavour);
+          sketches.push_back(padded_to_rank(space, data, {3, 67}));
+          // Another variant may broadcast an input, which then has too few values for every edge.
+          if (flavour == Flavour::cast_edges || flavour == Flavour::all_special) {
+            sketches.push_back(padded_to_rank(space, data.with(Factor::variant, 0), {3, 67}));
+          }
         }
       }
     }
@@ -178,11 +144,22 @@ Sketches cast_grid(const CaseSpace& space) {
   return sketches;
 }
 
+Sketches float_casts(const CaseSpace& space) {
+  const auto is_float = [](int dtype) { return is_floating(static_cast<DType>(dtype)); };
+  Sketches sketches = cast_grid(space);
+  std::erase_if(sketches, [&](const Sketch& sketch) {
+    const Levels& pins = sketch.pinned;
+    return !pins.has(Factor::variant) || !is_float(pins[Factor::dtype]) ||
+           !is_float(std::max(pins[Factor::other_dtype], pins[Factor::out_dtype]) - 1);
+  });
+  return sketches;
+}
+
 Sketches layout_grid(const CaseSpace& space, std::initializer_list<Dims> shapes, bool usual) {
   Sketches sketches;
   const bool has_others = offers(space, Factor::other_layout, Arrangement::like_first);
   const bool has_out = offers(space, Factor::out_layout, Arrangement::like_first);
-  Sketch call = usual ? plain.with(Factor::variant, 0) : plain;
+  Sketch call = usual ? plain_sketch.with(Factor::variant, 0) : plain_sketch;
   if (usual && space.op().has_axis) call = call.with(Factor::spelling, 0);
   for (const int layout : space.levels(Factor::first_layout)) {
     const Sketch first = call.with(Factor::first_layout, layout);
@@ -210,7 +187,7 @@ Sketches value_grid(const CaseSpace& space) {
       for (const int level : space.levels(Factor::flavour)) {
         const auto flavour = static_cast<Flavour>(level);
         if (!suits(static_cast<DType>(dtype), flavour)) continue;
-        const Sketch sketch = plain.with(Factor::variant, variant)
+        const Sketch sketch = plain_sketch.with(Factor::variant, variant)
                                   .with(Factor::dtype, dtype)
                                   .with(Factor::flavour, flavour);
         // Two inputs have 256 pairs of special values.
@@ -231,7 +208,7 @@ Sketches long_rows(const CaseSpace& space, std::int64_t length, bool once, Rando
   };
   for (const int level : space.levels(Factor::flavour)) {
     const auto flavour = static_cast<Flavour>(level);
-    const Sketch data = plain.with(Factor::flavour, flavour);
+    const Sketch data = plain_sketch.with(Factor::flavour, flavour);
     Sketches placed{data};
     if (has_position(flavour)) {
       placed.clear();
@@ -259,7 +236,7 @@ Sketches all_values(const CaseSpace& space) {
   for (const DType dtype : {f16, bf16, i16, u8, i8}) {
     if (!offers(space, Factor::dtype, dtype)) continue;
     const Sketch bits = padded_to_rank(
-        space, plain.with(Factor::dtype, dtype).with(Factor::flavour, Flavour::all_bits),
+        space, plain_sketch.with(Factor::dtype, dtype).with(Factor::flavour, Flavour::all_bits),
         {size_of(dtype) == 1 ? 2 : 512, 128});
     for (const int variant : space.levels(Factor::variant)) {
       sketches.push_back(bits.with(Factor::variant, variant));
@@ -279,7 +256,7 @@ Sketches size_sweep(const CaseSpace& space, int least, int most, Random& random)
       const std::int64_t odd = random.between(power / 2 + 2, power - 2) | 1;
       for (const std::int64_t length : {odd, power - 1, power, power + 1}) {
         const auto calm = [&] {
-          const Sketch sketch = telling(space, plain.with(Factor::dtype, dtype));
+          const Sketch sketch = telling(space, plain_sketch.with(Factor::dtype, dtype));
           // Tails are where kernels read too far.
           return random.chance(0.2) ? sketch.with(Factor::execution, Execution::edge_end) : sketch;
         };
@@ -313,7 +290,7 @@ Sketches launch_limits(const CaseSpace& space) {
   Sketches sketches;
   const auto add = [&](const Dims& shape) {
     for (int axis = 0; axis < (space.op().has_axis ? shape.size() : 1); ++axis) {
-      const Sketch sketch = shaped(telling(space, plain), shape, axis);
+      const Sketch sketch = shaped(telling(space, plain_sketch), shape, axis);
       sketches.push_back(sketch);
       // Dims that cannot be merged keep their own place in the grid.
       if (shape.size() > 1)
@@ -334,9 +311,15 @@ Sketches launch_limits(const CaseSpace& space) {
       }
     }
   }
-  for (const Dims& shape : {Dims{1048583}, Dims{1031, 1033}, Dims{1024, 2048}}) {
+  for (const Dims& shape : {Dims{1031, 1033}, Dims{1024, 2048}}) {
     if (has_rank(space, shape.size())) add(shape);
   }
+  // More than a full GPU takes in one sweep; in place, where an element that is done twice shows.
+  Sketch sweep = telling(space, plain_sketch);
+  if (offers(space, Factor::form, CallForm::inplace)) {
+    sweep = sweep.with(Factor::form, CallForm::inplace).with(Factor::variant, 0);
+  }
+  if (has_rank(space, 1)) sketches.push_back(shaped(sweep, {1200007}, 0));
   return sketches;
 }
 
@@ -349,7 +332,7 @@ Sketches product_tiles(const CaseSpace& space, Random& random) {
     sketches.push_back(shaped(sketch, extents, extents.size() - 1));
   };
   for (const int dtype : space.levels(Factor::dtype)) {
-    const Sketch sketch = plain.with(Factor::dtype, dtype);
+    const Sketch sketch = plain_sketch.with(Factor::dtype, dtype);
     add(telling(space, sketch), {129, 131, 135});
     if (!is_floating(static_cast<DType>(dtype))) continue;
     add(sketch, {128, 128, 256});
@@ -362,7 +345,7 @@ Sketches product_tiles(const CaseSpace& space, Random& random) {
   // Blocks are often dealt out in groups of eight rows of tiles, and the last group is short.
   Dims many_tiles{1157, 261, 9};
   while (many_tiles.size() < space.op().least_rank) many_tiles.insert(0, 1);
-  sketches.push_back(shaped(plain, many_tiles, many_tiles.size() - 1));
+  sketches.push_back(shaped(plain_sketch, many_tiles, many_tiles.size() - 1));
   return sketches;
 }
 
@@ -384,7 +367,7 @@ Sketches list_lengths(const CaseSpace& space, int least, int most) {
 Sketches large_cases(const CaseSpace& space) {
   Sketches sketches;
   if (space.levels(Factor::dtype).empty()) return sketches;
-  const Sketch narrow = plain.with(Factor::dtype, smallest_dtype(space, 2));
+  const Sketch narrow = plain_sketch.with(Factor::dtype, smallest_dtype(space, 2));
   for (const Factor operand : {Factor::first_layout, Factor::other_layout, Factor::out_layout}) {
     if (space.levels(operand).empty()) continue;
     for (const Arrangement far :
@@ -398,9 +381,9 @@ Sketches large_cases(const CaseSpace& space) {
   sketches.push_back(
       padded_to_rank(space, narrow.with(Factor::offsets, Offsets::past_32_bits), {3, 5}));
 
-  const Sketch word = telling(space, plain.with(Factor::dtype, smallest_dtype(space, 4)));
+  const Sketch word = telling(space, plain_sketch.with(Factor::dtype, smallest_dtype(space, 4)));
   const Sketch half = telling(space, narrow);
-  const Sketch byte = telling(space, plain.with(Factor::dtype, smallest_dtype(space, 1)));
+  const Sketch byte = telling(space, plain_sketch.with(Factor::dtype, smallest_dtype(space, 1)));
   const auto strided = [](const Sketch& sketch, Arrangement arrangement) {
     return sketch.with(Factor::first_layout, arrangement);
   };

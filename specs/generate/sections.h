@@ -1,13 +1,9 @@
 // The parts of a plan that pairs of features do not reach: sweeps along one feature.
 #pragma once
 
-#include <opcert/specs/generate/case_space.h>
-
-#include <vector>
+#include <opcert/specs/generate/sketching.h>
 
 namespace opcert {
-
-using Sketches = std::vector<Sketch>;
 
 // Every way to be invalid. Empty tensors stay out, since PyTorch skips many checks for them.
 Sketches invalid_calls(const CaseSpace& space);
@@ -15,6 +11,8 @@ Sketches invalid_calls(const CaseSpace& space);
 // Every variant in every dtype and call form; and every pair of dtypes on data that shows casts.
 Sketches dtype_grid(const CaseSpace& space);
 Sketches cast_grid(const CaseSpace& space);
+// The part of that which is about rounding from one float to another.
+Sketches float_casts(const CaseSpace& space);
 
 // Every layout on these shapes, along every axis: for one operand alone, and for all at once, which
 // is what fast paths look for. A `usual` call has the first variant, and counts axes from the

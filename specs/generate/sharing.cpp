@@ -1,6 +1,7 @@
 #include <opcert/specs/generate/sharing.h>
 
 #include <algorithm>
+#include <span>
 
 namespace opcert {
 namespace {
@@ -17,7 +18,8 @@ void slice(const Group& group, Random& random) {
            });
   };
   int split = group[0]->layout.rank() - 1;
-  if (!agree_before(split) || random.chance(0.5)) split = agree_before(1) ? 1 : 0;
+  if (!agree_before(split) || random.chance(0.5))
+    split = agree_before(1) && random.chance(0.6) ? 1 : 0;
 
   const auto width = [&](const InputSpec* input) {
     return input->shape().product(split, input->layout.rank());
@@ -55,9 +57,13 @@ bool share_storage(Sharing sharing, const std::vector<int>& inputs, Case& test, 
   if (sharing == Sharing::none || inputs.empty()) return false;
   if (sharing == Sharing::out_is_input) return alias_out(inputs, test, random);
 
-  InputSpec& first = test.inputs[inputs[0]];
+  // Of three operands, the later two may be the pair, as in an optimiser's square of a gradient.
+  const bool skips =
+      sharing != Sharing::slices_of_one_buffer && inputs.size() > 2 && random.chance(0.4);
+  const std::span<const int> candidates = std::span(inputs).subspan(skips ? 1 : 0);
+  InputSpec& first = test.inputs[candidates[0]];
   Group group;
-  for (const int index : inputs) {
+  for (const int index : candidates) {
     InputSpec& input = test.inputs[index];
     if (input.dtype != first.dtype) continue;
     if (sharing != Sharing::same_input_twice || input.shape() == first.shape())

@@ -90,7 +90,10 @@ enum class Arrangement : std::uint8_t {
   flipped_inner,
   flipped_outer,
   like_first,  // laid out as the first input, which is not contiguous
-  // Few elements, gigabytes apart; only where a sketch asks:
+  // The rest come only where a sketch asks.
+  transposed_padded,   // a column pitch that is a multiple of 16 bytes
+  transposed_stepped,  // gaps between the matrices of a batch
+  // Few elements, gigabytes apart:
   span_past_31_bits,
   stride_past_32_bits,
 };
@@ -123,7 +126,9 @@ enum class Flavour : std::uint8_t {
   some_special,
   all_special,
   bool_bytes,
-  points,  // the op's own thresholds
+  clustered,     // so close together that a narrower type cannot tell them apart
+  signed_zeros,  // both zeros, as the least or the largest values
+  points,        // the op's own thresholds
   exact,
   large_mean,
   // One value at a Position:

@@ -168,7 +168,7 @@ void draw_divisor(Draw& draw, Operands& operands) {
   } else if (random.chance(0.2)) {
     divisor.data = DataSpec::of(DataKind::integers, 1, 9, seed);
   } else {
-    divisor.data = DataSpec::of(DataKind::wide, 1, bits, seed);
+    divisor.data = DataSpec::of(DataKind::wide, random.chance(0.3) ? bits : 1, bits, seed);
   }
 }
 
@@ -261,7 +261,8 @@ OpSpec pow_spec() {
                or_number(values_param("exponent", -4, 4, {-2, -1, -0.5, 0, 0.5, 1, 2, 3}))};
   // Kernels have a path of their own for each of these.
   const auto usual = [](Draw& draw, Operands& operands) {
-    const double exponent = draw.random().pick({-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0, 4.0});
+    const double exponent =
+        draw.random().pick({-3.0, -2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0, 4.0});
     const auto whole = static_cast<std::int64_t>(exponent);
     const bool as_integer = static_cast<double>(whole) == exponent && draw.random().chance(0.6);
     operands[1] = InputSpec::number(as_integer ? Scalar(whole) : Scalar(exponent));
@@ -285,6 +286,10 @@ void plant_number(Draw& draw, Operands& operands) {
   if (size == 0) return;
   const Scalar value = Array::of(draw.dtype(), {&operands[1].scalar, 1}).get(0);
   operands[0].data.patches.push_back({0, (size + 2) / 3, 3, value});
+  // And a comparison in a narrower type shows only where they are next to each other.
+  const auto* whole = std::get_if<std::int64_t>(&value);
+  if (whole == nullptr || size < 2 || draw.dtype() == boolean) return;
+  operands[0].data.patches.push_back({1, (size + 4) / 6, 6, *whole ^ 1});
 }
 
 OpSpec bitwise_spec(const char* name) {

@@ -81,6 +81,12 @@ void no_length(Draw& /*draw*/, int axis, Dims& shape) { shape[axis] = 0; }
 void skipped(Draw& /*draw*/, int /*axis*/, Dims& shape) { shape = {0}; }
 void zero_dim(Draw& /*draw*/, int /*axis*/, Dims& shape) { shape = {}; }
 
+// A grid that is sized by the other inputs does not cover this one.
+void far_longer(Draw& draw, int axis, Dims& shape) {
+  if (shape.product() == 0 || shape.product() > 5000) return draw.reject();
+  shape[axis] *= 2 + 3000 / shape.product();
+}
+
 void one_row(Draw& draw, int /*axis*/, Dims& shape) {
   if (draw.rank() != 2) return draw.reject();
   shape.erase(0);
@@ -109,7 +115,11 @@ void draw_list(Draw& draw, int axis, Reshape odd, Reshape rest) {
       rest(draw, axis, shape);
     }
     const bool other = i > 0 && (i == promoted || draw.random().chance(0.3));
-    draw.tensor(shape, other ? draw.other_dtype() : draw.dtype());
+    DType dtype = other ? draw.other_dtype() : draw.dtype();
+    // Promoting pair by pair can lose what the final dtype holds.
+    if (i > promoted && draw.other_dtype() != draw.dtype() && draw.random().chance(0.3))
+      dtype = f32;
+    draw.tensor(shape, dtype);
   }
 }
 
@@ -173,7 +183,8 @@ void add_concatenations(OpSpec& op, Variant (*variant)(std::string, Reshape, Res
   op.variants = {variant("equal lengths", same, same),
                  variant("mixed lengths", other_length, other_length),
                  variant("an empty input", no_length, other_length),
-                 variant("an input of shape (0,)", skipped, other_length)};
+                 variant("an input of shape (0,)", skipped, other_length),
+                 variant("one long input", far_longer, same)};
   op.invalid_variants.push_back(variant("extents differ", other_extent, same));
   op.invalid_variants.push_back(variant("ranks differ", other_rank, same));
 }
@@ -216,6 +227,7 @@ std::vector<OpSpec> join_specs() {
   vstack.variants = {vstack_variant("equal lengths", same, same, 0),
                      vstack_variant("mixed lengths", other_length, other_length),
                      vstack_variant("an empty input", no_length, other_length),
+                     vstack_variant("one long input", far_longer, same),
                      vstack_variant("a vector among matrices", one_row, other_length)};
   vstack.invalid_variants.push_back(vstack_variant("extents differ", other_extent, same));
   vstack.invalid_variants.push_back(vstack_variant("ranks differ", other_rank, same));

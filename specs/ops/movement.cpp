@@ -93,7 +93,10 @@ Variant diagonal_variant(std::string name, int sign,
 
 OpSpec triangle_spec(const std::string& name) {
   const auto inside = [](Random& random, std::int64_t extent) {
-    return random.chance(0.4) ? 1 : random.between(0, std::max<std::int64_t>(extent - 1, 1));
+    if (random.chance(0.5)) return random.pick<std::int64_t>({1, 1, 2});
+    // Next to the edge of a tile, where a kernel decides whether to look at its elements at all.
+    if (extent > 60 && random.chance(0.5)) return random.pick({32, 64}) + random.between(-2, 2);
+    return random.between(0, std::max<std::int64_t>(extent - 1, 1));
   };
   const auto corner = [](Random& random, std::int64_t extent) {
     return extent + random.between(-1, 2);
@@ -191,9 +194,7 @@ Inference edge_pad_rule(const InputSpec& input, const Dims& shape, const Attrs& 
     return Inference::invalid("only constant padding takes a value");
   }
   Inference inference = Inference::of(input.dtype, shape);
-  if (attrs.text("mode") == "circular") {
-    return {Validity::unspecified, inference.results, "circular padding has no reference"};
-  }
+  if (attrs.text("mode") == "circular") throw Error("attrs: circular padding has no reference");
   const int padded = static_cast<int>(attrs.integers("pad").size() / 2);
   const int leading = shape.size() - padded;
   const bool usual = padded >= 1 && padded <= 3 && leading >= 1 && leading <= 2 &&

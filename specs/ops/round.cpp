@@ -51,7 +51,9 @@ std::vector<OpSpec> round_specs() {
                    with_decimals("decimals", 1, 3),
                    with_decimals("negative decimals", -2, -1),
                    with_decimals("many decimals", 4, 9),
-                   with_decimals("many negative decimals", -6, -3)},
+                   with_decimals("many negative decimals", -6, -3),
+                   with_decimals("a power past 32 bits", 10, 21),
+                   with_decimals("a negative power past 32 bits", -21, -10)},
       .tie_unit = last_decimal,
   }};
 }

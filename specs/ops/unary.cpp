@@ -2,6 +2,7 @@
 #include <opcert/specs/ops/families.h>
 #include <opcert/specs/ops/pointwise.h>
 
+#include <limits>
 #include <numbers>
 #include <utility>
 
@@ -13,15 +14,16 @@ using Points = std::vector<double>;
 using enum CallForm;
 
 constexpr double pi = std::numbers::pi;
+constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr Typing any_dtype{.out = OutDType::same};
 constexpr Typing numbers{.dtypes = numeric_dtypes, .out = OutDType::same};
 constexpr Typing floats{.dtypes = floating_dtypes, .out = OutDType::same};
 
 // Where exp overflows, turns subnormal and vanishes, in f16, f32 and f64, and a little beyond.
 Points exp_edges() {
-  return {0,          11.089866,   -9.704061, -17.32868,   44.5,       -44.5,      88,
-          88.722839,  -88.722839,  89,        -89,         89.415985,  -87.336545, -103.972077,
-          709.782713, -709.782713, 710.4,     -708.396419, -745.133219};
+  return {0,          11.089866,   -9.704061, -17.32868,   44.5,        -44.5,      88,
+          88.722839,  -88.722839,  89,        -89,         89.415985,   -87.336545, -103.972077,
+          709.782713, -709.782713, 710.4,     -708.396419, -745.133219, 88.6,       709.7};
 }
 // Zeros and poles, and arguments that only a full reduction gets right.
 Points turns() {
@@ -83,6 +85,7 @@ OpSpec nan_to_num_spec() {
   return with_variants(
       std::move(op),
       {giving("all given", {{"nan", values}, {"posinf", values}, {"neginf", values}}),
+       giving("infinity for NaN", {{"nan", {infinity, -infinity}}}),
        giving("only posinf", {{"posinf", values}}), giving("only neginf", {{"neginf", values}})});
 }
 
@@ -134,7 +137,8 @@ OpSpec hardtanh_spec() {
   return with_variants(
       with_check(std::move(op), check_limits),
       {giving("limits", {{"min_val", {-2.0, -0.3, -5.5}}, {"max_val", {0.1, 2.5, 6.0}}}),
-       giving("positive limits", {{"min_val", {0.0, 0.1, 2.5}}, {"max_val", {2.5, 6.0}}})},
+       giving("positive limits", {{"min_val", {0.0, 0.1, 2.5}}, {"max_val", {2.5, 6.0}}}),
+       giving("wide limits", {{"min_val", {0.0, -1e4, -0x1p30}}, {"max_val", {1e4, 0x1p30}}})},
       {giving("limits crossed", {{"min_val", {3.0}}, {"max_val", {2.0}}})});
 }
 

@@ -8,12 +8,15 @@
 namespace opcert {
 namespace {
 
-// Of a long list only the ends are edited one by one; the rest follow by their shapes.
+// Of a long list only the ends and the largest are edited one by one; the rest follow by their
+// shapes.
 std::vector<int> sampled_operands(const Case& test) {
+  const auto size = [](const InputSpec& input) { return input.layout.numel(); };
+  const auto largest = std::ranges::max_element(test.inputs, {}, size) - test.inputs.begin();
   std::vector<int> operands;
   for (int i = 0; i < test.operand_count(); ++i) {
-    if (test.operand(i).is_tensor() && (i < 6 || i >= test.operand_count() - 3))
-      operands.push_back(i);
+    const bool sampled = i < 6 || i >= test.operand_count() - 3 || i == largest;
+    if (sampled && test.operand(i).is_tensor()) operands.push_back(i);
   }
   return operands;
 }

@@ -144,6 +144,18 @@ TEST(Var, FailsOnePassOnALargeMean) {
   EXPECT_EQ(along("std", f32, {7}, {nan}), "passed");
 }
 
+TEST(Var, OfNothingIsZeroOnlyWithANegativeCorrection) {
+  const Case test{.op = "var", .attrs = {{"correction", -1.0}}, .inputs = {row(f32, {})}};
+  EXPECT_EQ(verdict(test, {0}), "passed");
+  EXPECT_EQ(verdict(test, {nan}), "passed");
+  EXPECT_EQ(along("var", f32, {}, {0}), "wrong_value");
+}
+
+TEST(LogSoftmax, IsNeverPositive) {
+  EXPECT_EQ(along("log_softmax", f32, {-1e9, -1e9}, {0, 0}), "passed");
+  EXPECT_EQ(along("log_softmax", f32, {-1e9, -1e9}, {50, 50}), "wrong_value");
+}
+
 TEST(Var, MayOverflowWhereWelfordsUpdateDoes) {
   EXPECT_EQ(along("var", f32, {0x1p62, -0x1p63, 0x1p62}, {inf}), "passed");
   EXPECT_EQ(along("var", f32, {0x1p60, -0x1p61, 0x1p60}, {inf}), "wrong_value");

@@ -9,6 +9,7 @@ endfunction()
 add_library(zoo_specimens STATIC
   faults/arguments.cpp
   faults/execution.cpp
+  faults/fast_paths.cpp
   faults/indices.cpp
   faults/layouts.cpp
   faults/pointwise.cpp

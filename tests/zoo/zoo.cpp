@@ -16,6 +16,7 @@ const std::vector<Specimen>& specimens() {
              index_faults,
              execution_faults,
              row_faults,
+             fast_path_faults,
              unusual_kernels,
          }) {
       for (Specimen& specimen : file()) list.push_back(std::move(specimen));

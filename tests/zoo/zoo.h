@@ -31,6 +31,7 @@ struct Specimen {
 // One function per file of faults/.
 std::vector<Specimen> argument_faults();
 std::vector<Specimen> execution_faults();
+std::vector<Specimen> fast_path_faults();
 std::vector<Specimen> index_faults();
 std::vector<Specimen> layout_faults();
 std::vector<Specimen> pointwise_faults();

@@ -293,7 +293,7 @@ std::vector<Specimen> row_faults() {
       in(single, {"prod_drops_tail", "prod", tails, "drops the last of more than 1,024 factors",
                   rows<prod_drops_tail>, {wrong_value, wrong_zero_sign}, {}, 2100}),
       in(single, {"one_pass_variance", "var", sums, "takes the mean square less the squared mean",
-                  one_pass_variance, wrong, {}, 64}),
+                  one_pass_variance, wrong, {"close together"}, 64}),
       in(single, {"correction_as_flag", "std", arguments, "takes any correction but 0 for 1",
                   correction_as_flag, wrong, {"correction"}}),
       in(single, {"max_from_zero", "amax", "Ties", "starts its maximum at 0",

@@ -187,7 +187,7 @@ std::vector<Specimen> value_faults() {
        double_as_float, {wrong_value, wrong_zero_sign}, {"f64"}},
       {"bf16_ties_away", "copy", "Rounding, casts",
        "f32 to bf16 rounds ties away from zero",
-       bf16_ties_away, {wrong_value}, {"bf16", "f32"}, 8, Profile::standard},
+       bf16_ties_away, {wrong_value}, {"bf16", "f32"}},
       {"f16_saturates", "copy", "Rounding, casts",
        "a cast to f16 stops at 65504",
        f16_saturates, {wrong_value}, {"as f16", "large value"}},

@@ -1,0 +1,308 @@
+#include <opcert/specs/generate/fast_paths.h>
+
+#include <opcert/specs/generate/arrangements.h>
+#include <opcert/specs/generate/flavours.h>
+
+#include <array>
+
+namespace opcert {
+namespace {
+
+// Where a fast path runs. "Whole" extents are multiples of 16, as vector loads want them.
+enum class Body : std::uint8_t {
+  whole_row,  // the last dim is past 1,024, and is the axis
+  ragged_row,
+  column,      // the axis is past 1,024, and is not the last dim
+  whole_tile,  // the last two dims are 64 or more
+  ragged_tile,
+  model,  // a batch of images or of sequences
+};
+using enum Body;
+
+// The views that kernels take without a copy, and so have paths for.
+constexpr std::array views{
+    Arrangement::contiguous,        Arrangement::padded_odd,         Arrangement::padded_aligned,
+    Arrangement::stepped_outer,     Arrangement::permuted_outer,     Arrangement::transposed,
+    Arrangement::transposed_padded, Arrangement::transposed_stepped, Arrangement::channels_last,
+    Arrangement::stepped_inner,     Arrangement::broadcast_inner,    Arrangement::broadcast_outer};
+
+// The dtypes that get tuned paths first, as far as the op has them; else all that it has.
+std::vector<int> tuned_dtypes(const CaseSpace& space) {
+  std::vector<int> dtypes;
+  for (const DType dtype : {f16, bf16, f32}) {
+    if (offers(space, Factor::dtype, dtype)) dtypes.push_back(static_cast<int>(dtype));
+  }
+  return dtypes.empty() ? space.levels(Factor::dtype) : dtypes;
+}
+
+bool has_rows(const OpSpec& op) { return op.has_axis || op.accumulates; }
+
+class PairGrids {
+ public:
+  PairGrids(const CaseSpace& space, Random& random)
+      : space_(space), op_(space.op()), random_(random), tuned_(tuned_dtypes(space)) {
+    for (const Arrangement view : views) {
+      if (admits(space.domain(), view)) views_.push_back(view);
+    }
+  }
+
+  Sketches all() && {
+    for (const int variant : space_.levels(Factor::variant)) {
+      const Sketch call = plain_sketch.with(Factor::variant, variant);
+      add_dtypes(call);
+      add_operands(call);
+      for (const int flavour : space_.levels(Factor::flavour)) {
+        add(call.with(Factor::flavour, flavour), {any_body()});
+      }
+    }
+    add_data();
+    add_layout_pairs();
+    random_.shuffle(sketches_);
+    for (int i = 0; i < 4; ++i) {
+      const Sketch again = plain_sketch.with(Factor::execution, Execution::sequence);
+      add(mostly_tuned(again), {whole_row, whole_tile, whole_tile});
+    }
+    return std::move(sketches_);
+  }
+
+ private:
+  Body any_body() {
+    return random_.pick({whole_row, whole_row, has_rows(op_) ? column : ragged_row, ragged_row,
+                         whole_tile, ragged_tile});
+  }
+
+  Sketch mostly_tuned(const Sketch& sketch) {
+    return random_.chance(0.75) ? sketch.with(Factor::dtype, random_.pick(tuned_)) : sketch;
+  }
+
+  void add_dtypes(const Sketch& call) {
+    for (const int dtype : space_.levels(Factor::dtype)) {
+      const Sketch typed = call.with(Factor::dtype, dtype);
+      add(typed, {whole_row, ragged_row, ragged_tile, model});
+      if (std::ranges::count(tuned_, dtype) == 0) continue;
+      add(typed, {whole_tile, model});
+      if (has_rows(op_)) add(typed, {column, model, model, whole_tile, ragged_tile});
+      for (const Factor second : {Factor::other_dtype, Factor::out_dtype}) {
+        for (const int other : tuned_) {
+          if (other != dtype && offers(space_, second, other + 1)) {
+            add(typed.with(second, other + 1), {whole_row});
+          }
+        }
+      }
+      for (const int sharing : space_.levels(Factor::sharing)) {
+        if (sharing > 0) add(typed.with(Factor::sharing, sharing), {any_body()});
+      }
+    }
+  }
+
+  void add_operands(const Sketch& call) {
+    for (const int offsets : space_.levels(Factor::offsets)) {
+      if (offsets > 0) add(mostly_tuned(call).with(Factor::offsets, offsets), {whole_row});
+    }
+    for (const Factor operand : {Factor::first_layout, Factor::other_layout}) {
+      for (const Arrangement view : views_) {
+        if (view == Arrangement::contiguous || space_.levels(operand).empty()) continue;
+        const Sketch viewing = mostly_tuned(call).with(operand, view);
+        add(viewing, {any_body()});
+        if (view == Arrangement::transposed) add(viewing, {whole_tile, ragged_tile});
+      }
+    }
+  }
+
+  void add_data() {
+    for (const int dtype : space_.levels(Factor::dtype)) {
+      for (const int flavour : space_.levels(Factor::flavour)) {
+        if (!suits(static_cast<DType>(dtype), static_cast<Flavour>(flavour))) continue;
+        const Sketch data = plain_sketch.with(Factor::dtype, dtype).with(Factor::flavour, flavour);
+        add(data, {whole_row});
+        // Lanes past the end are filled with a value, which only some data shows to be wrong.
+        if (op_.accumulates || op_.family == "order") add(data, {ragged_row, column, ragged_tile});
+      }
+    }
+  }
+
+  void add_layout_pairs() {
+    // A product's speed lies wholly in its paths by layout.
+    const int times = op_.is_product() ? 3 : 1;
+    for (const Arrangement view : views_) {
+      const Sketch first = plain_sketch.with(Factor::first_layout, view);
+      for (const int dtype : space_.levels(Factor::dtype)) {
+        const Body tile = random_.pick({whole_tile, ragged_tile});
+        add(first.with(Factor::dtype, dtype), {random_.pick({whole_row, tile, model})});
+      }
+      for (const int dtype : tuned_) add(first.with(Factor::dtype, dtype), {whole_row, model});
+      for (const Factor second : {Factor::other_layout, Factor::out_layout}) {
+        if (space_.levels(second).empty()) continue;
+        for (const Arrangement other : views_) {
+          if (second == Factor::out_layout && !is_writable(other)) continue;
+          for (int i = 0; i < times; ++i) {
+            const Body tile = random_.pick({whole_tile, whole_tile, ragged_tile});
+            add(mostly_tuned(first).with(second, other), {tile});
+            if (op_.family != "pointwise")
+              add(mostly_tuned(first).with(second, other), {whole_row});
+          }
+        }
+      }
+    }
+  }
+
+  void add(const Sketch& sketch, std::initializer_list<Body> bodies) {
+    for (const Body body : bodies) {
+      sketches_.push_back(op_.is_product() ? as_product(sketch, body) : on_body(sketch, body));
+    }
+  }
+
+  std::int64_t long_extent(bool whole) {
+    return whole ? 1024 + 16 * random_.below(8) : 1025 + 2 * random_.below(64);
+  }
+  std::int64_t tile_extent(bool whole) {
+    return whole ? random_.pick({64, 80}) : 65 + random_.below(15);
+  }
+
+  Dims extents_of(Body body) {
+    if (body == model) {
+      const std::int64_t side = random_.between(5, 9);
+      // Few channels of a large batch: dims that are long only together.
+      if (has_rows(op_) && random_.chance(0.25)) return {random_.between(33, 40), 2, 35, 2};
+      return random_.pick({Dims{2, random_.pick({3, 6, 8, 16}), side, side + random_.below(2)},
+                           Dims{2, random_.between(2, 7), side, random_.pick({8, 16, 64})},
+                           Dims{random_.between(2, 3), side, random_.pick({16, 64, 128})}});
+    }
+    if (body == column) return {long_extent(random_.chance(0.3)), random_.pick({2, 3, 8})};
+    if (body < column) return {random_.between(2, 3), long_extent(body == whole_row)};
+    return {tile_extent(body == whole_tile), tile_extent(body == whole_tile)};
+  }
+
+  // The least rank at which each pinned layout differs from the plain one.
+  static int rank_wanted(const Sketch& sketch) {
+    int rank = 2;
+    for (const Factor operand : {Factor::first_layout, Factor::other_layout, Factor::out_layout}) {
+      const auto view = sketch.pinned.as<Arrangement>(operand);
+      if (view == Arrangement::channels_last) return 4;
+      if (view == Arrangement::transposed_stepped || view == Arrangement::permuted_outer) rank = 3;
+    }
+    return rank;
+  }
+
+  Sketch on_body(const Sketch& sketch, Body body) {
+    Dims extents = extents_of(body);
+    const int rank = std::max(rank_wanted(sketch), random_.chance(0.2) ? 3 : 2);
+    while (extents.size() < rank) extents.insert(0, 2);
+    Sketch result = padded_to_rank(space_, sketch, extents);
+    if (body == column) result.axis = std::max(result.axis - 1, 0);
+    if (body > column) result.axis = random_.below(result.axis + 1);
+    return result;
+  }
+
+  // Rows become a vector by a matrix, or a deep product of two thin ones.
+  Sketch as_product(const Sketch& sketch, Body body) {
+    const bool whole = body == whole_row || body == whole_tile || body == model;
+    Dims extents{tile_extent(whole), tile_extent(whole), tile_extent(whole)};
+    if (body == model) extents = {16 * random_.between(1, 2), 16 * random_.between(1, 3), 32};
+    if (body == column) extents = {16, 16 + random_.below(2), 1024 + long_extent(whole)};
+    if (body < column) {
+      extents[random_.chance(0.7) ? 0 : 1] = 1;
+      extents[2] = 256 + (whole ? 16 : 1) * random_.between(1, 3);
+    }
+    while (extents.size() < op_.least_rank) extents.insert(0, 2);
+    return shaped(sketch, extents, extents.size() - 1);
+  }
+
+  const CaseSpace& space_;
+  const OpSpec& op_;
+  Random& random_;
+  std::vector<int> tuned_;
+  std::vector<Arrangement> views_;
+  Sketches sketches_;
+};
+
+// More tiles than a GPU has multiprocessors, in one matrix and across a batch.
+Sketches broad_products(const CaseSpace& space, bool few) {
+  const bool batched = space.op().least_rank > 3;
+  Sketches sketches;
+  for (const int dtype : tuned_dtypes(space)) {
+    const Sketch sketch = telling(space, plain_sketch.with(Factor::dtype, dtype));
+    Dims shape = few ? Dims{264, 272, 200} : Dims{1545, 1552, 2};
+    if (batched) shape = few ? Dims{2, 136, 144, 200} : Dims{269, 33, 40, 3};
+    sketches.push_back(shaped(sketch, shape, shape.size() - 1));
+  }
+  return sketches;
+}
+
+void add_many_rows(const CaseSpace& space, const Sketch& sketch, const Dims& extents,
+                   Sketches& sketches) {
+  const Sketch last = padded_to_rank(space, telling(space, sketch), extents);
+  const int first = space.op().has_axis ? std::max(last.axis - 1, 0) : last.axis;
+  for (int axis = first; axis <= last.axis; ++axis) {
+    sketches.push_back(shaped(last, last.shape.value_or(extents), axis));
+  }
+}
+
+}  // namespace
+
+Sketches fast_path_pairs(const CaseSpace& space, Random& random) {
+  if (space.levels(Factor::dtype).empty()) return {};
+  return PairGrids(space, random).all();
+}
+
+Sketches broad_shapes(const CaseSpace& space, bool few, Random& random) {
+  Sketches sketches;
+  const std::vector<int> tuned = tuned_dtypes(space);
+  if (tuned.empty()) return sketches;
+  if (space.op().is_product()) return broad_products(space, few);
+  const Sketch usual = plain_sketch.with(Factor::variant, 0);
+  const auto any_tuned = [&] { return usual.with(Factor::dtype, random.pick(tuned)); };
+
+  if (has_rows(space.op()) && few) {
+    add_many_rows(space, any_tuned(), {261, 1035}, sketches);
+    add_many_rows(space, any_tuned(), {2, 263, 70}, sketches);
+    for (const std::int64_t length : {8200, 12300, 16400, 70001}) {
+      sketches.push_back(padded_to_rank(space, telling(space, any_tuned()), {2, length}));
+    }
+  } else if (has_rows(space.op())) {
+    // One 16-bit type and f32, where the op has them.
+    for (const int dtype : {tuned.front(), tuned.back()}) {
+      for (const Dims& extents : {Dims{1035, 264}, Dims{4099, 40}}) {
+        add_many_rows(space, usual.with(Factor::dtype, dtype), extents, sketches);
+      }
+    }
+    add_many_rows(space, any_tuned(), {531, 1040}, sketches);
+  }
+  if (few || !admits(space.domain(), Arrangement::transposed)) return sketches;
+  for (const int dtype : {tuned.front(), tuned.back()}) {
+    const Sketch sketch = telling(space, usual.with(Factor::dtype, dtype));
+    sketches.push_back(padded_to_rank(
+        space, sketch.with(Factor::first_layout, Arrangement::transposed), {520, 264}));
+  }
+  if (space.op().family != "pointwise") {
+    const Sketch view = usual.with(Factor::dtype, tuned.back())
+                            .with(Factor::first_layout, Arrangement::transposed_padded);
+    sketches.push_back(padded_to_rank(space, telling(space, view), {1024, 1040}));
+  }
+  return sketches;
+}
+
+Sketches batched_lists(const CaseSpace& space, int count) {
+  Sketches sketches;
+  if (space.levels(Factor::count).empty()) return sketches;
+  for (const int variant : space.levels(Factor::variant)) {
+    const Sketch list = Sketch{.calm = 1, .count = count}.with(Factor::variant, variant);
+    const auto add = [&](const Sketch& sketch, const Dims& shape) {
+      for (int axis = 0; axis < (space.op().has_axis ? shape.size() : 1); ++axis) {
+        if (has_rank(space, shape.size())) sketches.push_back(shaped(sketch, shape, axis));
+      }
+    };
+    for (const Offsets offsets : {Offsets::none, Offsets::first, Offsets::other}) {
+      add(list.with(Factor::offsets, offsets), {16});
+      add(list.with(Factor::offsets, offsets), {2, 16});
+    }
+    for (const Arrangement view : {Arrangement::channels_last, Arrangement::transposed}) {
+      if (!admits(space.domain(), view)) continue;
+      add(list.with(Factor::first_layout, view).with(Factor::other_layout, Arrangement::like_first),
+          {2, 3, 2, 4});
+    }
+  }
+  return sketches;
+}
+
+}  // namespace opcert

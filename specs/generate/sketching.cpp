@@ -1,0 +1,35 @@
+#include <opcert/specs/generate/sketching.h>
+
+namespace opcert {
+
+bool has_rank(const CaseSpace& space, int rank) { return (space.ranks() >> rank & 1U) != 0; }
+
+int nearest_rank(const CaseSpace& space, int wanted) {
+  for (int distance = 0; distance <= max_rank; ++distance) {
+    if (has_rank(space, wanted + distance)) return wanted + distance;
+    if (distance <= wanted && has_rank(space, wanted - distance)) return wanted - distance;
+  }
+  return wanted;
+}
+
+Sketch shaped(Sketch sketch, const Dims& shape, int axis) {
+  sketch.shape = shape;
+  sketch.axis = axis;
+  return sketch;
+}
+
+Sketch padded_to_rank(const CaseSpace& space, const Sketch& sketch, Dims extents) {
+  const int rank = nearest_rank(space, extents.size());
+  while (extents.size() < rank) extents.insert(0, space.op().is_product() ? 3 : 1);
+  while (extents.size() > rank) {
+    if (extents.size() > 1) extents[1] *= extents[0];
+    extents.erase(0);
+  }
+  return shaped(sketch, extents, std::max(rank - 1, 0));
+}
+
+Sketch telling(const CaseSpace& space, const Sketch& sketch) {
+  return space.op().accumulates ? sketch.with(Factor::flavour, Flavour::exact) : sketch;
+}
+
+}  // namespace opcert

@@ -1,0 +1,30 @@
+// What the sections of a plan make their sketches with.
+#pragma once
+
+#include <opcert/specs/generate/case_space.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace opcert {
+
+using Sketches = std::vector<Sketch>;
+
+inline const Sketch plain_sketch{.calm = 1};
+
+bool has_rank(const CaseSpace& space, int rank);
+// The rank nearest to `wanted` that the op can have.
+int nearest_rank(const CaseSpace& space, int wanted);
+
+bool offers(const CaseSpace& space, Factor factor, auto level) {
+  return std::ranges::count(space.levels(factor), static_cast<int>(level)) > 0;
+}
+
+Sketch shaped(Sketch sketch, const Dims& shape, int axis);
+// `extents` as the last dims of a shape that the op can have, whose last dim is the axis.
+Sketch padded_to_rank(const CaseSpace& space, const Sketch& sketch, Dims extents);
+
+// Data on which one misplaced or dropped element shows, however long the row.
+Sketch telling(const CaseSpace& space, const Sketch& sketch);
+
+}  // namespace opcert
