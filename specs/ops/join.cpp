@@ -82,9 +82,8 @@ void skipped(Draw& /*draw*/, int /*axis*/, Dims& shape) { shape = {0}; }
 void zero_dim(Draw& /*draw*/, int /*axis*/, Dims& shape) { shape = {}; }
 
 // A grid that is sized by the other inputs does not cover this one.
-void far_longer(Draw& draw, int axis, Dims& shape) {
-  if (shape.product() == 0 || shape.product() > 5000) return draw.reject();
-  shape[axis] *= 2 + 3000 / shape.product();
+void far_longer(Draw& /*draw*/, int axis, Dims& shape) {
+  if (shape.product() > 0 && shape.product() < 5000) shape[axis] *= 2 + 3000 / shape.product();
 }
 
 void one_row(Draw& draw, int /*axis*/, Dims& shape) {

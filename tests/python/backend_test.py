@@ -103,18 +103,17 @@ class Files(ProgramTest):
 
     def test_a_stale_cache_is_not_blamed_on_an_earlier_call_with_its_own_fault(self) -> None:
         backend = self.write("""
-            seen = []
+            DOMAIN = {"dtypes": ["f32"], "invalid_calls": False, "max_elements": 64}
+            ranks = set()
             def abs(x): return x.abs() + 1
             def neg(x):
-                seen.append(x.numel())
-                return x.clone() if seen[-2:] == [3, 2] else -x
+                ranks.add(x.dim())
+                return x.clone() if x.shape == (2, 3) and 0 in ranks else -x
             """)
-        calls = [("abs", 2), ("abs", 4), ("abs", 5), ("neg", 3), ("neg", 2)]
-        cases = [{"op": op, "inputs": [{"dtype": "f32", "shape": [n]}]} for op, n in calls]
-        (self.folder / "cases.json").write_text(json.dumps({"format": 1, "cases": cases}))
-        self.opcert(1, "replay", "cases.json", "--backend", backend, "--jobs", "1")
-        (file,) = [one["file"] for one in self.report()["findings"] if one["op"] == "neg"]
-        self.assertNotIn('"abs"', (self.folder / "out" / file).read_text())
+        (self.folder / "known.toml").write_text('format = 1\n[[known]]\nop = "abs"\nreason = "r"\n')
+        self.run_quick(1, backend, "--known", "known.toml")
+        for finding in self.report()["findings"]:
+            self.assertNotIn('"abs"', (self.folder / "out" / finding["file"]).read_text())
 
     def test_survives_crashes_and_hangs(self) -> None:
         backend = self.write("""

@@ -153,7 +153,7 @@ TEST(Var, OfNothingIsZeroOnlyWithANegativeCorrection) {
 
 TEST(LogSoftmax, IsNeverPositive) {
   EXPECT_EQ(along("log_softmax", f32, {-1e9, -1e9}, {0, 0}), "passed");
-  EXPECT_EQ(along("log_softmax", f32, {-1e9, -1e9}, {50, 50}), "wrong_value");
+  EXPECT_EQ(along("log_softmax", f32, {-1e9, -1e9}, {50, 50}), "inaccurate");
 }
 
 TEST(Var, MayOverflowWhereWelfordsUpdateDoes) {
