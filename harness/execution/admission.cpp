@@ -64,10 +64,11 @@ std::optional<std::string> Admission::why_unsupported(const Trial& trial, const 
   return why ? std::optional("outside the domain: " + *why) : std::nullopt;
 }
 
-std::unique_ptr<Trial> Admission::admit(const Case& test, std::int64_t index,
-                                        Outcome& outcome) const {
+std::unique_ptr<Trial> Admission::admit(const Case& test, std::int64_t index, Outcome& outcome,
+                                        int poison_step) const {
   const Known& op = known_.at(test.op);
   auto trial = std::make_unique<Trial>(test, index, *op.op, op.accuracy);
+  trial->poison_seed += poison_step;
   const std::optional<std::string> excluded = why_unsupported(*trial, op);
   if (excluded) outcome = unsupported(*excluded);
   if (excluded && !test.expect) return nullptr;

@@ -24,7 +24,9 @@ class Admission {
 
   // The trial, if the backend is to see it. Leaves in `outcome` what is known without the backend.
   // Once `learn` has seen the case, any thread may call this. The device is not asked for room.
-  std::unique_ptr<Trial> admit(const Case& test, std::int64_t index, Outcome& outcome) const;
+  // Each `poison_step` gives other poison.
+  std::unique_ptr<Trial> admit(const Case& test, std::int64_t index, Outcome& outcome,
+                               int poison_step = 0) const;
 
  private:
   struct Known {

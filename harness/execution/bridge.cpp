@@ -253,7 +253,7 @@ const opcert_tensor* Bridge::request_result(std::int32_t index, DLDataType type,
   }
   const int storage =
       static_cast<int>(trial.blocks.size()) + workspace_.size() - attempt_->first_extra;
-  BlockPlan plan({dtype, layout.numel(), {}}, Poison(dtype, trial.test->seed, storage));
+  BlockPlan plan({dtype, layout.numel(), {}}, Poison(dtype, trial.poison_seed, storage));
   if (plan.bytes > largest_wrong_result) {
     if (trial.inference.validity == Validity::unspecified) throw NoRoom("the result is too large");
     attempt_->request_denied = true;

@@ -84,17 +84,12 @@ void Scrutiny::rule_out_chance(const Trial& trial, Verdict& verdict) {
     const Outcome& first = verdict.outcome;
     if (!first.failed() || first.kind != Kind::unwritten_output || !first.mismatch) return;
     if (size_of(first.mismatch->window_got.dtype()) > 2) return;
-    Case other = *trial.test;
-    other.before.clear();
-    other.seed += step;
     Outcome unused;
-    const std::unique_ptr<Trial> repoisoned = admission_.admit(other, trial.index, unused);
+    const std::unique_ptr<Trial> repoisoned =
+        admission_.admit(*trial.test, trial.index, unused, step);
     if (!repoisoned) return;
     Outcome second = run_once(*repoisoned, Round::plain).outcome;
     if (!second.failed() || !second.mismatch) continue;
-    // The seed also picks an autotuner's configuration, whose milder fault must not stand in.
-    const bool milder = severity(second.kind) > severity(first.kind);
-    if (milder && second.mismatch->window_got != first.mismatch->window_got) continue;
     if (second.kind > first.kind) {
       verdict.outcome = std::move(second);
     } else if (second.kind == first.kind && second.mismatch->first != first.mismatch->first) {

@@ -73,7 +73,7 @@ void plan_storages(Trial& trial, const Target& target) {
       storage.placement = {};
     }
     trial.blocks.emplace_back(
-        storage, Poison(storage.dtype, test.seed, static_cast<int>(trial.blocks.size())));
+        storage, Poison(storage.dtype, trial.poison_seed, static_cast<int>(trial.blocks.size())));
   }
   for (int operand = 0; operand < test.operand_count(); ++operand) {
     const int block = trial.block_of[operand];
@@ -103,7 +103,7 @@ void plan_results(Trial& trial) {
     trial.slots.push_back({-1, block, layout});
     trial.blocks
         .emplace_back(StorageSpec{spec.dtype, layout.numel(), {}},
-                      Poison(spec.dtype, test.seed, block))
+                      Poison(spec.dtype, trial.poison_seed, block))
         .add_view(layout);
   }
 }
@@ -123,7 +123,11 @@ void Target::require(double host_bytes, double device_bytes) const {
 }
 
 Trial::Trial(const Case& the_case, std::int64_t position, const Op& the_op, Accuracy how_accurate)
-    : test(&the_case), index(position), op(&the_op), accuracy(how_accurate) {
+    : test(&the_case),
+      index(position),
+      op(&the_op),
+      accuracy(how_accurate),
+      poison_seed(the_case.seed) {
   validate(the_case);
   inference = infer(op->spec, the_case);
   attrs = resolve_attrs(op->spec, the_case);

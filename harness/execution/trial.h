@@ -59,6 +59,7 @@ struct Trial {
   std::int64_t index;  // among the cases given to the executor
   const Op* op;
   Accuracy accuracy;
+  std::uint64_t poison_seed;
   Inference inference;
   Attrs attrs;
 

@@ -85,7 +85,7 @@ TEST(Executor, DescribesTheCall) {
   EXPECT_EQ(outcome.notes, std::vector<std::string>{"path:tiled"});
 }
 
-// An unwritten 16-bit element is tried again with other seeds, and so with other configurations.
+// An unwritten 16-bit element is tried again with other poison, but in the same configuration.
 TEST(Executor, KeepsAnUnwrittenOutputOverAnotherConfigurationsMilderFault) {
   const Case test =
       round_into(input({1}).dtype(f16).data(DataSpec::constant(-0.0)), output({1}).dtype(f16));

@@ -25,4 +25,7 @@ opcert_add_python_test(TorchCpu $<TARGET_FILE:opcert> run --backend torch:cpu --
   --known known/torch-cpu.toml --out ${CMAKE_CURRENT_BINARY_DIR}/torch-cpu)
 opcert_add_python_test(Regressions $<TARGET_FILE:opcert> replay ../cases/regressions.json
   --backend torch:cpu --ops log --out ${CMAKE_CURRENT_BINARY_DIR}/regressions)
+# PyTorch's inaccurate bf16 results for these happen to equal the poison.
+opcert_add_python_test(PoisonByChance $<TARGET_FILE:opcert> replay known/poison-by-chance.json
+  --backend torch:cpu --known known/torch-cpu.toml --out ${CMAKE_CURRENT_BINARY_DIR}/poison)
 opcert_add_python_test(Reproductions python -B known/reproduce.py known/torch-cpu.toml)
