@@ -36,16 +36,29 @@ Wholes sum_over_dims(const Dims& shape, const Range& range,
                      const std::function<std::int64_t(int dim, std::int64_t position)>& term) {
   Wholes sums(range.count);
   if (range.count == 0) return sums;
-  const int rank = shape.size();
+  if (shape.empty()) return Wholes::Zero(1);
+  const int last = shape.size() - 1;
+  const std::int64_t width = shape[last];
   Dims position = unravel(range.begin, shape);
-  std::array<std::int64_t, max_rank + 1> before{};  // the sum over the dims before each
-  int moved = 0;                                    // the first dim whose position changed
-  for (std::int64_t& sum : sums) {
-    for (int dim = std::max(moved, 0); dim < rank; ++dim) {
+  // The last dim's terms, from the range's first column round to its last: all rows share them.
+  const std::int64_t first = position[last];
+  Wholes columns(std::min(width, range.count));
+  for (std::int64_t i = 0; i < columns.size(); ++i) {
+    columns[i] = term(last, first + i < width ? first + i : first + i - width);
+  }
+  std::array<std::int64_t, max_rank> before{};  // the sum over the dims before each
+  int moved = 0;                                // the first dim whose position changed
+  std::int64_t column = 0;
+  for (std::int64_t done = 0; done < range.count;) {
+    for (int dim = std::max(moved, 0); dim < last; ++dim) {
       before[dim + 1] = before[dim] + term(dim, position[dim]);
     }
-    sum = before[rank];
-    for (moved = rank - 1; moved >= 0 && ++position[moved] == shape[moved]; --moved) {
+    const std::int64_t end = std::min(done + width - (done == 0 ? first : 0), range.count);
+    for (; done < end; ++done) {
+      sums[done] = before[last] + columns[column];
+      if (++column == width) column = 0;
+    }
+    for (moved = last - 1; moved >= 0 && ++position[moved] == shape[moved]; --moved) {
       position[moved] = 0;
     }
   }

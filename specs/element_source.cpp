@@ -84,6 +84,16 @@ void store(std::span<const double> values, DType dtype, std::byte* target, std::
   }
 }
 
+// With sizes that the compiler knows, so that it is no call.
+inline void copy_element(std::byte* target, const void* source, int size) {
+  switch (size) {
+    case 1: std::memcpy(target, source, 1); break;
+    case 2: std::memcpy(target, source, 2); break;
+    case 4: std::memcpy(target, source, 4); break;
+    default: std::memcpy(target, source, 8);
+  }
+}
+
 }  // namespace
 
 const std::vector<Scalar>& special_values(DType dtype) {
@@ -118,6 +128,12 @@ bool ElementSource::comes_in_runs() const {
 
 void ElementSource::write(std::int64_t index, std::int64_t count, Array& target,
                           std::int64_t position) const {
+  if (data_.kind == DataKind::exact && count > 0) {
+    write_exact(index, data_.seed, count, target.at(position));
+    if (is_complex(dtype_))
+      write_exact(index, ~data_.seed, count, target.at(position) + size_of(part_));
+    return;
+  }
   if (!comes_in_runs()) {
     for (std::int64_t i = 0; i < count; ++i) write_one(index + i, target, position + i);
     return;
@@ -218,10 +234,10 @@ Scalar ElementSource::part(std::int64_t index, std::uint64_t seed) const {
     case DataKind::uniform:
     case DataKind::normal:
     case DataKind::distinct:
-    case DataKind::bool_bytes:  // `run` makes these
-    case DataKind::exact: break;
+    case DataKind::bool_bytes:
+    case DataKind::exact: break;  // these are made many at a time
   }
-  return exact(index, seed);
+  return {};
 }
 
 ElementSource::AxisPosition ElementSource::locate(std::int64_t index) const {
@@ -328,15 +344,33 @@ Scalar ElementSource::wide(Bits bits) const {
 // The second half of a row is the negative of the first, so the total stays small however long the
 // row is, while no two neighbours cancel by design. Its first element is raised, so that a row that
 // is left out does not sum to the right total.
-Scalar ElementSource::exact(std::int64_t index, std::uint64_t seed) const {
-  const AxisPosition at = locate(index);
+void ElementSource::write_exact(std::int64_t index, std::uint64_t seed, std::int64_t count,
+                                std::byte* target) const {
+  constexpr std::uint64_t per_word = 32;  // two bits each
+  const double minus = lowest_ == 0 ? 1 : -1;
+  const std::array<double, 8> values{1, minus, 2, 2 * minus, 3, 3 * minus, 4, 4 * minus};
+  std::array<std::uint64_t, values.size()> elements{};
+  store(values, part_, reinterpret_cast<std::byte*>(elements.data()), sizeof elements[0]);
+
   const std::int64_t half = axis_length_ / 2;
-  const bool mirrored = at.along >= half && at.along < 2 * half;
-  const std::uint64_t bits = random_bits(seed, mirrored ? index - half * axis_stride_ : index)[0];
-  auto value = static_cast<std::int64_t>(1 + (bits >> 1U) % 2);
-  if (at.along == 0) value += static_cast<std::int64_t>(1 + (bits >> 8U) % 2);
-  if (lowest_ == 0) return clamped(value);
-  return ((bits & 1U) != 0) != mirrored ? -value : value;
+  std::int64_t along = locate(index).along;
+  std::int64_t inner = index % axis_stride_;
+  std::uint64_t word = ~0ULL;
+  Bits drawn{};
+  const int size = size_of(part_);
+  const int pitch = size_of(dtype_);
+  for (const std::int64_t end = index + count; index < end; ++index, target += pitch) {
+    const bool mirrored = along >= half && along < 2 * half;
+    const std::uint64_t source = mirrored ? index - half * axis_stride_ : index;
+    if (source / per_word != word) drawn = philox(seed, word = source / per_word);
+    const std::uint64_t place = source % per_word * 2;
+    std::uint64_t which = (drawn[0] >> place & 3U) ^ static_cast<unsigned>(mirrored);
+    if (along == 0) which += 2 + (drawn[1] >> place & 2U);
+    copy_element(target, &elements[which], size);
+    if (++inner < axis_stride_) continue;
+    inner = 0;
+    if (++along == axis_length_) along = 0;
+  }
 }
 
 Scalar ElementSource::clamped(std::int64_t value) const {

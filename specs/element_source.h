@@ -31,6 +31,8 @@ class ElementSource {
   // The common kinds are made a run at a time, as doubles; `part` makes the others.
   bool comes_in_runs() const;
   void run(std::int64_t index, std::uint64_t seed, std::span<double> values) const;
+  void write_exact(std::int64_t index, std::uint64_t seed, std::int64_t count,
+                   std::byte* target) const;
   void scale(std::span<double> fractions) const;
   Scalar part(std::int64_t index, std::uint64_t seed) const;
   AxisPosition locate(std::int64_t index) const;
@@ -39,7 +41,6 @@ class ElementSource {
   Scalar cast_edge(Bits bits) const;
   Scalar big_integer(Bits bits) const;
   Scalar wide(Bits bits) const;
-  Scalar exact(std::int64_t index, std::uint64_t seed) const;
   Scalar clamped(std::int64_t value) const;
   Scalar nudged(double value, std::uint64_t bits) const;
 

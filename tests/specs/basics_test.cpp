@@ -181,6 +181,15 @@ TEST(Data, ExactRowsHaveNoZeroAndASmallTotal) {
   EXPECT_LE(std::abs(sum), 4);
 }
 
+TEST(Data, ExactColumnsCancelToo) {
+  DataSpec data = DataSpec::of(DataKind::exact);
+  data.axis = 1;
+  const std::vector<double> all = doubles(generate(data, i8, {2, 300, 7}, 0, 4200));
+  std::vector<double> sums(14);
+  for (std::size_t i = 0; i < all.size(); ++i) sums[i / 2100 * 7 + i % 7] += all[i];
+  for (const double sum : sums) EXPECT_TRUE(std::abs(sum) == 1 || std::abs(sum) == 2) << sum;
+}
+
 TEST(Data, BitsRunThroughEverySixteenBitValue) {
   const Array all = generate(DataSpec::of(DataKind::bits), f16, {65536}, 0, 65536);
   EXPECT_EQ(std::set(all.as<std::uint16_t>().begin(), all.as<std::uint16_t>().end()).size(),
