@@ -59,13 +59,14 @@ Dims Draw::broadcastable() {
 }
 
 Scalar Draw::number(Category kind) {
-  const bool everyday = random_.chance(dtype() == i64 && kind == Category::integer ? 0.3 : 0.6);
+  const bool everyday =
+      random_.chance((dtype() == i32 || dtype() == i64) && kind == Category::integer ? 0.3 : 0.6);
   if (kind == Category::boolean) return random_.chance(0.5);
   if (kind == Category::integer) {
     if (everyday) return random_.between(-7, 7);
     return random_.pick<std::int64_t>({0, 1, -1, 127, 128, 255, 300, -129, 2049, 65536, 16777217,
-                                       -2147483649, 2147483648, 4294967295, 4294967296, 4294967297,
-                                       9007199254740993, -9007199254740993});
+                                       2147483647, -2147483649, 2147483648, 4294967295, 4294967296,
+                                       4294967297, 9007199254740993, -9007199254740993});
   }
   double real = everyday ? random_.pick({0.5, 2.0, -1.5, 2.5, 0.1, -0.3, 3.0, 1.7})
                          : random_.pick({0.0, -0.0, 1.0, -1.0, 1e-10, 65536.0, 1e10, 1.0001});

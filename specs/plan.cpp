@@ -81,6 +81,7 @@ class Planner {
       cover(coverage_, calm, [](const FeaturePair& /*pair*/) { return true; });
     }
     add(broad_shapes(space_, false, random_));
+    add(long_data(space_, random_));
     add(launch_limits(space_));
     add(long_rows(space_, 33000, true, random_));
     add(size_sweep(space_, 13, 17, random_));

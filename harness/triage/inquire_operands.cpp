@@ -134,8 +134,9 @@ class OperandInquiry {
       });
       const Effect effect = inquiry_.effect(operand_ == 0 ? add_leading_dim(inquiry_.op()) : alone);
       if (effect == Effect::gone) conclude("0-dim");
-    } else if (!has("idle-strides") && needs_extent(1, 2) && needs_extent(1, 3) &&
-               needs_extent(1, 4)) {
+    } else if (has("idle-strides") || has("permuted")) {
+      // Such strides leave open where a dim of size 1 lies, so a longer one may change the layout.
+    } else if (needs_extent(1, 2) && needs_extent(1, 3) && needs_extent(1, 4)) {
       conclude("size-1-dim");
     }
   }

@@ -90,7 +90,10 @@ class PairGrids {
         }
       }
       for (const int sharing : space_.levels(Factor::sharing)) {
-        if (sharing > 0) add(typed.with(Factor::sharing, sharing), {any_body()});
+        if (sharing == 0) continue;
+        const Sketch shared = typed.with(Factor::sharing, sharing);
+        add(shared, {any_body()});
+        add(shared.with(Factor::flavour, Flavour::large), {model});
       }
     }
   }
@@ -105,6 +108,7 @@ class PairGrids {
         const Sketch viewing = mostly_tuned(call).with(operand, view);
         add(viewing, {any_body()});
         if (view == Arrangement::transposed) add(viewing, {whole_tile, ragged_tile});
+        if (has_own_paths_) add(viewing, {whole_tile, model});
       }
     }
   }
@@ -130,7 +134,18 @@ class PairGrids {
         const Body tile = random_.pick({whole_tile, ragged_tile});
         add(first.with(Factor::dtype, dtype), {random_.pick({whole_row, tile, model})});
       }
-      for (const int dtype : tuned_) add(first.with(Factor::dtype, dtype), {whole_row, model});
+      for (const int dtype : tuned_) {
+        add(first.with(Factor::dtype, dtype), {whole_row, model});
+        for (const int cast : tuned_) {
+          if (cast == dtype || op_.out_dtype != OutDType::any ||
+              !offers(space_, Factor::out_dtype, cast + 1))
+            continue;
+          add(first.with(Factor::dtype, dtype)
+                  .with(Factor::out_dtype, cast + 1)
+                  .with(Factor::variant, 0),
+              {whole_tile});
+        }
+      }
       for (const Factor second : {Factor::other_layout, Factor::out_layout}) {
         if (space_.levels(second).empty()) continue;
         for (const Arrangement other : views_) {
@@ -138,8 +153,7 @@ class PairGrids {
           for (int i = 0; i < times; ++i) {
             const Body tile = random_.pick({whole_tile, whole_tile, ragged_tile});
             add(mostly_tuned(first).with(second, other), {tile});
-            if (op_.family != "pointwise")
-              add(mostly_tuned(first).with(second, other), {whole_row});
+            if (has_own_paths_) add(mostly_tuned(first).with(second, other), {whole_row});
           }
         }
       }
@@ -194,15 +208,15 @@ class PairGrids {
     return result;
   }
 
-  // Rows become a vector by a matrix, or a deep product of two thin ones.
+  // Rows become one or a few vectors by a matrix, or a deep product of two thin ones.
   Sketch as_product(const Sketch& sketch, Body body) {
     const bool whole = body == whole_row || body == whole_tile || body == model;
     Dims extents{tile_extent(whole), tile_extent(whole), tile_extent(whole)};
     if (body == model) extents = {16 * random_.between(1, 2), 16 * random_.between(1, 3), 32};
     if (body == column) extents = {16, 16 + random_.below(2), 1024 + long_extent(whole)};
     if (body < column) {
-      extents[random_.chance(0.7) ? 0 : 1] = 1;
-      extents[2] = 256 + (whole ? 16 : 1) * random_.between(1, 3);
+      extents[random_.chance(0.7) ? 0 : 1] = random_.pick({1, 1, 2, 5});
+      extents[2] = random_.pick({256, 1024}) + (whole ? 16 : 1) * random_.between(1, 3);
     }
     while (extents.size() < op_.least_rank) extents.insert(0, 2);
     return shaped(sketch, extents, extents.size() - 1);
@@ -212,6 +226,8 @@ class PairGrids {
   const OpSpec& op_;
   Random& random_;
   std::vector<int> tuned_;
+  // Pointwise ops mostly share one loop, which all their plans test together.
+  bool has_own_paths_ = op_.family != "pointwise";
   std::vector<Arrangement> views_;
   Sketches sketches_;
 };
@@ -278,6 +294,40 @@ Sketches broad_shapes(const CaseSpace& space, bool few, Random& random) {
     const Sketch view = usual.with(Factor::dtype, tuned.back())
                             .with(Factor::first_layout, Arrangement::transposed_padded);
     sketches.push_back(padded_to_rank(space, telling(space, view), {1024, 1040}));
+  }
+  return sketches;
+}
+
+Sketches long_data(const CaseSpace& space, Random& random) {
+  Sketches sketches;
+  const std::vector<int> tuned = tuned_dtypes(space);
+  if (tuned.empty() || space.op().is_product()) return sketches;
+  const auto add = [&](const Sketch& sketch, Flavour flavour, const Dims& extents) {
+    if (!offers(space, Factor::flavour, flavour)) return;
+    sketches.push_back(padded_to_rank(space, sketch.with(Factor::flavour, flavour), extents));
+  };
+  using enum Flavour;
+  const Sketch usual = plain_sketch.with(Factor::variant, 0);
+  for (const int dtype : {tuned.front(), tuned.back()}) {
+    for (const Flavour flavour : {wide, large, some_special}) {
+      add(usual.with(Factor::dtype, dtype), flavour, {65600});
+    }
+  }
+  if (!space.op().accumulates && space.op().family != "order") return sketches;
+  for (const int variant : space.levels(Factor::variant)) {
+    for (const Flavour flavour : {negative, positive, clustered, sorted, some_special}) {
+      const int dtype = random.chance(0.7) ? tuned.back() : tuned.front();
+      add(plain_sketch.with(Factor::variant, variant).with(Factor::dtype, dtype), flavour,
+          {33000 + random.below(999)});
+    }
+  }
+  // A count that wraps to zero.
+  for (const int dtype : space.levels(Factor::dtype)) {
+    for (const std::int64_t length : {256, 65536}) {
+      const Sketch level = usual.with(Factor::dtype, dtype).with(Factor::flavour, constant);
+      sketches.push_back(padded_to_rank(space, level, {length}));
+      if (length == 256 && has_rank(space, 2)) sketches.push_back(shaped(level, {length, 2}, 0));
+    }
   }
   return sketches;
 }

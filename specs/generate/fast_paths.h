@@ -15,6 +15,10 @@ Sketches fast_path_pairs(const CaseSpace& space, Random& random);
 // gives the cheapest of them, and else come the rest.
 Sketches broad_shapes(const CaseSpace& space, bool few, Random& random);
 
+// Hard values on tensors so long that many blocks share them; for an op that sums or sorts, in
+// every variant.
+Sketches long_data(const CaseSpace& space, Random& random);
+
 // Lists of `count` tensors, more than one launch takes, in the layouts that have their own paths.
 Sketches batched_lists(const CaseSpace& space, int count);
 

@@ -92,6 +92,15 @@ void draw_growing_target(Draw& draw) {
   draw.tensor(draw.shape());
 }
 
+// The result has as many elements as the target, but more dims.
+void draw_deeper_other(Draw& draw) {
+  if (draw.call() != CallForm::inplace || draw.rank() == max_rank) return draw.reject();
+  Dims deeper = draw.shape();
+  deeper.insert(0, 1);
+  draw.tensor(draw.shape());
+  draw.tensor(deeper);
+}
+
 // `last` is the last pairing that PyTorch has for the op.
 OpSpec binary(const char* name, const Typing& typing, Pairing last, const Finish& finish = {}) {
   OpSpec op = spec(name, {tensor_param("input"), tensor_param("other")}, typing);
@@ -101,7 +110,8 @@ OpSpec binary(const char* name, const Typing& typing, Pairing last, const Finish
     op.variants.push_back(variant(pairing_names[i], {static_cast<Pairing>(i)}, finish));
   }
   op.invalid_variants = {{"shapes do not broadcast", draw_clash},
-                         {"target smaller than result", draw_growing_target}};
+                         {"target smaller than result", draw_growing_target},
+                         {"target of lower rank", draw_deeper_other}};
   return with_check(std::move(op), [](const Case& test, const Attrs&, Inference& inference) {
     if (is_half_complex(test.inputs)) {
       lower(inference, Validity::unspecified, "the result is complex at 16 bits");
@@ -313,7 +323,7 @@ std::vector<OpSpec> binary_specs() {
   add(binary("atan2", to_floating, input_0_dim));
   for (const char* name : {"maximum", "minimum"}) {
     OpSpec op = with_forms(binary(name, {}, input_0_dim), {CallForm::fresh, CallForm::out});
-    op.invalid_variants.pop_back();  // only a call in place has a target that can be too small
+    op.invalid_variants.resize(1);  // only a call in place has a target that can be too small
     add(std::move(op));
   }
   add(binary("copysign", to_floating, other_number));

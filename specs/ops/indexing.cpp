@@ -208,7 +208,9 @@ Dims draw_input_and_index(Draw& draw, Pattern pattern, Twist twist, bool scatter
   Dims index = with_a_dim(draw.shape());
   index[draw.axis()] = index_length(draw, input, twist);
   for (std::int64_t& extent : index) {
-    if (twist == Twist::small_index && extent > 1) extent = random.between(extent / 2, extent - 1);
+    if (twist != Twist::small_index || extent <= 1) continue;
+    // Whole vectors stay whole.
+    extent = extent % 16 == 0 ? extent / 2 : random.between(extent / 2, extent - 1);
   }
   if (input.product() > most_indices) thin_out(draw, index, pattern, scatters);
   if (twist == Twist::large_index) {

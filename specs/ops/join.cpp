@@ -97,6 +97,12 @@ void other_extent(Draw& draw, int axis, Dims& shape) {
   extent = draw.random().chance(0.5) ? extent + 1 : 1;  // 1 would broadcast in other ops
 }
 
+// Two extents off the axis change places, which keeps the size of a slice.
+void swapped_extents(Draw& draw, int axis, Dims& shape) {
+  if (draw.rank() < 3) return draw.reject();
+  std::swap(shape[(axis + 1) % draw.rank()], shape[(axis + 2) % draw.rank()]);
+}
+
 void other_rank(Draw& draw, int /*axis*/, Dims& shape) {
   if (draw.rank() >= max_rank - 1) return draw.reject();
   shape.insert(draw.random().chance(0.5) ? 0 : shape.size(), 1);
@@ -185,6 +191,7 @@ void add_concatenations(OpSpec& op, Variant (*variant)(std::string, Reshape, Res
                  variant("an input of shape (0,)", skipped, other_length),
                  variant("one long input", far_longer, same)};
   op.invalid_variants.push_back(variant("extents differ", other_extent, same));
+  op.invalid_variants.push_back(variant("extents are swapped", swapped_extents, same));
   op.invalid_variants.push_back(variant("ranks differ", other_rank, same));
 }
 
@@ -211,6 +218,7 @@ std::vector<OpSpec> join_specs() {
   stack.variants = {stack_variant("before the axis", 0, same),
                     stack_variant("after the axis", 1, same)};
   stack.invalid_variants.push_back(stack_variant("lengths differ", 0, other_length));
+  stack.invalid_variants.push_back(stack_variant("extents are swapped", 0, swapped_extents));
   stack.invalid_variants.push_back(stack_variant("ranks differ", 0, other_rank));
   stack.invalid_variants.push_back(stack_variant("an input of shape (0,)", 0, skipped));
   stack.invalid_variants.push_back(bad_dim(1));
@@ -229,6 +237,7 @@ std::vector<OpSpec> join_specs() {
                      vstack_variant("one long input", far_longer, same),
                      vstack_variant("a vector among matrices", one_row, other_length)};
   vstack.invalid_variants.push_back(vstack_variant("extents differ", other_extent, same));
+  vstack.invalid_variants.push_back(vstack_variant("extents are swapped", swapped_extents, same));
   vstack.invalid_variants.push_back(vstack_variant("ranks differ", other_rank, same));
   vstack.invalid_variants.push_back(vstack_variant("vectors differ", other_length, same, 1));
   vstack.invalid_variants.push_back(vstack_variant("an input of shape (0,)", skipped, same, 1));

@@ -2,6 +2,7 @@
 #include <opcert/specs/ops/families.h>
 #include <opcert/specs/ops/pointwise.h>
 
+#include <bit>
 #include <limits>
 #include <numbers>
 #include <utility>
@@ -44,7 +45,19 @@ OpSpec unary(const char* name, const Typing& typing, Points points = {}, double 
 
 OpSpec of_positives(const char* name) { return unary(name, to_floating, {0, 1, 2, 10}, 0.01, 16); }
 OpSpec of_fractions(const char* name) { return unary(name, to_floating, {-1, 0, 0.5, 1}, -1, 1); }
-OpSpec test_of(const char* name) { return with_forms(unary(name, to_truth), {fresh}); }
+
+// The upper word of this NaN is an infinity's. It signals, so other ops may treat it apart.
+void draw_low_nan(Draw& draw) {
+  if (draw.dtype() != f64 || draw.shape().product() == 0) return draw.tensor(draw.shape());
+  DataSpec data;
+  data.patches = {{0, 1, 1, std::bit_cast<double>(std::bit_cast<std::uint64_t>(infinity) + 1)}};
+  draw.tensor(draw.shape(), f64, std::move(data));
+}
+
+OpSpec test_of(const char* name) {
+  return with_variants(with_forms(unary(name, to_truth), {fresh}),
+                       {{"a low payload", draw_low_nan}});
+}
 
 OpSpec with_attr(OpSpec op, const char* name, Attr fallback) {
   op.params.push_back(attr_param(name, ParamType::number, std::move(fallback)));
@@ -138,7 +151,8 @@ OpSpec hardtanh_spec() {
       with_check(std::move(op), check_limits),
       {giving("limits", {{"min_val", {-2.0, -0.3, -5.5}}, {"max_val", {0.1, 2.5, 6.0}}}),
        giving("positive limits", {{"min_val", {0.0, 0.1, 2.5}}, {"max_val", {2.5, 6.0}}}),
-       giving("wide limits", {{"min_val", {0.0, -1e4, -0x1p30}}, {"max_val", {1e4, 0x1p30}}})},
+       giving("wide limits",
+              {{"min_val", {0.0, -1e4, -0x1p30}}, {"max_val", {1e4, 0x1p24 + 1, 0x1p30}}})},
       {giving("limits crossed", {{"min_val", {3.0}}, {"max_val", {2.0}}})});
 }
 

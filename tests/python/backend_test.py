@@ -115,6 +115,19 @@ class Files(ProgramTest):
         for finding in self.report()["findings"]:
             self.assertNotIn('"abs"', (self.folder / "out" / finding["file"]).read_text())
 
+    def test_a_result_in_a_buffer_that_the_next_call_reuses_is_found(self) -> None:
+        backend = self.write("""
+            DOMAIN = {"dtypes": ["f32"], "invalid_calls": False, "max_elements": 64}
+            buffers, arena = {}, []
+            def neg(x): return buffers.setdefault(x.shape, torch.zeros(x.shape)).copy_(x * -1)
+            def abs(x):
+                if not arena: arena.extend(torch.zeros(1000, 64))
+                return arena.pop()[: x.numel()].view(x.shape).copy_(x.abs())
+            """)
+        self.assertIn("shares memory", self.run_quick(1, backend))
+        self.assertEqual(self.kinds(), {("neg", "unstable")})
+        self.opcert(1, "replay", "out/findings", "--backend", backend)
+
     def test_survives_crashes_and_hangs(self) -> None:
         backend = self.write("""
             import os, time

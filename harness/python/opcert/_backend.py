@@ -15,7 +15,7 @@ from ._compilers import Compilers
 from ._devices import Device
 from ._domain import parse_domain
 from ._kernels import Kernels
-from ._native import Form, SetupError, Status, encode, library
+from ._native import Form, MemoryKind, SetupError, Status, encode, library
 from ._origin import Origins
 from ._patches import Patches
 from ._poison import Poisoner
@@ -57,6 +57,7 @@ class Backend:
         self._kernels = kernels
         self._hooks = hooks
         self._own_ops = own_ops
+        self._checks_reuse = not own_ops and device.memory_kind != MemoryKind.OWN
         self._results = Results(device)
         self._library = library()
         self._parse = json.JSONDecoder().raw_decode
@@ -167,6 +168,9 @@ class Backend:
             if origin is not None:
                 self._library.opcert_py_note(call, origin)
             self._results.deliver(call, returned, owed, tensors)
+            # Compiled CUDA graphs reuse their results' memory by design.
+            if self._checks_reuse and any(owed) and not hooks.compilers.has_compiled:
+                self._results.check_fresh(returned, tensors)
         return Status.OK
 
     def _operands(self, described: list[Any]) -> tuple[list[Any], list[Any]]:

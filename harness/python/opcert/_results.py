@@ -9,6 +9,8 @@ from ._devices import Device
 from ._native import library
 from ._ops import catalogue
 
+_MOST_HELD_BYTES = 1 << 24
+
 
 class Fault(Exception):
     """A finding that only the Python side can see."""
@@ -23,6 +25,19 @@ class Results:
         self._device = device
         self._numbers = catalogue().dtype_number
         self._give = library().opcert_py_return
+        self._earlier: Any = None
+
+    def check_fresh(self, returned: Any, operands: list[Any]) -> None:
+        """Raises Fault if a delivered result lies where the last one does, which is still held."""
+        result = returned[0] if isinstance(returned, tuple | list) and returned else returned
+        if not isinstance(result, torch.Tensor) or not 0 < result.nbytes <= _MOST_HELD_BYTES:
+            return
+        # One that lies in an operand is for the harness to judge, and cannot be held.
+        if self._device.identity(result) in map(self._device.identity, operands):
+            return
+        earlier, self._earlier = self._earlier, result
+        if earlier is not None and earlier.data_ptr() == result.data_ptr():
+            raise Fault("unstable", "the result shares memory with that of the call before")
 
     def deliver(self, call: int, returned: Any, owed: list[bool], operands: list[Any]) -> None:
         """Raises Fault if `returned` is not one tensor for each result that is owed."""
