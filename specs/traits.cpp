@@ -16,7 +16,8 @@ namespace {
 constexpr auto case_features = std::to_array<std::string_view>(
     {"call=new", "call=out", "call=inplace", "mixed-dtypes", "out:other-dtype", "mixed-shapes",
      "shared-storage", "invalid", "axis:last", "axis:not-last", "axis:first", "axis:not-first",
-     "guard-page", "delayed-stream", "repeats", "earlier-calls", "result:16-bit-float"});
+     "guard-page", "delayed-stream", "repeats", "earlier-calls", "result:16-bit-float",
+     "32-bit-index"});
 constexpr auto case_measures = std::to_array<std::string_view>(
     {"rank", "elements", "extent", "last-extent", "axis-length", "inputs", "span", "magnitude"});
 
@@ -99,6 +100,8 @@ class Describer {
     raise("span", operand.layout.span_end());
     for (const std::int64_t extent : operand.shape()) raise("extent", extent);
     if (index >= std::ssize(test_.inputs)) return;
+    note_if(operand.dtype == i32 && param_of(op_, test_, index).role == Role::index,
+            "32-bit-index");
     raise("rank", operand.layout.rank());
     if (!operand.shape().empty()) raise("last-extent", operand.shape().back());
     note_if(operand.shape() != test_.inputs[0].shape(), "mixed-shapes");

@@ -51,6 +51,7 @@ class PairGrids {
       const Sketch call = plain_sketch.with(Factor::variant, variant);
       add_dtypes(call);
       add_operands(call);
+      add_row_indices(call);
       for (const int flavour : space_.levels(Factor::flavour)) {
         add(call.with(Factor::flavour, flavour), {any_body()});
       }
@@ -109,6 +110,20 @@ class PairGrids {
         add(viewing, {any_body()});
         if (view == Arrangement::transposed) add(viewing, {whole_tile, ragged_tile});
         if (has_own_paths_) add(viewing, {whole_tile, model});
+      }
+    }
+  }
+
+  // An index that is expanded along the last dim moves whole rows.
+  void add_row_indices(const Sketch& call) {
+    if (!op_.has_axis || std::ranges::count(op_.params, Role::index, &Param::role) == 0) return;
+    if (!admits(space_.domain(), Arrangement::broadcast_inner)) return;
+    for (const int dtype : tuned_) {
+      const Sketch expanded =
+          call.with(Factor::dtype, dtype).with(Factor::other_layout, Arrangement::broadcast_inner);
+      for (const Dims& shape : {Dims{23, 64}, Dims{2, 7, 32}}) {
+        if (has_rank(space_, shape.size()))
+          sketches_.push_back(shaped(expanded, shape, shape.size() - 2));
       }
     }
   }

@@ -83,7 +83,10 @@ std::int64_t few(Random& random, std::int64_t length) {
   return std::min(random.between(1, 8), length > 2 ? length - 1 : length);
 }
 std::int64_t some(Random& random, std::int64_t length) {
-  return random.chance(0.4) ? few(random, length) : std::min(random.between(1, length + 1), length);
+  if (random.chance(0.25)) return few(random, length);
+  // Kernels change their method at powers of two, so each magnitude is as likely as the next.
+  const std::int64_t most = random.chance(0.3) ? length + 1 : std::int64_t{16} << random.below(8);
+  return std::min(random.between(most > length ? 1 : most / 2, std::min(most, length + 1)), length);
 }
 std::int64_t one(Random& /*random*/, std::int64_t length) {
   return std::min<std::int64_t>(length, 1);
