@@ -14,7 +14,7 @@ class Shrinker {
   Shrinker(Experiment& experiment, Failing failing, const std::function<bool()>& expired)
       : experiment_(experiment), best_(std::move(failing)), expired_(expired) {}
 
-  Failing run() {
+  Shrunk run() {
     tried_.insert(fingerprint(best_.test));
     for (bool progress = true; progress && !stopped_;) {
       progress = false;
@@ -22,7 +22,7 @@ class Shrinker {
         while (step(simplifier)) progress = true;
       }
     }
-    return std::move(best_);
+    return {std::move(best_), !stopped_};
   }
 
  private:
@@ -68,7 +68,7 @@ bool Experiment::shows_fault(const Case& test) {
   return result.failed() && same_fault_(result);
 }
 
-Failing shrink(Experiment& experiment, Failing failing, const std::function<bool()>& expired) {
+Shrunk shrink(Experiment& experiment, Failing failing, const std::function<bool()>& expired) {
   return Shrinker(experiment, std::move(failing), expired).run();
 }
 

@@ -35,7 +35,11 @@ class Experiment {
   std::unordered_map<std::uint64_t, Outcome> seen_;
 };
 
+struct Shrunk : Failing {
+  bool minimal = true;  // if not, time ran out while simpler neighbours were left to try
+};
+
 // Takes simpler neighbours that show the fault until none does, or `expired` says to stop.
-Failing shrink(Experiment& experiment, Failing failing, const std::function<bool()>& expired);
+Shrunk shrink(Experiment& experiment, Failing failing, const std::function<bool()>& expired);
 
 }  // namespace opcert

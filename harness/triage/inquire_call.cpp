@@ -49,10 +49,10 @@ void ask_list(Inquiry& inquiry, const Param& param) {
   const Integers items = test.attrs.integers(name);
   const bool is_axes = param.type != ParamType::integers;
   const int rank = std::max(test.inputs[0].layout.rank(), 1);
-  // The shrinker has tried to drop every entry.
-  if (is_axes && inquiry.traits().features.contains(name + ":repeated")) {
+  const bool needs_every_axis = is_axes && items.size() > 1 && inquiry.resists(simpler_attrs);
+  if (needs_every_axis && inquiry.traits().features.contains(name + ":repeated")) {
     inquiry.conclude(name + ":repeated", name + " names a dim twice");
-  } else if (is_axes && items.size() > 1) {
+  } else if (needs_every_axis) {
     inquiry.conclude(name + ":several", name + " names several dims");
   }
   const auto mapped = [&](auto change) {

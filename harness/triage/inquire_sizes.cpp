@@ -14,6 +14,14 @@ namespace {
 // Below this, an extent is just what other conditions need to show, as a transpose needs 2 by 2.
 constexpr std::int64_t least_remarkable = 5;
 
+std::optional<Case> resized(const Inquiry& inquiry, const Case& test, int operand, int dim,
+                            std::int64_t extent) {
+  for (const DimChoice::Match match : all_matches) {
+    if (auto other = inquiry.changed(test, {resize({operand, dim, match}, extent)})) return other;
+  }
+  return std::nullopt;
+}
+
 class SizeInquiry {
  public:
   SizeInquiry(Inquiry& inquiry, int operand, int dim)
@@ -55,11 +63,7 @@ class SizeInquiry {
 
  private:
   std::optional<Case> sized(const Case& test, int dim, std::int64_t extent) const {
-    for (const DimChoice::Match match : all_matches) {
-      if (auto other = inquiry_.changed(test, {resize({operand_, dim, match}, extent)}))
-        return other;
-    }
-    return std::nullopt;
+    return resized(inquiry_, test, operand_, dim, extent);
   }
 
   Effect at(std::int64_t extent) {
@@ -153,10 +157,9 @@ void ask_list_length(Inquiry& inquiry, std::int64_t least_told) {
 
 void ask_rank(Inquiry& inquiry, std::int64_t least_told) {
   const auto rank = inquiry.traits().measures.find("rank");
-  // The shrinker has tried to drop and to merge every dim.
   if (rank == inquiry.traits().measures.end() || rank->second < least_told ||
       inquiry.op().least_rank == inquiry.op().most_rank ||
-      rank->second <= inquiry.op().least_rank) {
+      rank->second <= inquiry.op().least_rank || !inquiry.resists(lower_rank)) {
     return;
   }
   inquiry.conclude(strfmt("rank>{}", rank->second - 1),
@@ -168,12 +171,32 @@ void ask_span(Inquiry& inquiry) {
   if (!measures.contains("span")) return;
   const auto span = static_cast<std::uint64_t>(measures.at("span"));
   if (span < (1U << 15U) || static_cast<std::int64_t>(span) < 64 * measures.at("elements")) return;
+  if (!inquiry.resists(simpler_layouts)) return;
   const int exponent = static_cast<int>(std::bit_width(span)) - 1;
   inquiry.conclude(strfmt("span>{}", (std::int64_t{1} << exponent) - 1),
                    strfmt("an element lies 2^{} or more into its storage", exponent));
 }
 
 }  // namespace
+
+// A case of gigabytes is seldom shrunk to its threshold, and leaves time for few questions. The
+// first is whether it passes with fewer elements than the last power of two that it reaches.
+void inquire_volume(Inquiry& inquiry) {
+  constexpr std::int64_t least_told = std::int64_t{1} << 28;
+  const Case& test = inquiry.smallest();
+  const auto size = [](const InputSpec& input) { return input.layout.numel(); };
+  const auto largest = std::ranges::max_element(test.inputs, {}, size);
+  if (inquiry.is_minimal() || largest == test.inputs.end() || size(*largest) < least_told) return;
+  const int exponent = static_cast<int>(std::bit_width(0ULL + size(*largest))) - 1;
+  const std::int64_t limit = (std::int64_t{1} << exponent) - 1;
+  const auto longest = std::ranges::max_element(largest->shape());
+  const std::optional<Case> smaller = resized(
+      inquiry, test, static_cast<int>(largest - test.inputs.begin()),
+      static_cast<int>(longest - largest->shape().begin()), limit / (size(*largest) / *longest));
+  if (inquiry.effect_on(smaller) != Effect::gone) return;
+  inquiry.conclude(strfmt("elements>{}", limit),
+                   strfmt("there are about 2^{} elements or more", exponent));
+}
 
 void inquire_sizes(Inquiry& inquiry) {
   ask_span(inquiry);

@@ -1,18 +1,18 @@
 #include <opcert/harness/triage/inquiry.h>
 
 #include <opcert/specs/operand_traits.h>
-#include <opcert/specs/simplify/simplify.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
 
 namespace opcert {
 
-Inquiry::Inquiry(Experiment& experiment, const Case& smallest, const std::function<bool()>& expired)
+Inquiry::Inquiry(Experiment& experiment, const Shrunk& shrunk, const std::function<bool()>& expired)
     : experiment_(experiment),
-      smallest_(smallest),
+      smallest_(shrunk.test),
+      minimal_(shrunk.minimal),
       expired_(expired),
-      traits_(traits_of(experiment.op(), smallest)) {}
+      traits_(traits_of(experiment.op(), shrunk.test)) {}
 
 std::optional<Case> Inquiry::changed(const Case& test, const std::vector<Edit>& edits) const {
   std::optional<Case> result = test;
@@ -37,6 +37,12 @@ bool Inquiry::needs(const Edit& edit) {
   return result == Effect::gone || result == Effect::other_failure;
 }
 
+bool Inquiry::resists(Simplifier simplifier) {
+  return minimal_ || std::ranges::none_of(simplifier(op(), smallest_), [&](const Edit& edit) {
+           return effect(edit) == Effect::stays || cut_short_;
+         });
+}
+
 void Inquiry::conclude(const std::string& condition, const std::string& words) {
   if (!words.empty() && std::ranges::count(clauses_, words) == 0) clauses_.push_back(words);
   if (condition.empty() || std::ranges::count(scope_.conditions, condition) > 0) return;
@@ -50,10 +56,10 @@ bool Inquiry::has_condition_on(const std::string& subject) const {
 
 Diagnosis Inquiry::diagnosis() const {
   if (clauses_.empty()) {
-    return {
-        scope_,
-        cut_short_ ? "there was no time to find what triggers it" : "fails on the simplest call",
-        fails_in_};
+    return {scope_,
+            cut_short_ || !minimal_ ? "there was no time to find what triggers it"
+                                    : "fails on the simplest call",
+            fails_in_};
   }
   std::vector<std::string> leading(clauses_.begin(), clauses_.end() - 1);
   return {scope_,
@@ -62,15 +68,17 @@ Diagnosis Inquiry::diagnosis() const {
           fails_in_};
 }
 
-Diagnosis diagnose(Experiment& experiment, const Case& smallest, const Case& original,
+Diagnosis diagnose(Experiment& experiment, const Shrunk& shrunk, const Case& original,
                    const std::function<bool()>& expired) {
+  const Case& smallest = shrunk.test;
   const Inference inference = infer(experiment.op(), smallest);
   if (inference.validity == Validity::invalid) {
     const bool accepted = experiment.outcome(smallest).kind == Kind::accepted_invalid;
     return {{.conditions = {invalid_feature(inference)}},
             strfmt("{} an invalid call: {}", accepted ? "accepts" : "fails on", inference.reason)};
   }
-  Inquiry inquiry(experiment, smallest, expired);
+  Inquiry inquiry(experiment, shrunk, expired);
+  inquire_volume(inquiry);
   inquire_operands(inquiry);
   inquire_call(inquiry);
   inquire_values(inquiry);

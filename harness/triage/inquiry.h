@@ -3,6 +3,7 @@
 
 #include <opcert/harness/triage.h>
 #include <opcert/harness/triage/experiment.h>
+#include <opcert/specs/simplify/simplify.h>
 
 #include <string>
 #include <vector>
@@ -19,10 +20,11 @@ enum class Effect : std::uint8_t {
 
 class Inquiry {
  public:
-  Inquiry(Experiment& experiment, const Case& smallest, const std::function<bool()>& expired);
+  Inquiry(Experiment& experiment, const Shrunk& shrunk, const std::function<bool()>& expired);
 
   const OpSpec& op() const { return experiment_.op(); }
   const Case& smallest() const { return smallest_; }
+  bool is_minimal() const { return minimal_; }
   const Traits& traits() const { return traits_; }
 
   std::optional<Case> changed(const Case& test, const std::vector<Edit>& edits) const;
@@ -30,6 +32,8 @@ class Inquiry {
   Effect effect(const Edit& edit) { return effect_on(changed(smallest_, {edit})); }
   // Whether the fault needs what the edit takes away.
   bool needs(const Edit& edit);
+  // Whether no step of the simplifier keeps the fault, as a shrinker that finished has shown.
+  bool resists(Simplifier simplifier);
 
   // A condition that is empty, or that the smallest case does not meet, stays out of the scope.
   void conclude(const std::string& condition, const std::string& words);
@@ -42,6 +46,7 @@ class Inquiry {
  private:
   Experiment& experiment_;
   const Case& smallest_;
+  bool minimal_;
   const std::function<bool()>& expired_;
   Traits traits_;
   Scope scope_;
@@ -51,14 +56,15 @@ class Inquiry {
 };
 
 // The parts of a diagnosis, in the order in which they are made.
+void inquire_volume(Inquiry& inquiry);
 void inquire_operands(Inquiry& inquiry);
 void inquire_call(Inquiry& inquiry);
 void inquire_values(Inquiry& inquiry);
 void inquire_dtypes(Inquiry& inquiry, const Case& original);
 void inquire_sizes(Inquiry& inquiry);
 
-// `original` is the case that `smallest` was shrunk from.
-Diagnosis diagnose(Experiment& experiment, const Case& smallest, const Case& original,
+// `original` is the case that was shrunk.
+Diagnosis diagnose(Experiment& experiment, const Shrunk& shrunk, const Case& original,
                    const std::function<bool()>& expired);
 
 }  // namespace opcert

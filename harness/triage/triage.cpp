@@ -108,10 +108,10 @@ class Triager {
   }
 
   Triage study(Experiment& experiment, const Failing& failing) const {
-    Failing smallest = shrink(experiment, failing, prober_.shrink_expired);
-    Diagnosis diagnosis = diagnose(experiment, smallest.test, failing.test, prober_.expired);
+    Shrunk smallest = shrink(experiment, failing, prober_.shrink_expired);
+    Diagnosis diagnosis = diagnose(experiment, smallest, failing.test, prober_.expired);
     // The finding has to fit in a case file, or it could not be replayed.
-    if (compact_data(smallest.test) > most_saved_values) smallest = failing;
+    if (compact_data(smallest.test) > most_saved_values) smallest = {failing};
     return {std::move(smallest.test), std::move(smallest.outcome), std::move(diagnosis)};
   }
 
@@ -237,7 +237,7 @@ class Triager {
 
   Triage after_others(const Failing& failing) const {
     Experiment experiment(op_, domain_, fresh_, alike(failing.outcome.kind));
-    Failing smallest = shrink(experiment, failing, prober_.shrink_expired);
+    Shrunk smallest = shrink(experiment, failing, prober_.shrink_expired);
     // What matters is how the calls differ, which no feature of the last one says.
     return {std::move(smallest.test),
             as_unstable(smallest.outcome),

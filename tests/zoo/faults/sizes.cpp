@@ -192,7 +192,7 @@ std::vector<Specimen> size_faults() {
        {.max_elements = 4096}},
       {"narrow_count", "copy", "32-bit overflow",
        "holds the element count in 32 bits",
-       narrow_count, {unwritten_output}, {}, std::int64_t{1} << 33, Profile::full,
+       narrow_count, {unwritten_output}, {"elements"}, std::int64_t{1} << 33, Profile::full,
        {.dtypes = OPCERT_U8, .layouts = OPCERT_LAYOUTS_CONTIGUOUS}},
       {"modulo_empty_dim", "roll", ranks,
        "takes the shift modulo an extent of 0",
