@@ -37,6 +37,12 @@ struct Domain {
 
   bool has(CallForm form) const { return (forms >> static_cast<unsigned>(form) & 1U) != 0; }
   bool has_rank(int rank) const { return (ranks >> static_cast<unsigned>(rank) & 1U) != 0; }
+  // Less the dtypes that a run leaves out.
+  Domain within(DTypeSet chosen) const {
+    Domain narrower = *this;
+    narrower.dtypes = dtypes & chosen;
+    return narrower;
+  }
   bool operator==(const Domain&) const = default;
 };
 

@@ -213,7 +213,7 @@ Problems check_against_plan(const RunRecord& record, const Replanned& made) {
     if (letter == mark::known || mark::kind_of(letter)) {
       ++(letter == mark::known ? known : failed)[dtypes_to_blame(made.plan.at(index)).bits()];
     }
-    if (problems.empty() && made.is_selected(index, record.options) == (letter == mark::left_out)) {
+    if (problems.empty() && made.is_selected(index) == (letter == mark::left_out)) {
       problems.push_back(strfmt("{}/{} is {}, which the run's options do not explain", op, index,
                                 describe_mark(letter)));
     }

@@ -73,6 +73,7 @@ class Differ {
       return first->survey.digest == second->survey.digest;
     }
     return before_.options.seed == after_.options.seed && first->domain == second->domain &&
+           before_.options.dtypes == after_.options.dtypes &&
            before_.certificate.suite_version == after_.certificate.suite_version;
   }
 
@@ -201,7 +202,8 @@ class Differ {
   // A narrower run cannot earn these, whatever the backend does.
   bool is_out_of_reach(Extension extension, const std::string& op) const {
     const bool fewer_dtypes = !(before_.options.dtypes - after_.options.dtypes).empty();
-    if (extension != Extension::large) return extension == Extension::promotion && fewer_dtypes;
+    if (extension == Extension::promotion || extension == Extension::errors) return fewer_dtypes;
+    if (extension != Extension::large) return false;
     const Ledger* ledger = find_in(after_.report.ledgers, op);
     return fewer_dtypes || plan_after_ == nullptr || plan_after_->profile < Profile::full ||
            (ledger != nullptr && ledger->marks.ends_with(mark::left_out));

@@ -151,11 +151,10 @@ Report sum_up(const Shards& shards, const Report& first) {
 }
 
 // Without the plan, it is not known which of them the run's filters would have left out.
-void count_absent(Ledger& ledger, OpReport& result, const RunOptions& options,
-                  const Replanned* made) {
+void count_absent(Ledger& ledger, OpReport& result, const Replanned* made) {
   for (std::int64_t index = 0; index < std::ssize(ledger.marks); ++index) {
     if (ledger.marks[index] != unknown) continue;
-    const bool selected = made == nullptr || made->is_selected(index, options);
+    const bool selected = made == nullptr || made->is_selected(index);
     ledger.marks[index] = selected ? mark::missing : mark::left_out;
     if (!selected) continue;
     ++result.counts.not_run;
@@ -180,7 +179,7 @@ void finish_ops(RunRecord& record, std::span<const StoredReport> reports, const 
     for (const StoredReport& shard : reports) check_shard(shard, made);
     std::vector<Finding> findings = regroup(made, ledger, shards);
     const std::scoped_lock lock(mutex);
-    count_absent(ledger, report.ops[made.op.name], record.options, &made);
+    count_absent(ledger, report.ops[made.op.name], &made);
     std::ranges::move(findings, std::back_inserter(report.findings));
     ledger.survey = std::move(made.survey);
     done.insert(made.op.name);
@@ -189,7 +188,7 @@ void finish_ops(RunRecord& record, std::span<const StoredReport> reports, const 
 
   for (auto& [op, ledger] : report.ledgers) {
     if (done.contains(op)) continue;
-    count_absent(ledger, report.ops[op], record.options, nullptr);
+    count_absent(ledger, report.ops[op], nullptr);
     std::ranges::move(join_findings(op, shards), std::back_inserter(report.findings));
   }
   std::ranges::sort(report.findings, {}, [](const Finding& finding) {

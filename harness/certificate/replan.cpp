@@ -31,7 +31,8 @@ std::vector<Job> list_jobs(const RunRecord& record, const std::vector<OpSpec>& s
     const Domain domain = ledger->second.domain.value_or(op.domain);
     from_c(to_c(domain));  // refuses what no backend could have declared
     const bool first = op.family.empty() || families.insert(op.family).second;
-    jobs.push_back({&op, domain, first || !record.options.ops.empty()});
+    jobs.push_back(
+        {&op, domain.within(record.options.dtypes), first || !record.options.ops.empty()});
   }
   return jobs;
 }

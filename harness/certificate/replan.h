@@ -15,10 +15,8 @@ struct Replanned {
   // Whether the run had its large cases: without --ops, only a family's first op does.
   bool with_large = false;
 
-  // Whether the run's filters let this case through.
-  bool is_selected(std::int64_t index, const RunOptions& options) const {
-    return options.dtypes.contains(survey.cases[index].dtype) &&
-           (with_large || index < plan.size(Profile::standard));
+  bool is_selected(std::int64_t index) const {
+    return with_large || index < plan.size(Profile::standard);
   }
 };
 

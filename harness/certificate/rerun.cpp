@@ -150,6 +150,7 @@ Rerun rerun(const RunRecord& record, RunOptions options, const Sample& sample) {
   }
   options.work = std::move(work);
   options.seed = record.options.seed;
+  options.dtypes = record.options.dtypes;
   Report again = run(options);
   result.untried = std::ssize(passes);
   compare_checks(record.report, again.checks_not_made, result);

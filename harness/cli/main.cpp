@@ -31,11 +31,10 @@ Invocation resolve(const Arguments& arguments) {
     apply_config(settings, read_toml_text(invocation.config), invocation.config);
   }
   const bool has_files = arguments.command == "bench" && !arguments.words.empty();
-  if (arguments.command == "replay" || has_files || arguments.has("case")) {
-    // Cases that are asked for by name run, whatever the project usually tests.
-    settings.run.ops.clear();
-    settings.run.dtypes = all_dtypes;
-  }
+  // Cases that are asked for by name run, whatever the project usually tests. But an address counts
+  // in the plan of the usual dtypes.
+  if (arguments.command == "replay" || has_files) settings.run.dtypes = all_dtypes;
+  if (arguments.command == "replay" || has_files || arguments.has("case")) settings.run.ops.clear();
 
   const std::set<std::string> not_settings{"config",   "no-config", "write-known", "json",
                                            "markdown", "resume",    "sample",      "verdicts",

@@ -104,7 +104,7 @@ class Suite::Impl {
     const OpSpec& op = catalogue_.at(name).spec;
     const std::optional<Domain> domain = executor_->domain(op);
     if (!domain) throw Error(strfmt("the backend has no {}", name));
-    return {op, *domain};
+    return {op, domain->within(options.dtypes)};
   }
 
   void run(const std::string& name, std::int64_t size, const CaseAt& at, const std::string& label,
@@ -117,8 +117,7 @@ class Suite::Impl {
       for (std::int64_t index = 0; index < size;) {
         batch.clear();
         for (; index < size && batch.size() < batch_size; ++index) {
-          std::optional<Case> test = at(index);
-          if (test && options.dtypes.contains(main_dtype(*test))) batch.push_back(std::move(*test));
+          if (std::optional<Case> test = at(index)) batch.push_back(std::move(*test));
         }
         run_batch(op, batch, grouping, result);
         while (const auto evidence = grouping.take([](const auto&) { return true; })) {
@@ -280,8 +279,7 @@ SuiteResult Suite::conform(const std::string& op, const std::string& label) cons
 SuiteResult Suite::fuzz(const std::string& op, std::uint64_t seed, const std::string& label) const {
   return impl_->attempt([&](SuiteResult& result) {
     const detail::OwnFloatMode mode;
-    auto [spec, domain] = impl_->find(op);
-    domain.dtypes = domain.dtypes & impl_->options.dtypes;
+    const auto [spec, domain] = impl_->find(op);
     const Fuzzer fuzzer(spec, domain, seed);
     const CaseAt at = [&](std::int64_t index) { return fuzzer.at(index); };
     impl_->run(op, impl_->options.fuzz_cases, at, label, result);

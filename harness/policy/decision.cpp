@@ -7,6 +7,10 @@
 namespace opcert {
 namespace {
 
+bool may_need_a_second_dtype(const std::string& condition) {
+  return condition.find("dtype") != std::string::npos || condition.starts_with("invalid");
+}
+
 // Whether the run tried all that the entry speaks of, so that no match means no failure.
 bool was_covered(const KnownEntry& entry, const Report& report, const RunOptions& options) {
   const KnownFailure& failure = entry.failure;
@@ -14,6 +18,10 @@ bool was_covered(const KnownEntry& entry, const Report& report, const RunOptions
   if (plan == nullptr || plan->shards != 1 || plan->profile < entry.profile) return false;
   if (!plan->addresses.empty()) return false;
   if (!report.complete || !(failure.scope.dtypes - options.dtypes).empty()) return false;
+  if (options.dtypes != all_dtypes &&
+      std::ranges::any_of(failure.scope.conditions, may_need_a_second_dtype)) {
+    return false;
+  }
   const bool needs_strict = std::ranges::count(failure.kinds, Kind::inaccurate) > 0;
   if (needs_strict && accuracy_of(options, failure.op) == Accuracy::fast) return false;
 

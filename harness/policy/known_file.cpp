@@ -125,10 +125,12 @@ std::vector<KnownEntry> draft_known(const Report& report, const RunOptions& opti
     if (!finding.case_kinds.contains(kind)) kinds.push_back(kind);
     // What fuzzing or a replay found, no plan need meet.
     const bool flaky = plan == nullptr || !finding.reproduced || kind == Kind::unstable;
+    // Nothing is known of the dtypes that the run left out.
+    const Scope scope{finding.scope.dtypes & options.dtypes, finding.scope.conditions};
     entries.push_back(
         {.failure = {.op = finding.smallest.op,
                      .kinds = kinds,
-                     .scope = finding.scope,
+                     .scope = scope,
                      .reason = diagnosis.empty() ? std::string(name(kind)) : diagnosis,
                      .flaky = flaky},
          .profile = plan != nullptr ? plan->profile : Profile::quick});

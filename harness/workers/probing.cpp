@@ -91,7 +91,7 @@ History history_of(Session& session, const TriageJob& job) {
 Reply triage_in_worker(Session& session, Channel& parent, const TriageJob& job) {
   JournalledProber prober(session, parent, job);
   const OpSpec& op = session.spec(job.op);
-  const Domain domain = session.why_outside(job.failing) ? op.domain : session.domain(job.op);
+  const Domain domain = session.domain_around(job.op, job.failing);
   try {
     Triaged result{
         triage(op, domain, job.failing, job.outcome, history_of(session, job), prober.prober())};

@@ -107,11 +107,23 @@ Checked Session::check(const Check& request) const {
   return {};
 }
 
-Domain Session::domain(int op) const {
+Domain Session::declared(int op) const {
   return executor_.domain(spec(op)).value_or(spec(op).domain);
 }
 
-bool Session::probes(int op) const { return setup_.probe_outside && domain(op) != spec(op).domain; }
+Domain Session::domain(int op, bool wide) const {
+  return (wide ? spec(op).domain : declared(op)).within(setup_.dtypes);
+}
+
+Domain Session::domain_around(int op, const Case& test) const {
+  const Domain chosen = domain(op, why_outside(test).has_value());
+  // A case from a file may mix one of the run's dtypes with others.
+  return excludes(chosen, spec(op), test) ? declared(op) : chosen;
+}
+
+bool Session::probes(int op) const {
+  return setup_.probe_outside && domain(op) != domain(op, true);
+}
 
 std::optional<std::string> Session::why_outside(const Case& test) const {
   if (!setup_.probe_outside) return std::nullopt;
@@ -128,15 +140,13 @@ Outcome Session::counted(const Case& test, Outcome outcome) const {
 const Plan& Session::plan(int op, bool wide) {
   if (const auto made = plans_.find({op, wide}); made != plans_.end()) return made->second;
   const Profile profile = wide ? std::min(setup_.profile, Profile::standard) : setup_.profile;
-  const Domain limits = wide ? spec(op).domain : domain(op);
-  return plans_.try_emplace({op, wide}, spec(op), limits, profile, setup_.seed).first->second;
+  return plans_.try_emplace({op, wide}, spec(op), domain(op, wide), profile, setup_.seed)
+      .first->second;
 }
 
 const Fuzzer& Session::fuzzer(int op, bool wide) {
   if (const auto made = fuzzers_.find({op, wide}); made != fuzzers_.end()) return made->second;
-  Domain limits = wide ? spec(op).domain : domain(op);
-  limits.dtypes = limits.dtypes & setup_.dtypes;
-  return fuzzers_.try_emplace({op, wide}, spec(op), limits, setup_.seed, setup_.small)
+  return fuzzers_.try_emplace({op, wide}, spec(op), domain(op, wide), setup_.seed, setup_.small)
       .first->second;
 }
 
@@ -245,7 +255,7 @@ Prepared Session::prepare(const Prepare& request) {
       cases[index].dtype = main_dtype(test);
       if (!why_outside(test)) continue;
     }
-    if (setup_.dtypes.contains(cases[index].dtype)) prepared.indices.push_back(index);
+    prepared.indices.push_back(index);
   }
   return prepared;
 }

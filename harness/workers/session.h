@@ -32,7 +32,8 @@ class Session {
   const Executor& executor() const { return executor_; }
   // With no helpers for a plug-in's own op, whose rules need not be safe on other threads.
   detail::Crew& crew(int op) { return op < builtin_ops_ ? *crew_ : solo_; }
-  Domain domain(int op) const;
+  // The cases that shrinking may turn this one into.
+  Domain domain_around(int op, const Case& test) const;
   // Why the case is a probe outside the backend's domain; nothing if it is none.
   std::optional<std::string> why_outside(const Case& test) const;
   // The outcome as it counts, which for such a probe may be milder.
@@ -43,8 +44,10 @@ class Session {
 
  private:
   const KnownFailure* skipped_by(int op, const Case& test) const;
+  Domain declared(int op) const;
   // With `wide`, as if the backend had no limits. The wide plan's cases follow the plan's small
   // ones, and the two fuzzers take turns.
+  Domain domain(int op, bool wide = false) const;  // within the run's dtypes
   const Plan& plan(int op, bool wide = false);
   const Fuzzer& fuzzer(int op, bool wide);
   Survey survey(int op, const Domain& limits, const Plan& made, bool for_verdicts) const;

@@ -78,6 +78,21 @@ class Files(ProgramTest):
         self.write(RIGHT, name)
         self.assertEqual(set(self.script_results()), {""})
 
+    def test_a_run_of_one_dtype_has_every_kind_of_call_and_no_other_dtype(self) -> None:
+        backend = self.write("""
+            def stack(tensors, dim=0):
+                result = torch.stack(tensors, dim % (tensors[0].dim() + 1))
+                return result if all(x.dtype == torch.half for x in tensors) else None
+            def flip(x, dims):
+                result = torch.flip(x, dims)
+                return result if x.dtype == torch.half and x.dim() < 7 else torch.ones_like(result)
+            """)
+        self.run_quick(1, backend, "--dtypes", "f16", "--write-known")
+        self.assertEqual(self.kinds(), {("stack", "accepted_invalid"), ("flip", "wrong_value")})
+        self.assertIn("the rank is above 6", self.report()["findings"][0]["diagnosis"])
+        drafts = (self.folder / "known.toml").read_text()
+        self.assertEqual(drafts.count('dtypes = ["f16"]'), drafts.count("[[known]]"))
+
     def test_a_script_keeps_the_sign_of_a_nan(self) -> None:
         fault = "def isnan(x): return torch.isnan(x) & ~torch.signbit(x)"
         self.run_quick(1, self.write(fault), "--dtypes", "f32,bf16")
