@@ -133,14 +133,17 @@ class Files(ProgramTest):
     def test_a_result_in_a_buffer_that_the_next_call_reuses_is_found(self) -> None:
         backend = self.write("""
             DOMAIN = {"dtypes": ["f32"], "invalid_calls": False, "max_elements": 64}
-            buffers, arena = {}, []
+            buffers, arena, pair = {}, [], [torch.zeros(64), torch.zeros(64)]
+            def floor(x):
+                pair.reverse()
+                return pair[0][: x.numel()].view(x.shape).copy_(x.floor())
             def neg(x): return buffers.setdefault(x.shape, torch.zeros(x.shape)).copy_(x * -1)
             def abs(x):
                 if not arena: arena.extend(torch.zeros(1000, 64))
                 return arena.pop()[: x.numel()].view(x.shape).copy_(x.abs())
             """)
         self.assertIn("shares memory", self.run_quick(1, backend))
-        self.assertEqual(self.kinds(), {("neg", "unstable")})
+        self.assertEqual(self.kinds(), {("neg", "unstable"), ("floor", "unstable")})
         self.opcert(1, "replay", "out/findings", "--backend", backend)
 
     def test_survives_crashes_and_hangs(self) -> None:

@@ -1,6 +1,7 @@
 """Hands what a kernel returned to the harness, and sees what it did to its operands' metadata."""
 
 import struct
+from collections import deque
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from ._native import library
 from ._ops import catalogue
 
 _MOST_HELD_BYTES = 1 << 24
+_HELD_RESULTS = 8  # a kernel may take turns among a few buffers
 
 
 class Fault(Exception):
@@ -25,19 +27,23 @@ class Results:
         self._device = device
         self._numbers = catalogue().dtype_number
         self._give = library().opcert_py_return
-        self._earlier: Any = None
+        self._held: deque[Any] = deque(maxlen=_HELD_RESULTS)
+        self._addresses: deque[int] = deque(maxlen=_HELD_RESULTS)
 
     def check_fresh(self, returned: Any, operands: list[Any]) -> None:
-        """Raises Fault if a delivered result lies where the last one does, which is still held."""
+        """Raises Fault if a delivered result lies where a recent one does, which is still held."""
         result = returned[0] if isinstance(returned, tuple | list) and returned else returned
         if not isinstance(result, torch.Tensor) or not 0 < result.nbytes <= _MOST_HELD_BYTES:
             return
         # One that lies in an operand is for the harness to judge, and cannot be held.
         if self._device.identity(result) in map(self._device.identity, operands):
             return
-        earlier, self._earlier = self._earlier, result
-        if earlier is not None and earlier.data_ptr() == result.data_ptr():
-            raise Fault("unstable", "the result shares memory with that of the call before")
+        address = result.data_ptr()
+        reused = address in self._addresses
+        self._held.append(result)
+        self._addresses.append(address)
+        if reused:
+            raise Fault("unstable", "the result shares memory with that of an earlier call")
 
     def deliver(self, call: int, returned: Any, owed: list[bool], operands: list[Any]) -> None:
         """Raises Fault if `returned` is not one tensor for each result that is owed."""
