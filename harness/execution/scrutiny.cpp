@@ -165,7 +165,8 @@ Outcome Scrutiny::run_sequence(Trial& trial, Round round) {
     // Its operand and its mismatch would be taken for the main call's.
     earlier = {.status = outcome.status,
                .kind = outcome.kind,
-               .message = strfmt("in earlier call {}: {}", number, outcome.message),
+               .message = strfmt("in earlier call {}, of {}: {}", number,
+                                 trial.test->before[number - 1].op, outcome.message),
                .earlier_call = number - 1};
   }
   Outcome outcome = run_checks(trial, round);

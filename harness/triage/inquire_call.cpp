@@ -7,6 +7,7 @@
 #include <opcert/specs/value_classes.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -230,6 +231,31 @@ bool needs_closeness(Inquiry& inquiry, int input) {
          effect_of(std::ldexp(1.0, -std::ilogb(first)), 0) == Effect::stays;
 }
 
+// Whether the fault stays when all values move out of a common class, such as the negative numbers,
+// by one distance. It then needs only their order or their differences.
+bool survives_shift(Inquiry& inquiry, int input, int value_class, double tie_unit) {
+  const InputSpec& spec = inquiry.smallest().inputs[input];
+  if (!spec.is_tensor() || spec.dtype == boolean || is_complex(spec.dtype)) return false;
+  const Array& values = spec.data.values;
+  double least = 0;
+  for (std::int64_t i = 0; i < values.size(); ++i)
+    least = std::min(least, to_double(values.get(i)));
+  return std::ranges::any_of(std::array{1 - std::floor(least), tie_unit / 4}, [&](double distance) {
+    Array moved = values.clone();
+    for (std::int64_t i = 0; i < values.size(); ++i) {
+      const double value = to_double(values.get(i)) + distance;
+      if (!holds(spec.dtype, value)) return false;
+      moved.set(i, value);
+    }
+    ValueSummary summary;
+    summary.add(moved, tie_unit);
+    return (summary.classes >> value_class & 1U) == 0 && inquiry.effect([&](Case& test) {
+      set_data(test, input, DataSpec::custom(moved));
+      return true;
+    }) == Effect::stays;
+  });
+}
+
 }  // namespace
 
 void inquire_call(Inquiry& inquiry) {
@@ -285,7 +311,8 @@ void inquire_values(Inquiry& inquiry) {
       inquiry.conclude(strfmt("magnitude>{}", (std::int64_t{1} << exponent) - 1),
                        strfmt("{} holds a large value, from about 2^{}", subject,
                               std::ilogb(summary.magnitude)));
-    } else if (shrunk && summary.classes != 0) {
+    } else if (shrunk && summary.classes != 0 &&
+               (rarest < first_common || !survives_shift(inquiry, i, rarest, tie_unit))) {
       inquiry.conclude("values:" + std::string(value_classes[rarest].name),
                        strfmt("{} holds {}", subject, value_classes[rarest].words));
     } else {

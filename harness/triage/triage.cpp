@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 #include <utility>
 
 namespace opcert {
@@ -225,7 +226,14 @@ class Triager {
       if (outcome.failed()) best = {std::move(sequence), std::move(outcome)};
       return best && best->test.before.size() == calls.size();
     };
-    if (!fails_after(similar) && !fails_after(all)) return std::nullopt;
+    // Calls of other ops come last: they would make the finding depend on those ops' faults.
+    std::vector<Case> own;
+    std::ranges::copy_if(all, std::back_inserter(own),
+                         [&](const Case& call) { return call.op == test.op; });
+    if (!fails_after(similar) && !fails_after(own) &&
+        (own.size() == all.size() || !fails_after(all))) {
+      return std::nullopt;
+    }
     while (best && best->test.before.size() > 1) {
       const std::vector<Case> calls = best->test.before;
       const std::span<const Case> whole(calls);
