@@ -7,7 +7,8 @@ from typing import Any
 from program import QUICK, QUIRKY, ProgramTest
 
 # What a right unary op earns for f32 in the standard profile, where no other dtype is run.
-UNARY = {"empty", "special-values", "high-rank", "errors", "negative-strides"}
+# `errors` takes the others too: an `out` of another dtype has to be refused.
+UNARY = {"empty", "special-values", "high-rank", "negative-strides"}
 AT_UNIT_STRIDE = UNARY - {"negative-strides"}
 
 
@@ -84,8 +85,15 @@ class Verdicts(ProgramTest):
         self.assertNotIn("promotion", verdicts["f32"]["extensions"])
 
     def test_a_missing_check_costs_every_dtype_its_errors(self) -> None:
-        report = self.run_quirky(1, "neg:accepts:f16", "--dtypes", "f16,f32")
-        self.assertEqual(claim(report, "neg"), ("strided", UNARY - {"errors"}))
+        report = self.run_quirky(1, "neg:accepts:f16 sign")
+        self.assertEqual(claim(report, "neg"), ("strided", UNARY))
+        self.assertEqual(claim(report, "sign"), ("strided", UNARY | {"errors"}))
+
+    def test_an_op_without_a_dtype_of_the_run_earns_nothing(self) -> None:
+        report = self.run_quirky(0, "neg bitwise_not", "--dtypes", "f32")
+        self.assertEqual(claim(report, "neg"), ("strided", UNARY))
+        self.assertFalse(report["verdicts"].get("bitwise_not"))
+        self.opcert(0, "report", "verify", "out")
 
     def test_promotion_needs_every_mix_that_has_the_dtype(self) -> None:
         report = self.run_quirky(0, "copy")
@@ -100,10 +108,10 @@ class Verdicts(ProgramTest):
         quirks = "neg:refuses:inner-stride abs:accepts:always"
         (self.folder / "known.toml").write_text('format = 1\n[[known]]\nop = "neg"\nreason = "r"\n')
         (self.folder / "opcert.toml").write_text('[op-accuracy]\nabs = "fast"\n')
-        options = ("--dtypes", "f32", "--known", "known.toml", "--fail-on", "value")
+        options = ("--known", "known.toml", "--fail-on", "value")
         report = self.run_quirky(0, quirks, *options)
         self.assertEqual(claim(report, "neg")[0], "rows")
-        self.assertEqual(claim(report, "abs"), ("strided", UNARY - {"errors"}))
+        self.assertEqual(claim(report, "abs"), ("strided", UNARY))
         accuracies = {op: one["f32"]["accuracy"] for op, one in report["verdicts"].items()}
         self.assertEqual(accuracies, {"neg": "strict", "abs": "fast"})
         self.opcert(0, "report", "verify", "out")

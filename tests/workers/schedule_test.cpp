@@ -40,8 +40,13 @@ TEST(Schedule, ShardsShareOutThePlan) {
 TEST(Schedule, FiltersByDType) {
   RunOptions options = round_only("segfault", quick);
   options.dtypes = {f16};
-  const auto expected = std::ranges::count(quick_round_cases(), f16, main_dtype);
-  EXPECT_EQ(run(options).counts(), Counts{.passed = expected});
+  const Catalogue catalogue = Catalogue::builtin();
+  const std::int64_t expected =
+      Plan(catalogue.at("round").spec, {.dtypes = {f16}}, Profile::quick).size();
+  EXPECT_GT(expected, std::ranges::count(quick_round_cases(), f16, main_dtype));
+  const Report report = run(options);
+  EXPECT_EQ(report.counts(), Counts{.passed = expected});
+  EXPECT_EQ(report.ops.at("round").dtypes.at(f16), report.counts());
 
   options.work = FuzzWork{.cases = 200, .small = true};
   EXPECT_EQ(run(options).ops.at("round").dtypes.at(f16), Counts{.passed = 200});
