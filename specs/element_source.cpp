@@ -315,6 +315,10 @@ Scalar ElementSource::big_integer(Bits bits) const {
   const std::uint64_t power = std::uint64_t{1} << exponent;
   std::uint64_t magnitude = power + (bits[1] >> 8U) % 7 - 3;
   if ((bits[1] >> 16U & 3U) == 0) magnitude = power / 2 + (bits[0] >> 1U) % (power / 2);
+  if ((bits[1] >> 16U & 7U) == 1 && exponent > 24) {
+    // Beside a tie of f32, which a cast by way of f64 rounds twice.
+    magnitude = power / 2 + (power >> 25U) * ((bits[0] >> 1U & 7U) | 1U) + (bits[1] >> 8U) % 3 - 1;
+  }
   const bool negative = (bits[0] & 1U) != 0 && part_ != u8;
   if (magnitude > std::numeric_limits<std::int64_t>::max()) {
     return clamped(negative ? std::numeric_limits<std::int64_t>::min()

@@ -36,6 +36,7 @@ class Planner {
     add(invalid_calls(space_));
     cover(coverage_, 0.35, [](const FeaturePair& pair) { return !pair.is_long(); });
     add(dtype_grid(space_));
+    add(crossed_variants(space_, {3, 5, 7}, 4));
     add(list_lengths(space_, 1, 65));
     add(layout_grid(space_, {{3, 5}, {2, 5, 3, 4}}, true));
     add(long_rows(space_, 4200, true, random_));
@@ -48,6 +49,7 @@ class Planner {
       for (const int form : space_.levels(Factor::form)) add(sketch.with(Factor::form, form));
     }
     add(float_casts(space_));
+    add(integer_casts(space_));
     fast_paths_ = fast_path_pairs(space_, random_);
     for (int i = 0; i < quick_fast_paths && !fast_paths_.empty(); ++i, fast_paths_.pop_back()) {
       add(fast_paths_.back());
@@ -68,6 +70,7 @@ class Planner {
     }
     add(cast_grid(space_));
     add(fast_paths_);
+    add(crossed_variants(space_, {16, 32, 48}, 3));
     add(size_sweep(space_, 3, 12, random_));
     add(list_lengths(space_, 66, 2049));
     add(batched_lists(space_, 131));

@@ -58,7 +58,8 @@ class Arranger {
       case Arrangement::span_past_31_bits: return far_apart((std::int64_t{1} << 31) - 256);
       case Arrangement::stride_past_32_bits: return far_apart((std::int64_t{1} << 32) + 256);
       case Arrangement::contiguous:
-      case Arrangement::like_first: break;
+      case Arrangement::like_first:
+      case Arrangement::like_first_sliced: break;
     }
     return base_;
   }

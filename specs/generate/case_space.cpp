@@ -15,7 +15,7 @@ namespace {
 constexpr int tries = 10;
 
 // Each stage draws from a stream of its own, so that changing one feature leaves the others alone.
-enum Stage : std::uint8_t { choosing, shaping, arguments, dressing, sequencing };
+enum Stage : std::uint8_t { choosing, shaping, arguments, dressing, sequencing, lending };
 
 template <class Level, class Keep>
 std::vector<int> levels_up_to(Level last, Keep keep) {
@@ -79,8 +79,7 @@ void prepare_for_pins(const Sketch& sketch, Levels& chosen, Random& random) {
   };
   if (pinned.has(Factor::out_layout) || pinned.has(Factor::out_dtype) ||
       pinned.as<Offsets>(Factor::offsets) == Offsets::out ||
-      pinned.as<Sharing>(Factor::sharing) == Sharing::out_is_input ||
-      sketch.flaw >= Flaw::out_dtype) {
+      involves_out(pinned.as<Sharing>(Factor::sharing)) || sketch.flaw >= Flaw::out_dtype) {
     prefer(Factor::form, CallForm::out);
   }
   if (pinned[Factor::sharing] > 0) {
@@ -127,6 +126,21 @@ int draw_count(ListLength length, Random& random) {
     case ListLength::two: break;
   }
   return 2;
+}
+
+// Some of the lender's options that the call leaves at their defaults. False if there is none.
+bool borrow_options(const OpSpec& op, const Attrs& lent, Attrs& own, Random& random) {
+  std::vector<Attrs::Entry> options;
+  for (const auto& [name, value] : lent) {
+    if (is_option(*op.find_param(name)) && lent.has(name) && own.find(name) == nullptr) {
+      options.emplace_back(name, value);
+    }
+  }
+  if (options.empty()) return false;
+  random.shuffle(options);
+  options.resize(random.between(1, std::ssize(options)));
+  for (const auto& [name, value] : options) own.set(name, value);
+  return true;
 }
 
 bool meets(const Levels& pinned, const Levels& features) {
@@ -205,10 +219,10 @@ void CaseSpace::list_levels() {
   of(Factor::offsets) = levels_up_to(Offsets::all, [&](Offsets which) {
     return (has_others || which != Offsets::other) && (has_out || which != Offsets::out);
   });
-  of(Factor::sharing) = levels_up_to(Sharing::out_is_input, [&](Sharing sharing) {
+  of(Factor::sharing) = levels_up_to(Sharing::out_beside_input, [&](Sharing sharing) {
     if (sharing == Sharing::none) return true;
     if (sharing != Sharing::slices_of_one_buffer && !domain_.aliasing) return false;
-    if (sharing != Sharing::out_is_input) return has_others;
+    if (!involves_out(sharing)) return has_others;
     return has_out && op_.out_aliasing == OutAliasing::valid;
   });
   of(Factor::flavour) =
@@ -290,6 +304,14 @@ std::optional<Drawn> CaseSpace::build(const Sketch& sketch, const Levels& chosen
   const auto& variants = sketch.flaw == Flaw::variant ? op_.invalid_variants : op_.variants;
   variants[chosen[Factor::variant]].draw(draw);
   if (draw.rejected_) return std::nullopt;
+  if (sketch.lender) {
+    Draw lender(*choices, domain_, derive_seed(seed, lending));
+    op_.variants[*sketch.lender].draw(lender);
+    if (lender.rejected_ ||
+        !borrow_options(op_, lender.drawn_.attrs, draw.drawn_.attrs, lender.random())) {
+      return std::nullopt;
+    }
+  }
 
   Drawn drawn{std::move(draw.drawn_), chosen};
   drawn.test.op = op_.name;

@@ -18,6 +18,11 @@ struct Drawn {
   Levels features;
 };
 
+// An attribute that may be left out, and whose value does not depend on the operands' shapes.
+inline bool is_option(const Param& param) {
+  return param.fallback && param.type >= ParamType::flag && param.type <= ParamType::dtype;
+}
+
 class CaseSpace {
  public:
   // `op` must outlive this.

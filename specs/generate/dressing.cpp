@@ -113,13 +113,17 @@ class Dresser {
     bool took_effect = false;
     if (features_[factor] > 0) {
       Random random = stream(factor);
-      const bool for_all = arrangement == Arrangement::like_first;
-      for (const int index : for_all ? operands : one_or_all(operands, random)) {
+      const bool slices = arrangement == Arrangement::like_first_sliced && !operands.empty();
+      const bool alike = slices || arrangement == Arrangement::like_first;
+      const int sliced = slices ? random.pick(operands) : -1;
+      for (const int index : alike ? operands : one_or_all(operands, random)) {
         InputSpec& operand = test_.operand(index);
-        const std::optional<Layout> layout =
-            arrangement == Arrangement::like_first
-                ? like_first(operand)
-                : arrange(arrangement, operand.shape(), operand.dtype, with_.domain, random);
+        std::optional<Layout> layout =
+            alike ? like_first(operand)
+                  : arrange(arrangement, operand.shape(), operand.dtype, with_.domain, random);
+        if (layout && index == sliced) {
+          layout = layout->padded(static_cast<int>(layout->memory_order().back()), 2);
+        }
         const bool written = std::ranges::count(written_, index) > 0;
         if (!layout || (written && (!is_writable(arrangement) || layout->overlaps_itself())))
           continue;
@@ -146,9 +150,10 @@ class Dresser {
   void add_data() {
     Random random = stream(Factor::flavour);
     const auto flavour = features_.as<Flavour>(Factor::flavour);
-    // Sums are exact only if every term is.
+    // Sums are exact only if every term is, and promotion may cast any of the inputs.
+    const bool casts = flavour == Flavour::big_integers && features_[Factor::other_dtype] > 0;
     const Operands flavoured =
-        flavour == Flavour::exact || flavour >= Flavour::all_bits || random.chance(0.4)
+        casts || flavour == Flavour::exact || flavour >= Flavour::all_bits || random.chance(0.4)
             ? values_
             : one_or_all(values_, random);
     bool has_elements = false;
@@ -180,12 +185,13 @@ class Dresser {
     const bool took_effect = share_storage(sharing, values_, test_, random);
     settle(Factor::sharing, true, took_effect);
     if (!took_effect) return;
-    if (sharing == Sharing::out_is_input) features_.set(Factor::out_layout, Levels::unset);
-    if (sharing == Sharing::same_input_twice || sharing == Sharing::slices_of_one_buffer) {
+    const bool slices =
+        sharing == Sharing::slices_of_one_buffer || sharing == Sharing::out_beside_input;
+    if (involves_out(sharing)) features_.set(Factor::out_layout, Levels::unset);
+    if (slices || sharing == Sharing::same_input_twice) {
       features_.set(Factor::other_layout, Levels::unset);
     }
-    if (sharing == Sharing::slices_of_one_buffer)
-      features_.set(Factor::first_layout, Levels::unset);
+    if (slices) features_.set(Factor::first_layout, Levels::unset);
   }
 
   void add_offsets() {

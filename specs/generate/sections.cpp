@@ -155,6 +155,38 @@ Sketches float_casts(const CaseSpace& space) {
   return sketches;
 }
 
+Sketches integer_casts(const CaseSpace& space) {
+  Sketches sketches;
+  for (const int dtype : space.levels(Factor::dtype)) {
+    if (!is_integer(static_cast<DType>(dtype))) continue;
+    const Sketch limits = plain_sketch.with(Factor::variant, 0)
+                              .with(Factor::dtype, dtype)
+                              .with(Factor::flavour, Flavour::big_integers);
+    for (const Factor second : {Factor::other_dtype, Factor::out_dtype}) {
+      // Only an op that casts to any `out` hands these values on as they are.
+      if (second == Factor::out_dtype && space.op().out_dtype != OutDType::any) continue;
+      for (const int other : space.levels(second)) {
+        if (other == 0 || other == dtype + 1) continue;
+        sketches.push_back(padded_to_rank(space, limits.with(second, other), {3, 67}));
+      }
+    }
+  }
+  return sketches;
+}
+
+Sketches crossed_variants(const CaseSpace& space, const Dims& extents, int times) {
+  Sketches sketches;
+  if (std::ranges::none_of(space.op().params, is_option)) return sketches;
+  for (const int variant : space.levels(Factor::variant)) {
+    Sketch sketch = padded_to_rank(space, plain_sketch.with(Factor::variant, variant), extents);
+    for (const int lender : space.levels(Factor::variant)) {
+      sketch.lender = lender;
+      if (lender != variant) sketches.insert(sketches.end(), times, sketch);
+    }
+  }
+  return sketches;
+}
+
 Sketches layout_grid(const CaseSpace& space, std::initializer_list<Dims> shapes, bool usual) {
   Sketches sketches;
   const bool has_others = offers(space, Factor::other_layout, Arrangement::like_first);
@@ -169,6 +201,16 @@ Sketches layout_grid(const CaseSpace& space, std::initializer_list<Dims> shapes,
     if (layout > 0 && has_out) {
       uses.push_back(uses.back().with(Factor::out_layout, Arrangement::like_first));
       uses.push_back(call.with(Factor::out_layout, layout));
+    }
+    // A path for one order of the dims may forget to ask whether each operand is dense.
+    const auto order = static_cast<Arrangement>(layout);
+    if (order == Arrangement::transposed || order == Arrangement::channels_last) {
+      if (has_others)
+        uses.push_back(first.with(Factor::other_layout, Arrangement::like_first_sliced));
+      if (has_out) {
+        uses.push_back(
+            uses[has_others ? 1 : 0].with(Factor::out_layout, Arrangement::like_first_sliced));
+      }
     }
     for (const Dims& shape : shapes) {
       if (!has_rank(space, shape.size())) continue;

@@ -13,6 +13,12 @@ Sketches dtype_grid(const CaseSpace& space);
 Sketches cast_grid(const CaseSpace& space);
 // The part of that which is about rounding from one float to another.
 Sketches float_casts(const CaseSpace& space);
+// Each integer type's largest values beside every other dtype.
+Sketches integer_casts(const CaseSpace& space);
+
+// Every variant with options of every other, such as a scale with a broadcast operand, and with one
+// option of two that a variant sets together. Kernels choose their paths by just such pairs.
+Sketches crossed_variants(const CaseSpace& space, const Dims& extents, int times);
 
 // Every layout on these shapes, along every axis: for one operand alone, and for all at once, which
 // is what fast paths look for. A `usual` call has the first variant, and counts axes from the

@@ -51,11 +51,22 @@ bool alias_out(const std::vector<int>& inputs, Case& test, Random& random) {
   return true;
 }
 
+// As when one part of a cache is written from another.
+bool slice_out(const std::vector<int>& inputs, Case& test, Random& random) {
+  if (test.outs.empty()) return false;
+  Group group{&test.inputs[random.pick(inputs)], test.outs.data()};
+  if (group[0]->dtype != group[1]->dtype) return false;
+  random.shuffle(group);
+  slice(group, random);
+  return true;
+}
+
 }  // namespace
 
 bool share_storage(Sharing sharing, const std::vector<int>& inputs, Case& test, Random& random) {
   if (sharing == Sharing::none || inputs.empty()) return false;
   if (sharing == Sharing::out_is_input) return alias_out(inputs, test, random);
+  if (sharing == Sharing::out_beside_input) return slice_out(inputs, test, random);
 
   // Of three operands, the later two may be the pair, as in an optimiser's square of a gradient.
   const bool skips =

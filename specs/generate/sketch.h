@@ -93,6 +93,7 @@ enum class Arrangement : std::uint8_t {
   // The rest come only where a sketch asks.
   transposed_padded,   // a column pitch that is a multiple of 16 bytes
   transposed_stepped,  // gaps between the matrices of a batch
+  like_first_sliced,   // as like_first, but one operand is a slice of its innermost dim
   // Few elements, gigabytes apart:
   span_past_31_bits,
   stride_past_32_bits,
@@ -106,7 +107,11 @@ enum class Sharing : std::uint8_t {
   overlapping_inputs,
   slices_of_one_buffer,
   out_is_input,
+  out_beside_input,  // in one storage, with no element in common
 };
+constexpr bool involves_out(Sharing sharing) {
+  return sharing == Sharing::out_is_input || sharing == Sharing::out_beside_input;
+}
 
 enum class Flavour : std::uint8_t {
   friendly,
@@ -201,6 +206,7 @@ struct Sketch {
   int axis = 0;               // of `shape`
   int count = 0;              // in place of a list length
   bool small = false;         // rank 3, extents 1 to 8
+  std::optional<int> lender;  // a variant, some of whose options the call takes too
 
   template <class Level>
   Sketch with(Factor factor, Level level) const {

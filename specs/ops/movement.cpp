@@ -252,10 +252,11 @@ Integers draw_widths(Draw& draw, std::string_view mode, Widths kind) {
     const std::int64_t extent = result[dim];
     const std::int64_t cropped =
         kind == Widths::cropping && extent > 1 ? random.between(i == 0 ? 1 : 0, extent - 1) : 0;
-    // A reflection never reaches what is cropped, so it is all one which is done first.
     const std::int64_t room = std::max<std::int64_t>(extent - cropped - 1, 0);
     const std::int64_t wanted = kind == Widths::wide ? extent + 33 : 3;
-    const std::int64_t widest = mode == "reflect" ? std::min(wanted, room) : wanted;
+    // A reflection may reach what the other end crops.
+    const std::int64_t widest =
+        mode == "reflect" ? std::clamp<std::int64_t>(extent - 1, 0, wanted) : wanted;
     std::int64_t one = kind == Widths::wide ? widest : random.between(widest > 0 ? 1 : 0, widest);
     std::int64_t other = cropped > 0 ? -cropped : random.between(0, widest);
     if (cropped > 0 && random.chance(0.4)) one = -random.between(0, room);

@@ -17,6 +17,7 @@ const std::vector<Specimen>& specimens() {
              execution_faults,
              row_faults,
              fast_path_faults,
+             combination_faults,
              unusual_kernels,
          }) {
       for (Specimen& specimen : file()) list.push_back(std::move(specimen));
