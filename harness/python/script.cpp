@@ -269,16 +269,28 @@ class Writer {
   }
 
   // Statements that compare an operand's bytes, in all its storage, from before and after the call.
+  // What the call had to write there is put back first.
   std::string storage_check(const Case& test, int operand, const std::string& calling) const {
-    const std::string name = names(test)[operand];
-    const bool written =
-        operand >= std::ssize(test.inputs) || (operand == 0 && test.call == CallForm::inplace);
+    const std::vector<std::string> all = names(test);
+    const int storage = test.operand(operand).storage;
+    std::string saving;
+    std::string restoring;
+    for (int i = 0; i < test.operand_count(); ++i) {
+      const bool beside = storage != InputSpec::own_storage && test.operand(i).storage == storage;
+      if (!is_written(test, i) || (i != operand && !beside)) continue;
+      saving += strfmt("{0}_before = {0}.clone()\n", all[i]);
+      restoring += strfmt("{0}.copy_({0}_before)\n", all[i]);
+    }
     return strfmt(
         "memory = torch.empty(0, dtype=torch.uint8, device=device).set_({0}.untyped_storage())\n"
-        "before{1} = memory.clone(){2}\n{3}{4}"
-        "assert torch.equal(memory, before), \"memory {5} {0} was written\"\n",
-        name, written ? ", values" : "", written ? ", " + name + ".clone()" : "", calling,
-        written ? name + ".copy_(values)\n" : "", written ? "around" : "in or around");
+        "before = memory.clone()\n{1}{2}{3}"
+        "assert torch.equal(memory, before), \"memory {4} {0} was written\"\n",
+        all[operand], saving, calling, restoring,
+        is_written(test, operand) ? "around" : "in or around");
+  }
+
+  static bool is_written(const Case& test, int operand) {
+    return operand >= std::ssize(test.inputs) || (operand == 0 && test.call == CallForm::inplace);
   }
 
   std::string call_and_check(const Case& test) const {
