@@ -12,6 +12,13 @@ bool is_bad_element(Kind kind) {
          kind == Kind::inaccurate || kind == Kind::wrong_zero_sign;
 }
 
+bool needs_all_of(const Scope& scope, const Scope& wide) {
+  return !wide.conditions.empty() && (scope.dtypes - wide.dtypes).empty() &&
+         std::ranges::all_of(wide.conditions, [&](const std::string& condition) {
+           return std::ranges::count(scope.conditions, condition) > 0;
+         });
+}
+
 template <class Choose>
 void narrow(Traits& common, const Traits& traits, Choose choose) {
   std::erase_if(common.features, [&](const auto& one) { return !traits.features.contains(one); });
@@ -66,15 +73,19 @@ bool Group::explains(const Group& other) const {
   if (same_words && kind == Kind::wrong_value && other_kind == Kind::unwritten_output) return true;
   if (same_words && kind == Kind::unwritten_output && other_kind == Kind::wrong_value) return false;
 
-  // A diagnosis that covers everything is no evidence that two findings have one cause.
-  const Scope& scope = finding_.diagnosis.scope;
-  // Which dtypes fail can move with the size, where a fault depends on a count of bytes.
-  if (kind == other_kind && !scope.conditions.empty() &&
-      scope.conditions == other.finding_.diagnosis.scope.conditions &&
-      (other.finding_.diagnosis.scope.dtypes - scope.dtypes).empty()) {
+  // A write outside `out` lands in an input where the two lie side by side.
+  if (kind == Kind::stray_write && other_kind == Kind::input_modified &&
+      other.least_.features.contains("call=out") &&
+      std::ranges::count(other.finding_.diagnosis.scope.conditions, "shared-storage") > 0) {
     return true;
   }
-  if (scope == Scope{} || !other.lies_in(scope)) return false;
+
+  // A diagnosis that covers everything is no evidence that two findings have one cause.
+  const Scope& scope = finding_.diagnosis.scope;
+  if (scope == Scope{}) return false;
+  // Shrinking may lead into a diagnosis from outside it: to the other sign of an argument, or to
+  // another dtype, where a fault depends on a count of bytes.
+  if (!other.lies_in(scope) && !needs_all_of(other.finding_.diagnosis.scope, scope)) return false;
   if (kind == other_kind) return true;
   // Whether an access far outside ends the process depends on what happens to be mapped there.
   if (other_kind == Kind::crash && (kind == Kind::stray_read || kind == Kind::stray_write)) {

@@ -132,6 +132,33 @@ TEST(Grouping, JoinsChanceKindsToTheFaultThatExplainsThem) {
   EXPECT_EQ(findings[2].outcome.kind, Kind::inaccurate);
 }
 
+TEST(Grouping, JoinsAFindingThatShrinksIntoAnother) {
+  Grouping grouping;
+  for (int i = 0; i < 2; ++i) grouping.add(failure(i, {"above"}));
+  explain_all(grouping);
+  const Evidence below = failure(2, {"below", "zero"}, Kind::wrong_zero_sign);
+  grouping.add(below);
+  grouping.conclude(below, Finding{.outcome = below.failure.outcome,
+                                   .diagnosis = {{.conditions = {"above", "zero"}}, "both"}});
+  const std::vector<Finding> findings = std::move(grouping).findings();
+  ASSERT_EQ(findings.size(), 1U);
+  EXPECT_EQ(findings[0].count, 3);
+  EXPECT_TRUE(findings[0].scope.covers(below.failure.traits));
+}
+
+TEST(Grouping, JoinsAChangedInputToAStrayWriteOnlyBesideOut) {
+  const auto findings_with = [](std::set<std::string> features) {
+    Grouping grouping;
+    grouping.add(failure(0, {"a"}, Kind::stray_write));
+    grouping.add(failure(1, std::move(features), Kind::input_modified));
+    explain_all(grouping);
+    return std::move(grouping).findings().size();
+  };
+  EXPECT_EQ(findings_with({"call=out", "shared-storage"}), 1U);
+  EXPECT_EQ(findings_with({"call=out"}), 2U);
+  EXPECT_EQ(findings_with({"call=new", "shared-storage"}), 2U);
+}
+
 TEST(Grouping, NeverHidesAFindingInAMilderOne) {
   Grouping grouping;
   for (int i = 0; i < 3; ++i) grouping.add(failure(i, {"a"}, Kind::wrong_zero_sign));
