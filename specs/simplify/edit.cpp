@@ -70,7 +70,12 @@ void resize_dim(InputSpec& spec, bool is_input, int dim, std::int64_t extent,
   }
   Dims shape = spec.shape();
   shape[dim] = extent;
+  const std::int64_t old_block = std::abs(spec.layout.strides[dim]) * spec.shape()[dim];
   spec.layout = refit(spec.layout, shape);
+  if (spec.storage == InputSpec::own_storage || old_block == 0) return;
+  // Slices of one buffer stay side by side only if their offsets change with their width.
+  const std::int64_t new_block = std::abs(spec.layout.strides[dim]) * extent;
+  spec.layout = spec.layout.shifted(spec.layout.span_begin() / old_block * (new_block - old_block));
 }
 
 void erase_dim(InputSpec& spec, int dim) {

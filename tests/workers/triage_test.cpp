@@ -53,5 +53,21 @@ TEST(UnfinishedShrinking, NamesThePowerOfTwoOfAHugeCase) {
             "fails only when there are about 2^31 elements or more");
 }
 
+TEST(Shrinking, NarrowsSlicesOfOneBufferTogether) {
+  Case failing = call_of("neg", Layout::strided({2, 648}, {1296, 1}));
+  failing.call = CallForm::out;
+  failing.outs = {InputSpec::tensor(f32, failing.inputs[0].layout.shifted(648))};
+  failing.inputs[0].storage = failing.outs[0].storage = 0;
+  const auto interleaved = [](const Case& test) {
+    if (test.outs.empty() || test.outs[0].storage == InputSpec::own_storage) return false;
+    const Layout& input = test.inputs[0].layout;
+    return test.outs[0].layout.offset > input.offset &&
+           test.outs[0].layout.offset < input.span_end();
+  };
+  const std::string diagnosis = diagnosis_of(failing, interleaved, plenty);
+  EXPECT_NE(diagnosis.find("share a storage"), std::string::npos) << diagnosis;
+  EXPECT_EQ(diagnosis.find("longer"), std::string::npos) << diagnosis;
+}
+
 }  // namespace
 }  // namespace opcert
