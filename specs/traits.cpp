@@ -221,6 +221,12 @@ void Scope::widen_to(const Traits& traits) {
   std::erase_if(conditions, [&](const auto& one) { return !meets(traits, one); });
 }
 
+bool may_need_a_second_dtype(const std::string& condition) {
+  constexpr auto beginnings = std::to_array<std::string_view>(
+      {"mixed-dtypes", "out:other-dtype", "result:", "invalid", "dtype=", "dtype:given"});
+  return std::ranges::any_of(beginnings, [&](auto one) { return condition.starts_with(one); });
+}
+
 void validate_condition(const OpSpec& op, const std::string& condition) {
   if (const std::optional<Bound> bound = parse_bound(condition)) {
     std::vector<std::string> known(case_measures.begin(), case_measures.end());

@@ -32,6 +32,9 @@ struct Scope {
   bool operator==(const Scope&) const = default;
 };
 
+// Whether a run of some dtypes may lack the cases that meet it, even for those dtypes.
+bool may_need_a_second_dtype(const std::string& condition);
+
 // Throws Error, with the nearest name, for a condition that no case of this op can meet.
 void validate_condition(const OpSpec& op, const std::string& condition);
 

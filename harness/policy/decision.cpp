@@ -7,10 +7,6 @@
 namespace opcert {
 namespace {
 
-bool may_need_a_second_dtype(const std::string& condition) {
-  return condition.find("dtype") != std::string::npos || condition.starts_with("invalid");
-}
-
 // Whether the run tried all that the entry speaks of, so that no match means no failure.
 bool was_covered(const KnownEntry& entry, const Report& report, const RunOptions& options) {
   const KnownFailure& failure = entry.failure;
