@@ -89,7 +89,7 @@ DTypeSet bound_dtypes(const Entry& entry, const std::vector<Entry>& entries) {
     const DTypeSet at_fault = simply_wrong(entry, involved, cases.extensions, entries);
     return at_fault.empty() ? involved : at_fault;
   }
-  // Each way to be invalid is tried in few dtypes, and a check that is missing is missing in all.
+  // Each way to be invalid is tried in few cases per dtype, so a missing check costs them all.
   const bool lacks_a_check =
       cases.needs(Extension::errors) && entry.tally.has_failures() &&
       simply_wrong(entry, involved, cases.extensions & ~bit_of(Extension::errors), entries).empty();

@@ -83,6 +83,11 @@ Sketches invalid_calls(const CaseSpace& space) {
     add(Flaw::variant, sketch);
     add(Flaw::variant, op.has_axis ? sketch.with(Factor::spelling, 1) : sketch);
     add(Flaw::variant, op.has_axis ? sketch.with(Factor::spelling, 0) : sketch);
+    // A kernel may check its arguments only after it has chosen a path by dtype.
+    for (const int dtype : space.levels(Factor::dtype)) {
+      sketches.push_back(sketch.with(Factor::geometry, geometries[0]).with(Factor::dtype, dtype));
+      sketches.back().flaw = Flaw::variant;
+    }
   }
   for (const DType dtype : (op.refused_dtypes & space.domain().dtypes).list()) {
     add(Flaw::refused_dtype, plain_sketch.with(Factor::dtype, dtype).with(Factor::variant, 0));

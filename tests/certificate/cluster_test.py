@@ -95,7 +95,8 @@ class Merge(ProgramTest):
 
         # Without a finding, only the plan shows whose results they are.
         first, _, third = self.shards(0, "neg", *QUICK)
-        relabelled = self.report("shard0")
+        as_long = self.report("shard0")["counts"] == self.report("shard1")["counts"]
+        relabelled = self.report("shard0" if as_long else "shard2")
         relabelled["options"]["shard"] = 1
         output = self.opcert(2, "report", "merge", first, self.store(relabelled), third)
         self.assertRegex(output, r"edited.json contradicts itself: neg \w+: its counts are")

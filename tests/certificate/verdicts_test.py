@@ -97,7 +97,8 @@ class Verdicts(ProgramTest):
 
     def test_promotion_needs_every_mix_that_has_the_dtype(self) -> None:
         report = self.run_quirky(0, "copy")
-        self.assertIn("promotion", claim(report, "copy")[1])
+        for dtype in report["verdicts"]["copy"]:
+            self.assertLessEqual({"promotion", "errors"}, claim(report, "copy", dtype)[1], dtype)
         narrowed = self.run_quirky(0, "copy", "--dtypes", "f32")
         self.assertEqual(list(narrowed["verdicts"]["copy"]), ["f32"])
         self.assertEqual(
