@@ -138,7 +138,9 @@ class DotProducts {
     if (alpha_slip_ > 0 && finite) result.error += alpha_slip_ * std::abs(dot);
     if (beta_slip_ > 0) result.error += beta_slip_ * std::abs(addend);
     if (accuracy_ == Accuracy::fast) result.error += fast_unit(whole, largest, all_mass) * all_mass;
-    const T highest = std::max({all_mass + result.error, mass, finite ? alpha * largest : 0});
+    // Beside an infinity too, a factor that alpha takes out of its range can give a NaN.
+    const T scaled_factor = alpha == 0 || alpha == 1 ? 0 : alpha * largest;
+    const T highest = std::max({all_mass + result.error, mass, scaled_factor});
     if (highest > P::largest) result.leeway |= overflowed;
     if (accuracy_ == Accuracy::fast && dtype_ == f16) {
       // Partial sums that are kept in f16 overflow where it does.
