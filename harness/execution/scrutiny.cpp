@@ -40,14 +40,30 @@ bool confirms(const Outcome& alone, const Outcome& batched) {
                             severity(batched.kind) == Severity::pedantic);
 }
 
+// The index in the window of the result's element at `position`; -1 if it lies outside.
+std::int64_t window_index(const Mismatch& mismatch, const Dims& position) {
+  std::int64_t at = 0;
+  for (int dim = 0; dim < mismatch.shape.size(); ++dim) {
+    const std::int64_t along = position[dim] - mismatch.window_origin[dim];
+    if (along < 0 || along >= mismatch.window_shape[dim]) return -1;
+    at = at * mismatch.window_shape[dim] + along;
+  }
+  return at;
+}
+
+// Whether the element that one run took for unwritten changed with the poison in another.
+bool follows_poison(const Mismatch& one, const Mismatch& other) {
+  if (one.result != other.result) return false;
+  const std::int64_t there = window_index(other, one.first);
+  return there >= 0 &&
+         one.window_got.slice(window_index(one, one.first), 1) != other.window_got.slice(there, 1);
+}
+
 // For an outcome that points at an element as unwritten.
 void call_wrong(Outcome& outcome) {
   if (!outcome.mismatch) return;
   Mismatch& mismatch = *outcome.mismatch;
-  std::int64_t at = 0;
-  for (int dim = 0; dim < mismatch.shape.size(); ++dim) {
-    at = at * mismatch.window_shape[dim] + mismatch.first[dim] - mismatch.window_origin[dim];
-  }
+  const std::int64_t at = window_index(mismatch, mismatch.first);
   mismatch.got = to_string(mismatch.window_got.get(at), mismatch.window_got.dtype());
   outcome.kind = Kind::wrong_value;
   outcome.message = strfmt("{} of {} elements are wrong", mismatch.count, mismatch.shape.product());
@@ -93,6 +109,8 @@ void Scrutiny::rule_out_chance(const Trial& trial, Verdict& verdict) {
     if (second.kind > first.kind) {
       verdict.outcome = std::move(second);
     } else if (second.kind == first.kind && second.mismatch->first != first.mismatch->first) {
+      // The first may also move because a wide bound admits one poison and not another.
+      if (follows_poison(*first.mismatch, *second.mismatch)) return;
       moved = true;
     }
   }

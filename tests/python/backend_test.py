@@ -146,6 +146,15 @@ class Files(ProgramTest):
         self.assertEqual(self.kinds(), {("neg", "unstable"), ("floor", "unstable")})
         self.opcert(1, "replay", "out/findings", "--backend", backend)
 
+    def test_an_element_that_admits_the_poison_leaves_the_others_unwritten(self) -> None:
+        backend = self.write("def gelu_out(x, *, out, approximate='none'): pass")
+        matrix = {"dtype": "bf16", "shape": [2, 2]}
+        inputs = [{**matrix, "data": [-(2**26), 2, 3, 4]}]
+        case = {"op": "gelu", "call": "out", "seed": 38407, "inputs": inputs, "out": matrix}
+        (self.folder / "case.json").write_text(json.dumps({"format": 1, "cases": [case]}))
+        self.opcert(1, "replay", "case.json", "--backend", backend, "--out", "out")
+        self.assertEqual(self.report()["findings"][0]["case_kinds"], ["unwritten_output"])
+
     def test_survives_crashes_and_hangs(self) -> None:
         backend = self.write("""
             import os, time
