@@ -287,7 +287,7 @@ Outcome judge_with(const Reference& reference, const Call& call, std::span<const
           violation->index < call.results[result].shape.product()) {
         outcome.mismatch = ResultJudge(reference, call, result, results[result], extra, aids)
                                .describe({Verdict::wrong, violation->index, 1, 1});
-        outcome.mismatch->allowed = "only what keeps this rule: " + violation->message;
+        outcome.mismatch->allowed = "a value that fits the rest of the result";
       }
     }
   }

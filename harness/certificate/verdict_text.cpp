@@ -46,7 +46,8 @@ std::string reasons_text(const Verdicts& verdicts) {
     for (const auto& [dtype, verdict] : by_dtype) {
       if (verdict.why_not_higher.empty()) continue;
       if (++ops <= most_reasons_shown) {
-        text += printable(strfmt("  {} {} is not {}", op, name(dtype), verdict.why_not_higher));
+        text +=
+            printable(strfmt("  {} {} misses level {}", op, name(dtype), verdict.why_not_higher));
         text += '\n';
       }
       break;

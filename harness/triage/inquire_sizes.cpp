@@ -49,7 +49,8 @@ class SizeInquiry {
     const bool is_axis = std::ranges::count(axes, dim_) > 0;
     const bool is_last = dim_ == shape_.size() - 1 && dim_ > 0;
     const char* measure = is_axis ? "axis-length" : is_last ? "last-extent" : "extent";
-    const char* subject = is_axis ? "the axis" : is_last ? "the last dim" : "a dim";
+    const char* subject = product_dim();
+    if (subject == nullptr) subject = is_axis ? "the axis" : is_last ? "the last dim" : "a dim";
     // Longer dims are asked about first, and a lower bound on the same measure adds nothing.
     if (inquiry_.has_condition_on(strfmt("{}>", measure))) return;
     const std::string longer = strfmt("longer than {}", extent_ - 1);
@@ -62,6 +63,15 @@ class SizeInquiry {
   }
 
  private:
+  // Its usual letter, if the dim is one of a matrix product's; the factors are the last two inputs.
+  const char* product_dim() const {
+    const int from_end = shape_.size() - dim_;
+    if (!inquiry_.op().is_product() || from_end > 2) return nullptr;
+    const bool is_left = operand_ + 2 == std::ssize(inquiry_.smallest().inputs);
+    if (from_end == 1) return is_left ? "K" : "N";
+    return operand_ + 1 == std::ssize(inquiry_.smallest().inputs) ? "K" : "M";
+  }
+
   std::optional<Case> sized(const Case& test, int dim, std::int64_t extent) const {
     return resized(inquiry_, test, operand_, dim, extent);
   }
