@@ -20,6 +20,7 @@ opcert_add_library(specs
   fuzzer.cpp
   generate/arrangements.cpp
   generate/case_space.cpp
+  generate/dispatch.cpp
   generate/dressing.cpp
   generate/fast_paths.cpp
   generate/flavours.cpp

@@ -1,5 +1,6 @@
 #include <opcert/specs/plan.h>
 
+#include <opcert/specs/generate/dispatch.h>
 #include <opcert/specs/generate/fast_paths.h>
 #include <opcert/specs/generate/pairs.h>
 #include <opcert/specs/generate/sections.h>
@@ -39,6 +40,8 @@ class Planner {
     add(crossed_variants(space_, {3, 5, 7}, 4));
     add(list_lengths(space_, 1, 65));
     add(layout_grid(space_, {{3, 5}, {2, 5, 3, 4}}, true));
+    add(unit_dim_patterns(space_, true, random_));
+    add(near_numbers(space_));
     add(long_rows(space_, 4200, true, random_));
     for (const Sketch& sketch : value_grid(space_)) {
       // A packed pair may have too few elements to hold the values that matter.
@@ -72,10 +75,13 @@ class Planner {
     add(fast_paths_);
     add(crossed_variants(space_, {16, 32, 48}, 3));
     add(size_sweep(space_, 3, 12, random_));
-    add(list_lengths(space_, 66, 2049));
+    add(unit_dim_patterns(space_, false, random_));
+    add(model_widths(space_, random_));
+    add(list_lengths(space_, 66, 4097));
     add(batched_lists(space_, 131));
     cover(coverage_, 0.6, [](const FeaturePair& pair) { return pair.is_long(); });
     add(product_tiles(space_, random_));
+    add(whole_tile_products(space_, random_));
     add(long_rows(space_, 300, true, random_));
     add(long_rows(space_, 4200, false, random_));
     add(all_values(space_));
@@ -86,6 +92,7 @@ class Planner {
     add(broad_shapes(space_, false, random_));
     add(long_data(space_, random_));
     add(launch_limits(space_));
+    add(large_planes(space_, random_));
     add(long_rows(space_, 33000, true, random_));
     add(size_sweep(space_, 13, 17, random_));
   }

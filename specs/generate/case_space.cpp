@@ -143,6 +143,28 @@ bool borrow_options(const OpSpec& op, const Attrs& lent, Attrs& own, Random& ran
   return true;
 }
 
+// Moves each real number of the call by so little that a cache which prints it, or keeps it in a
+// narrower type, takes it for the same. False if there is none.
+bool nudge_numbers(Case& test) {
+  const double step = main_dtype(test) == f64 ? 0x1p-32 : 0x1p-18;
+  const auto nudge = [&](auto& number) {
+    auto* real = std::get_if<double>(&number);
+    if (real == nullptr || !(std::abs(*real) < 0x1p20)) return false;
+    *real += *real == 0 ? step / 16 : *real * step;
+    return true;
+  };
+  bool any = false;
+  for (InputSpec& input : test.inputs) {
+    if (input.kind == InputSpec::Kind::scalar && nudge(input.scalar)) any = true;
+  }
+  for (auto [name, value] : Attrs(test.attrs)) {
+    if (!nudge(value)) continue;
+    test.attrs.set(name, value);
+    any = true;
+  }
+  return any;
+}
+
 bool meets(const Levels& pinned, const Levels& features) {
   for (int i = 0; i < factor_count; ++i) {
     const auto factor = static_cast<Factor>(i);
@@ -333,6 +355,14 @@ std::optional<Drawn> CaseSpace::build(const Sketch& sketch, const Levels& chosen
 // A, B, A: B is the same call but for one feature, so that a cache keyed without it is found stale.
 bool CaseSpace::add_earlier_calls(const Sketch& sketch, Levels chosen, std::uint64_t seed,
                                   Case& test) const {
+  if (sketch.nudges) {
+    std::vector<Case> earlier{test, test};
+    if (!nudge_numbers(earlier[1]) || infer(op_, earlier[1]).validity != Validity::valid) {
+      return false;
+    }
+    test.before = std::move(earlier);
+    return true;
+  }
   Sketch loose = sketch;
   loose.pinned = {};
   Random random(derive_seed(seed, sequencing));

@@ -26,15 +26,6 @@ constexpr std::array views{
     Arrangement::transposed_padded, Arrangement::transposed_stepped, Arrangement::channels_last,
     Arrangement::stepped_inner,     Arrangement::broadcast_inner,    Arrangement::broadcast_outer};
 
-// The dtypes that get tuned paths first, as far as the op has them; else all that it has.
-std::vector<int> tuned_dtypes(const CaseSpace& space) {
-  std::vector<int> dtypes;
-  for (const DType dtype : {f16, bf16, f32}) {
-    if (offers(space, Factor::dtype, dtype)) dtypes.push_back(static_cast<int>(dtype));
-  }
-  return dtypes.empty() ? space.levels(Factor::dtype) : dtypes;
-}
-
 bool has_rows(const OpSpec& op) { return op.has_axis || op.accumulates; }
 
 class PairGrids {
@@ -109,7 +100,7 @@ class PairGrids {
         const Sketch viewing = mostly_tuned(call).with(operand, view);
         add(viewing, {any_body()});
         if (view == Arrangement::transposed) add(viewing, {whole_tile, ragged_tile});
-        if (has_own_paths_) add(viewing, {whole_tile, model});
+        if (has_own_paths(op_)) add(viewing, {whole_tile, model});
       }
     }
   }
@@ -168,7 +159,7 @@ class PairGrids {
           for (int i = 0; i < times; ++i) {
             const Body tile = random_.pick({whole_tile, whole_tile, ragged_tile});
             add(mostly_tuned(first).with(second, other), {tile});
-            if (has_own_paths_) add(mostly_tuned(first).with(second, other), {whole_row});
+            if (has_own_paths(op_)) add(mostly_tuned(first).with(second, other), {whole_row});
           }
         }
       }
@@ -241,8 +232,6 @@ class PairGrids {
   const OpSpec& op_;
   Random& random_;
   std::vector<int> tuned_;
-  // Pointwise ops mostly share one loop, which all their plans test together.
-  bool has_own_paths_ = op_.family != "pointwise";
   std::vector<Arrangement> views_;
   Sketches sketches_;
 };
@@ -305,7 +294,7 @@ Sketches broad_shapes(const CaseSpace& space, bool few, Random& random) {
     sketches.push_back(padded_to_rank(
         space, sketch.with(Factor::first_layout, Arrangement::transposed), {520, 264}));
   }
-  if (space.op().family != "pointwise") {
+  if (has_own_paths(space.op())) {
     const Sketch view = usual.with(Factor::dtype, tuned.back())
                             .with(Factor::first_layout, Arrangement::transposed_padded);
     sketches.push_back(padded_to_rank(space, telling(space, view), {1024, 1040}));

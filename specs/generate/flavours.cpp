@@ -41,7 +41,7 @@ class DataDrawer {
                                    : of(DataKind::linspace, high_, low_);
       case Flavour::wide: return DataSpec::of(DataKind::wide, seed_);
       case Flavour::tiny: return of(DataKind::wide, random_.pick({-12, -30}), -2);
-      case Flavour::large: return of(DataKind::wide, 3, random_.pick({7, 10, 24}));
+      case Flavour::large: return large();
       case Flavour::ties: return of(DataKind::ties, target_.tie_unit, 0);
       case Flavour::cast_edges: return DataSpec::of(DataKind::cast_edges, seed_);
       case Flavour::big_integers: return DataSpec::of(DataKind::big_integers, seed_);
@@ -81,7 +81,15 @@ class DataDrawer {
   double large_mean() const {
     if (dtype_ == bf16) return 30;
     if (dtype_ == f16) return 200;
-    return part_of(dtype_) == f32 ? 1e4 : 1e9;
+    // The bound on a variance grows with both the mean and the length.
+    const double for_length = std::floor(4e6 / static_cast<double>(length_));
+    return part_of(dtype_) == f32 ? std::clamp(for_length, 1500.0, 1e4) : 1e9;
+  }
+
+  DataSpec large() {
+    // Where an i64 is handled as two words, the lower one decides only among values near its top.
+    if (dtype_ == i64 && random_.chance(0.6)) return of(DataKind::wide, 29, random_.pick({32, 33}));
+    return of(DataKind::wide, 3, random_.pick({7, 10, 24}));
   }
 
   double subnormal() { return next_after(part_of(dtype_), 0, random_.pick({1, 3, 100})); }

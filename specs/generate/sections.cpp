@@ -192,6 +192,20 @@ Sketches crossed_variants(const CaseSpace& space, const Dims& extents, int times
   return sketches;
 }
 
+Sketches near_numbers(const CaseSpace& space) {
+  Sketches sketches;
+  Sketch sequence = plain_sketch.with(Factor::execution, Execution::sequence);
+  sequence.nudges = true;
+  for (const int variant : space.levels(Factor::variant)) {
+    for (const DType dtype : {f32, f64}) {
+      if (!offers(space, Factor::dtype, dtype)) continue;
+      const Sketch call = sequence.with(Factor::variant, variant).with(Factor::dtype, dtype);
+      sketches.push_back(padded_to_rank(space, call, {3, 7}));
+    }
+  }
+  return sketches;
+}
+
 Sketches layout_grid(const CaseSpace& space, std::initializer_list<Dims> shapes, bool usual) {
   Sketches sketches;
   const bool has_others = offers(space, Factor::other_layout, Arrangement::like_first);

@@ -20,6 +20,9 @@ Sketches integer_casts(const CaseSpace& space);
 // option of two that a variant sets together. Kernels choose their paths by just such pairs.
 Sketches crossed_variants(const CaseSpace& space, const Dims& extents, int times);
 
+// Every variant that passes a fraction, between calls in which that is all but the same.
+Sketches near_numbers(const CaseSpace& space);
+
 // Every layout on these shapes, along every axis: for one operand alone, and for all at once, which
 // is what fast paths look for. A `usual` call has the first variant, and counts axes from the
 // front.

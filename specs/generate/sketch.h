@@ -207,6 +207,7 @@ struct Sketch {
   int count = 0;              // in place of a list length
   bool small = false;         // rank 3, extents 1 to 8
   std::optional<int> lender;  // a variant, some of whose options the call takes too
+  bool nudges = false;        // the middle call of a sequence differs in its numbers' last digits
 
   template <class Level>
   Sketch with(Factor factor, Level level) const {

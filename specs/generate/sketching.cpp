@@ -12,6 +12,14 @@ int nearest_rank(const CaseSpace& space, int wanted) {
   return wanted;
 }
 
+std::vector<int> tuned_dtypes(const CaseSpace& space) {
+  std::vector<int> dtypes;
+  for (const DType dtype : {f16, bf16, f32}) {
+    if (offers(space, Factor::dtype, dtype)) dtypes.push_back(static_cast<int>(dtype));
+  }
+  return dtypes.empty() ? space.levels(Factor::dtype) : dtypes;
+}
+
 Sketch shaped(Sketch sketch, const Dims& shape, int axis) {
   sketch.shape = shape;
   sketch.axis = axis;

@@ -20,6 +20,12 @@ bool offers(const CaseSpace& space, Factor factor, auto level) {
   return std::ranges::count(space.levels(factor), static_cast<int>(level)) > 0;
 }
 
+// The dtypes that get tuned paths first, as far as the op has them; else all that it has.
+std::vector<int> tuned_dtypes(const CaseSpace& space);
+
+// Pointwise ops mostly share one loop, which all their plans test together.
+inline bool has_own_paths(const OpSpec& op) { return op.family != "pointwise"; }
+
 Sketch shaped(Sketch sketch, const Dims& shape, int axis);
 // `extents` as the last dims of a shape that the op can have, whose last dim is the axis.
 Sketch padded_to_rank(const CaseSpace& space, const Sketch& sketch, Dims extents);

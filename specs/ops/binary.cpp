@@ -159,8 +159,25 @@ OpSpec sub_spec() {
   });
 }
 
+// The divisors that have no magnitude in their type, or no magic reciprocal, in turn.
+void add_edge_divisors(Operands& operands, Random& random) {
+  InputSpec& divisor = operands[1];
+  std::vector<Scalar> edges{highest(divisor.dtype), std::int64_t{1}, std::int64_t{64}};
+  if (divisor.dtype != u8) edges.push_back(lowest(divisor.dtype));
+  if (divisor.dtype != u8 && operands[0].is_tensor() && random.chance(0.3)) {
+    operands[0].data = DataSpec::of(DataKind::integers, -100, 100, random.bits() >> 40U);
+    edges.emplace_back(std::int64_t{-1});
+  }
+  random.shuffle(edges);
+  const std::int64_t size = divisor.layout.numel();
+  for (std::int64_t i = 0; i < std::min(size, std::ssize(edges)); ++i) {
+    divisor.data.patches.push_back({i, (size - i + 10) / 11, 11, edges[i]});
+  }
+}
+
 // Integer division by zero is unspecified, and so is INT_MIN / -1; either can end a process. So a
-// divisor is drawn without 0 and -1, also once it is cast to the promoted dtype.
+// divisor is drawn without 0, also once it is cast to the promoted dtype, and with -1 only beside a
+// small dividend.
 void draw_divisor(Draw& draw, Operands& operands) {
   const DType dtype = result_type(operands);
   InputSpec& divisor = operands[1];
@@ -180,6 +197,9 @@ void draw_divisor(Draw& draw, Operands& operands) {
   } else {
     divisor.data = DataSpec::of(DataKind::wide, random.chance(0.3) ? bits : 1, bits, seed);
   }
+  if (divisor.dtype == dtype && operands[0].dtype == dtype && random.chance(0.3)) {
+    add_edge_divisors(operands, random);
+  }
 }
 
 bool may_hold_zero(const InputSpec& divisor, DType dtype) {
@@ -187,7 +207,11 @@ bool may_hold_zero(const InputSpec& divisor, DType dtype) {
   Array values;
   if (divisor.is_tensor()) {
     if (divisor.storage != InputSpec::own_storage) return true;
-    const bool plain = data.patches.empty() && divisor.dtype != boolean;
+    const auto is_safe = [&](const Patch& patch) {
+      return divisor.dtype == dtype && std::abs(to_double(patch.value)) >= 1 &&
+             holds(dtype, patch.value);
+    };
+    const bool plain = std::ranges::all_of(data.patches, is_safe) && divisor.dtype != boolean;
     if (plain && data.kind == DataKind::wide && data.b < info(dtype).digits) return false;
     if (plain && data.kind == DataKind::integers && data.a >= 1 && data.b < 128) return false;
     constexpr std::int64_t most_looked_at = 4096;

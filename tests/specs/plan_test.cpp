@@ -55,7 +55,7 @@ std::vector<std::vector<std::string>> bug_classes(const OpSpec& op) {
       {{"call=out", "shared-storage"}});
   add(op.promotes, {{"mixed-dtypes"}, {"shared-storage"}});
   add(!op.invalid_variants.empty() || !op.refused_dtypes.empty(), {{"invalid"}});
-  add(op.params[0].type == ParamType::tensor_list, {{"inputs<2"}, {"inputs>24"}, {"inputs>2000"}});
+  add(op.params[0].type == ParamType::tensor_list, {{"inputs<2"}, {"inputs>24"}, {"inputs>4096"}});
   return wanted;
 }
 
@@ -142,6 +142,22 @@ TEST(Plans, TheFullProfileGoesPastThirtyTwoBits) {
   }
   EXPECT_GT(most_elements, 1LL << 32);
   EXPECT_GT(widest_small_view, 1LL << 32);
+}
+
+TEST(Plans, TheStandardProfileHasSeveralRowsPastTwentyBitsAndDeepProductsOfTiles) {
+  const auto has_input = [](const char* op, const auto& wanted) {
+    const Plan plan(spec(op), {}, Profile::standard);
+    for (std::int64_t i = plan.size() - 1; i >= 0; --i) {
+      if (wanted(plan.at(i).inputs[0].shape())) return true;
+    }
+    return false;
+  };
+  EXPECT_TRUE(has_input("cumsum", [](const Dims& shape) {
+    return shape.size() == 2 && shape[0] > 1 && shape[1] > 1 << 20;
+  }));
+  EXPECT_TRUE(has_input("mm", [](const Dims& shape) {
+    return shape.size() == 2 && shape[0] >= 16 && shape[1] > 65536;
+  }));
 }
 
 TEST(Plans, LargeIndicesPointPastThirtyOneBits) {

@@ -9,6 +9,7 @@ endfunction()
 add_library(zoo_specimens STATIC
   faults/arguments.cpp
   faults/combinations.cpp
+  faults/dispatch.cpp
   faults/execution.cpp
   faults/fast_paths.cpp
   faults/indices.cpp

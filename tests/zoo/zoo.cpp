@@ -18,6 +18,7 @@ const std::vector<Specimen>& specimens() {
              row_faults,
              fast_path_faults,
              combination_faults,
+             dispatch_faults,
              unusual_kernels,
          }) {
       for (Specimen& specimen : file()) list.push_back(std::move(specimen));

@@ -31,6 +31,7 @@ struct Specimen {
 // One function per file of faults/.
 std::vector<Specimen> argument_faults();
 std::vector<Specimen> combination_faults();
+std::vector<Specimen> dispatch_faults();
 std::vector<Specimen> execution_faults();
 std::vector<Specimen> fast_path_faults();
 std::vector<Specimen> index_faults();
