@@ -91,6 +91,11 @@ bool share_storage(Sharing sharing, const std::vector<int>& inputs, Case& test, 
     slice(group, random);
     return true;
   }
+  if (sharing == Sharing::same_input_twice && group.size() > 2 && random.chance(0.4)) {
+    first.storage = 0;
+    for (InputSpec* other : std::span(group).subspan(1)) *other = first;
+    return true;
+  }
   InputSpec& second = *group[1 + random.below(std::ssize(group) - 1)];
   first.storage = second.storage = 0;
   if (sharing == Sharing::same_input_twice) {

@@ -84,7 +84,11 @@ Integers one_axis(Draw& draw) { return draw.some_axes(1); }
 Integers several_axes(Draw& draw) { return draw.some_axes(); }
 Integers repeated_axis(Draw& draw) {
   Integers axes = draw.some_axes(2);
-  axes.push_back(draw.random().chance(0.5) ? draw.axis() : draw.axis() - std::max(draw.rank(), 1));
+  // Two shifts add up to less than two turns, which one subtraction wraps; three need not.
+  for (int more = draw.random().pick({1, 1, 2, 3}); more > 0; --more) {
+    const bool from_front = draw.random().chance(0.5);
+    axes.push_back(from_front ? draw.axis() : draw.axis() - std::max(draw.rank(), 1));
+  }
   return axes;
 }
 Integers with_bad_axis(Draw& draw) {

@@ -1,5 +1,6 @@
 // Faults that need two features at once, each of which is right alone.
 #include <algorithm>
+#include <map>
 
 #include "zoo/zoo.h"
 
@@ -48,6 +49,30 @@ void integers_by_way_of_f64(Job& job) {
   job.write_values([&](std::int64_t i) { return job.x().real(i); });
 }
 
+void shifts_wrapped_once(Job& job) {
+  job.result();
+  const Integers dims = job.integers("dims");
+  const Integers shifts = job.integers("shifts");
+  const int rank = job.x().rank();
+  bool overshoots = false;
+  std::map<std::int64_t, std::int64_t> totals;
+  for (std::size_t i = 0; i < dims.size() && rank > 0 && job.x().numel() > 0; ++i) {
+    const std::int64_t dim = (dims[i] + rank) % rank;
+    const std::int64_t length = job.x().shape()[dim];
+    totals[dim] += (shifts[i] % length + length) % length;
+    overshoots = overshoots || totals[dim] >= 2 * length;
+  }
+  job.write_only([&](std::int64_t i) { return i > 0 || !overshoots; });
+}
+
+void third_use_forgotten(Job& job) {
+  const bool all_one = std::ranges::all_of(job.inputs, [&](const Tensor& input) {
+    return input.data() == job.x().data() && input.layout == job.x().layout;
+  });
+  job.write_values(
+      [&](std::int64_t) { return all_one ? std::optional<Scalar>(0.0) : std::nullopt; });
+}
+
 }  // namespace
 
 std::vector<Specimen> combination_faults() {
@@ -67,6 +92,12 @@ std::vector<Specimen> combination_faults() {
       {"integers_by_way_of_f64", "copy", "Promotion, bool bytes",
        "casts i64 to f32 by way of f64, and so rounds twice",
        integers_by_way_of_f64, {wrong_value}, {"i64"}},
+      {"shifts_wrapped_once", "roll", "Axes and arguments",
+       "adds up the shifts of a repeated dim, and subtracts its length at most once",
+       shifts_wrapped_once, {unwritten_output}, {"a dim twice"}, 8, quick, single},
+      {"third_use_forgotten", "addcmul", "Aliasing, changed inputs",
+       "its path for a tensor that is given twice clears a third use of it",
+       third_use_forgotten, {wrong_value}, {"share a storage"}, 8, quick, single},
   };
   // clang-format on
 }
