@@ -211,6 +211,17 @@ OpSpec spread_spec(const std::string& name) {
   spec.out_dtype = OutDType::castable;
   spec.params[2].keyword_only = true;
   spec.params.insert(spec.params.begin() + 2, keyword_param("correction", ParamType::number, none));
+  spec.rule = [rule = spec.rule](const Case& test, const Attrs& attrs) {
+    Inference inference = rule(test, attrs);
+    if (inference.validity != Validity::valid || test.outs.empty()) return inference;
+    const InputSpec& out = test.outs[0];
+    const bool widens = size_of(test.inputs[0].dtype) == 2 && size_of(out.dtype) > 2;
+    if (widens && is_floating(out.dtype) && out.layout.numel() == 1) {
+      inference.validity = Validity::optional;
+      inference.reason = "on the CPU, PyTorch refuses a wider out of one element for 16-bit input";
+    }
+    return inference;
+  };
   spec.variants.push_back({"no correction", [](Draw& draw) {
                              draw_one_dim(draw);
                              draw.attr("correction", std::int64_t{0});

@@ -144,6 +144,22 @@ TEST(Var, FailsOnePassOnALargeMean) {
   EXPECT_EQ(along("std", f32, {7}, {nan}), "passed");
 }
 
+TEST(Var, MayRefuseAWiderOutOfOneElementAsPyTorchDoes) {
+  const auto validity = [](DType input, DType out, const Dims& shape, const Dims& reduced) {
+    const Case test{.op = "var",
+                    .call = CallForm::out,
+                    .attrs = last_dim,
+                    .inputs = {InputSpec::tensor(input, Layout::row_major(shape))},
+                    .outs = {InputSpec::tensor(out, Layout::row_major(reduced))}};
+    return infer(Catalogue::builtin().at("var").spec, test).validity;
+  };
+  EXPECT_EQ(validity(f16, f32, {3}, {}), Validity::optional);
+  EXPECT_EQ(validity(bf16, f64, {1, 3}, {1}), Validity::optional);
+  EXPECT_EQ(validity(f16, f32, {2, 3}, {2}), Validity::valid);
+  EXPECT_EQ(validity(f16, bf16, {3}, {}), Validity::valid);
+  EXPECT_EQ(validity(f32, f64, {3}, {}), Validity::valid);
+}
+
 TEST(Var, OfNothingIsZeroOnlyWithANegativeCorrection) {
   const Case test{.op = "var", .attrs = {{"correction", -1.0}}, .inputs = {row(f32, {})}};
   EXPECT_EQ(verdict(test, {0}), "passed");
