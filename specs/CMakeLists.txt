@@ -28,6 +28,7 @@ opcert_add_library(specs
   generate/sections.cpp
   generate/shapes.cpp
   generate/sharing.cpp
+  generate/sizes.cpp
   generate/sketching.cpp
   layout.cpp
   op_spec.cpp

@@ -4,6 +4,7 @@
 #include <opcert/specs/generate/fast_paths.h>
 #include <opcert/specs/generate/pairs.h>
 #include <opcert/specs/generate/sections.h>
+#include <opcert/specs/generate/sizes.h>
 #include <opcert/specs/names.h>
 
 #include <array>
