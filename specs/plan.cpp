@@ -60,6 +60,9 @@ class Planner {
     }
     add(batched_lists(space_, 66));
     add(broad_shapes(space_, true, random_));
+    add_apart(flush_ends(
+        space_, {Factor::geometry, Factor::dtype, Factor::form, Factor::variant, Factor::count}));
+    add_apart(flush_starts(space_));
   }
 
   void add_standard() {
@@ -73,6 +76,8 @@ class Planner {
       if (!is_first_variant(sketch)) add(sketch);
     }
     add(cast_grid(space_));
+    add_apart(flush_ends(
+        space_, {Factor::axis, Factor::other_dtype, Factor::first_layout, Factor::other_layout}));
     add(fast_paths_);
     add(crossed_variants(space_, {16, 32, 48}, 3));
     add(size_sweep(space_, 3, 12, random_));
@@ -118,6 +123,14 @@ class Planner {
     for (const Sketch& sketch : sketches) add(sketch);
   }
 
+  // These count for no pair and have seeds of their own, so the other cases do not depend on them.
+  void add_apart(const Sketches& sketches) {
+    for (const Sketch& sketch : sketches) {
+      const std::uint64_t seed = derive_seed(derive_seed(seed_, "apart"), draws_apart_++);
+      if (space_.draw(sketch, seed)) entries_.push_back({sketch, seed});
+    }
+  }
+
   template <class Wanted>
   void cover(PairCoverage& coverage, double calm, Wanted wanted) {
     for (const FeaturePair& pair : feature_pairs(space_, random_.bits())) {
@@ -129,6 +142,7 @@ class Planner {
   const CaseSpace& space_;
   std::uint64_t seed_;
   std::uint64_t draws_ = 0;
+  std::uint64_t draws_apart_ = 0;
   Random random_;
   PairCoverage coverage_;
   Sketches fast_paths_;  // those that the quick profile leaves

@@ -343,8 +343,8 @@ std::optional<Drawn> CaseSpace::build(const Sketch& sketch, const Levels& chosen
   if (chosen[Factor::count] > static_cast<int>(ListLength::one) && choices->count == 2) {
     drawn.features.set(Factor::count, ListLength::two);
   }
-  const Wardrobe wardrobe{op_,        domain_, *choices, draw.inputs_with_data_, draw.out_shape_,
-                          sketch.flaw};
+  const Wardrobe wardrobe{
+      op_, domain_, *choices, draw.inputs_with_data_, draw.out_shape_, sketch.flaw, sketch.flush};
   if (!dress(wardrobe, derive_seed(seed, dressing), drawn)) return std::nullopt;
   if (!meets(sketch.pinned, drawn.features)) return std::nullopt;
   if (!fits(sketch.flaw, infer(op_, drawn.test).validity)) return std::nullopt;

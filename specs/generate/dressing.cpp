@@ -227,7 +227,8 @@ class Dresser {
     if (execution != Execution::edge_end && execution != Execution::edge_start) return;
     Random random = stream(Factor::execution);
     // Flush against the page a base is seldom aligned, and a kernel would avoid its vector path.
-    const std::int64_t alignment = execution == Execution::edge_end && random.chance(0.35) ? 16 : 1;
+    const bool aligned = execution == Execution::edge_end && !with_.flush && random.chance(0.35);
+    const std::int64_t alignment = aligned ? 16 : 1;
     const Storages all = storages(test_);
     // Each costs a mapping of its own, so a long list gets a sample.
     const int step = 1 + test_.operand_count() / 8;

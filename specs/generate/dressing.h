@@ -13,6 +13,7 @@ struct Wardrobe {
   const std::vector<int>& inputs_with_data;  // the variant gave these their data
   const std::optional<Dims>& out_shape;
   Flaw flaw;
+  bool flush;
 };
 
 // Applies the levels in drawn.features, and corrects those that could not take effect. False if the

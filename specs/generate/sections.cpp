@@ -187,6 +187,31 @@ Sketches layout_grid(const CaseSpace& space, std::initializer_list<Dims> shapes,
   return sketches;
 }
 
+Sketches flush_ends(const CaseSpace& space, std::initializer_list<Factor> factors) {
+  Sketches sketches;
+  Sketch guarded =
+      plain_sketch.with(Factor::variant, 0).with(Factor::execution, Execution::edge_end);
+  guarded.flush = true;
+  for (const Factor factor : factors) {
+    for (const int level : space.levels(factor)) {
+      if (factor == Factor::geometry && is_long(static_cast<Geometry>(level))) continue;
+      sketches.push_back(guarded.with(factor, level));
+    }
+  }
+  return sketches;
+}
+
+Sketches flush_starts(const CaseSpace& space) {
+  Sketches sketches;
+  const Sketch guarded =
+      plain_sketch.with(Factor::variant, 0).with(Factor::execution, Execution::edge_start);
+  for (int rank = 0; rank <= max_rank; ++rank) {
+    if (!has_rank(space, rank)) continue;
+    sketches.push_back(shaped(guarded, Dims::filled(rank, 2), std::max(rank - 1, 0)));
+  }
+  return sketches;
+}
+
 Sketches value_grid(const CaseSpace& space) {
   Sketches sketches;
   for (const int variant : space.levels(Factor::variant)) {

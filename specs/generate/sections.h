@@ -28,6 +28,12 @@ Sketches near_numbers(const CaseSpace& space);
 // front.
 Sketches layout_grid(const CaseSpace& space, std::initializer_list<Dims> shapes, bool usual);
 
+// Every level of these factors with no slack before a guard page. A pair may have some, and in that
+// a read of one element too many goes unseen.
+Sketches flush_ends(const CaseSpace& space, std::initializer_list<Factor> factors);
+// Every rank directly after a guard page.
+Sketches flush_starts(const CaseSpace& space);
+
 // Every flavour of data for every variant and dtype, on enough elements to hold its values.
 Sketches value_grid(const CaseSpace& space);
 

@@ -208,6 +208,7 @@ struct Sketch {
   bool small = false;         // rank 3, extents 1 to 8
   std::optional<int> lender;  // a variant, some of whose options the call takes too
   bool nudges = false;        // the middle call of a sequence differs in its numbers' last digits
+  bool flush = false;         // a guard page at the end leaves no slack
 
   template <class Level>
   Sketch with(Factor factor, Level level) const {

@@ -81,6 +81,29 @@ TEST_P(EveryOp, HasAStandardPlanThatReachesEveryBugClass) {
   EXPECT_GE(distinct.size(), 1000U);
 }
 
+TEST_P(EveryOp, HasAQuickPlanThatPutsEachRankFlushAgainstBothGuardPages) {
+  const OpSpec& op = spec(GetParam());
+  // As narrow as a first kernel's, where few cases meet by chance.
+  const Plan plan(op, {.dtypes = {op.dtypes.contains(f32) ? f32 : i32}}, Profile::quick);
+  std::set<std::pair<int, Placement::Edge>> missing;
+  for (std::int64_t i = 0; i < plan.size(); ++i) {
+    const Case test = plan.at(i);
+    if (test.inputs.empty() || test.inputs[0].shape().product() == 0) continue;
+    if (infer(op, test).validity != Validity::valid) continue;
+    for (const auto edge : {Placement::Edge::start, Placement::Edge::end}) {
+      missing.emplace(test.inputs[0].shape().size(), edge);
+    }
+  }
+  for (std::int64_t i = 0; i < plan.size(); ++i) {
+    const Case test = plan.at(i);
+    if (test.inputs.empty()) continue;
+    const InputSpec& x = test.inputs[0];
+    if (x.shape().product() == 0 || x.placement.slack != 0 || x.layout.offset != 0) continue;
+    missing.erase({x.shape().size(), x.placement.edge});
+  }
+  EXPECT_EQ(missing, decltype(missing){});
+}
+
 TEST_P(EveryOp, HasVariantsThatCanAllBeDrawn) {
   const OpSpec& op = spec(GetParam());
   const CaseSpace space(op, {});
