@@ -19,6 +19,13 @@ bool needs_all_of(const Scope& scope, const Scope& wide) {
          });
 }
 
+// Whether nearly any case of more than a few elements would meet the conditions.
+bool needs_only_values(const Scope& scope) {
+  return std::ranges::all_of(scope.conditions, [](const std::string& condition) {
+    return condition.starts_with("values:") || condition.starts_with("magnitude");
+  });
+}
+
 template <class Choose>
 void narrow(Traits& common, const Traits& traits, Choose choose) {
   std::erase_if(common.features, [&](const auto& one) { return !traits.features.contains(one); });
@@ -85,7 +92,8 @@ bool Group::explains(const Group& other) const {
   if (scope == Scope{}) return false;
   // Shrinking may lead into a diagnosis from outside it: to the other sign of an argument, or to
   // another dtype, where a fault depends on a count of bytes.
-  if (!other.lies_in(scope) && !needs_all_of(other.finding_.diagnosis.scope, scope)) return false;
+  const bool shrinks_into_it = needs_all_of(other.finding_.diagnosis.scope, scope);
+  if (!other.lies_in(scope) && !shrinks_into_it) return false;
   if (kind == other_kind) return true;
   // Whether an access far outside ends the process depends on what happens to be mapped there.
   if (other_kind == Kind::crash && (kind == Kind::stray_read || kind == Kind::stray_write)) {
@@ -97,6 +105,10 @@ bool Group::explains(const Group& other) const {
   // In the dtypes where a formula is wrong, it is bound to be nearly right at times.
   if (kind == Kind::wrong_value && other_kind == Kind::inaccurate) {
     return finding_.count > other.finding_.count;
+  }
+  // A lost -0 fails on most data, and would take in every other small fault of its op.
+  if (severity(kind) == Severity::pedantic && needs_only_values(scope) && !shrinks_into_it) {
+    return false;
   }
   // Never at the cost of a graver finding, which --fail-on might otherwise let pass.
   return is_bad_element(kind) && is_bad_element(other_kind) && !scope.conditions.empty() &&

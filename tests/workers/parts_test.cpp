@@ -167,6 +167,23 @@ TEST(Grouping, NeverHidesAFindingInAMilderOne) {
   EXPECT_EQ(std::move(grouping).findings().size(), 2U);
 }
 
+TEST(Grouping, KeepsASmallFaultApartFromOneThatMostDataShows) {
+  const auto findings_with = [](std::vector<std::string> needed) {
+    Grouping grouping;
+    for (int i = 0; i < 3; ++i) {
+      grouping.add(failure(i, {"values:negative"}, Kind::wrong_zero_sign));
+    }
+    explain_all(grouping);
+    const Evidence tie = failure(3, {"values:negative", "decimals<0"}, Kind::inaccurate);
+    grouping.add(tie);
+    grouping.conclude(tie, Finding{.outcome = tie.failure.outcome,
+                                   .diagnosis = {{.conditions = std::move(needed)}, "a tie"}});
+    return std::move(grouping).findings().size();
+  };
+  EXPECT_EQ(findings_with({"decimals<0"}), 2U);
+  EXPECT_EQ(findings_with({"decimals<0", "values:negative"}), 1U);
+}
+
 TEST(Grouping, ReportsFailuresThatWereNeverTriaged) {
   Grouping grouping;
   grouping.add(failure(4, {"a"}));
