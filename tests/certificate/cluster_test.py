@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import time
 from signal import SIGKILL, SIGTERM
+from typing import Any
 
 from program import OPCERT, QUICK, QUIRKY, ProgramTest, essence, results
 
@@ -16,6 +17,14 @@ class Merge(ProgramTest):
         for i in range(3):
             self.run_quirky(status, quirks, "--shard", f"{i}/3", *options, out=f"shard{i}")
         return [f"shard{i}/report.json" for i in range(3)]
+
+    def posing(self) -> Any:
+        """A neighbour of shard 1 that has as many cases, with its number."""
+        first, second, third = (self.report(f"shard{i}") for i in range(3))
+        as_long = sum(first["counts"].values()) == sum(second["counts"].values())
+        report = first if as_long else third
+        report["options"]["shard"] = 1
+        return report
 
     def test_three_shards_equal_one_run(self) -> None:
         (self.folder / "known.toml").write_text(
@@ -80,10 +89,9 @@ class Merge(ProgramTest):
 
     def test_a_shard_that_contradicts_itself_is_refused(self) -> None:
         first, _, third = self.shards(1, FAULTY, *QUICK, *FLOATS)
-        raised, emptied, relabelled = (self.report(f"shard{i}") for i in (1, 1, 0))
+        raised, emptied, relabelled = self.report("shard1"), self.report("shard1"), self.posing()
         raised["ops"]["neg"]["passed"] += 1000
         emptied["findings"] = []
-        relabelled["options"]["shard"] = 1
         for shard, why in [
             (raised, "its counts are"),
             (emptied, "its findings have 0"),
@@ -95,9 +103,7 @@ class Merge(ProgramTest):
 
         # Without a finding, only the plan shows whose results they are.
         first, _, third = self.shards(0, "neg", *QUICK)
-        as_long = self.report("shard0")["counts"] == self.report("shard1")["counts"]
-        relabelled = self.report("shard0" if as_long else "shard2")
-        relabelled["options"]["shard"] = 1
+        relabelled = self.posing()
         output = self.opcert(2, "report", "merge", first, self.store(relabelled), third)
         self.assertRegex(output, r"edited.json contradicts itself: neg \w+: its counts are")
         self.assertFalse((self.folder / "out").exists())
