@@ -82,10 +82,9 @@ std::variant<Settled, BatchRunner::Fall> BatchRunner::attempt(const Batch& batch
                   .indices = batch.indices,
                   .marks = std::move(results.marks)};
   const auto trail = results.failures.empty() ? nullptr : std::make_shared<const Trail>(trail_);
-  auto place = batch.indices.begin();  // failures come in the batch's order
   for (workers::Failure& failure : results.failures) {
-    place = std::find(place, batch.indices.end(), failure.index);
-    const auto from_end = batch.indices.end() - place;
+    const auto from_end =
+        batch.indices.end() - std::ranges::lower_bound(batch.indices, failure.index);
     // What a whole batch printed says nothing of one case.
     settled.failures.push_back(
         {std::move(failure), batch.op, trail, from_end, size == 1 ? worker_.output() : ""});

@@ -16,11 +16,6 @@ struct Pace {
 constexpr Pace host_pace{0.1, 4, 512};
 // A device stands idle while a batch's first case is generated and its last one judged.
 constexpr Pace device_pace{0.8, 16, 8192};
-constexpr Pace device_plan_pace{0.8, 16, 32768};
-
-// Up to this size, a device's batch keeps the plan's order.
-constexpr std::size_t most_in_order = 2048;
-constexpr std::size_t sweeps = 32;
 
 // A crash on the host costs milliseconds, and the cases after it may show other faults.
 constexpr int most_hangs = 3;
@@ -35,17 +30,6 @@ void add_counted(std::map<std::string, std::int64_t>& to,
   for (const auto& [text, count] : from) {
     to[to.size() < most_names || to.contains(text) ? text : "others"] += count;
   }
-}
-
-// A plan ends with large cases, which keep the judging threads busy, while its small ones keep the
-// backend's thread busy. Several sweeps through it have both at work. The first index stays first.
-std::vector<std::int64_t> in_sweeps(const std::vector<std::int64_t>& indices) {
-  std::vector<std::int64_t> mixed;
-  mixed.reserve(indices.size());
-  for (std::size_t first = 0; first < sweeps; ++first) {
-    for (std::size_t i = first; i < indices.size(); i += sweeps) mixed.push_back(indices[i]);
-  }
-  return mixed;
 }
 
 }  // namespace
@@ -103,7 +87,6 @@ Portion OpQueue::take() {
     }
     ++next_;
   }
-  if (on_device && has_plan() && indices.size() > most_in_order) indices = in_sweeps(indices);
   in_flight_.insert(indices.front());
   return portion;
 }
@@ -111,7 +94,7 @@ Portion OpQueue::take() {
 void OpQueue::finish(const Portion& portion, double seconds) {
   in_flight_.erase(portion.batch.indices.front());
   if (portion.isolated) return;
-  const Pace& pace = !on_device ? host_pace : has_plan() ? device_plan_pace : device_pace;
+  const Pace& pace = on_device ? device_pace : host_pace;
   const double fitting = static_cast<double>(portion.batch.indices.size()) * pace.seconds / seconds;
   const auto most = static_cast<double>(std::min(pace.largest, pace.growth * batch_size_));
   batch_size_ = static_cast<std::int64_t>(std::clamp(fitting, 1.0, most));
@@ -124,7 +107,7 @@ bool OpQueue::is_settled_before(std::int64_t index) const {
 void OpQueue::record(const Settled& settled) {
   settled_ += settled.cases;
   add_tally(settled.tally);
-  if (!has_plan()) return;
+  if (ledger.marks.empty()) return;
   for (std::size_t i = 0; i < settled.indices.size(); ++i) {
     ledger.marks.at(settled.indices[i]) = settled.marks.at(i);
   }

@@ -72,7 +72,6 @@ class OpQueue {
   Ledger ledger;  // without marks unless the cases are a plan's
 
  private:
-  bool has_plan() const { return !ledger.marks.empty(); }
   void add_tally(const OpReport& tally);
 
   std::map<std::int64_t, Kind> failed_before_;

@@ -1,6 +1,5 @@
 // The runner's parts that need no process.
 #include <opcert/harness/run/grouping.h>
-#include <opcert/harness/run/op_queue.h>
 #include <opcert/specs/case_file.h>
 
 #include <gtest/gtest.h>
@@ -48,33 +47,6 @@ TEST(Protocol, RefusesEveryTruncation) {
     ASSERT_FALSE(workers::decode_request(std::string_view(bytes).substr(0, size))) << size;
   }
   EXPECT_FALSE(workers::decode_request(bytes + "x"));
-}
-
-TEST(OpQueue, MixesTheLaterCasesOfAPlanOnADeviceOnly) {
-  constexpr std::int64_t size = 12'001;
-  for (const bool on_device : {false, true}) {
-    OpQueue queue(0, {.name = "round"});
-    queue.on_device = on_device;
-    workers::Prepared plan{.first_large = size};
-    plan.survey.cases.resize(size);
-    for (std::int64_t index = 0; index < size; ++index) plan.indices.push_back(index);
-    set_plan(queue, {}, plan);
-
-    std::vector<std::int64_t> order;
-    while (queue.has_next()) {
-      const Portion portion = queue.take();
-      const std::int64_t least = std::ranges::min(portion.batch.indices);
-      EXPECT_EQ(least, std::ssize(order));
-      EXPECT_TRUE(queue.is_settled_before(least - 1));
-      EXPECT_FALSE(queue.is_settled_before(least));
-      order.insert(order.end(), portion.batch.indices.begin(), portion.batch.indices.end());
-      queue.finish(portion, 1e-3);
-    }
-    EXPECT_TRUE(std::is_sorted(order.begin(), order.begin() + 2000));
-    EXPECT_EQ(std::ranges::is_sorted(order), !on_device);
-    std::ranges::sort(order);
-    EXPECT_EQ(order, plan.indices);
-  }
 }
 
 TEST(Trail, GivesTheCasesBeforeAFailure) {
