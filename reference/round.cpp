@@ -71,7 +71,7 @@ std::vector<Formula> accepted_formulas(DType dtype, std::int64_t decimals, Accur
   return formulas;
 }
 
-// Long double settles most f64 values, unless its own error could reach one of the two roundings.
+// Long double settles most values, unless its own error could reach one of the two roundings.
 std::optional<double> settled_in_long_double(double x, long double scale) {
   constexpr long double error = 8 * std::numeric_limits<long double>::epsilon();
   const long double scaled = x * scale;
@@ -83,6 +83,11 @@ std::optional<double> settled_in_long_double(double x, long double scale) {
   return settled ? std::optional(result) : std::nullopt;
 }
 
+// Whether rounding to double first could have changed what `value` rounds to in a narrower type.
+bool is_beside_tie(DType dtype, double value) {
+  return round_to(dtype, value * (1 - 0x1p-50)) != round_to(dtype, value * (1 + 0x1p-50));
+}
+
 // The decimal result itself, rounded once to the dtype.
 Reals exact_results(const Reals& x, DType dtype, std::int64_t decimals) {
   // Double has room for 25 bits times 5^10, so here neither of its roundings can cross a tie.
@@ -92,8 +97,11 @@ Reals exact_results(const Reals& x, DType dtype, std::int64_t decimals) {
   const long double scale = std::pow(10.0L, decimals);
   return x.unaryExpr([&](double value) {
     if (!std::isfinite(value)) return value;
-    const auto settled = dtype == f64 ? settled_in_long_double(value, scale) : std::nullopt;
-    return settled ? *settled : parse_rounded(dtype, Decimal::of(value).rounded(decimals).text());
+    const auto settled = settled_in_long_double(value, scale);
+    if (settled && (dtype == f64 || !is_beside_tie(dtype, *settled))) {
+      return round_to(dtype, *settled);
+    }
+    return parse_rounded(dtype, Decimal::of(value).rounded(decimals).text());
   });
 }
 
