@@ -112,9 +112,12 @@ void paired_stores(Job& job) {
 void unit_dim_stride(Job& job) {
   const Tensor x = job.x();
   if (x.contiguous() && x.rank() >= 2 && x.numel() > 0) {
+    const std::int64_t step = x.layout.strides.back();
     Dims strides = Layout::row_major(x.shape()).strides;
-    for (std::int64_t& stride : strides) stride *= x.layout.strides.back();
-    job.misread(0, x.with_strides(strides));
+    for (std::int64_t& stride : strides) stride *= step;
+    // Past the unmapped zone, a read crashes or not by what the system has put there.
+    const bool near = std::abs(step) * x.numel() * size_of(x.dtype) < std::int64_t{1} << 25;
+    if (near) job.misread(0, x.with_strides(strides));
   }
   job.run();
 }
