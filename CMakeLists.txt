@@ -6,6 +6,7 @@ option(OPCERT_TESTS "Build opcert's own tests and benchmarks" ${PROJECT_IS_TOP_L
 option(OPCERT_WARNINGS "Compile opcert with strict warnings, as errors" ${PROJECT_IS_TOP_LEVEL})
 option(OPCERT_INSTALL "Give opcert rules for installing it" ${PROJECT_IS_TOP_LEVEL})
 option(OPCERT_CUDA "Build the cuda backend if nvcc is found" ON)
+option(OPCERT_UNITY "Compile each folder as one unit, which is several times quicker" ON)
 set(OPCERT_SANITIZE OFF CACHE STRING "What to build with ASan and UBSan: OFF, kernels or all")
 
 include(cmake/toolchain.cmake)

@@ -26,7 +26,7 @@ install(EXPORT opcert NAMESPACE opcert:: FILE opcertTargets.cmake
 # Public is what these include.
 file(GLOB stand_ins RELATIVE ${PROJECT_SOURCE_DIR} kernels/host/include/*.h)
 opcert_included_headers(headers ${OPCERT_ENTRY_HEADERS} ${stand_ins}
-  harness/executor.h kernels/runtime.h specs/case_file.h specs/draw.h specs/rules.h)
+  harness/execution/executor.h kernels/runtime.h specs/files/case_file.h specs/draw.h specs/rules.h)
 foreach(header IN LISTS headers)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION ${header_dir}/${folder} COMPONENT development)

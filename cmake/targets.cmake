@@ -76,10 +76,41 @@ function(opcert_configure_target target)
   endif()
 endfunction()
 
+# Compiles the target's sources as one unit for each folder. One with flags of its own stays apart.
+function(opcert_unite_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${OPCERT_UNITY} UNITY_BUILD_MODE GROUP)
+  if(OPCERT_UNITY AND OPCERT_WARNINGS)
+    # These would take a file for a header, and its private names for those of the next file.
+    target_compile_options(${target} PRIVATE -Wno-shadow
+      "$<$<CXX_COMPILER_ID:GNU>:-Wshadow=local;-Wno-subobject-linkage>")
+  endif()
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "in_${folder}" group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # opcert_add_library(specs a.cpp ...) makes the static library opcert_specs, alias opcert::specs.
 function(opcert_add_library name)
   add_library(opcert_${name} STATIC ${ARGN})
   add_library(opcert::${name} ALIAS opcert_${name})
   set_target_properties(opcert_${name} PROPERTIES EXPORT_NAME ${name})
   opcert_configure_target(opcert_${name})
+endfunction()
+
+# opcert_add_folder(judge a.cpp ...) makes the object library opcert_judge_objects.
+function(opcert_add_folder name)
+  add_library(opcert_${name}_objects OBJECT ${ARGN})
+  opcert_configure_target(opcert_${name}_objects)
+  opcert_unite_folders(opcert_${name}_objects)
+  target_link_libraries(opcert_${name}_objects PRIVATE opcert::reference)
+endfunction()
+
+# Puts the objects of these folders into a library or a program.
+function(opcert_take_folders target)
+  foreach(name IN LISTS ARGN)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:opcert_${name}_objects>)
+  endforeach()
 endfunction()

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <opcert/backend.h>
-#include <opcert/harness/device.h>
-#include <opcert/harness/outcome.h>
+#include <opcert/harness/judge/outcome.h>
+#include <opcert/harness/memory/device.h>
 #include <opcert/reference/expected.h>
 #include <opcert/specs/case.h>
 

@@ -2,7 +2,7 @@
 // large errors too.
 #include <opcert/reference/bounded.h>
 
-#include <opcert/reference/numbers.h>
+#include <opcert/reference/arrays/numbers.h>
 
 #include <algorithm>
 

@@ -7,7 +7,7 @@
 //   });
 #pragma once
 
-#include <opcert/reference/bound.h>
+#include <opcert/reference/bounds/interval.h>
 
 #include <cstdint>
 

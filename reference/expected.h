@@ -5,11 +5,14 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace opcert {
 
 enum class Accuracy : std::uint8_t { strict, fast };
+std::string_view name(Accuracy accuracy);
+Accuracy parse_accuracy(std::string_view text);  // throws Error, with the nearest name
 
 // Ways in which an element may differ from its expected bits. They combine with |.
 using Leeway = std::uint8_t;

@@ -2,10 +2,6 @@ opcert_add_library(specs
   array.cpp
   attrs.cpp
   case.cpp
-  case_file_numbers.cpp
-  case_file_read.cpp
-  case_file_tensors.cpp
-  case_file_write.cpp
   data.cpp
   decimal.cpp
   dims.cpp
@@ -14,29 +10,31 @@ opcert_add_library(specs
   dtype.cpp
   element_source.cpp
   error.cpp
-  json_tree.cpp
-  json_value.cpp
   fingerprint.cpp
-  fuzzer.cpp
-  generate/arrangements.cpp
-  generate/case_space.cpp
-  generate/dispatch.cpp
-  generate/dressing.cpp
-  generate/fast_paths.cpp
-  generate/flavours.cpp
-  generate/pairs.cpp
-  generate/sections.cpp
-  generate/shapes.cpp
-  generate/sharing.cpp
-  generate/sizes.cpp
-  generate/sketching.cpp
   layout.cpp
   op_spec.cpp
+  random.cpp
+  rules.cpp
+  scalar.cpp
+  strfmt.cpp
+  values.cpp
+  files/case_file_numbers.cpp
+  files/case_file_read.cpp
+  files/case_file_tensors.cpp
+  files/case_file_write.cpp
+  files/json_tree.cpp
+  files/json_value.cpp
+  generate/case_space.cpp
+  generate/complete.cpp
+  generate/data_classes.cpp
+  generate/layout_classes.cpp
+  generate/shapes.cpp
+  generate/sharing.cpp
+  ops/along.cpp
   ops/binary.cpp
   ops/constant.cpp
   ops/copy.cpp
   ops/families.cpp
-  ops/along.cpp
   ops/indexing.cpp
   ops/join.cpp
   ops/movement.cpp
@@ -44,29 +42,33 @@ opcert_add_library(specs
   ops/pointwise.cpp
   ops/product.cpp
   ops/reduction.cpp
+  ops/round.cpp
   ops/row.cpp
   ops/scan.cpp
-  ops/round.cpp
+  ops/shift.cpp
   ops/ternary.cpp
   ops/unary.cpp
-  ops/shift.cpp
-  operand_traits.cpp
-  plan.cpp
-  random.cpp
-  rules.cpp
-  scalar.cpp
+  plan/dispatch.cpp
+  plan/fast_paths.cpp
+  plan/fuzzer.cpp
+  plan/pairs.cpp
+  plan/plan.cpp
+  plan/requests.cpp
+  plan/sections.cpp
+  plan/sizes.cpp
   simplify/data.cpp
   simplify/edit.cpp
   simplify/geometry.cpp
   simplify/simplify.cpp
-  strfmt.cpp
-  traits.cpp
-  value_classes.cpp
-  values.cpp)
+  traits/operand_traits.cpp
+  traits/traits.cpp
+  traits/value_classes.cpp)
+opcert_unite_folders(opcert_specs)
 target_include_directories(opcert_specs SYSTEM
   PUBLIC $<BUILD_INTERFACE:${OPCERT_DLPACK_INCLUDE}>
   PRIVATE ${OPCERT_RANDOM123_INCLUDE})
 # Only strfmt.cpp compiles fmt; the other files need just its declarations.
+set_source_files_properties(strfmt.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Looked up now, since a project that adds opcert as a subdirectory does not see fmt's target.
 get_target_property(fmt_include fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
 target_include_directories(opcert_specs SYSTEM PUBLIC "$<BUILD_INTERFACE:${fmt_include}>")
@@ -75,5 +77,5 @@ target_include_directories(opcert_specs SYSTEM PRIVATE
 
 # Apart from the rest, because Debian's RapidCheck is not position-independent: this links into
 # programs only.
-opcert_add_library(generators generators.cpp)
+opcert_add_library(generators plan/generators.cpp)
 target_link_libraries(opcert_generators PUBLIC opcert::specs rapidcheck)

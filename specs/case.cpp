@@ -3,6 +3,7 @@
 #include <opcert/specs/names.h>
 #include <opcert/specs/strfmt.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -138,6 +139,27 @@ void validate(const Case& test) {
       throw Error(strfmt("before[{}].{}", i, error.what()));
     }
   }
+}
+
+Case up_to(const Case& test, int earlier_call) {
+  Case call = test.before.at(earlier_call);
+  if (call.op != test.op) return test;
+  call.name = test.name;
+  call.before.assign(test.before.begin(), test.before.begin() + earlier_call);
+  return call;
+}
+
+std::int64_t element_count(const Case& test) {
+  // Low enough for sums over a batch not to overflow, and far above what a machine can hold.
+  constexpr std::int64_t most = std::int64_t{1} << 44;
+  std::int64_t count = 0;
+  for (int i = 0; i < test.operand_count(); ++i) {
+    const InputSpec& operand = test.operand(i);
+    if (!operand.is_tensor()) continue;
+    count = std::min(most, count + std::min(most, operand.layout.numel()));
+  }
+  for (const Case& earlier : test.before) count = std::max(count, element_count(earlier));
+  return count;
 }
 
 }  // namespace opcert

@@ -116,4 +116,11 @@ bool same_view(const InputSpec& a, const InputSpec& b);
 // The checks that need no OpSpec: layouts, data and storages. Throws Error, naming the operand.
 void validate(const Case& test);
 
+// The sequence that ends in one of a case's earlier calls. If that call failed, it is its traits
+// that diagnoses and known failures have to be matched with.
+Case up_to(const Case& test, int earlier_call);
+
+// The elements of all of a case's operands, which its time and memory go by.
+std::int64_t element_count(const Case& test);
+
 }  // namespace opcert

@@ -13,8 +13,6 @@
 namespace opcert {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
 // Far beyond every dtype's range, and far from overflowing a sum.
 constexpr std::int64_t exponent_limit = std::int64_t{1} << 40U;
 
@@ -91,7 +89,7 @@ double parse_rounded(DType dtype, std::string_view text) {
   double value = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), value).ec != std::errc{}) {
     const Decimal number = Decimal::parse(text);
-    return std::copysign(number.exponent > 0 ? infinity : 0.0, number.negative ? -1.0 : 1.0);
+    return std::copysign(number.exponent > 0 ? HUGE_VAL : 0.0, number.negative ? -1.0 : 1.0);
   }
   const double rounded = round_to(dtype, value);
   // A tie of a narrower type has at most 25 bits.

@@ -15,8 +15,6 @@ namespace {
 
 __extension__ using Wide = unsigned __int128;
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
 std::vector<Scalar> list_special_values(DType dtype) {
   if (dtype == boolean) return {false, true};
   if (is_integer(dtype)) {
@@ -28,7 +26,7 @@ std::vector<Scalar> list_special_values(DType dtype) {
   const double least_normal = std::ldexp(1.0, 2 - info(dtype).max_exponent);
   std::vector<Scalar> values;
   for (const double value :
-       {std::numeric_limits<double>::quiet_NaN(), infinity, 0.0, next_after(dtype, 0, 1),
+       {std::numeric_limits<double>::quiet_NaN(), HUGE_VAL, 0.0, next_after(dtype, 0, 1),
         next_after(dtype, least_normal, -1), least_normal, to_double(highest(dtype)), 1.0}) {
     values.emplace_back(value);
     values.emplace_back(-value);
@@ -55,7 +53,7 @@ double near_normal(std::array<std::uint64_t, 2> bits) {
 }
 
 // As Array::set does, to every `pitch` bytes. No value is NaN.
-void store(std::span<const double> values, DType dtype, std::byte* target, std::int64_t pitch) {
+void store_run(std::span<const double> values, DType dtype, std::byte* target, std::int64_t pitch) {
   const auto each = [&](auto convert) {
     for (const double value : values) {
       const auto element = convert(value);
@@ -144,8 +142,8 @@ void ElementSource::write(std::int64_t index, std::int64_t count, Array& target,
     const auto values = std::span(buffer).first(std::min(count - done, std::ssize(buffer)));
     for (int side = 0; side < parts; ++side) {
       run(index + done, side == 0 ? data_.seed : ~data_.seed, values);
-      store(values, part_, target.at(position + done) + std::int64_t{side} * size_of(part_),
-            size_of(dtype_));
+      store_run(values, part_, target.at(position + done) + std::int64_t{side} * size_of(part_),
+                size_of(dtype_));
     }
   }
 }
@@ -354,7 +352,7 @@ void ElementSource::write_exact(std::int64_t index, std::uint64_t seed, std::int
   const double minus = lowest_ == 0 ? 1 : -1;
   const std::array<double, 8> values{1, minus, 2, 2 * minus, 3, 3 * minus, 4, 4 * minus};
   std::array<std::uint64_t, values.size()> elements{};
-  store(values, part_, reinterpret_cast<std::byte*>(elements.data()), sizeof elements[0]);
+  store_run(values, part_, reinterpret_cast<std::byte*>(elements.data()), sizeof elements[0]);
 
   const std::int64_t half = axis_length_ / 2;
   std::int64_t along = locate(index).along;

@@ -91,4 +91,7 @@ void for_each_run(const Layout& layout, std::int64_t begin, std::int64_t count, 
   }
 }
 
+// A layout for another shape of the same rank, with the same order of dims, gaps, signs and offset.
+Layout refit(const Layout& layout, const Dims& shape);
+
 }  // namespace opcert

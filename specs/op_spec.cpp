@@ -235,4 +235,11 @@ void validate_indices(const OpSpec& op, const Case& test) {
   }
 }
 
+std::vector<std::string> operand_names(const OpSpec& op, const Case& test) {
+  std::vector<std::string> names;
+  names.reserve(test.operand_count());
+  for (int i = 0; i < test.operand_count(); ++i) names.push_back(operand_name(op, test, i));
+  return names;
+}
+
 }  // namespace opcert

@@ -39,7 +39,7 @@ enum class Role : std::uint8_t {
 };
 
 // For an op that accumulates: the data on which one dropped element of a long row shows.
-enum class Telling : std::uint8_t {
+enum class RevealingData : std::uint8_t {
   exact,     // small integers that nearly cancel
   cofactor,  // small integers whose products with an exact row nearly cancel
   factors,   // whose product stays in range
@@ -63,7 +63,7 @@ struct Param {
   double low = -8;  // the range of everyday values
   double high = 8;
   std::vector<double> points;  // thresholds, poles and overflow edges, to be tried with neighbours
-  Telling telling = Telling::exact;
+  RevealingData revealing = RevealingData::exact;
   int row_axis = 0;  // if negative: the dim, from the back, that this input's rows run along
 
   bool is_input() const { return type <= ParamType::tensor_or_scalar; }
@@ -150,6 +150,7 @@ Attrs resolve_attrs(const OpSpec& op, const Case& test);
 // "tensors[2]", "out".
 const Param& param_of(const OpSpec& op, const Case& test, int input);
 std::string operand_name(const OpSpec& op, const Case& test, int operand);
+std::vector<std::string> operand_names(const OpSpec& op, const Case& test);
 
 // Throws Error if the case is no call of this op at all: a form that the op lacks, a wrong number
 // of operands, an unknown or ill-typed attribute, an `out` of the wrong shape. An invalid call is

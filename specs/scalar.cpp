@@ -11,8 +11,6 @@
 namespace opcert {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
 double power_of_two(int exponent) {
   return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52U);
 }
@@ -119,7 +117,7 @@ double decode_16(DType dtype, std::uint16_t bits) {
   const int fraction = bits & ((1 << fraction_bits) - 1);
   double magnitude = 0;
   if (field == 2 * bias + 1) {
-    magnitude = fraction == 0 ? infinity : std::numeric_limits<double>::quiet_NaN();
+    magnitude = fraction == 0 ? HUGE_VAL : std::numeric_limits<double>::quiet_NaN();
   } else {
     magnitude = (field == 0 ? fraction : fraction + (1 << fraction_bits)) *
                 power_of_two(std::max(field, 1) - bias - fraction_bits);
@@ -135,14 +133,14 @@ double round_to(DType dtype, double value) {
 double next_after(DType dtype, double value, int steps) {
   if (std::isnan(value)) return value;
   if (dtype == f16 || dtype == bf16) {
-    return decode_16(dtype, step_bits(encode_16(dtype, value), encode_16(dtype, infinity), steps));
+    return decode_16(dtype, step_bits(encode_16(dtype, value), encode_16(dtype, HUGE_VAL), steps));
   }
   if (part_of(dtype) == f32) {
     const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(value));
     return std::bit_cast<float>(step_bits<std::uint32_t>(bits, 0x7f800000, steps));
   }
   return std::bit_cast<double>(step_bits(std::bit_cast<std::uint64_t>(value),
-                                         std::bit_cast<std::uint64_t>(infinity), steps));
+                                         std::bit_cast<std::uint64_t>(HUGE_VAL), steps));
 }
 
 }  // namespace opcert

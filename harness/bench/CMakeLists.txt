@@ -1,7 +1,11 @@
-target_sources(opcert_harness PRIVATE sampler.cpp stopwatch.cpp)
-target_sources(opcert PRIVATE bench.cpp chart.cpp present.cpp timer.cpp)
-# It runs once, and JSON's templates are slow to optimise.
-set_source_files_properties(present.cpp TARGET_DIRECTORY opcert PROPERTIES COMPILE_OPTIONS -O0)
+opcert_add_folder(bench
+  bench.cpp
+  chart.cpp
+  present.cpp
+  timer.cpp)
+target_link_libraries(opcert_bench_objects PRIVATE nlohmann_json::nlohmann_json pugixml::static)
+# The workers do the timing, and JSON's templates are slow to optimise.
+target_compile_options(opcert_bench_objects PRIVATE -O0)
 
 # The built-in workloads go into the program as strings.
 foreach(size device host)
@@ -10,7 +14,7 @@ foreach(size device host)
   file(READ ${workloads} text)
   file(CONFIGURE OUTPUT ${size}_workloads.inc CONTENT "R\"json(@text@)json\"\n" @ONLY)
 endforeach()
-target_include_directories(opcert PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(opcert_bench_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Google Benchmark is a shared library, which opcert itself must start without.
 find_package(benchmark QUIET)
@@ -22,7 +26,7 @@ add_executable(opcert_bench timer_main.cpp)
 opcert_configure_target(opcert_bench)
 set_target_properties(opcert_bench PROPERTIES OUTPUT_NAME opcert-bench)
 target_link_libraries(opcert_bench PRIVATE benchmark::benchmark)
-add_dependencies(opcert opcert_bench)
+add_dependencies(opcert_bench_objects opcert_bench)
 if(SKBUILD)
   install(TARGETS opcert_bench DESTINATION opcert/bin COMPONENT wheel)
 elseif(OPCERT_INSTALL)

@@ -1,8 +1,8 @@
 #include <opcert/harness/bench/bench.h>
 
 #include <opcert/harness/policy/decision.h>
-#include <opcert/harness/workers/cores.h>
-#include <opcert/specs/case_file.h>
+#include <opcert/harness/process/cores.h>
+#include <opcert/specs/files/case_file.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -10,8 +10,8 @@
 namespace opcert::bench {
 namespace {
 
-using measure::Campaign;
-using measure::Standing;
+using measure::MeasuredBackend;
+using measure::MeasureStatus;
 using measure::Timed;
 
 constexpr std::string_view device_case_file =
@@ -27,7 +27,7 @@ constexpr int least_samples = 3;
 constexpr int most_samples = 25;
 constexpr double sampling_seconds = 0.5;
 
-bool is_small(const Case& test) { return workers::element_count(test) <= small_elements; }
+bool is_small(const Case& test) { return element_count(test) <= small_elements; }
 
 int judging_threads(const RunOptions& options) {
   return std::min(options.jobs > 0 ? options.jobs : workers::usable_cores(), most_threads);
@@ -39,32 +39,32 @@ Case with_stream_check(Case test) {
   return test;
 }
 
-Timed ask(Campaign& campaign, const measure::Job& job) {
-  auto answer = campaign.ask(job);
+Timed ask(MeasuredBackend& measured, const measure::Job& job) {
+  auto answer = measured.ask(job);
   if (const auto* death = std::get_if<workers::Death>(&answer)) return {death->outcome};
   return std::get<Timed>(std::get<measure::Result>(std::move(answer)));
 }
 
 // Fills in the timing, unless it gives an outcome that is no pass.
-Outcome take_time(Campaign& campaign, Timer& timer, const measure::Mount& mount,
+Outcome take_time(MeasuredBackend& measured, Timer& timer, const measure::Mount& mount,
                   const std::string& name, Timing& timing) {
-  const Timed warm = ask(campaign, mount);
+  const Timed warm = ask(measured, mount);
   if (!warm.outcome.passed()) return warm.outcome;
   const int samples = static_cast<int>(
       std::clamp<double>(sampling_seconds / warm.seconds, least_samples, most_samples));
   Outcome outcome;
   const Timer::Statistics seconds =
-      timer.run(campaign.backend().info.name + '/' + name, samples, warm.bytes, [&] {
-        const Timed sample = ask(campaign, measure::Sample{});
+      timer.run(measured.backend().info.name + '/' + name, samples, warm.bytes, [&] {
+        const Timed sample = ask(measured, measure::Sample{});
         outcome = sample.outcome;
         return outcome.passed() ? std::max(sample.seconds, 1e-9) : 0;
       });
   if (outcome.passed())
-    outcome = ask(campaign, measure::Dismount{judging_threads(campaign.options())}).outcome;
+    outcome = ask(measured, measure::Dismount{judging_threads(measured.options())}).outcome;
   if (!outcome.passed()) return outcome;
 
   timer.keep();
-  timing = {Standing::passed, "", warm.bytes, samples, seconds};
+  timing = {MeasureStatus::passed, "", warm.bytes, samples, seconds};
   constexpr std::string_view prefix = "path:";
   for (const std::string& note : warm.outcome.notes) {
     if (note.starts_with(prefix)) timing.paths.push_back(note.substr(prefix.size()));
@@ -72,52 +72,54 @@ Outcome take_time(Campaign& campaign, Timer& timer, const measure::Mount& mount,
   return {};
 }
 
-void leave_untimed(Campaign& campaign, const Case& test, const Outcome& outcome, Timing& timing) {
+void leave_untimed(MeasuredBackend& measured, const Case& test, const Outcome& outcome,
+                   Timing& timing) {
   if (outcome.failed()) {
-    timing = {campaign.record(test, outcome), std::string(name(outcome.kind))};
-    campaign.worker().refresh();  // a wrong kernel may have damaged the process
+    timing = {measured.record(test, outcome), std::string(name(outcome.kind))};
+    measured.worker().refresh();  // a wrong kernel may have damaged the process
   } else {
-    timing = {outcome.status == Status::unsupported ? Standing::unsupported : Standing::not_run,
-              outcome.message};
+    timing = {
+        outcome.status == Status::unsupported ? MeasureStatus::unsupported : MeasureStatus::not_run,
+        outcome.message};
   }
 }
 
-void time_workload(Campaign& campaign, Timer& timer, const Case& test, Timing& timing) {
-  const measure::Mount mount{test, accuracy_of(campaign.options(), test.op)};
+void time_workload(MeasuredBackend& measured, Timer& timer, const Case& test, Timing& timing) {
+  const measure::Mount mount{test, accuracy_of(measured.options(), test.op)};
   const std::string title = strfmt("{}/{}", test.name, name(main_dtype(test)));
-  const Outcome outcome = take_time(campaign, timer, mount, title, timing);
+  const Outcome outcome = take_time(measured, timer, mount, title, timing);
   if (outcome.passed()) return;
-  if (!outcome.failed()) return leave_untimed(campaign, test, outcome, timing);
+  if (!outcome.failed()) return leave_untimed(measured, test, outcome, timing);
   // The executor can say more, and its case replays.
   Case repeated = with_stream_check(test);
   repeated.repeats = std::max(test.repeats, is_small(test) ? 2 * most_samples : 1);
-  campaign.worker().refresh();
-  const Outcome again = campaign.try_case(repeated);
-  if (again.failed()) return leave_untimed(campaign, repeated, again, timing);
+  measured.worker().refresh();
+  const Outcome again = measured.try_case(repeated);
+  if (again.failed()) return leave_untimed(measured, repeated, again, timing);
   // Known failures are matched with the case that did fail.
-  leave_untimed(campaign, test, outcome, timing);
+  leave_untimed(measured, test, outcome, timing);
 }
 
-void check_and_time(Campaign& campaign, Timer& timer, const Case& test, Timing& timing,
+void check_and_time(MeasuredBackend& measured, Timer& timer, const Case& test, Timing& timing,
                     Timing& plain_copy) {
-  if (campaign.find_op(test.op) == nullptr) {
-    timing = {Standing::unsupported, "the backend has no " + test.op};  // the other's own op
+  if (measured.find_op(test.op) == nullptr) {
+    timing = {MeasureStatus::unsupported, "the backend has no " + test.op};  // the other's own op
     return;
   }
   // A large case would take three times as long. The call after its timing shows that fault too.
   const Case checked = is_small(test) ? with_stream_check(test) : test;
-  const Outcome outcome = campaign.try_case(checked);
-  if (!outcome.passed()) return leave_untimed(campaign, checked, outcome, timing);
-  if (!plain_copy.is_timed() && campaign.backend().info.memory != OPCERT_MEMORY_OWN) {
-    take_time(campaign, timer, {}, "a plain copy", plain_copy);
+  const Outcome outcome = measured.try_case(checked);
+  if (!outcome.passed()) return leave_untimed(measured, checked, outcome, timing);
+  if (!plain_copy.is_timed() && measured.backend().info.memory != OPCERT_MEMORY_OWN) {
+    take_time(measured, timer, {}, "a plain copy", plain_copy);
   }
-  time_workload(campaign, timer, test, timing);
+  time_workload(measured, timer, test, timing);
 }
 
-void run_all(std::deque<Campaign>& backends, const std::vector<Case>& cases, Timer& timer,
+void run_all(std::deque<MeasuredBackend>& backends, const std::vector<Case>& cases, Timer& timer,
              std::vector<Timings>& timings) {
   const RunOptions& options = backends[0].options();
-  for (Campaign& backend : backends) backend.worker().share({judging_threads(options)});
+  for (MeasuredBackend& backend : backends) backend.worker().share({judging_threads(options)});
   // The backends take turns, so that a change in the machine's speed meets both.
   for (std::int64_t i = 0; i < std::ssize(cases); ++i) {
     if (options.on_progress) options.on_progress({i, std::ssize(cases), 0, cases[i].name});
@@ -179,10 +181,10 @@ ReplayWork choose_workloads(ReplayWork work, const RunOptions& options,
 
 }  // namespace
 
-Results run_bench(std::deque<Campaign>& backends, const Options& options, Timer& timer) {
+Results run_bench(std::deque<MeasuredBackend>& backends, const Options& options, Timer& timer) {
   Results results{.timings = std::vector<Timings>(backends.size())};
   try {
-    for (Campaign& backend : backends) backend.start();
+    for (MeasuredBackend& backend : backends) backend.start();
     const ReplayWork work = choose_workloads(
         options.workloads ? *options.workloads : builtin_workloads(backends[0].backend().info),
         backends[0].options(), options.seed);
@@ -192,13 +194,13 @@ Results run_bench(std::deque<Campaign>& backends, const Options& options, Timer&
     for (Timings& side : results.timings) side.workloads.resize(work.cases.size());
     run_all(backends, work.cases, timer, results.timings);
   } catch (const workers::Cancelled&) {
-    for (Campaign& backend : backends) backend.mark_incomplete("interrupted");
+    for (MeasuredBackend& backend : backends) backend.mark_incomplete("interrupted");
   }
   for (std::size_t side = 0; side < backends.size(); ++side) {
     for (std::size_t i = 0; i < results.workloads.size(); ++i) {
       const Case& test = results.workloads[i];
       const Timing& timing = results.timings[side].workloads[i];
-      backends[side].count(test.op, main_dtype(test), timing.standing, timing.reason);
+      backends[side].count(test.op, main_dtype(test), timing.state, timing.reason);
     }
   }
   return results;

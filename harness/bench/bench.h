@@ -2,7 +2,7 @@
 #pragma once
 
 #include <opcert/harness/bench/timer.h>
-#include <opcert/harness/measure/campaign.h>
+#include <opcert/harness/run/measured_backend.h>
 
 #include <deque>
 #include <optional>
@@ -11,7 +11,7 @@
 namespace opcert::bench {
 
 struct Timing {
-  measure::Standing standing = measure::Standing::not_run;
+  measure::MeasureStatus state = measure::MeasureStatus::not_run;
   std::string reason = "interrupted";  // why it has no time
 
   // Only if passed:
@@ -20,7 +20,7 @@ struct Timing {
   Timer::Statistics seconds;
   std::vector<std::string> paths;  // that the kernel said it took
 
-  bool is_timed() const { return standing == measure::Standing::passed; }
+  bool is_timed() const { return state == measure::MeasureStatus::passed; }
   double gigabytes_per_second() const { return static_cast<double>(bytes) / seconds.median / 1e9; }
 };
 
@@ -41,6 +41,7 @@ struct Results {
 };
 
 // After a stop, the workloads that are left are not_run. Throws Error.
-Results run_bench(std::deque<measure::Campaign>& backends, const Options& options, Timer& timer);
+Results run_bench(std::deque<measure::MeasuredBackend>& backends, const Options& options,
+                  Timer& timer);
 
 }  // namespace opcert::bench

@@ -1,6 +1,6 @@
 #include <opcert/harness/bench/chart.h>
 
-#include <opcert/harness/measure/canvas.h>
+#include <opcert/harness/report/html/canvas.h>
 
 #include <algorithm>
 
@@ -72,7 +72,7 @@ std::string chart(const std::vector<Case>& workloads, const std::vector<BackendI
         canvas.box(left, y, length(rate), bar_height - 1, ink);
         canvas.text(left + length(rate) + 4, y + 9, rate_text(rate));
       } else {
-        const bool wrong = timing.standing <= measure::Standing::known;
+        const bool wrong = timing.state <= measure::MeasureStatus::known;
         canvas.text(left + 4, y + 9, wrong ? "wrong, so not timed" : "not timed", "start",
                     wrong ? measure::wrong_ink : "#777");
       }

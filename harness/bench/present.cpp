@@ -1,7 +1,7 @@
 #include <opcert/harness/bench/present.h>
 
 #include <opcert/harness/bench/chart.h>
-#include <opcert/harness/measure/json.h>
+#include <opcert/harness/report/files/measure_json.h>
 #include <opcert/specs/strfmt.h>
 
 namespace opcert::bench {
@@ -36,7 +36,7 @@ Json side_json(const std::vector<Case>& workloads, const BackendInfo& backend,
     Json one{{"name", workloads[i].name},
              {"op", workloads[i].op},
              {"dtype", name(main_dtype(workloads[i]))},
-             {"status", name(timing.standing)},
+             {"status", name(timing.state)},
              {"reason", timing.reason}};
     if (timing.is_timed()) {
       one.update({{"bytes", timing.bytes},
@@ -85,7 +85,7 @@ std::vector<std::string> row_of(const Case& test, const std::vector<BackendInfo>
   for (std::size_t side = 0; side < timings.size(); ++side) {
     const Timing& one = timings[side].workloads[index];
     if (one.is_timed()) continue;
-    remarks.push_back(strfmt("{} {}: {}", backends[side].name, name(one.standing), one.reason));
+    remarks.push_back(strfmt("{} {}: {}", backends[side].name, name(one.state), one.reason));
   }
   row.push_back(join(remarks, "; "));
   return row;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <opcert/harness/bench/bench.h>
-#include <opcert/harness/measure/presentation.h>
+#include <opcert/harness/report/files/presentation.h>
 
 namespace opcert::bench {
 

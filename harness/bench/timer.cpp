@@ -1,6 +1,6 @@
 #include <opcert/harness/bench/timer.h>
 
-#include <opcert/harness/report/text.h>
+#include <opcert/harness/support/text.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/strfmt.h>
 

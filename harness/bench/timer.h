@@ -1,7 +1,7 @@
 // The hold of `opcert bench` on opcert-bench, the program that has Google Benchmark.
 #pragma once
 
-#include <opcert/harness/workers/channel.h>
+#include <opcert/harness/process/channel.h>
 
 #include <cstdint>
 #include <functional>

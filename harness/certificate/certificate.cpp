@@ -1,10 +1,9 @@
 #include <opcert/harness/certificate/certificate.h>
 
 #include <opcert/harness/certificate/eligibility.h>
-#include <opcert/harness/certificate/objections.h>
+#include <opcert/harness/certificate/fault_scopes.h>
 #include <opcert/harness/policy/decision.h>
-#include <opcert/harness/policy/settings.h>
-#include <opcert/harness/report/run_record.h>
+#include <opcert/harness/support/version.h>
 #include <opcert/specs/names.h>
 #include <opcert/specs/random.h>
 #include <opcert/specs/strfmt.h>
@@ -29,7 +28,7 @@ Extension parse_extension(std::string_view text) {
   return parse_name<Extension>("extension", extension_names, text);
 }
 
-std::string describe(const Conformance& verdict) {
+std::string describe(const Verdict& verdict) {
   std::string text(name(verdict.level));
   if (verdict.level == Level::none) return text;
   std::vector<std::string> extensions;
@@ -40,10 +39,10 @@ std::string describe(const Conformance& verdict) {
                                               : strfmt("{} ({})", text, name(verdict.accuracy));
 }
 
-std::string digest_of_plans(const std::map<std::string, Ledger>& ledgers) {
+std::string digest_of_plans(const std::map<std::string, PlanResults>& plan_results) {
   std::uint64_t digest = 0;
-  for (const auto& [op, ledger] : ledgers) {
-    digest = derive_seed(derive_seed(digest, op), ledger.survey.digest);
+  for (const auto& [op, results] : plan_results) {
+    digest = derive_seed(derive_seed(digest, op), results.plan_summary.digest);
   }
   return strfmt("{:016x}", digest);
 }
@@ -52,17 +51,17 @@ Certificate certify(const RunOptions& options, const Report& report) {
   Certificate certificate{.suite_version = std::string(version()),
                           .why_no_verdicts = why_no_verdicts(options)};
   const auto* plan = std::get_if<PlanWork>(&options.work);
-  if (plan != nullptr) certificate.plan_digest = digest_of_plans(report.ledgers);
+  if (plan != nullptr) certificate.plan_digest = digest_of_plans(report.plan_results);
   if (plan == nullptr || !certificate.why_no_verdicts.empty()) return certificate;
 
   // A backend's own op has the backend's own reference, so no verdict is passed on it.
   for (const OpSpec& op : builtin_specs()) {
-    const auto ledger = report.ledgers.find(op.name);
-    if (ledger == report.ledgers.end()) continue;
-    const DTypeSet declared = ledger->second.domain.value_or(Domain{.dtypes = {}}).dtypes;
+    const auto results = report.plan_results.find(op.name);
+    if (results == report.plan_results.end()) continue;
+    const DTypeSet declared = results->second.domain.value_or(Domain{.dtypes = {}}).dtypes;
     const DTypeSet dtypes = op.dtypes & declared & options.dtypes;
     if (dtypes.empty()) continue;
-    certificate.verdicts[op.name] = grade(ledger->second, objections_to(op, options, report),
+    certificate.verdicts[op.name] = grade(results->second, fault_scopes(op, options, report),
                                           dtypes, plan->profile, accuracy_of(options, op.name));
   }
   if (certificate.verdicts.empty()) {

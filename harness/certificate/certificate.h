@@ -1,7 +1,8 @@
 // What a run certifies: a verdict per op and dtype. docs/certification.md has the rules.
 #pragma once
 
-#include <opcert/harness/runner.h>
+#include <opcert/harness/records/options.h>
+#include <opcert/harness/records/report.h>
 
 #include <cstdint>
 #include <map>
@@ -18,7 +19,7 @@ Level parse_level(std::string_view text);
 Extension parse_extension(std::string_view text);
 
 // The verdict on one op and dtype.
-struct Conformance {
+struct Verdict {
   Level level = Level::none;
   std::vector<Extension> extensions;  // earned, at that level
   Accuracy accuracy = Accuracy::strict;
@@ -28,13 +29,13 @@ struct Conformance {
   // The extensions that have cases and were not earned, and why. Empty without a level.
   std::map<Extension, std::string> withheld;
 
-  bool operator==(const Conformance&) const = default;
+  bool operator==(const Verdict&) const = default;
 };
 
 // "strided + empty, errors (fast)"; "none"
-std::string describe(const Conformance& verdict);
+std::string describe(const Verdict& verdict);
 
-using Verdicts = std::map<std::string, std::map<DType, Conformance>>;
+using Verdicts = std::map<std::string, std::map<DType, Verdict>>;
 
 struct Certificate {
   std::string suite_version;  // of the opcert that made the plans and judged the cases
@@ -48,9 +49,9 @@ struct Certificate {
   std::vector<int> missing_shards;
 };
 
-std::string digest_of_plans(const std::map<std::string, Ledger>& ledgers);
+std::string digest_of_plans(const std::map<std::string, PlanResults>& plan_results);
 
-// The certificate of a run that has just ended, whose ledgers have their surveys.
+// The certificate of a run that has just ended, whose plan results have their summaries.
 Certificate certify(const RunOptions& options, const Report& report);
 
 // The ops and dtypes that have one level and accuracy and lack the same extensions.

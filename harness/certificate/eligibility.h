@@ -1,7 +1,8 @@
 // Which runs have verdicts.
 #pragma once
 
-#include <opcert/harness/runner.h>
+#include <opcert/harness/records/options.h>
+#include <opcert/harness/records/report.h>
 
 #include <string>
 

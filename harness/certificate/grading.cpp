@@ -31,15 +31,15 @@ Miss miss_of(char letter) {
 struct Tally {
   std::int64_t passed = 0;
   std::array<std::int64_t, miss_count> misses{};
-  std::string objection;  // the first
+  std::string fault;  // the first
 
   bool has_failures() const { return misses[failed] + misses[known] > 0; }
-  bool is_clean() const { return objection.empty() && misses == decltype(misses){}; }
+  bool is_clean() const { return fault.empty() && misses == decltype(misses){}; }
 
   void add(const Tally& other) {
     passed += other.passed;
     for (std::size_t i = 0; i < misses.size(); ++i) misses[i] += other.misses[i];
-    if (objection.empty()) objection = other.objection;
+    if (fault.empty()) fault = other.fault;
   }
 
   std::string shortfall() const {
@@ -47,7 +47,7 @@ struct Tally {
     for (std::size_t i = 0; i < misses.size(); ++i) {
       if (misses[i] > 0) parts.push_back(strfmt("{} {}", misses[i], miss_words[i]));
     }
-    return parts.empty() ? objection : join(parts, ", ");
+    return parts.empty() ? fault : join(parts, ", ");
   }
 };
 
@@ -96,22 +96,22 @@ DTypeSet bound_dtypes(const Entry& entry, const std::vector<Entry>& entries) {
   return lacks_a_check ? all_dtypes : involved;
 }
 
-std::vector<Entry> tally_classes(const Ledger& ledger, std::span<const Objection> objections) {
+std::vector<Entry> tally_classes(const PlanResults& results, std::span<const FaultScope> faults) {
   std::map<std::tuple<Level, std::uint8_t, std::uint32_t, std::uint32_t>, Entry> by_class;
   const auto tally_of = [&](const CaseClass& cases) -> Tally& {
     const std::tuple key(cases.level, cases.extensions, cases.dtypes.bits(),
                          cases.earlier_dtypes.bits());
     return by_class.try_emplace(key, Entry{.cases = cases}).first->second.tally;
   };
-  for (std::size_t i = 0; i < ledger.survey.cases.size(); ++i) {
-    const char letter = i < ledger.marks.size() ? ledger.marks[i] : mark::missing;
-    Tally& tally = tally_of(ledger.survey.cases[i]);
+  for (std::size_t i = 0; i < results.plan_summary.cases.size(); ++i) {
+    const char letter = i < results.marks.size() ? results.marks[i] : mark::missing;
+    Tally& tally = tally_of(results.plan_summary.cases[i]);
     ++(letter == mark::passed ? tally.passed : tally.misses[miss_of(letter)]);
   }
-  for (const Exclusion& exclusion : ledger.survey.exclusions) {
-    tally_of(exclusion.cases).add({.objection = "outside the domain: " + exclusion.why});
+  for (const Exclusion& exclusion : results.plan_summary.exclusions) {
+    tally_of(exclusion.cases).add({.fault = "outside the domain: " + exclusion.why});
   }
-  for (const Objection& one : objections) tally_of(one.cases).add({.objection = one.text});
+  for (const FaultScope& one : faults) tally_of(one.cases).add({.fault = one.text});
 
   std::vector<Entry> entries;
   entries.reserve(by_class.size());
@@ -125,7 +125,7 @@ class Grader {
  public:
   Grader(const std::vector<Entry>& entries, DType dtype) : entries_(entries), dtype_(dtype) {}
 
-  Conformance grade(Profile profile) && {
+  Verdict grade(Profile profile) && {
     find_level();
     if (verdict_.level != Level::none) find_extensions(profile);
     return std::move(verdict_);
@@ -205,19 +205,19 @@ class Grader {
 
   const std::vector<Entry>& entries_;
   DType dtype_;
-  Conformance verdict_;
+  Verdict verdict_;
 };
 
 }  // namespace
 
-std::map<DType, Conformance> grade(const Ledger& ledger, std::span<const Objection> objections,
-                                   DTypeSet dtypes, Profile profile, Accuracy accuracy) {
-  const std::vector<Entry> entries = tally_classes(ledger, objections);
-  std::map<DType, Conformance> verdicts;
+std::map<DType, Verdict> grade(const PlanResults& results, std::span<const FaultScope> faults,
+                               DTypeSet dtypes, Profile profile, Accuracy accuracy) {
+  const std::vector<Entry> entries = tally_classes(results, faults);
+  std::map<DType, Verdict> verdicts;
   for (const DType dtype : dtypes.list()) {
-    Conformance& verdict = verdicts[dtype] = Grader(entries, dtype).grade(profile);
+    Verdict& verdict = verdicts[dtype] = Grader(entries, dtype).grade(profile);
     verdict.accuracy = accuracy;
-    if (ledger.survey.cases.empty()) verdict.why_not_higher = "no case ran";
+    if (results.plan_summary.cases.empty()) verdict.why_not_higher = "no case ran";
   }
   return verdicts;
 }

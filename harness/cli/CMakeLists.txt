@@ -14,6 +14,16 @@ add_executable(opcert
   terminal.cpp)
 add_executable(opcert::opcert ALIAS opcert)
 opcert_configure_target(opcert)
-target_link_libraries(opcert PRIVATE opcert::report pugixml::static CLI11::CLI11 nlohmann_json::nlohmann_json)
-# They run once, and the templates of CLI11 and JSON are slow to optimise.
-set_source_files_properties(arguments.cpp list_command.cpp PROPERTIES COMPILE_OPTIONS -O0)
+opcert_unite_folders(opcert)
+opcert_take_folders(opcert bench sweep)
+target_link_libraries(opcert PRIVATE opcert::report CLI11::CLI11 nlohmann_json::nlohmann_json)
+# It runs once, and the templates of CLI11 and JSON are slow to optimise.
+target_compile_options(opcert PRIVATE -O0)
+
+# An interpreter cannot load a sanitised library.
+if(NOT OPCERT_SANITIZE)
+  add_dependencies(opcert opcert_python)
+endif()
+if(SKBUILD)
+  install(TARGETS opcert DESTINATION opcert/bin COMPONENT wheel)
+endif()

@@ -1,6 +1,7 @@
 #include <opcert/harness/cli/arguments.h>
 
-#include <opcert/harness/report/run_record.h>
+#include <opcert/harness/support/version.h>
+#include <opcert/specs/error.h>
 #include <opcert/specs/strfmt.h>
 
 #include <CLI/App.hpp>

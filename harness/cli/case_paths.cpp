@@ -1,6 +1,6 @@
 #include <opcert/harness/cli/case_paths.h>
 
-#include <opcert/specs/case_file.h>
+#include <opcert/specs/files/case_file.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>

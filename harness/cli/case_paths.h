@@ -1,7 +1,8 @@
 // From the files and folders named after `opcert replay` to their cases.
 #pragma once
 
-#include <opcert/harness/runner.h>
+#include <opcert/harness/records/options.h>
+#include <opcert/harness/records/report.h>
 
 #include <filesystem>
 #include <span>

@@ -1,19 +1,19 @@
 #include <opcert/harness/cli/journalling.h>
 
-#include <opcert/harness/certificate/run_facts.h>
-#include <opcert/harness/certificate/sha256.h>
 #include <opcert/harness/cli/terminal.h>
-#include <opcert/harness/report/text.h>
+#include <opcert/harness/stored/run_facts.h>
+#include <opcert/harness/support/sha256.h>
+#include <opcert/harness/support/text.h>
 #include <opcert/specs/strfmt.h>
 
 namespace opcert {
 namespace {
 
 // Jobs, time limits and known failures may change: none of them can turn a failure into a pass.
-running::RunIdentity identity_of(const RunOptions& options, const BackendInfo& backend) {
+detail::RunIdentity identity_of(const RunOptions& options, const BackendInfo& backend) {
   const auto& plan = std::get<PlanWork>(options.work);
   const std::string& program = options.worker_command.front();
-  running::RunIdentity identity = run_facts(options, backend);
+  detail::RunIdentity identity = run_facts(options, backend);
   identity["--shard"] = strfmt("{}/{}", plan.shard, plan.shards);
   identity["opcert's SHA-256"] = backend.file == program ? backend.sha256 : sha256_of_file(program);
   return identity;
@@ -21,9 +21,9 @@ running::RunIdentity identity_of(const RunOptions& options, const BackendInfo& b
 
 }  // namespace
 
-void open_journal(running::Journal& journal, const RunOptions& options, const BackendInfo& backend,
+void open_journal(detail::Journal& journal, const RunOptions& options, const BackendInfo& backend,
                   bool resume) {
-  const running::RunIdentity identity = identity_of(options, backend);
+  const detail::RunIdentity identity = identity_of(options, backend);
   if (!resume) {
     journal.start(identity);
   } else if (const std::int64_t cases = journal.resume(identity); cases > 0) {

@@ -2,8 +2,9 @@
 #include <opcert/harness/cli/commands.h>
 #include <opcert/harness/cli/op_table.h>
 #include <opcert/harness/cli/terminal.h>
-#include <opcert/harness/report/run_record.h>
-#include <opcert/harness/report/text.h>
+#include <opcert/harness/report/text/run_record.h>
+#include <opcert/harness/run/runner.h>
+#include <opcert/harness/support/text.h>
 #include <opcert/specs/strfmt.h>
 
 #include <nlohmann/json.hpp>

@@ -4,6 +4,7 @@
 #include <opcert/harness/cli/terminal.h>
 #include <opcert/harness/policy/decision.h>
 #include <opcert/harness/policy/toml_file.h>
+#include <opcert/harness/workers/worker_process.h>
 #include <opcert/specs/strfmt.h>
 
 #include <set>
@@ -54,7 +55,7 @@ Invocation resolve(const Arguments& arguments) {
 }
 
 int dispatch(int argc, const char* const* argv) {
-  if (argc == 2 && argv[1] == worker_argument) return worker_main();
+  if (argc == 2 && argv[1] == worker_argument) return workers::worker_main();
   const std::optional<Arguments> arguments = parse_arguments(argc, argv);
   if (!arguments) return exit_passed;
   const Invocation invocation = resolve(*arguments);

@@ -1,14 +1,14 @@
 // sweep and bench: they measure one backend, or two, and report its failures as a run does.
 #include <opcert/harness/bench/present.h>
-#include <opcert/harness/certificate/sha256.h>
 #include <opcert/harness/cli/case_paths.h>
 #include <opcert/harness/cli/commands.h>
 #include <opcert/harness/cli/signals.h>
 #include <opcert/harness/cli/sweep_flags.h>
 #include <opcert/harness/cli/terminal.h>
 #include <opcert/harness/policy/toml_file.h>
-#include <opcert/harness/python/interpreter.h>
-#include <opcert/harness/report/text.h>
+#include <opcert/harness/support/sha256.h>
+#include <opcert/harness/support/text.h>
+#include <opcert/harness/support/version.h>
 #include <opcert/harness/sweep/present.h>
 #include <opcert/specs/strfmt.h>
 
@@ -94,7 +94,7 @@ class Measurement {
     return record.decision.status;
   }
 
-  std::deque<measure::Campaign> backends;
+  std::deque<measure::MeasuredBackend> backends;
 
  private:
   void add_second(const std::string& backend) {
@@ -103,8 +103,8 @@ class Measurement {
     second.options.backend = backend;
     second.out /= "against";
     // --import is for whichever of the two are in Python.
-    if (python::is_python(backend) != python::is_python(records_[0].options.backend)) {
-      (python::is_python(backend) ? records_[0] : second).options.imports.clear();
+    if (is_python(backend) != is_python(records_[0].options.backend)) {
+      (is_python(backend) ? records_[0] : second).options.imports.clear();
     }
     // The first backend may have ops of its own.
     second.options.ops.clear();

@@ -1,7 +1,7 @@
 #include <opcert/harness/cli/ranks.h>
 
 #include <opcert/harness/cli/terminal.h>
-#include <opcert/harness/workers/cluster.h>
+#include <opcert/harness/process/cluster.h>
 #include <opcert/specs/strfmt.h>
 
 #include <cstdlib>

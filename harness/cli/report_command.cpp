@@ -1,14 +1,14 @@
 // opcert report: show, verify, merge and diff, which all work on stored reports.
-#include <opcert/harness/certificate/diff.h>
-#include <opcert/harness/certificate/merge.h>
-#include <opcert/harness/certificate/rerun.h>
-#include <opcert/harness/certificate/verdict_text.h>
 #include <opcert/harness/cli/commands.h>
 #include <opcert/harness/cli/signals.h>
 #include <opcert/harness/cli/terminal.h>
-#include <opcert/harness/report/finding_text.h>
-#include <opcert/harness/report/out_dir.h>
-#include <opcert/harness/report/text.h>
+#include <opcert/harness/report/files/out_dir.h>
+#include <opcert/harness/report/text/finding_text.h>
+#include <opcert/harness/report/text/verdict_text.h>
+#include <opcert/harness/stored/diff.h>
+#include <opcert/harness/stored/merge.h>
+#include <opcert/harness/stored/rerun.h>
+#include <opcert/harness/support/text.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>

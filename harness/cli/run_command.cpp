@@ -1,14 +1,16 @@
 // run, fuzz and replay: they differ only in where their cases come from.
-#include <opcert/harness/certificate/sha256.h>
 #include <opcert/harness/cli/case_paths.h>
 #include <opcert/harness/cli/commands.h>
 #include <opcert/harness/cli/journalling.h>
 #include <opcert/harness/cli/signals.h>
 #include <opcert/harness/cli/terminal.h>
 #include <opcert/harness/policy/toml_file.h>
-#include <opcert/harness/report/out_dir.h>
-#include <opcert/harness/report/staged_file.h>
-#include <opcert/harness/report/text.h>
+#include <opcert/harness/report/files/out_dir.h>
+#include <opcert/harness/run/runner.h>
+#include <opcert/harness/support/sha256.h>
+#include <opcert/harness/support/staged_file.h>
+#include <opcert/harness/support/text.h>
+#include <opcert/harness/support/version.h>
 #include <opcert/specs/strfmt.h>
 
 #include <random>
@@ -87,7 +89,7 @@ std::string write_known(const RunRecord& record, const fs::path& file) {
 }
 
 Report run_with_progress(RunOptions options, const std::atomic<bool>& stop,
-                         running::Journal* journal, bool resume) {
+                         detail::Journal* journal, bool resume) {
   ProgressBar bar(options.seconds);
   std::string sha256;
   options.stop = &stop;
@@ -134,7 +136,7 @@ int run_command(const Invocation& invocation) {
   if (!invocation.config.empty()) heading += ", with " + printable(invocation.config.string());
   print(heading + '\n');
 
-  running::Journal journal(record.out / journal_name);
+  detail::Journal journal(record.out / journal_name);
   const bool journals = arguments.command == "run" && !arguments.has("case");
   record.report = run_with_progress(record.options, stop, journals ? &journal : nullptr,
                                     arguments.has("resume"));

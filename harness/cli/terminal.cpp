@@ -1,6 +1,7 @@
 #include <opcert/harness/cli/terminal.h>
 
-#include <opcert/harness/report/text.h>
+#include <opcert/harness/support/clock.h>
+#include <opcert/harness/support/text.h>
 #include <opcert/specs/strfmt.h>
 
 #include <sys/ioctl.h>

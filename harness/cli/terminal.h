@@ -1,7 +1,8 @@
 // Standard output and standard error: results, errors and the progress bar.
 #pragma once
 
-#include <opcert/harness/runner.h>
+#include <opcert/harness/records/options.h>
+#include <opcert/harness/records/report.h>
 
 #include <chrono>
 #include <optional>

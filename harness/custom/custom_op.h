@@ -12,8 +12,8 @@
 // "..., n" row-wise, and without "..." the formula sees whole tensors.
 #pragma once
 
-#include <opcert/harness/catalogue.h>
 #include <opcert/harness/custom/signature.h>
+#include <opcert/harness/judge/catalogue.h>
 #include <opcert/reference/bounded.h>
 
 #include <functional>

@@ -9,7 +9,7 @@
 namespace opcert::detail {
 namespace {
 
-void check(opcert_status status, const char* function) {
+void check_answer(opcert_status status, const char* function) {
   if (status == OPCERT_OK) return;
   throw DeviceFault(
       strfmt("the backend's `{}` returned status {}", function, static_cast<int>(status)));
@@ -32,16 +32,16 @@ OwnMemory::Handle OwnMemory::copy_of(const std::byte* image, std::int64_t bytes)
     throw NoRoom(strfmt("the backend has no room for {}", bytes_text(bytes)));
   }
   Handle handle(allocated, [free = memory_.free, state = state_](void* it) { free(state, it); });
-  check(memory_.write(state_, allocated, image, bytes), "write");
+  check_answer(memory_.write(state_, allocated, image, bytes), "write");
   return handle;
 }
 
 void OwnMemory::read(void* handle, std::byte* image, std::int64_t bytes) const {
-  check(memory_.read(state_, handle, image, bytes), "read");
+  check_answer(memory_.read(state_, handle, image, bytes), "read");
 }
 
 void OwnMemory::synchronize() const {
-  if (memory_.synchronize != nullptr) check(memory_.synchronize(state_), "synchronize");
+  if (memory_.synchronize != nullptr) check_answer(memory_.synchronize(state_), "synchronize");
 }
 
 // Several storages live at once, so that handles which share memory show too.

@@ -1,6 +1,6 @@
 #include <opcert/harness/gtest/matcher.h>
 
-#include <opcert/harness/report/tensor_text.h>
+#include <opcert/harness/report/text/tensor_text.h>
 #include <opcert/specs/strfmt.h>
 
 #include <ostream>

@@ -1,7 +1,7 @@
 // The matcher of results against an op's reference, and how GoogleTest prints opcert's types.
 #pragma once
 
-#include <opcert/harness/catalogue.h>
+#include <opcert/harness/judge/catalogue.h>
 #include <opcert/harness/tensor.h>
 
 #include <iosfwd>

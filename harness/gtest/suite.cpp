@@ -1,14 +1,15 @@
 #include <opcert/harness/gtest/suite.h>
 
-#include <opcert/harness/device.h>
-#include <opcert/harness/device/float_mode.h>
-#include <opcert/harness/executor.h>
-#include <opcert/harness/plugin/loading.h>
-#include <opcert/harness/report/finding_text.h>
-#include <opcert/harness/report/text.h>
-#include <opcert/harness/run/grouping.h>
+#include <opcert/harness/execution/executor.h>
+#include <opcert/harness/execution/plugin_loading.h>
+#include <opcert/harness/memory/device.h>
+#include <opcert/harness/report/text/finding_text.h>
+#include <opcert/harness/support/clock.h>
+#include <opcert/harness/support/float_mode.h>
+#include <opcert/harness/support/text.h>
+#include <opcert/harness/triage/grouping.h>
 #include <opcert/harness/workers/session.h>
-#include <opcert/specs/case_file.h>
+#include <opcert/specs/files/case_file.h>
 #include <opcert/specs/strfmt.h>
 
 #include <ctime>
@@ -45,7 +46,7 @@ bool lacks_gpu(std::string_view why_not) {
 }
 
 Finding as_it_came(const OpSpec& op, Case test, Outcome outcome, std::string remark) {
-  std::vector<std::string> names = workers::operand_names(op, test);
+  std::vector<std::string> names = operand_names(op, test);
   return {.smallest = std::move(test),
           .outcome = std::move(outcome),
           .diagnosis = {.text = std::move(remark)},
@@ -110,7 +111,7 @@ class Suite::Impl {
   void run(const std::string& name, std::int64_t size, const CaseAt& at, const std::string& label,
            SuiteResult& result) {
     const auto [op, domain] = find(name);
-    running::Grouping grouping;
+    detail::Grouping grouping;
     std::vector<Case> batch;
     std::vector<Finding> findings;
     try {
@@ -120,8 +121,8 @@ class Suite::Impl {
           if (std::optional<Case> test = at(index)) batch.push_back(std::move(*test));
         }
         run_batch(op, batch, grouping, result);
-        while (const auto evidence = grouping.take([](const auto&) { return true; })) {
-          grouping.conclude(*evidence, study(op, domain, evidence->failure));
+        while (const auto observed = grouping.take([](const auto&) { return true; })) {
+          grouping.conclude(*observed, study(op, domain, observed->failure));
         }
       }
     } catch (const DeviceLost& lost) {
@@ -176,29 +177,29 @@ class Suite::Impl {
     }
   }
 
-  void run_batch(const OpSpec& op, std::vector<Case>& batch, running::Grouping& grouping,
+  void run_batch(const OpSpec& op, std::vector<Case>& batch, detail::Grouping& grouping,
                  SuiteResult& result) {
     std::vector<Outcome> outcomes = execute(batch);
     for (std::size_t i = 0; i < batch.size(); ++i) {
       count(outcomes[i], result);
       if (!outcomes[i].failed()) continue;
       if (const int call = outcomes[i].earlier_call; call >= 0) {
-        batch[i] = workers::up_to(batch[i], call);
+        batch[i] = up_to(batch[i], call);
       }
       grouping.add({.failure = {.index = result.passed + result.failed,
                                 .test = batch[i],
                                 .outcome = std::move(outcomes[i]),
                                 .traits = traits_of(op, batch[i]),
-                                .operand_names = workers::operand_names(op, batch[i])}});
+                                .operand_names = operand_names(op, batch[i])}});
     }
   }
 
-  Finding study(const OpSpec& op, const Domain& domain, const workers::Failure& failure) {
+  Finding study(const OpSpec& op, const Domain& domain, const detail::Failure& failure) {
     // In CPU time, so that a busy machine shrinks as far, unless the kernel mostly waits.
-    const auto after = [began = workers::Clock::now(), ticks = std::clock()](double seconds) {
+    const auto after = [began = Clock::now(), ticks = std::clock()](double seconds) {
       return [=] {
         return static_cast<double>(std::clock() - ticks) > seconds * CLOCKS_PER_SEC ||
-               workers::seconds_since(began) > 10 * seconds;
+               seconds_since(began) > 10 * seconds;
       };
     };
     const auto probe = [&](const Case& test) -> Outcome {

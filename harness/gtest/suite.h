@@ -1,9 +1,9 @@
 // A backend's conformance cases and fuzzing, run in this process, with findings as text.
 #pragma once
 
-#include <opcert/harness/outcome.h>
+#include <opcert/harness/judge/outcome.h>
 #include <opcert/harness/plugin/plugin.h>
-#include <opcert/specs/plan.h>
+#include <opcert/specs/plan/plan.h>
 
 #include <filesystem>
 #include <memory>

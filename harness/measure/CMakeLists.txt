@@ -1,3 +1,14 @@
-# What `sweep` and `bench` share. A worker's side belongs to the harness, the rest to the program.
-target_sources(opcert_harness PRIVATE fixture.cpp jobs.cpp service.cpp)
-target_sources(opcert PRIVATE campaign.cpp)
+opcert_add_folder(measure
+  grader.cpp
+  jobs.cpp
+  patterns.cpp
+  resident_case.cpp
+  sampler.cpp
+  scanner.cpp
+  service.cpp
+  stopwatch.cpp
+  swept_ops.cpp)
+target_link_libraries(opcert_measure_objects PRIVATE opcert::kernels)
+# Their loops meet every input, and are written to be vectorised.
+set_source_files_properties(grader.cpp patterns.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-fno-trapping-math")

@@ -1,6 +1,6 @@
 #include <opcert/harness/measure/jobs.h>
 
-#include <opcert/harness/workers/wire.h>
+#include <opcert/harness/process/wire.h>
 #include <opcert/specs/error.h>
 
 namespace opcert::measure {

@@ -1,7 +1,7 @@
 // The steps of a sweep and of a benchmark that a worker takes, and what it answers.
 #pragma once
 
-#include <opcert/harness/outcome.h>
+#include <opcert/harness/judge/outcome.h>
 #include <opcert/reference/expected.h>
 #include <opcert/specs/case.h>
 
@@ -15,12 +15,12 @@
 
 namespace opcert::measure {
 
-// Finds the ops that map each element of one tensor to one of the result. Answer: Subjects.
-struct FindSubjects {
+// Finds the ops that map each element of one tensor to one of the result. Answer: SweptOps.
+struct FindSweptOps {
   DTypeSet dtypes;
   Attrs attrs;  // each is for the ops that have it
 };
-struct Subject {
+struct SweptOp {
   std::string op;
   Attrs attrs;
   DType dtype = f32;
@@ -28,8 +28,8 @@ struct Subject {
   std::uint32_t ranks = 0;  // a bit for each that the op takes
   std::string problem;      // why these attributes make no valid call
 };
-struct Subjects {
-  std::vector<Subject> list;
+struct SweptOps {
+  std::vector<SweptOp> list;
 };
 
 // What is known of a run of inputs. An input is its place in sweep::Patterns.
@@ -87,8 +87,8 @@ struct Timed {
   std::int64_t bytes = 0;  // the least that a call reads and writes
 };
 
-using Job = std::variant<FindSubjects, Scan, Mount, Sample, Dismount>;
-using Result = std::variant<Subjects, Scanned, Timed>;
+using Job = std::variant<FindSweptOps, Scan, Mount, Sample, Dismount>;
+using Result = std::variant<SweptOps, Scanned, Timed>;
 
 std::string encode(const Job& job);
 std::string encode(const Result& result);

@@ -1,11 +1,11 @@
 #include <opcert/harness/measure/service.h>
 
-#include <opcert/harness/bench/sampler.h>
 #include <opcert/harness/device/traps.h>
-#include <opcert/harness/measure/fixture.h>
 #include <opcert/harness/measure/jobs.h>
-#include <opcert/harness/sweep/scanner.h>
-#include <opcert/harness/sweep/subjects.h>
+#include <opcert/harness/measure/resident_case.h>
+#include <opcert/harness/measure/sampler.h>
+#include <opcert/harness/measure/scanner.h>
+#include <opcert/harness/measure/swept_ops.h>
 #include <opcert/specs/error.h>
 
 #include <new>
@@ -16,8 +16,8 @@ class Service::Impl {
  public:
   Impl(const Executor& executor, workers::StatusPage& page)
       : executor_(executor),
-        station_(executor.backend(), page),
-        sampler_(station_, executor.catalogue()) {}
+        device_(executor.backend(), page),
+        sampler_(device_, executor.catalogue()) {}
 
   Result answer(const Job& job) {
     const detail::TrapScope traps;
@@ -33,24 +33,24 @@ class Service::Impl {
   }
 
  private:
-  Subjects take(const FindSubjects& job) { return sweep::find_subjects(executor_, job); }
+  SweptOps take(const FindSweptOps& job) { return sweep::find_swept_ops(executor_, job); }
   Scanned take(const Scan& job) {
-    return sweep::scan(station_, executor_.catalogue().at(job.call.op), job);
+    return sweep::scan(device_, executor_.catalogue().at(job.call.op), job);
   }
   Timed take(const Mount& job) { return sampler_.mount(job); }
   Timed take(const Sample& job) { return sampler_.sample(job.calls); }
   Timed take(const Dismount& job) { return sampler_.dismount(job); }
 
   Result lacks_room(const Job& job, const char* why) {
-    station_.end_call();
+    device_.end_call();
     const Outcome outcome{.status = Status::not_run, .message = why};
     if (const auto* scan = std::get_if<Scan>(&job)) return Scanned{{}, scan->begin, outcome};
-    if (std::holds_alternative<FindSubjects>(job)) throw Error(why);
+    if (std::holds_alternative<FindSweptOps>(job)) throw Error(why);
     return Timed{outcome};
   }
 
   const Executor& executor_;
-  Station station_;
+  MeasureDevice device_;
   bench::Sampler sampler_;
 };
 

@@ -1,8 +1,8 @@
 // A worker's side of sweeps and benchmarks: it keeps their memory from one job to the next.
 #pragma once
 
-#include <opcert/harness/executor.h>
-#include <opcert/harness/workers/channel.h>
+#include <opcert/harness/execution/executor.h>
+#include <opcert/harness/process/channel.h>
 
 #include <memory>
 #include <string>

@@ -1,7 +1,7 @@
 #include <opcert/harness/memory/block.h>
 
 #include <opcert/harness/device/machine.h>
-#include <opcert/harness/execution/crew.h>
+#include <opcert/harness/support/thread_pool.h>
 #include <opcert/specs/strfmt.h>
 
 #include <atomic>
@@ -126,7 +126,7 @@ Array Block::gather(const Layout& layout, std::int64_t begin, std::int64_t count
   return values;
 }
 
-void Block::erase(const Layout& layout, Crew* crew) const {
+void Block::erase(const Layout& layout, ThreadPool* pool) const {
   if (plan->solid || layout.numel() == 0) return;
   const Layout walk = in_memory_order(layout);
   const std::int64_t total = walk.numel();
@@ -144,7 +144,7 @@ void Block::erase(const Layout& layout, Crew* crew) const {
   };
   constexpr std::int64_t piece = std::int64_t{1} << 20;
   if (total <= piece || walk.overlaps_itself()) return erase_piece(0, total);
-  for_each_piece(crew, total, piece, total, erase_piece);
+  for_each_piece(pool, total, piece, total, erase_piece);
 }
 
 Stray Block::locate(std::int64_t byte) const {
@@ -157,14 +157,14 @@ Stray Block::locate(std::int64_t byte) const {
   return {Stray::Side::before, std::max<std::int64_t>(hull.begin - byte - size, 0), 0, outside};
 }
 
-std::optional<Stray> Block::damage(Crew* crew) const {
+std::optional<Stray> Block::damage(ThreadPool* pool) const {
   const std::int64_t size = size_of(plan->dtype);
   std::optional<Stray> nearest;
   std::array<std::int64_t, 3> changed{};  // by side
   bool leaves_band = false;
   const auto is_intact = [&](std::int64_t begin, std::int64_t bytes) {
     std::atomic<bool> intact = true;
-    for_each_piece(crew, bytes, mib, bytes / 64, [&](std::int64_t at, std::int64_t count) {
+    for_each_piece(pool, bytes, mib, bytes / 64, [&](std::int64_t at, std::int64_t count) {
       if (intact && !plan->poison.fills(image + begin + at, count)) intact = false;
     });
     return intact.load();

@@ -10,7 +10,7 @@
 
 namespace opcert::detail {
 
-class Crew;
+class ThreadPool;
 
 // Bytes [begin, end), counted from a storage's base.
 struct Extent {
@@ -80,9 +80,9 @@ struct Block {
   // The rest looks at the image.
   Array gather(const Layout& layout, std::int64_t begin, std::int64_t count) const;
   // Turns a view's elements back into poison, so that only what was never to be written is left.
-  void erase(const Layout& layout, Crew* crew = nullptr) const;
+  void erase(const Layout& layout, ThreadPool* pool = nullptr) const;
   // What is not poison, once every view is erased.
-  std::optional<Stray> damage(Crew* crew = nullptr) const;
+  std::optional<Stray> damage(ThreadPool* pool = nullptr) const;
   Stray locate(std::int64_t byte) const;
 };
 

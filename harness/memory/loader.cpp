@@ -1,6 +1,6 @@
 #include <opcert/harness/memory/loader.h>
 
-#include <opcert/harness/execution/crew.h>
+#include <opcert/harness/support/thread_pool.h>
 #include <opcert/specs/strfmt.h>
 
 #include <atomic>
@@ -85,7 +85,7 @@ void Loader::poison(const Block& block) {
   const BlockPlan& plan = *block.plan;
   for (const Extent& extent : block.mapped()) {
     if (runtime_.is_host()) {
-      for_each_piece(crew_, extent.size(), 4 * mib, extent.size() / bytes_per_cost,
+      for_each_piece(pool_, extent.size(), 4 * mib, extent.size() / bytes_per_cost,
                      [&](std::int64_t begin, std::int64_t bytes) {
                        plan.poison.fill(block.image + extent.begin + begin, bytes);
                      });
@@ -122,7 +122,7 @@ void Loader::write(const Block& block, const Layout& layout, const Values& value
     job.count = std::min(total - job.begin, chunk_bytes / size_of(dtype));
     const std::int64_t bytes = job.count * size_of(dtype);
     make_room(bytes);
-    if (has_helpers(crew_) && bytes >= least_shared_bytes) {
+    if (has_helpers(pool_) && bytes >= least_shared_bytes) {
       const std::int64_t at = claim(bytes);
       copies_.push_back({&values, job.begin, job.count, buffer_->image + at});
       job.source = buffer_->device + at;
@@ -135,7 +135,7 @@ void Loader::write(const Block& block, const Layout& layout, const Values& value
 
 void Loader::flush() {
   if (poison_jobs_.empty() && value_jobs_.empty()) return;
-  for_each(crew_, std::ssize(copies_), used_ / bytes_per_cost, [&](std::int64_t index) {
+  for_each(pool_, std::ssize(copies_), used_ / bytes_per_cost, [&](std::int64_t index) {
     const Copy& copy = copies_[index];
     const Array chunk = copy.values->read(copy.begin, copy.count);
     std::memcpy(copy.target, chunk.data(), chunk.size_bytes());
@@ -163,11 +163,12 @@ void Loader::flush() {
 }
 
 std::optional<Difference> first_difference(const Block& block, const Layout& layout,
-                                           const Values& values, bool poison_passes, Crew* crew) {
+                                           const Values& values, bool poison_passes,
+                                           ThreadPool* pool) {
   const int size = size_of(block.plan->dtype);
   const std::int64_t total = layout.numel();
   std::atomic<std::int64_t> first = total;
-  for_each_piece(crew, total, chunk_bytes / size, total * size / bytes_per_cost,
+  for_each_piece(pool, total, chunk_bytes / size, total * size / bytes_per_cost,
                  [&](std::int64_t begin, std::int64_t count) {
                    if (begin > first) return;
                    const std::int64_t at =

@@ -16,8 +16,8 @@ class Loader {
   // The stream of the last `flush` must have been waited for. With a delay, values arrive that many
   // microseconds late.
   void begin(Stream stream, std::int64_t delay = 0);
-  // With a crew, the values given to `write` must last until `flush`.
-  void use(Crew* crew) { crew_ = crew; }
+  // With a pool, the values given to `write` must last until `flush`.
+  void use(ThreadPool* pool) { pool_ = pool; }
   // A block's poison must come before its values.
   void poison(const Block& block);
   void write(const Block& block, const Layout& layout, const Values& values);
@@ -38,7 +38,7 @@ class Loader {
   void make_room(std::int64_t bytes);
 
   Runtime& runtime_;
-  Crew* crew_ = nullptr;
+  ThreadPool* pool_ = nullptr;
   Stream stream_ = Stream::plain;
   std::int64_t delay_ = 0;
   std::unique_ptr<Mapping> buffer_;
@@ -57,7 +57,7 @@ struct Difference {
 };
 std::optional<Difference> first_difference(const Block& block, const Layout& layout,
                                            const Values& values, bool poison_passes,
-                                           Crew* crew = nullptr);
+                                           ThreadPool* pool = nullptr);
 
 // "changed input: element [0,1] was 2 and is 3"
 std::string describe(const Difference& difference, std::string_view name, const Values& values);

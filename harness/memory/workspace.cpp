@@ -1,6 +1,6 @@
 #include <opcert/harness/memory/workspace.h>
 
-#include <opcert/harness/execution/crew.h>
+#include <opcert/harness/support/thread_pool.h>
 
 #include <bit>
 #include <cstring>
@@ -55,7 +55,7 @@ void pass_through(Runtime& runtime, const Workspace::Relay& relay, std::byte* im
     runtime.wait(stream);
     fetch(begin + step);
     const std::int64_t length = std::min(step, bytes - begin);
-    for_each_piece(relay.crew, length, 2 * mib, length, [&](std::int64_t at, std::int64_t count) {
+    for_each_piece(relay.pool, length, 2 * mib, length, [&](std::int64_t at, std::int64_t count) {
       std::memcpy(image + begin + at, half(begin) + at, count);
     });
   }

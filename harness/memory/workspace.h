@@ -39,7 +39,7 @@ class Workspace {
   struct Relay {
     std::byte* room = nullptr;
     std::int64_t bytes = 64 * mib;
-    Crew* crew = nullptr;
+    ThreadPool* pool = nullptr;
   };
   // Brings the images up to date, and waits for that stream alone.
   void read_back(Stream stream, const Relay& relay);

@@ -6,10 +6,11 @@ target_include_directories(opcert_backend INTERFACE
   $<BUILD_INTERFACE:${OPCERT_INCLUDE_DIR}> $<BUILD_INTERFACE:${OPCERT_DLPACK_INCLUDE}>)
 
 opcert_add_library(plugin build_id.cpp kernel_call.cpp plugin.cpp)
+opcert_unite_folders(opcert_plugin)
 target_link_libraries(opcert_plugin PUBLIC opcert::specs)
 
 # Two checkouts with one version number can differ in the types that custom ops pass to the program.
-opcert_included_headers(op_headers harness/catalogue.h specs/draw.h)
+opcert_included_headers(op_headers harness/judge/catalogue.h specs/draw.h)
 set(digests "")
 foreach(header IN LISTS op_headers)
   file(SHA256 ${PROJECT_SOURCE_DIR}/${header} digest)

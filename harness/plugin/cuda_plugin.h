@@ -1,7 +1,7 @@
 // A plug-in for CUDA kernels, whether nvcc compiles them or they run on the host runtime.
 #pragma once
 
-#include <opcert/harness/device.h>
+#include <opcert/harness/memory/device.h>
 #include <opcert/harness/plugin/plugin.h>
 
 #include <cuda_runtime.h>

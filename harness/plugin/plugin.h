@@ -9,9 +9,9 @@
 #pragma once
 
 #include <opcert/backend.h>
-#include <opcert/harness/catalogue.h>
+#include <opcert/harness/device/stream.h>
+#include <opcert/harness/judge/catalogue.h>
 #include <opcert/harness/plugin/view.h>
-#include <opcert/harness/stream.h>
 
 #include <functional>
 #include <memory>

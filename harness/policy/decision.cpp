@@ -48,11 +48,6 @@ std::string findings_text(std::int64_t count) {
 
 }  // namespace
 
-Accuracy accuracy_of(const RunOptions& options, const std::string& op) {
-  const auto own = options.op_accuracy.find(op);
-  return own == options.op_accuracy.end() ? options.accuracy : own->second;
-}
-
 Decision decide(const Report& report, const RunOptions& options, const Policy& policy,
                 bool interrupted) {
   const Counts counts = report.counts();

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <opcert/harness/policy/known_file.h>
-#include <opcert/harness/runner.h>
+#include <opcert/harness/records/options.h>
+#include <opcert/harness/records/report.h>
 
 #include <string>
 #include <vector>
@@ -28,8 +29,5 @@ struct Decision {
 
 Decision decide(const Report& report, const RunOptions& options, const Policy& policy,
                 bool interrupted);
-
-// The accuracy at which an op is judged.
-Accuracy accuracy_of(const RunOptions& options, const std::string& op);
 
 }  // namespace opcert

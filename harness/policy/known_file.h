@@ -1,7 +1,8 @@
 // The known-failures file, format 1: reading it, and drafting entries from findings.
 #pragma once
 
-#include <opcert/harness/runner.h>
+#include <opcert/harness/records/options.h>
+#include <opcert/harness/records/report.h>
 
 #include <span>
 #include <string>

@@ -11,7 +11,6 @@
 namespace opcert {
 namespace {
 
-constexpr auto accuracy_names = std::to_array<std::string_view>({"strict", "fast"});
 constexpr int most_jobs = 1024;
 constexpr int most_shards = 1'000'000;
 constexpr double most_seconds = 1e9;  // clocks that count nanoseconds overflow at 9e9
@@ -104,12 +103,6 @@ void apply_config_value(Settings& settings, const TomlValue& value,
 }
 
 }  // namespace
-
-std::string_view name(Accuracy accuracy) { return name_in(accuracy_names, accuracy); }
-
-Accuracy parse_accuracy(std::string_view text) {
-  return parse_name<Accuracy>("accuracy", accuracy_names, text);
-}
 
 void apply_setting(Settings& settings, std::string_view name, std::string_view text) {
   RunOptions& options = settings.run;

@@ -1,7 +1,8 @@
 // The options of a run, whether they come from flags or from a project's opcert.toml.
 #pragma once
 
-#include <opcert/harness/runner.h>
+#include <opcert/harness/records/options.h>
+#include <opcert/harness/records/report.h>
 
 #include <filesystem>
 #include <optional>
@@ -26,8 +27,5 @@ void apply_setting(Settings& settings, std::string_view name, std::string_view t
 // Applies the text of an opcert.toml, whose paths are relative to `file`. Throws Error with the
 // file, the line and the cause.
 void apply_config(Settings& settings, std::string_view toml, const std::filesystem::path& file);
-
-std::string_view name(Accuracy accuracy);
-Accuracy parse_accuracy(std::string_view text);
 
 }  // namespace opcert

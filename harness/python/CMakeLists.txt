@@ -1,6 +1,3 @@
-target_sources(opcert_harness PRIVATE interpreter.cpp)
-target_sources(opcert_print PRIVATE script.cpp script_values.cpp)
-
 # The package, with the library that it loads inside it. The build tree has it where an installation
 # does, as links to the sources.
 set(package_dir lib/opcert/python/opcert)
@@ -18,6 +15,7 @@ add_library(opcert_python MODULE
   hosted.cpp
   messages.cpp)
 opcert_configure_target(opcert_python)
+opcert_unite_folders(opcert_python)
 set_target_properties(opcert_python PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${package_dir})
 target_link_libraries(opcert_python PRIVATE opcert::print)
@@ -26,12 +24,10 @@ target_link_options(opcert_python PRIVATE LINKER:--exclude-libs,ALL)
 if(NOT OPCERT_SANITIZE)
   # Conda's interpreters bring an older C++ library than the compiler's.
   target_link_options(opcert_python PRIVATE -static-libstdc++)
-  add_dependencies(opcert opcert_python)
 endif()
 
 if(SKBUILD)
   install(TARGETS opcert_python DESTINATION opcert COMPONENT wheel)
-  install(TARGETS opcert DESTINATION opcert/bin COMPONENT wheel)
 elseif(NOT OPCERT_SANITIZE)
   install(TARGETS opcert_python DESTINATION ${package_dir})
   install(FILES ${package_files} DESTINATION ${package_dir})

@@ -1,13 +1,13 @@
 #include <opcert/harness/python/api.h>
 
-#include <opcert/harness/execution/bridge.h>
+#include <opcert/harness/execution/backend_caller.h>
 #include <opcert/harness/python/check.h>
 #include <opcert/harness/python/fused.h>
 #include <opcert/harness/python/hosted.h>
 #include <opcert/harness/python/messages.h>
 #include <opcert/harness/workers/worker_process.h>
-#include <opcert/specs/case_file.h>
 #include <opcert/specs/error.h>
+#include <opcert/specs/files/case_file.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -17,7 +17,7 @@
 namespace {
 
 using namespace opcert;  // NOLINT(google-build-using-namespace): this file is all extern "C"
-using detail::Bridge;
+using detail::BackendCaller;
 
 const char* kept(std::string text) {
   thread_local std::string last;
@@ -67,8 +67,8 @@ std::int32_t opcert_py_worker(std::int32_t (*fork_child)(), const opcert_py_back
     workers::serve([&](const std::string& /*backend*/) {
       const opcert_py_backend* table = load();
       Backend backend = python::hosted(table);
-      return workers::Subject{std::move(backend), std::move(catalogue),
-                              table->file != nullptr ? table->file : ""};
+      return workers::LoadedBackend{std::move(backend), std::move(catalogue),
+                                    table->file != nullptr ? table->file : ""};
     });
   } catch (const Error& error) {
     std::fprintf(stderr, "opcert: %s\n", error.what());
@@ -93,11 +93,11 @@ void opcert_py_return(const opcert_call* call, std::int32_t index, const std::in
   Array poison(dtype, 1);
   opcert_py_poison(poison.data(), poison.size_bytes(),
                    opcert_py_poison_word(static_cast<int>(dtype)));
-  Bridge::of(*call).adopt_result(index, result, poison);
+  BackendCaller::of(*call).adopt_result(index, result, poison);
 }
 
 void opcert_py_reject(const opcert_call* call, const char* kind, const char* message) {
-  Bridge::of(*call).reject(parse_kind(kind), message);
+  BackendCaller::of(*call).reject(parse_kind(kind), message);
 }
 
 void opcert_py_message(const opcert_call* call, const char* message) {
@@ -105,11 +105,11 @@ void opcert_py_message(const opcert_call* call, const char* message) {
 }
 
 void opcert_py_no_room(const opcert_call* call, const char* message) {
-  Bridge::of(*call).attempt().no_room = message;
+  BackendCaller::of(*call).record().no_room = message;
 }
 
 void opcert_py_note(const opcert_call* call, const char* note) {
-  std::vector<std::string>& notes = Bridge::of(*call).attempt().notes;
+  std::vector<std::string>& notes = BackendCaller::of(*call).record().notes;
   if (std::ranges::find(notes, note) == notes.end()) notes.emplace_back(note);
 }
 

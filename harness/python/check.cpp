@@ -1,11 +1,11 @@
 #include <opcert/harness/python/check.h>
 
-#include <opcert/harness/device/float_mode.h>
-#include <opcert/harness/executor.h>
+#include <opcert/harness/execution/executor.h>
 #include <opcert/harness/python/fused.h>
 #include <opcert/harness/python/messages.h>
-#include <opcert/harness/report/finding_text.h>
-#include <opcert/specs/plan.h>
+#include <opcert/harness/report/text/finding_text.h>
+#include <opcert/harness/support/float_mode.h>
+#include <opcert/specs/plan/plan.h>
 #include <opcert/specs/strfmt.h>
 
 #include <chrono>

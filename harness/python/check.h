@@ -1,7 +1,7 @@
 // opcert.check: one op's plan, run in the caller's process, where a debugger can follow it.
 #pragma once
 
-#include <opcert/harness/backend.h>
+#include <opcert/harness/execution/backend.h>
 #include <opcert/harness/python/api.h>
 
 #include <string>

@@ -1,7 +1,7 @@
 // An op that is not in the catalogue, made from an example call and a reference in Python.
 #pragma once
 
-#include <opcert/harness/catalogue.h>
+#include <opcert/harness/judge/catalogue.h>
 #include <opcert/harness/python/api.h>
 
 #include <string>

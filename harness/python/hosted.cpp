@@ -1,6 +1,6 @@
 #include <opcert/harness/python/hosted.h>
 
-#include <opcert/harness/execution/bridge.h>
+#include <opcert/harness/execution/backend_caller.h>
 #include <opcert/harness/python/messages.h>
 #include <opcert/specs/error.h>
 
@@ -19,12 +19,12 @@ std::int32_t supports(void* state, const char* op, opcert_domain* domain) {
 
 opcert_status run(void* state, const opcert_call* call) {
   Host& host = *static_cast<Host*>(state);
-  const detail::Trial& trial = *detail::Bridge::of(*call).attempt().trial;
-  write_call(host.json, *call, trial);
+  const detail::PreparedCase& prepared = *detail::BackendCaller::of(*call).record().prepared;
+  write_call(host.json, *call, prepared);
   const std::int32_t status = host.python->run(call, host.json.c_str());
   if (status < OPCERT_OK || status > OPCERT_SETUP_ERROR) return OPCERT_FAILED;
   // Any exception refuses an invalid call: PyTorch raises NotImplementedError for a bad dtype.
-  if (status == OPCERT_UNSUPPORTED && trial.inference.validity == Validity::invalid) {
+  if (status == OPCERT_UNSUPPORTED && prepared.inference.validity == Validity::invalid) {
     return OPCERT_REFUSED;
   }
   return static_cast<opcert_status>(status);

@@ -1,7 +1,7 @@
 // A backend written in Python, behind the table that every backend has.
 #pragma once
 
-#include <opcert/harness/backend.h>
+#include <opcert/harness/execution/backend.h>
 #include <opcert/harness/python/api.h>
 
 namespace opcert::python {

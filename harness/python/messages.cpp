@@ -126,8 +126,8 @@ std::string describe_ops(std::span<const OpSpec> ops) {
   return json + '}';
 }
 
-void write_call(std::string& json, const opcert_call& call, const detail::Trial& trial) {
-  const Case& test = *trial.test;
+void write_call(std::string& json, const opcert_call& call, const detail::PreparedCase& prepared) {
+  const Case& test = *prepared.test;
   json = '[';
   put(json, test.op);
   for (const std::uint64_t number :
@@ -137,11 +137,12 @@ void write_call(std::string& json, const opcert_call& call, const detail::Trial&
     put_digits(json, number);
   }
   json += ',';
-  if (trial.inference.validity == Validity::invalid) {
+  if (prepared.inference.validity == Validity::invalid) {
     json += "null";
   } else {
-    const bool wanted = trial.purpose != detail::CallPurpose::timed;
-    put_list(json, trial.slots, [&](const auto& slot) { put(json, wanted && slot.operand < 0); });
+    const bool wanted = prepared.purpose != detail::CallPurpose::timed;
+    put_list(json, prepared.slots,
+             [&](const auto& slot) { put(json, wanted && slot.operand < 0); });
   }
   json += ',';
   put_list(json, test.inputs, [&](const InputSpec& input) {
@@ -154,7 +155,7 @@ void write_call(std::string& json, const opcert_call& call, const detail::Trial&
            [&](const opcert_tensor& out) { put_view(json, out); });
   json += ',';
   Attrs given;
-  for (const auto& [name, value] : trial.attrs) {
+  for (const auto& [name, value] : prepared.attrs) {
     if (test.attrs.find(name) != nullptr) given.set(name, value);
   }
   const auto put_attr = [&](const Attrs::Entry& attr) {
@@ -163,7 +164,7 @@ void write_call(std::string& json, const opcert_call& call, const detail::Trial&
     put_any(json, attr.second);
   };
   put_list(json, given, put_attr, "{}");
-  if (trial.purpose != detail::CallPurpose::checked) json += ",true";
+  if (prepared.purpose != detail::CallPurpose::checked) json += ",true";
   json += ']';
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <opcert/backend.h>
-#include <opcert/harness/execution/trial.h>
+#include <opcert/harness/execution/prepared_case.h>
 
 #include <span>
 #include <string>
@@ -17,7 +17,7 @@ std::string describe_ops(std::span<const OpSpec> ops);
 //   owed    for each result, whether the call must return it; null for an invalid call
 //   inputs  null, a number, {"re", "im"}, or a view: [base, bytes, dtype, offset, shape, strides]
 //   attrs   only those given
-void write_call(std::string& json, const opcert_call& call, const detail::Trial& trial);
+void write_call(std::string& json, const opcert_call& call, const detail::PreparedCase& prepared);
 
 // A literal that JSON and Python both read as `text`.
 std::string quoted(std::string_view text);

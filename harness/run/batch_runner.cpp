@@ -1,10 +1,11 @@
 #include <opcert/harness/run/batch_runner.h>
 
+#include <opcert/harness/support/clock.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
 
-namespace opcert::running {
+namespace opcert::detail {
 namespace {
 
 using workers::Batch;
@@ -32,9 +33,9 @@ bool could_be_inherited(const Death& death) {
   return !death.in_backend || death.cause == Cause::memory;
 }
 
-bool wrote_astray(const Settled& settled) {
-  return std::ranges::any_of(settled.failures, [](const Evidence& evidence) {
-    return evidence.failure.outcome.kind == Kind::stray_write;
+bool wrote_astray(const BatchResult& settled) {
+  return std::ranges::any_of(settled.failures, [](const ObservedFailure& observed) {
+    return observed.failure.outcome.kind == Kind::stray_write;
   });
 }
 
@@ -46,86 +47,87 @@ void BatchRunner::run(const Batch& batch, const Sink& sink) {
     const Batch next = std::move(left.back());
     left.pop_back();
     auto result = attempt(next);
-    if (auto* settled = std::get_if<Settled>(&result)) {
+    if (auto* settled = std::get_if<BatchResult>(&result)) {
       if (!sink(std::move(*settled))) return;
       continue;
     }
-    const Fall& fall = std::get<Fall>(result);
-    const auto [begin, end] = suspects_of(fall.death, fall.size);
+    const FailedAttempt& failed = std::get<FailedAttempt>(result);
+    const auto [begin, end] = suspects_of(failed.death, failed.size);
     const bool certain =
-        end - begin == 1 && (!could_be_inherited(fall.death) || (fall.fresh && begin == 0));
+        end - begin == 1 && (!could_be_inherited(failed.death) || (failed.fresh && begin == 0));
     const Batch suspects = part(next, begin, end);
-    if (!(certain ? sink(blame(suspects, fall, begin)) : single_out(suspects, fall, sink))) return;
-    if (end < fall.size) left.push_back(part(next, end, fall.size));
+    if (!(certain ? sink(blame(suspects, failed, begin)) : single_out(suspects, failed, sink)))
+      return;
+    if (end < failed.size) left.push_back(part(next, end, failed.size));
     if (begin > 0) left.push_back(part(next, 0, begin));
   }
 }
 
-std::variant<Settled, BatchRunner::Fall> BatchRunner::attempt(const Batch& batch) {
-  const auto began = workers::Clock::now();
+std::variant<BatchResult, BatchRunner::FailedAttempt> BatchRunner::attempt(const Batch& batch) {
+  const auto began = Clock::now();
   const bool fresh = worker_.is_fresh();
-  if (fresh) trail_.clear();
-  trail_.add(batch.op, batch.indices);
+  if (fresh) history_.clear();
+  history_.add(batch.op, batch.indices);
   const std::int64_t size = std::ssize(batch.indices);
 
   auto answer = worker_.ask(batch, timeout_);
   if (auto* death = std::get_if<Death>(&answer)) {
-    return Fall{std::move(*death), fresh, std::make_shared<Trail>(trail_), size,
-                worker_.output(),  began};
+    return FailedAttempt{std::move(*death), fresh, std::make_shared<CallHistory>(history_), size,
+                         worker_.output(),  began};
   }
   auto& reply = std::get<workers::Reply>(answer);
   if (const auto* refusal = std::get_if<workers::Refusal>(&reply)) throw Error(refusal->message);
 
   auto& results = std::get<workers::Results>(reply);
-  Settled settled{.cases = size,
-                  .tally = std::move(results.tally),
-                  .indices = batch.indices,
-                  .marks = std::move(results.marks)};
-  const auto trail = results.failures.empty() ? nullptr : std::make_shared<const Trail>(trail_);
-  for (workers::Failure& failure : results.failures) {
+  BatchResult settled{.cases = size,
+                      .tally = std::move(results.tally),
+                      .indices = batch.indices,
+                      .marks = std::move(results.marks)};
+  const auto history =
+      results.failures.empty() ? nullptr : std::make_shared<const CallHistory>(history_);
+  for (Failure& failure : results.failures) {
     const auto from_end =
         batch.indices.end() - std::ranges::lower_bound(batch.indices, failure.index);
     // What a whole batch printed says nothing of one case.
     settled.failures.push_back(
-        {std::move(failure), batch.op, trail, from_end, size == 1 ? worker_.output() : ""});
+        {std::move(failure), batch.op, history, from_end, size == 1 ? worker_.output() : ""});
   }
   return settled;
 }
 
 // One at a time, finding the culprit costs one more process, where bisecting would cost several.
-bool BatchRunner::single_out(const Batch& suspects, const Fall& fall, const Sink& sink) {
+bool BatchRunner::single_out(const Batch& suspects, const FailedAttempt& failed, const Sink& sink) {
   const std::int64_t size = std::ssize(suspects.indices);
   worker_.start();
-  const auto began = workers::Clock::now();
+  const auto began = Clock::now();
   // A process that only grew over many cases is at no fault that a case could show.
-  bool explained = fall.death.cause == Cause::memory;
+  bool explained = failed.death.cause == Cause::memory;
   for (std::int64_t i = 0; i < size; ++i) {
     const Batch one = part(suspects, i, i + 1);
     auto result = attempt(one);
-    if (const auto* again = std::get_if<Fall>(&result);
+    if (const auto* again = std::get_if<FailedAttempt>(&result);
         again != nullptr && !again->fresh && could_be_inherited(again->death)) {
       result = attempt(one);
     }
-    if (auto* again = std::get_if<Fall>(&result)) {
-      if (!explained) again->began = fall.began;
+    if (auto* again = std::get_if<FailedAttempt>(&result)) {
+      if (!explained) again->began = failed.began;
       explained = true;
       if (!sink(blame(one, *again, 0))) return false;
       continue;
     }
 
-    Settled& settled = std::get<Settled>(result);
+    BatchResult& settled = std::get<BatchResult>(result);
     // Many cases may together take longer than one is allowed to.
-    const bool slow =
-        fall.death.cause == Cause::time && workers::seconds_since(began) > timeout_ / 2;
+    const bool slow = failed.death.cause == Cause::time && seconds_since(began) > timeout_ / 2;
     explained = explained || slow || wrote_astray(settled);
     if (i == size - 1 && !explained) {
       // It did happen. The last suspect stands for it, since all the others are in its history.
-      Fall once = fall;
+      FailedAttempt once = failed;
       once.death.outcome.message +=
           size == 1
               ? "; not when the case ran again"
               : strfmt("; one of {} cases did it, but none when they ran again one by one", size);
-      Settled blamed = blame(one, once, suspects_of(fall.death, fall.size).second - 1);
+      BatchResult blamed = blame(one, once, suspects_of(failed.death, failed.size).second - 1);
       if (!blamed.failures.empty() || settled.failures.empty()) settled = std::move(blamed);
     }
     if (!sink(std::move(settled))) return false;
@@ -133,8 +135,8 @@ bool BatchRunner::single_out(const Batch& suspects, const Fall& fall, const Sink
   return true;
 }
 
-Settled BatchRunner::blame(Batch culprit, const Fall& fall, std::int64_t position) {
-  const Death& death = fall.death;
+BatchResult BatchRunner::blame(Batch culprit, const FailedAttempt& failed, std::int64_t position) {
+  const Death& death = failed.death;
   Outcome outcome = death.outcome;
   if (!death.in_backend && death.cause == Cause::killed) {
     outcome = {.status = Status::not_run,
@@ -142,25 +144,25 @@ Settled BatchRunner::blame(Batch culprit, const Fall& fall, std::int64_t positio
   } else if (!death.in_backend && !death.backend_ran) {
     throw Error(strfmt("opcert itself failed on case {} of {}, before the backend ran: {}\n{}",
                        culprit.indices.front(), worker_.start().summary.ops.at(culprit.op).name,
-                       outcome.message, fall.output));
+                       outcome.message, failed.output));
   } else if (!death.in_backend) {
     outcome.message = "after the backend had returned, " + outcome.message;
   }
 
   culprit.verdict = std::move(outcome);
   auto results = std::get<workers::Results>(worker_.require(culprit));
-  Settled settled{1,
-                  std::move(results.tally),
-                  {},
-                  true,
-                  workers::seconds_since(fall.began),
-                  culprit.indices,
-                  std::move(results.marks)};
-  for (workers::Failure& failure : results.failures) {
+  BatchResult settled{1,
+                      std::move(results.tally),
+                      {},
+                      true,
+                      seconds_since(failed.began),
+                      culprit.indices,
+                      std::move(results.marks)};
+  for (Failure& failure : results.failures) {
     settled.failures.push_back(
-        {std::move(failure), culprit.op, fall.trail, fall.size - position, fall.output});
+        {std::move(failure), culprit.op, failed.history, failed.size - position, failed.output});
   }
   return settled;
 }
 
-}  // namespace opcert::running
+}  // namespace opcert::detail

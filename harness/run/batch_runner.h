@@ -1,7 +1,8 @@
 // Gets every case of a batch its one outcome, however many processes that costs.
 #pragma once
 
-#include <opcert/harness/run/trail.h>
+#include <opcert/harness/support/clock.h>
+#include <opcert/harness/triage/call_history.h>
 #include <opcert/harness/workers/worker.h>
 
 #include <functional>
@@ -9,23 +10,13 @@
 #include <string>
 #include <vector>
 
-namespace opcert::running {
-
-// A failure, with what only the parent knows of it.
-struct Evidence {
-  workers::Failure failure;
-  int op = 0;
-  std::shared_ptr<const Trail> trail;  // of its process, up to the end of its batch
-  std::int64_t from_end = 0;           // how many cases of the trail did not come before it
-  std::string output;
-  bool large = false;
-};
+namespace opcert::detail {
 
 // The outcomes of some cases of a batch.
-struct Settled {
+struct BatchResult {
   std::int64_t cases = 0;
   OpReport tally;  // of all but the failures
-  std::vector<Evidence> failures;
+  std::vector<ObservedFailure> failures;
   bool fatal = false;       // its one case cost a process
   double seconds_lost = 0;  // by that
   std::vector<std::int64_t> indices;
@@ -35,7 +26,7 @@ struct Settled {
 class BatchRunner {
  public:
   // Takes outcomes as they are settled, and says whether the rest of the batch is still wanted.
-  using Sink = std::function<bool(Settled)>;
+  using Sink = std::function<bool(BatchResult)>;
 
   BatchRunner(workers::Worker& worker, double timeout) : worker_(worker), timeout_(timeout) {}
 
@@ -43,22 +34,22 @@ class BatchRunner {
   void run(const workers::Batch& batch, const Sink& sink);
 
  private:
-  struct Fall {
+  struct FailedAttempt {
     workers::Death death;
     bool fresh = false;  // the process had run nothing before this batch
-    std::shared_ptr<const Trail> trail;
+    std::shared_ptr<const CallHistory> history;
     std::int64_t size = 0;  // of the batch
     std::string output;
-    workers::Clock::time_point began;
+    Clock::time_point began;
   };
 
-  std::variant<Settled, Fall> attempt(const workers::Batch& batch);
-  bool single_out(const workers::Batch& suspects, const Fall& fall, const Sink& sink);
-  Settled blame(workers::Batch culprit, const Fall& fall, std::int64_t position);
+  std::variant<BatchResult, FailedAttempt> attempt(const workers::Batch& batch);
+  bool single_out(const workers::Batch& suspects, const FailedAttempt& failed, const Sink& sink);
+  BatchResult blame(workers::Batch culprit, const FailedAttempt& failed, std::int64_t position);
 
   workers::Worker& worker_;
   double timeout_;
-  Trail trail_;
+  CallHistory history_;
 };
 
-}  // namespace opcert::running
+}  // namespace opcert::detail

@@ -2,7 +2,7 @@
 // a checksum. A kill leaves the last entry cut short; a power cut may leave anything at the end.
 #include <opcert/harness/run/journal.h>
 
-#include <opcert/harness/workers/wire.h>
+#include <opcert/harness/process/wire.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/strfmt.h>
 
@@ -17,7 +17,7 @@
 #include <set>
 #include <sstream>
 
-namespace opcert::running {
+namespace opcert::detail {
 namespace {
 
 constexpr std::string_view signature = "opcert journal\n";
@@ -167,4 +167,4 @@ void Journal::remove() {
   writable_ = false;
 }
 
-}  // namespace opcert::running
+}  // namespace opcert::detail

@@ -1,8 +1,8 @@
 // A file that takes down results as they come, so that a run which was killed can be resumed.
 #pragma once
 
-#include <opcert/harness/report.h>
-#include <opcert/harness/workers/channel.h>
+#include <opcert/harness/process/channel.h>
+#include <opcert/harness/records/report.h>
 
 #include <filesystem>
 #include <map>
@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-namespace opcert::running {
+namespace opcert::detail {
 
 // What came of one batch. Of a failure it has only the mark: a resumed run makes that call again,
 // for the evidence that findings are made from.
@@ -54,4 +54,4 @@ class Journal {
   std::map<std::string, std::vector<JournalEntry>> entries_;  // of the earlier runs
 };
 
-}  // namespace opcert::running
+}  // namespace opcert::detail

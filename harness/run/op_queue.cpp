@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace opcert::running {
+namespace opcert::detail {
 namespace {
 
 // Batches grow until they take this long: enough to hide the exchange, and little to lose.
@@ -36,7 +36,7 @@ void add_counted(std::map<std::string, std::int64_t>& to,
 
 OpQueue::OpQueue(int id, const OpSummary& summary) : op(id), name(summary.name) {
   report.domain = summary.domain ? to_string(*summary.domain) : "none";
-  ledger.domain = summary.domain;
+  results.domain = summary.domain;
 }
 
 void OpQueue::set_entries(std::vector<Entry> entries) {
@@ -51,7 +51,7 @@ void OpQueue::set_count(std::optional<std::int64_t> count) {
 
 void OpQueue::restore(std::span<const JournalEntry> earlier) {
   for (const JournalEntry& entry : earlier) {
-    if (entry.digest != ledger.survey.digest) {
+    if (entry.digest != results.plan_summary.digest) {
       throw Error(strfmt("cannot resume: the backend's domain for {} has changed", name));
     }
     add_tally(entry.tally);
@@ -59,43 +59,44 @@ void OpQueue::restore(std::span<const JournalEntry> earlier) {
       if (const std::optional<Kind> kind = mark::kind_of(entry.marks[i])) {
         failed_before_[entry.indices[i]] = *kind;
       } else {
-        ledger.marks.at(entry.indices[i]) = entry.marks[i];
+        results.marks.at(entry.indices[i]) = entry.marks[i];
       }
     }
   }
   const auto rest = std::ranges::stable_partition(
-      entries_, [&](const Entry& entry) { return ledger.marks[entry.index] != mark::missing; });
+      entries_, [&](const Entry& entry) { return results.marks[entry.index] != mark::missing; });
   next_ = settled_ = rest.begin() - entries_.begin();
 }
 
 bool OpQueue::has_next() const { return why_given_up_.empty() && (!size_ || next_ < *size_); }
 
-Portion OpQueue::take() {
-  Portion portion{{.op = op}};
-  std::vector<std::int64_t>& indices = portion.batch.indices;
-  while (has_next() && std::ssize(indices) < batch_size_ && !portion.isolated) {
+BatchTask OpQueue::take() {
+  BatchTask batch_task{{.op = op}};
+  std::vector<std::int64_t>& indices = batch_task.batch.indices;
+  while (has_next() && std::ssize(indices) < batch_size_ && !batch_task.isolated) {
     const Entry entry = entries_.empty() ? Entry{next_} : entries_[next_];
     if (entry.large || entry.isolated) {
       if (!indices.empty()) break;
-      portion.large = entry.large;
-      portion.isolated = true;
+      batch_task.large = entry.large;
+      batch_task.isolated = true;
     }
     indices.push_back(entry.index);
-    if (!replayed.empty()) portion.batch.cases.push_back(replayed[entry.index]);
+    if (!replayed.empty()) batch_task.batch.cases.push_back(replayed[entry.index]);
     if (const auto before = failed_before_.find(entry.index); before != failed_before_.end()) {
-      portion.batch.failed_before.insert(*before);
+      batch_task.batch.failed_before.insert(*before);
     }
     ++next_;
   }
   in_flight_.insert(indices.front());
-  return portion;
+  return batch_task;
 }
 
-void OpQueue::finish(const Portion& portion, double seconds) {
-  in_flight_.erase(portion.batch.indices.front());
-  if (portion.isolated) return;
+void OpQueue::finish(const BatchTask& batch_task, double seconds) {
+  in_flight_.erase(batch_task.batch.indices.front());
+  if (batch_task.isolated) return;
   const Pace& pace = on_device ? device_pace : host_pace;
-  const double fitting = static_cast<double>(portion.batch.indices.size()) * pace.seconds / seconds;
+  const double fitting =
+      static_cast<double>(batch_task.batch.indices.size()) * pace.seconds / seconds;
   const auto most = static_cast<double>(std::min(pace.largest, pace.growth * batch_size_));
   batch_size_ = static_cast<std::int64_t>(std::clamp(fitting, 1.0, most));
 }
@@ -104,12 +105,12 @@ bool OpQueue::is_settled_before(std::int64_t index) const {
   return in_flight_.empty() || *in_flight_.begin() > index;
 }
 
-void OpQueue::record(const Settled& settled) {
+void OpQueue::record(const BatchResult& settled) {
   settled_ += settled.cases;
   add_tally(settled.tally);
-  if (ledger.marks.empty()) return;
+  if (results.marks.empty()) return;
   for (std::size_t i = 0; i < settled.indices.size(); ++i) {
-    ledger.marks.at(settled.indices[i]) = settled.marks.at(i);
+    results.marks.at(settled.indices[i]) = settled.marks.at(i);
   }
 }
 
@@ -136,11 +137,12 @@ std::int64_t OpQueue::close(const std::string& why) {
   const std::int64_t rest = size_.value_or(next_) - settled_;
   if (rest == 0) return 0;
   report.counts.not_run += rest;
-  for (std::size_t i = 0; i < ledger.marks.size(); ++i) {
-    if (ledger.marks[i] == mark::missing) ++report.dtypes[ledger.survey.cases[i].dtype].not_run;
+  for (std::size_t i = 0; i < results.marks.size(); ++i) {
+    if (results.marks[i] == mark::missing)
+      ++report.dtypes[results.plan_summary.cases[i].dtype].not_run;
   }
   report.skipped[why_given_up_.empty() ? why : why_given_up_] += rest;
   return rest;
 }
 
-}  // namespace opcert::running
+}  // namespace opcert::detail

@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-namespace opcert::running {
+namespace opcert::detail {
 
-struct Portion {
+struct BatchTask {
   workers::Batch batch;
   bool large = false;     // of gigabytes: the machine holds one at a time
   bool isolated = false;  // in a process of its own
@@ -47,13 +47,13 @@ class OpQueue {
   std::int64_t handed_out() const { return next_; }
   bool has_next() const;
   bool next_is_large() const { return !entries_.empty() && entries_[next_].large; }
-  Portion take();
-  void finish(const Portion& portion, double seconds);
+  BatchTask take();
+  void finish(const BatchTask& batch_task, double seconds);
   // Whether no case before this index can still fail.
   bool is_settled_before(std::int64_t index) const;
 
   // Counts all but the failures.
-  void record(const Settled& settled);
+  void record(const BatchResult& settled);
   // Notes a case that cost a process. After a few, the op is given up.
   void charge(Kind kind, double seconds);
   const std::string& why_given_up() const { return why_given_up_; }
@@ -69,7 +69,7 @@ class OpQueue {
   std::vector<Case> replayed;   // by index
   std::vector<Address> chosen;  // of a plan: these cases alone, if there are any
   OpReport report;
-  Ledger ledger;  // without marks unless the cases are a plan's
+  PlanResults results;  // without marks unless the cases are a plan's
 
  private:
   void add_tally(const OpReport& tally);
@@ -98,4 +98,4 @@ void set_plan(OpQueue& queue, const PlanWork& work, const workers::Prepared& pla
 // "a.json: cases[3]"
 std::string place_of(const ReplayWork& work, std::size_t index);
 
-}  // namespace opcert::running
+}  // namespace opcert::detail

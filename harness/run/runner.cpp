@@ -1,10 +1,11 @@
 // A run from start to end: load the backend, check the user's input, and keep every slot busy.
-#include <opcert/harness/runner.h>
+#include <opcert/harness/run/runner.h>
 
+#include <opcert/harness/process/cores.h>
+#include <opcert/harness/process/gpus.h>
 #include <opcert/harness/run/schedule.h>
 #include <opcert/harness/run/triage_runner.h>
-#include <opcert/harness/workers/cores.h>
-#include <opcert/harness/workers/gpus.h>
+#include <opcert/harness/support/clock.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -13,11 +14,9 @@
 namespace opcert {
 namespace {
 
-using running::Evidence;
-using running::Portion;
-using running::Schedule;
-using workers::Clock;
-using workers::seconds_since;
+using detail::BatchTask;
+using detail::ObservedFailure;
+using detail::Schedule;
 using workers::usable_cores;
 using workers::Worker;
 
@@ -54,7 +53,7 @@ void check_input(Worker& worker, const RunOptions& options) {
   if (const auto* replay = std::get_if<ReplayWork>(&options.work)) {
     check.cases = replay->cases;
     for (std::size_t i = 0; i < replay->cases.size(); ++i) {
-      check.places.push_back(running::place_of(*replay, i));
+      check.places.push_back(detail::place_of(*replay, i));
     }
   }
   worker.require(std::move(check));
@@ -78,7 +77,7 @@ class Slot {
       if (!can_start()) return;
       worker_.share(share_);
       while (const std::optional<Schedule::Task> task = schedule_.next(number_)) {
-        running_cases_ = std::holds_alternative<Portion>(*task);
+        running_cases_ = std::holds_alternative<BatchTask>(*task);
         std::visit([this](const auto& one) { perform(one); }, *task);
       }
     } catch (const workers::Cancelled&) {
@@ -104,34 +103,35 @@ class Slot {
     schedule_.planned(request.op, std::get<workers::Prepared>(worker_.require(request)));
   }
 
-  void perform(const Portion& portion) {
-    if (portion.isolated) worker_.refresh();
+  void perform(const BatchTask& batch_task) {
+    if (batch_task.isolated) worker_.refresh();
     // Large cases run last and one at a time, when the other slots have little to do.
-    worker_.share(portion.large ? workers::Share{std::min(usable_cores(), most_threads)} : share_);
+    worker_.share(batch_task.large ? workers::Share{std::min(usable_cores(), most_threads)}
+                                   : share_);
     worker_.start();
     const Clock::time_point began = Clock::now();
-    batches_.run(portion.batch, [&](running::Settled settled) {
-      return schedule_.settle(portion, std::move(settled));
+    batches_.run(batch_task.batch, [&](detail::BatchResult settled) {
+      return schedule_.settle(batch_task, std::move(settled));
     });
-    if (portion.isolated) worker_.refresh();
-    schedule_.ran(portion, seconds_since(began));
+    if (batch_task.isolated) worker_.refresh();
+    schedule_.ran(batch_task, seconds_since(began));
   }
 
-  void perform(const Evidence& evidence) {
+  void perform(const ObservedFailure& observed) {
     const Clock::time_point began = Clock::now();
     std::optional<Finding> finding;
     // An outside result belongs to its one case, and no smaller case has one.
-    if (evidence.failure.outcome.kind != Kind::reference_mismatch) {
-      finding = running::run_triage(worker_, schedule_.job_for(evidence),
-                                    {options_.timeout, schedule_.seconds_left(), evidence.large});
+    if (observed.failure.outcome.kind != Kind::reference_mismatch) {
+      finding = detail::run_triage(worker_, schedule_.job_for(observed),
+                                   {options_.timeout, schedule_.seconds_left(), observed.large});
     }
-    schedule_.triaged(evidence, std::move(finding), seconds_since(began));
+    schedule_.triaged(observed, std::move(finding), seconds_since(began));
   }
 
   const RunOptions& options_;
   Schedule& schedule_;
   Worker& worker_;
-  running::BatchRunner batches_;
+  detail::BatchRunner batches_;
   int number_;
   workers::Share share_;
   bool running_cases_ = false;
@@ -189,7 +189,7 @@ Report run(const RunOptions& options) {
     }
     check_input(*first, options);
     const int slots = slot_count(options, report.backend, gpus.own_count());
-    Schedule schedule(options, running::select_ops(options, loaded.summary), slots, began);
+    Schedule schedule(options, detail::select_ops(options, loaded.summary), slots, began);
     if (options.on_start) options.on_start(report.backend);
     run_slots(options, schedule, std::move(first), slots, gpus);
     schedule.write(report);

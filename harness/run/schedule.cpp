@@ -1,12 +1,13 @@
 #include <opcert/harness/run/schedule.h>
 
 #include <opcert/harness/certificate/eligibility.h>
+#include <opcert/harness/support/clock.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
 #include <tuple>
 
-namespace opcert::running {
+namespace opcert::detail {
 namespace {
 
 using namespace std::chrono_literals;
@@ -19,18 +20,18 @@ constexpr double usual_triage_seconds = 1.5;
 constexpr std::int64_t longest_history = 1 << 14;
 constexpr std::int64_t longest_replayed_history = 1 << 11;  // these travel whole
 
-void note_failure(Ledger& ledger, const workers::Failure& failure, bool known) {
+void note_failure(PlanResults& results, const Failure& failure, bool known) {
   if (known) {
-    ledger.marks.at(failure.index) = mark::known;
+    results.marks.at(failure.index) = mark::known;
   } else if (failure.outcome.earlier_call >= 0) {
-    ledger.earlier_calls[failure.index] = failure.outcome.earlier_call;
+    results.earlier_calls[failure.index] = failure.outcome.earlier_call;
   }
 }
 
 }  // namespace
 
 Schedule::Schedule(const RunOptions& options, std::vector<OpQueue> queues, int slots,
-                   workers::Clock::time_point began)
+                   Clock::time_point began)
     : options_(options),
       slots_(slots),
       began_(began),
@@ -48,7 +49,7 @@ OpQueue& Schedule::queue_of(int op) { return *std::ranges::find(queues_, op, &Op
 
 std::optional<double> Schedule::seconds_left() const {
   if (!options_.seconds) return std::nullopt;
-  return *options_.seconds - workers::seconds_since(began_);
+  return *options_.seconds - seconds_since(began_);
 }
 
 bool Schedule::is_cancelled(bool running_cases) const {
@@ -100,14 +101,14 @@ std::optional<Schedule::Task> Schedule::choose(int slot) {
   // Triage comes first, so that a run that is interrupted has its findings shrunk.
   OpQueue* queue = has_time_for_cases() && !grouping_.is_full() ? choose_queue(slot) : nullptr;
   if (queue == nullptr || !options_.seconds ||
-      triage_seconds_ < triage_share * slots_ * workers::seconds_since(began_)) {
-    if (std::optional<Evidence> evidence = choose_failure()) return std::move(*evidence);
+      triage_seconds_ < triage_share * slots_ * seconds_since(began_)) {
+    if (std::optional<ObservedFailure> observed = choose_failure()) return std::move(*observed);
   }
   if (queue == nullptr) return std::nullopt;
-  Portion portion = queue->take();
-  large_busy_ = large_busy_ || portion.large;
+  BatchTask batch_task = queue->take();
+  large_busy_ = large_busy_ || batch_task.large;
   activity_ = queue->name;
-  return portion;
+  return batch_task;
 }
 
 OpQueue* Schedule::choose_queue(int slot) {
@@ -126,16 +127,16 @@ OpQueue* Schedule::choose_queue(int slot) {
   return best;
 }
 
-std::optional<Evidence> Schedule::choose_failure() {
-  std::optional<Evidence> evidence = grouping_.take([&](const Evidence& one) {
+std::optional<ObservedFailure> Schedule::choose_failure() {
+  std::optional<ObservedFailure> observed = grouping_.take([&](const ObservedFailure& one) {
     return !(one.large && large_busy_) && queue_of(one.op).is_settled_before(one.failure.index);
   });
-  if (evidence) {
-    large_busy_ = large_busy_ || evidence->large;
-    activity_ = strfmt("shrinking {} {}", queue_of(evidence->op).name,
-                       name(evidence->failure.outcome.kind));
+  if (observed) {
+    large_busy_ = large_busy_ || observed->large;
+    activity_ = strfmt("shrinking {} {}", queue_of(observed->op).name,
+                       name(observed->failure.outcome.kind));
   }
-  return evidence;
+  return observed;
 }
 
 void Schedule::end_task(bool large) {
@@ -152,20 +153,21 @@ void Schedule::planned(int op, const workers::Prepared& plan) {
   end_task(false);
 }
 
-void Schedule::ran(const Portion& portion, double seconds) {
+void Schedule::ran(const BatchTask& batch_task, double seconds) {
   const std::scoped_lock lock(mutex_);
-  queue_of(portion.batch.op).finish(portion, seconds);
-  end_task(portion.large);
+  queue_of(batch_task.batch.op).finish(batch_task, seconds);
+  end_task(batch_task.large);
 }
 
-void Schedule::triaged(const Evidence& evidence, std::optional<Finding> finding, double seconds) {
+void Schedule::triaged(const ObservedFailure& observed, std::optional<Finding> finding,
+                       double seconds) {
   const std::scoped_lock lock(mutex_);
-  grouping_.conclude(evidence, std::move(finding));
+  grouping_.conclude(observed, std::move(finding));
   triage_seconds_ += seconds;
-  end_task(evidence.large);
+  end_task(observed.large);
 }
 
-bool Schedule::is_known(const OpQueue& queue, const workers::Failure& failure) {
+bool Schedule::is_known(const OpQueue& queue, const Failure& failure) {
   bool known = false;
   for (std::size_t i = 0; i < options_.known.size(); ++i) {
     if (!options_.known[i].matches(queue.name, failure.outcome.kind, failure.traits)) continue;
@@ -175,43 +177,44 @@ bool Schedule::is_known(const OpQueue& queue, const workers::Failure& failure) {
   return known;
 }
 
-bool Schedule::settle(const Portion& portion, Settled settled) {
+bool Schedule::settle(const BatchTask& batch_task, BatchResult settled) {
   const std::scoped_lock lock(mutex_);
-  OpQueue& queue = queue_of(portion.batch.op);
+  OpQueue& queue = queue_of(batch_task.batch.op);
   queue.record(settled);
   // A scheduler that ends a job signals its workers too, and that is no crash of the backend's.
   if (options_.journal != nullptr && !(settled.fatal && is_stopped())) {
-    options_.journal->add({queue.name, queue.ledger.survey.digest, std::move(settled.indices),
-                           std::move(settled.marks), std::move(settled.tally)});
+    options_.journal->add({queue.name, queue.results.plan_summary.digest,
+                           std::move(settled.indices), std::move(settled.marks),
+                           std::move(settled.tally)});
   }
-  for (Evidence& evidence : settled.failures) {
-    const Kind kind = evidence.failure.outcome.kind;
-    const bool known = is_known(queue, evidence.failure);
+  for (ObservedFailure& observed : settled.failures) {
+    const Kind kind = observed.failure.outcome.kind;
+    const bool known = is_known(queue, observed.failure);
     const Counts one{.failed = known ? 0 : 1, .known = known ? 1 : 0};
     queue.report.counts += one;
-    queue.report.dtypes[evidence.failure.traits.dtype] += one;
-    if (!queue.ledger.marks.empty()) note_failure(queue.ledger, evidence.failure, known);
+    queue.report.dtypes[observed.failure.traits.dtype] += one;
+    if (!queue.results.marks.empty()) note_failure(queue.results, observed.failure, known);
     // Whoever accepts a crash wants the rest of the op tested.
     if (settled.fatal && (!known || kind == Kind::hang)) queue.charge(kind, settled.seconds_lost);
-    evidence.large = portion.large;
-    if (!known) grouping_.add(std::move(evidence));
+    observed.large = batch_task.large;
+    if (!known) grouping_.add(std::move(observed));
   }
   return queue.why_given_up().empty();
 }
 
-workers::TriageJob Schedule::job_for(const Evidence& evidence) {
+workers::TriageJob Schedule::job_for(const ObservedFailure& observed) {
   const std::scoped_lock lock(mutex_);
-  const workers::Failure& failure = evidence.failure;
-  workers::TriageJob job{evidence.op, failure.test, failure.outcome};
+  const Failure& failure = observed.failure;
+  workers::TriageJob job{observed.op, failure.test, failure.outcome};
   job.failing.expect.reset();  // it holds for this case alone
   for (const KnownFailure& known : options_.known) {
     if (known.op == failure.test.op) job.known.push_back(known);
   }
   if (!std::holds_alternative<ReplayWork>(options_.work)) {
-    job.history = evidence.trail->recent(longest_history, evidence.from_end);
+    job.history = observed.history->recent(longest_history, observed.from_end);
     return job;
   }
-  for (const auto& span : evidence.trail->recent(longest_replayed_history, evidence.from_end)) {
+  for (const auto& span : observed.history->recent(longest_replayed_history, observed.from_end)) {
     for (std::int64_t i = 0; i < span.count; ++i) {
       job.replayed_history.push_back(queue_of(span.op).replayed[span.begin + i * span.step]);
     }
@@ -267,7 +270,7 @@ void Schedule::write(Report& report) {
       reasons.push_back(queue.name + " was " + queue.why_given_up());
     }
     report.ops[queue.name] = std::move(queue.report);
-    if (plan != nullptr) report.ledgers[queue.name] = std::move(queue.ledger);
+    if (plan != nullptr) report.plan_results[queue.name] = std::move(queue.results);
   }
   const auto origin_unknown = [](const auto& op) {
     return op.second.notes.contains("ran:unknown");
@@ -280,4 +283,4 @@ void Schedule::write(Report& report) {
   report.incomplete_reason = join(reasons, "; ");
 }
 
-}  // namespace opcert::running
+}  // namespace opcert::detail

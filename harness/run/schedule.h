@@ -1,8 +1,9 @@
 // The state that a run's slots share: what each should do next, and all that has come back.
 #pragma once
 
-#include <opcert/harness/run/grouping.h>
 #include <opcert/harness/run/op_queue.h>
+#include <opcert/harness/support/clock.h>
+#include <opcert/harness/triage/grouping.h>
 
 #include <atomic>
 #include <condition_variable>
@@ -12,25 +13,25 @@
 #include <variant>
 #include <vector>
 
-namespace opcert::running {
+namespace opcert::detail {
 
 // Every member may be called from any thread.
 class Schedule {
  public:
-  using Task = std::variant<workers::Prepare, Portion, Evidence>;
+  using Task = std::variant<workers::Prepare, BatchTask, ObservedFailure>;
 
   Schedule(const RunOptions& options, std::vector<OpQueue> queues, int slots,
-           workers::Clock::time_point began);
+           Clock::time_point began);
 
   // Waits for a task. Nothing once the run is over. Each task is ended by the matching call below.
   std::optional<Task> next(int slot);
   void planned(int op, const workers::Prepared& plan);
-  void ran(const Portion& portion, double seconds);
-  void triaged(const Evidence& evidence, std::optional<Finding> finding, double seconds);
+  void ran(const BatchTask& batch_task, double seconds);
+  void triaged(const ObservedFailure& observed, std::optional<Finding> finding, double seconds);
 
-  // Takes the outcomes of part of a portion, and says whether the rest is still wanted.
-  bool settle(const Portion& portion, Settled settled);
-  workers::TriageJob job_for(const Evidence& evidence);
+  // Takes the outcomes of part of a task, and says whether the rest is still wanted.
+  bool settle(const BatchTask& batch_task, BatchResult settled);
+  workers::TriageJob job_for(const ObservedFailure& observed);
   std::vector<int> ops() const;
   std::optional<double> seconds_left() const;
 
@@ -50,15 +51,15 @@ class Schedule {
   OpQueue& queue_of(int op);
   std::optional<Task> choose(int slot);
   OpQueue* choose_queue(int slot);
-  std::optional<Evidence> choose_failure();
+  std::optional<ObservedFailure> choose_failure();
   bool has_time_for_cases() const;
   bool is_stopped() const { return options_.stop != nullptr && *options_.stop; }
-  bool is_known(const OpQueue& queue, const workers::Failure& failure);
+  bool is_known(const OpQueue& queue, const Failure& failure);
   void end_task(bool large);
 
   const RunOptions& options_;
   const int slots_;
-  const workers::Clock::time_point began_;
+  const Clock::time_point began_;
   std::atomic<bool> over_ = false;
 
   std::mutex mutex_;
@@ -75,4 +76,4 @@ class Schedule {
   std::exception_ptr error_;
 };
 
-}  // namespace opcert::running
+}  // namespace opcert::detail

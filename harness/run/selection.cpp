@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <charconv>
 
-namespace opcert::running {
+namespace opcert::detail {
 namespace {
 
 int find_op(const BackendSummary& backend, const std::string& name) {
@@ -29,7 +29,7 @@ void set_replay(OpQueue& queue, const RunOptions& options, const BackendInfo& ba
     const Case& test = work.cases[i];
     if (test.op != queue.name || !options.dtypes.contains(main_dtype(test))) continue;
     entries.push_back({.index = std::ssize(queue.replayed),
-                       .large = workers::element_count(test) > large_elements,
+                       .large = element_count(test) > large_elements,
                        .isolated = work.cases.size() <= most_isolated || !test.before.empty()});
     Case& kept = queue.replayed.emplace_back(test);
     if (kept.name.empty()) kept.name = place_of(work, i);
@@ -85,7 +85,7 @@ std::vector<std::int64_t> chosen_indices(const OpQueue& queue, const workers::Pr
   const std::int64_t probes = plan.first_large - plan.first_probe;
   std::set<std::int64_t> indices;
   for (const auto [number, probe] : queue.chosen) {
-    const std::int64_t count = probe ? probes : std::ssize(plan.survey.cases) - probes;
+    const std::int64_t count = probe ? probes : std::ssize(plan.plan_summary.cases) - probes;
     if (number >= count) {
       throw Error(strfmt("there is no case {}/{}{}: on this backend they are below {}", queue.name,
                          probe ? "outside/" : "", number, count));
@@ -125,14 +125,14 @@ std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary&
 
 void set_plan(OpQueue& queue, const PlanWork& work, const workers::Prepared& plan) {
   std::vector<OpQueue::Entry> entries;
-  queue.ledger.survey = plan.survey;
-  queue.ledger.marks.assign(plan.survey.cases.size(), mark::left_out);
+  queue.results.plan_summary = plan.plan_summary;
+  queue.results.marks.assign(plan.plan_summary.cases.size(), mark::left_out);
   for (const std::int64_t index :
        work.addresses.empty() ? plan.indices : chosen_indices(queue, plan)) {
     const bool large = index >= plan.first_large;
     if (index % work.shards == work.shard && (!large || queue.with_large)) {
       entries.push_back({index, large});
-      queue.ledger.marks.at(index) = mark::missing;
+      queue.results.marks.at(index) = mark::missing;
     }
   }
   queue.report.feature_pairs = plan.feature_pairs;
@@ -143,4 +143,4 @@ std::string place_of(const ReplayWork& work, std::size_t index) {
   return index < work.places.size() ? work.places[index] : strfmt("cases[{}]", index);
 }
 
-}  // namespace opcert::running
+}  // namespace opcert::detail

@@ -1,15 +1,15 @@
 #include <opcert/harness/run/triage_runner.h>
 
+#include <opcert/harness/support/clock.h>
+
 #include <algorithm>
 #include <map>
 
-namespace opcert::running {
+namespace opcert::detail {
 namespace {
 
-using workers::Clock;
 using workers::Death;
 using workers::Reply;
-using workers::seconds_since;
 
 // A stage of triage gets its usual time. If that was too little for `probes` of them, as with a
 // slow backend or a restart per probe, it goes on, but never past `most`.
@@ -150,9 +150,9 @@ std::optional<Finding> run_triage(workers::Worker& worker, workers::TriageJob jo
         !limits.seconds_left || *limits.seconds_left - seconds_since(began) > limits.timeout;
     if (has_time && !confirm_hang(worker, op, *finding, limits.timeout)) finding.reset();
   }
-  // Probes are in no trail, so a later failure could not be traced to them.
+  // Probes are in no history, so a later failure could not be traced to them.
   worker.refresh();
   return finding;
 }
 
-}  // namespace opcert::running
+}  // namespace opcert::detail

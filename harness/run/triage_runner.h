@@ -2,12 +2,12 @@
 // death.
 #pragma once
 
-#include <opcert/harness/report.h>
+#include <opcert/harness/records/report.h>
 #include <opcert/harness/workers/worker.h>
 
 #include <optional>
 
-namespace opcert::running {
+namespace opcert::detail {
 
 struct TriageLimits {
   double timeout = 10;                 // the run's, for one case
@@ -20,4 +20,4 @@ struct TriageLimits {
 std::optional<Finding> run_triage(workers::Worker& worker, workers::TriageJob job,
                                   const TriageLimits& limits);
 
-}  // namespace opcert::running
+}  // namespace opcert::detail

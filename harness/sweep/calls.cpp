@@ -18,7 +18,7 @@ std::optional<Dims> Calls::shape_for(std::int64_t count) const {
   for (int rank = 1; rank <= max_rank; ++rank) {
     if (!domain.has_rank(rank)) continue;
     // Outer strides must be aligned too, in the input and in the result.
-    const std::int64_t narrowest = std::min(size_of(subject.dtype), size_of(subject.result));
+    const std::int64_t narrowest = std::min(size_of(swept.dtype), size_of(swept.result));
     const std::int64_t aligned = std::lcm(domain.alignment, narrowest) / narrowest;
     const std::int64_t unit = std::lcm(domain.inner_multiple, rank > 1 ? aligned : 1);
     const std::int64_t inner = std::min((count + unit - 1) / unit, domain.max_inner / unit) * unit;
@@ -41,24 +41,24 @@ std::int64_t Calls::piece_size(std::int64_t inputs) const {
 
 Case Calls::with(Places places, std::int64_t count) const {
   const Layout layout = Layout::row_major(shape_for(count).value());
-  const Array values = Patterns(subject.dtype).array(places, layout.numel());
-  Case test{.op = subject.op,
+  const Array values = Patterns(swept.dtype).array(places, layout.numel());
+  Case test{.op = swept.op,
             .call = form,
-            .attrs = subject.attrs,
-            .inputs = {InputSpec::tensor(subject.dtype, layout, DataSpec::custom(values))},
+            .attrs = swept.attrs,
+            .inputs = {InputSpec::tensor(swept.dtype, layout, DataSpec::custom(values))},
             .seed = seed};
-  if (form == CallForm::out) test.outs.push_back(InputSpec::tensor(subject.result, layout));
+  if (form == CallForm::out) test.outs.push_back(InputSpec::tensor(swept.result, layout));
   return test;
 }
 
 // A piece of that many lies within one power of two, where values are evenly spaced.
 Case Calls::written_out(Places places, std::int64_t count) const {
   Case test = with(places, count);
-  const Patterns patterns(subject.dtype);
+  const Patterns patterns(swept.dtype);
   const double first = patterns.value(places.begin);
   const double last = patterns.value(places.end - 1);
   const std::int64_t elements = test.inputs[0].layout.numel();
-  if (subject.dtype != f32 || elements <= most_listed_elements || !std::isfinite(first + last)) {
+  if (swept.dtype != f32 || elements <= most_listed_elements || !std::isfinite(first + last)) {
     return test;
   }
   const double step = places.size() > 1 ? patterns.value(places.begin + 1) - first : 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <opcert/harness/measure/jobs.h>
-#include <opcert/harness/sweep/patterns.h>
+#include <opcert/harness/measure/patterns.h>
 #include <opcert/specs/domain.h>
 
 #include <optional>
@@ -10,7 +10,7 @@
 namespace opcert::sweep {
 
 struct Calls {
-  measure::Subject subject;
+  measure::SweptOp swept;
   Domain domain;
   CallForm form = CallForm::fresh;
   std::uint64_t seed = 0;

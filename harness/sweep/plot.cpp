@@ -1,6 +1,6 @@
 #include <opcert/harness/sweep/plot.h>
 
-#include <opcert/harness/measure/canvas.h>
+#include <opcert/harness/report/html/canvas.h>
 
 #include <algorithm>
 
@@ -124,8 +124,8 @@ std::string broken_marks(const Axes& axes, const std::vector<Segment>& bins, int
 std::string ulp_text(double error) { return strfmt("{:.3g}", error); }
 
 std::string plot(std::span<const Curve> curves) {
-  const measure::Subject& subject = curves[0].sweep->subject;
-  const std::string title = strfmt("{}, {}: error in ulp", label(subject), name(subject.dtype));
+  const measure::SweptOp& swept = curves[0].sweep->swept;
+  const std::string title = strfmt("{}, {}: error in ulp", label(swept), name(swept.dtype));
   Canvas canvas(left + width + 28, bottom + 38, title);
   const Axes axes(curves);
   canvas.text(8, 14, title);
@@ -133,7 +133,7 @@ std::string plot(std::span<const Curve> curves) {
     canvas.stroke(strfmt("M{} {:.1f}H{}", left - 4, axes.y(tick), left + width), measure::grid_ink);
     canvas.text(left - 7, axes.y(tick) + 4, ulp_text(tick), "end");
   }
-  draw_input_ticks(canvas, axes, Patterns(subject.dtype));
+  draw_input_ticks(canvas, axes, Patterns(swept.dtype));
   canvas.text(left + width / 2.0, bottom + 32, "input, with equal room for each bit pattern",
               "middle");
 

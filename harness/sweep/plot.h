@@ -12,7 +12,7 @@ struct Curve {
   const Sweep* sweep;
 };
 
-// One or two curves of one subject. The first is drawn as an area, and the second as a line.
+// One or two curves of one op. The first is drawn as an area, and the second as a line.
 std::string plot(std::span<const Curve> curves);
 
 // "0.5", "1.97", "1.68e+07"

@@ -1,8 +1,7 @@
 #include <opcert/harness/sweep/present.h>
 
-#include <opcert/harness/measure/json.h>
-#include <opcert/harness/policy/settings.h>
-#include <opcert/harness/report/text.h>
+#include <opcert/harness/report/files/measure_json.h>
+#include <opcert/harness/support/text.h>
 #include <opcert/harness/sweep/plot.h>
 #include <opcert/specs/strfmt.h>
 
@@ -30,14 +29,14 @@ Json attr_json(const Attr& value) {
 }
 
 Json sweep_json(const Sweep& sweep, const std::string& plot_file) {
-  const DType dtype = sweep.subject.dtype;
+  const DType dtype = sweep.swept.dtype;
   const Segment& total = sweep.total;
-  Json json{{"op", sweep.subject.op},         {"attrs", Json::object()},
-            {"dtype", name(dtype)},           {"accuracy", name(sweep.accuracy)},
-            {"status", name(sweep.standing)}, {"reason", sweep.reason},
-            {"inputs", total.count},          {"exhaustive", total.count == Patterns(dtype).size()},
+  Json json{{"op", sweep.swept.op},        {"attrs", Json::object()},
+            {"dtype", name(dtype)},        {"accuracy", name(sweep.accuracy)},
+            {"status", name(sweep.state)}, {"reason", sweep.reason},
+            {"inputs", total.count},       {"exhaustive", total.count == Patterns(dtype).size()},
             {"seconds", sweep.seconds}};
-  for (const auto& [attr, value] : sweep.subject.attrs) json["attrs"][attr] = attr_json(value);
+  for (const auto& [attr, value] : sweep.swept.attrs) json["attrs"][attr] = attr_json(value);
   if (total.count == 0) return json;
 
   json.update({{"call", name(sweep.call)},
@@ -66,8 +65,8 @@ Json sweep_json(const Sweep& sweep, const std::string& plot_file) {
 // From "inputs" on.
 std::vector<std::string> cells(const Sweep& sweep) {
   const Segment& total = sweep.total;
-  const DType dtype = sweep.subject.dtype;
-  std::string remark(name(sweep.standing));
+  const DType dtype = sweep.swept.dtype;
+  std::string remark(name(sweep.state));
   if (total.broken > 0) {
     const auto& [kind, witness] = *total.witnesses.begin();
     remark += strfmt(": {} at {}", name(kind), input_text(dtype, witness));
@@ -83,14 +82,14 @@ std::vector<std::string> cells(const Sweep& sweep) {
           remark};
 }
 
-std::string plot_file(const measure::Subject& subject, std::set<std::string>& taken) {
-  std::string stem = file_stem(subject.op);
-  for (const auto& [attr, value] : subject.attrs) {
+std::string plot_file(const measure::SweptOp& swept, std::set<std::string>& taken) {
+  std::string stem = file_stem(swept.op);
+  for (const auto& [attr, value] : swept.attrs) {
     const auto* text = std::get_if<std::string>(&value);
     stem += '-' + file_stem(text != nullptr ? *text : to_string(value));
   }
   // Names may differ only in what a file's cannot hold.
-  const auto file = [&] { return strfmt("sweep/{}-{}.svg", stem, name(subject.dtype)); };
+  const auto file = [&] { return strfmt("sweep/{}-{}.svg", stem, name(swept.dtype)); };
   while (!taken.insert(file()).second) stem += '_';
   return file();
 }
@@ -99,7 +98,7 @@ std::string plot_file(const measure::Subject& subject, std::set<std::string>& ta
 
 std::vector<std::string> plot_files(const std::vector<Sweep>& sweeps) {
   std::set<std::string> taken;
-  for (const Sweep& sweep : sweeps) plot_file(sweep.subject, taken);
+  for (const Sweep& sweep : sweeps) plot_file(sweep.swept, taken);
   return {taken.begin(), taken.end()};
 }
 
@@ -126,8 +125,8 @@ measure::Presentation present(const std::vector<BackendInfo>& backends,
 
   std::set<std::string> taken;
   for (std::size_t i = 0; i < sweeps[0].size(); ++i) {
-    const measure::Subject& subject = sweeps[0][i].subject;
-    const std::string file = plot_file(subject, taken);
+    const measure::SweptOp& swept = sweeps[0][i].swept;
+    const std::string file = plot_file(swept, taken);
     std::vector<Curve> curves;
     bool has_results = false;
     for (std::size_t side = 0; side < backends.size(); ++side) {
@@ -137,12 +136,12 @@ measure::Presentation present(const std::vector<BackendInfo>& backends,
       has_results = has_results || sweep.total.count > 0;
       std::vector<std::string>& row = section.table.emplace_back(cells(sweep));
       if (has_two) row.insert(row.begin(), backends[side].name);
-      row.insert(row.begin(), {label(subject), std::string(name(subject.dtype))});
+      row.insert(row.begin(), {label(swept), std::string(name(swept.dtype))});
     }
     if (!has_results) continue;
     const std::string svg = plot(curves);
     result.files.push_back({file, svg});
-    section.figures.push_back({strfmt("{}, {}", label(subject), name(subject.dtype)), svg});
+    section.figures.push_back({strfmt("{}, {}", label(swept), name(swept.dtype)), svg});
   }
   result.files.push_back({"sweep.json", measure::document_text(sides, -1)});
   return result;

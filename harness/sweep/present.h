@@ -1,7 +1,7 @@
 // Sweeps as a table, as plots and as sweep.json, whose keys docs/sweep.md describes.
 #pragma once
 
-#include <opcert/harness/measure/presentation.h>
+#include <opcert/harness/report/files/presentation.h>
 #include <opcert/harness/sweep/sweep.h>
 
 namespace opcert::sweep {

@@ -1,8 +1,8 @@
 // A sweep from start to end: every input of each unary op, on one backend or on two.
 #pragma once
 
-#include <opcert/harness/measure/campaign.h>
-#include <opcert/harness/sweep/patterns.h>
+#include <opcert/harness/measure/patterns.h>
+#include <opcert/harness/run/measured_backend.h>
 
 #include <deque>
 #include <functional>
@@ -24,10 +24,10 @@ struct Options {
 
 // One op, with one choice of attributes, in one dtype, on one backend.
 struct Sweep {
-  measure::Subject subject;
+  measure::SweptOp swept;
   Accuracy accuracy = Accuracy::strict;
   CallForm call = CallForm::fresh;
-  measure::Standing standing = measure::Standing::not_run;
+  measure::MeasureStatus state = measure::MeasureStatus::not_run;
   std::string reason;  // why not all of `places` were judged
 
   Places places;
@@ -37,13 +37,13 @@ struct Sweep {
   double seconds = 0;
 };
 
-// For each backend, its sweeps; the same subjects in the same order. The first backend decides
+// For each backend, its sweeps; the same ops in the same order. The first backend decides
 // which. After a stop, those that are left are not_run. Throws Error.
-std::vector<std::vector<Sweep>> run_sweeps(std::deque<measure::Campaign>& backends,
+std::vector<std::vector<Sweep>> run_sweeps(std::deque<measure::MeasuredBackend>& backends,
                                            const Options& options);
 
 // "gelu", or with its attributes: "gelu(approximate='tanh')".
-std::string label(const measure::Subject& subject);
+std::string label(const measure::SweptOp& swept);
 // "1.5", or "nan:0x7fc00001".
 std::string input_text(DType dtype, std::int64_t place);
 

@@ -1,6 +1,6 @@
 // The input builder.
-#include <opcert/harness/device/float_mode.h>
-#include <opcert/harness/execution/trial.h>
+#include <opcert/harness/execution/prepared_case.h>
+#include <opcert/harness/support/float_mode.h>
 #include <opcert/harness/tensor/state.h>
 #include <opcert/specs/strfmt.h>
 

@@ -1,7 +1,7 @@
 // Judges tensors that a test has built and a kernel has written.
-#include <opcert/harness/device/float_mode.h>
-#include <opcert/harness/execution/trial.h>
-#include <opcert/harness/judge.h>
+#include <opcert/harness/execution/prepared_case.h>
+#include <opcert/harness/judge/judge.h>
+#include <opcert/harness/support/float_mode.h>
 #include <opcert/harness/tensor/state.h>
 #include <opcert/specs/strfmt.h>
 

@@ -1,19 +1,11 @@
-// What stands behind a Device and a Tensor.
+// What stands behind a Tensor.
 #pragma once
 
-#include <opcert/harness/memory/loader.h>
+#include <opcert/harness/memory/device_state.h>
 #include <opcert/harness/memory/workspace.h>
 #include <opcert/harness/tensor.h>
 
 namespace opcert {
-
-struct detail::DeviceState {
-  explicit DeviceState(std::unique_ptr<Runtime> its) : runtime(std::move(its)), loader(*runtime) {}
-
-  std::unique_ptr<Runtime> runtime;
-  Loader loader;
-  int tensors_built = 0;
-};
 
 struct Tensor::State {
   State(Device its_device, detail::Runtime& runtime, InputSpec its_spec, detail::BlockPlan its_plan)

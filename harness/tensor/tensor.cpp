@@ -1,4 +1,4 @@
-// Devices, and reading and checking one tensor.
+// Reading and checking one tensor.
 #include <opcert/harness/device/machine.h>
 #include <opcert/harness/tensor/state.h>
 #include <opcert/specs/strfmt.h>
@@ -6,34 +6,6 @@
 #include <cstring>
 
 namespace opcert {
-
-Device Device::host() {
-  return Device(std::make_shared<detail::DeviceState>(detail::host_runtime()));
-}
-
-Device Device::cuda() {
-  return Device(std::make_shared<detail::DeviceState>(detail::cuda_runtime()));
-}
-
-bool Device::has_cuda() {
-  try {
-    return detail::cuda_runtime() != nullptr;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-bool Device::is_cuda() const { return !state_->runtime->is_host(); }
-std::string Device::name() const { return state_->runtime->name(); }
-AnyStream Device::stream() const { return {state_->runtime->stream(detail::Stream::plain)}; }
-
-void Device::synchronize() const {
-  try {
-    state_->runtime->wait_all();
-  } catch (const detail::DeviceFault& fault) {
-    throw Error(strfmt("a kernel has faulted: {}", fault.what()));
-  }
-}
 
 const detail::Block& Tensor::State::current() {
   device.synchronize();

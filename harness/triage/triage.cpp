@@ -1,8 +1,8 @@
 // First finds out how a failure comes back: at once, at times, or only after other calls. Then
 // shrinks and diagnoses it under those terms.
-#include <opcert/harness/triage.h>
+#include <opcert/harness/triage/triage.h>
 
-#include <opcert/harness/triage/inquiry.h>
+#include <opcert/harness/triage/diagnoser.h>
 #include <opcert/specs/simplify/simplify.h>
 #include <opcert/specs/strfmt.h>
 

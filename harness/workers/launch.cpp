@@ -1,7 +1,7 @@
 #include <opcert/harness/workers/launch.h>
 
 #include <opcert/harness/certificate/eligibility.h>
-#include <opcert/harness/python/interpreter.h>
+#include <opcert/harness/workers/python_interpreter.h>
 #include <opcert/specs/error.h>
 
 #include <unistd.h>
@@ -22,7 +22,7 @@ void set_unless_set(Launch& launch, const std::string& name, const std::string& 
 
 Launch launch_for(const RunOptions& options, int slot, const std::string& gpu) {
   Launch launch{.command = options.worker_command};
-  if (python::is_python(options.backend)) {
+  if (is_python(options.backend)) {
     launch.command = python::worker_command(options.backend, options.imports);
   } else if (!options.imports.empty()) {
     throw Error("--import is for the backends torch:DEVICE and python:FILE");

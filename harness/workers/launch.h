@@ -1,17 +1,14 @@
 // Which program serves a backend, and in what environment.
 #pragma once
 
-#include <opcert/harness/runner.h>
+#include <opcert/harness/process/supervisor_handle.h>
+#include <opcert/harness/records/options.h>
+#include <opcert/harness/records/report.h>
 
 #include <string>
 #include <vector>
 
 namespace opcert::workers {
-
-struct Launch {
-  std::vector<std::string> command;
-  std::vector<std::string> environment;  // "NAME=value"
-};
 
 // `slot` counts the run's workers from 0. `gpu`, unless empty, is the only GPU that the worker
 // sees.

@@ -1,7 +1,7 @@
 // --probe-outside: calls that lie outside the backend's domain, and what counts as a fault there.
 #pragma once
 
-#include <opcert/harness/outcome.h>
+#include <opcert/harness/judge/outcome.h>
 
 #include <string>
 

@@ -76,7 +76,7 @@ History history_of(Session& session, const TriageJob& job) {
             [&job](std::int64_t index) { return job.replayed_history.at(index); }};
   }
   History history;
-  for (const Span& span : job.history) history.size += span.count;
+  for (const detail::Span& span : job.history) history.size += span.count;
   history.at = [&session, &job](std::int64_t index) {
     auto span = job.history.begin();
     for (; index >= span->count; ++span) index -= span->count;

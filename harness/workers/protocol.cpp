@@ -1,7 +1,7 @@
 // The one place where the serialiser is instantiated.
 #include <opcert/harness/workers/protocol.h>
 
-#include <opcert/harness/workers/wire.h>
+#include <opcert/harness/process/wire.h>
 
 namespace opcert::workers {
 namespace {

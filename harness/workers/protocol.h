@@ -2,7 +2,10 @@
 // An op is its position in the worker's catalogue.
 #pragma once
 
-#include <opcert/harness/runner.h>
+#include <opcert/harness/execution/backend.h>
+#include <opcert/harness/records/options.h>
+#include <opcert/harness/records/report.h>
+#include <opcert/harness/triage/finding.h>
 
 #include <cstdint>
 #include <optional>
@@ -55,14 +58,14 @@ struct Checked {};
 // Makes an op's plan. Reply: Prepared.
 struct Prepare {
   int op = 0;
-  bool for_verdicts = false;  // with a survey that they can be made from
+  bool for_verdicts = false;  // with a summary that they can be made from
 };
 struct Prepared {
   std::vector<std::int64_t> indices;  // of the cases that have one of the chosen dtypes
   std::int64_t first_large = 0;
   std::int64_t feature_pairs = 0;
   std::int64_t first_probe = 0;  // from here to `first_large`, cases lie outside the domain
-  Survey survey;
+  PlanSummary plan_summary;
 };
 
 // Reply: Results or Lost.
@@ -75,29 +78,14 @@ struct Batch {
   // By index: those that failed before the run was resumed, and so cannot pass now.
   std::map<std::int64_t, Kind> failed_before;
 };
-struct Failure {
-  std::int64_t index = 0;
-  Case test;
-  Outcome outcome;
-  Traits traits;
-  std::vector<std::string> operand_names;
-};
 struct Results {
   OpReport tally;  // of all but the failures
-  std::vector<Failure> failures;
+  std::vector<detail::Failure> failures;
   std::string marks;  // one per index of the batch
 };
 // The device is of no more use to this process. The status page has the suspects.
 struct Lost {
   Outcome outcome;
-};
-
-// Cases begin, begin + step, ... of one op.
-struct Span {
-  int op = 0;
-  std::int64_t begin = 0;
-  std::int64_t step = 1;
-  std::int64_t count = 0;
 };
 
 // What a probe gave, and the state of triage's two clocks after it.
@@ -112,7 +100,7 @@ struct TriageJob {
   int op = 0;
   Case failing;
   Outcome outcome;
-  std::vector<Span> history;
+  std::vector<detail::Span> history;
   std::vector<Case> replayed_history;
   std::vector<KnownFailure> known;
   std::vector<Answer> journal;

@@ -1,7 +1,7 @@
 // What a worker can tell of the software that its backend is made of.
 #pragma once
 
-#include <opcert/harness/backend.h>
+#include <opcert/harness/execution/backend.h>
 
 #include <string>
 

@@ -1,7 +1,7 @@
 #include <opcert/harness/workers/session.h>
 
-#include <opcert/harness/certificate/survey.h>
-#include <opcert/harness/workers/gpus.h>
+#include <opcert/harness/certificate/plan_summary.h>
+#include <opcert/harness/process/gpus.h>
 #include <opcert/harness/workers/outside.h>
 #include <opcert/harness/workers/provenance.h>
 #include <opcert/specs/error.h>
@@ -55,27 +55,12 @@ void count(OpReport& tally, const Case& test, const Outcome& outcome) {
 
 }  // namespace
 
-Case up_to(const Case& test, int earlier_call) {
-  Case call = test.before.at(earlier_call);
-  if (call.op != test.op) return test;
-  call.name = test.name;
-  call.before.assign(test.before.begin(), test.before.begin() + earlier_call);
-  return call;
-}
-
-std::vector<std::string> operand_names(const OpSpec& op, const Case& test) {
-  std::vector<std::string> names;
-  names.reserve(test.operand_count());
-  for (int i = 0; i < test.operand_count(); ++i) names.push_back(operand_name(op, test, i));
-  return names;
-}
-
-Session::Session(Setup setup, Subject subject, StatusPage& page)
+Session::Session(Setup setup, LoadedBackend loaded_backend, StatusPage& page)
     : setup_(std::move(setup)),
-      catalogue_(std::move(subject.catalogue)),
-      file_(std::move(subject.file)),
+      catalogue_(std::move(loaded_backend.catalogue)),
+      file_(std::move(loaded_backend.file)),
       page_(page),
-      executor_(catalogue_, std::move(subject.backend),
+      executor_(catalogue_, std::move(loaded_backend.backend),
                 {.accuracy = setup_.accuracy,
                  .op_accuracy = setup_.op_accuracy,
                  .ignore_domain = setup_.probe_outside,
@@ -179,21 +164,21 @@ std::vector<std::optional<Case>> Session::cases_at(int op, std::span<const std::
   // The first makes the plan or the fuzzer. Probes ask the backend, which has one thread.
   cases[0] = case_at(op, indices[0]);
   const std::int64_t rest = std::ssize(indices) - 1;
-  detail::for_each(setup_.probe_outside ? nullptr : &crew(op), rest, rest * detail::cost_of_a_case,
+  detail::for_each(setup_.probe_outside ? nullptr : &pool(op), rest, rest * detail::cost_of_a_case,
                    [&](std::int64_t i) { cases[i + 1] = case_at(op, indices[i + 1]); });
   return cases;
 }
 
 void Session::discard(int op, std::vector<Case> cases) {
-  if (crew(op).threads() == 1 || cases.size() < 64) return;
+  if (pool(op).threads() == 1 || cases.size() < 64) return;
   discarding_.join();
   discarding_ =
-      crew(op).start(1, 0, [spent = std::move(cases)](std::int64_t) mutable { spent.clear(); });
+      pool(op).start(1, 0, [spent = std::move(cases)](std::int64_t) mutable { spent.clear(); });
 }
 
 Checked Session::share(Share request) {
   discarding_.join();
-  crew_ = std::make_unique<detail::Crew>(request.threads);
+  pool_ = std::make_unique<detail::ThreadPool>(request.threads);
   own_ops_ = std::move(request.ops);
   const std::vector<OpSpec> builtin = builtin_specs();
   const std::size_t most = std::min(builtin.size(), catalogue_.ops().size());
@@ -204,50 +189,52 @@ Checked Session::share(Share request) {
   return {};
 }
 
-Survey Session::survey(int op, const Domain& limits, const Plan& made, bool for_verdicts) const {
-  return for_verdicts ? survey_for_verdicts(spec(op), limits, setup_.profile, made)
-                      : survey_plan(made);
+PlanSummary Session::plan_summary(int op, const Domain& limits, const Plan& made,
+                                  bool for_verdicts) const {
+  return for_verdicts ? summarise_for_verdicts(spec(op), limits, setup_.profile, made)
+                      : summarise_plan(made);
 }
 
-// A run starts by asking for every survey. A later life may be short, and plans one op per thread.
-void Session::plan_ahead(int op, const Prepare* surveyed) {
-  detail::Crew& planners = crew(op);
+// A run starts by asking for every summary. A later life may be short, and plans one op per thread.
+void Session::plan_ahead(int op, const Prepare* summarised) {
+  detail::ThreadPool& planners = pool(op);
   if (planners.threads() == 1 || plans_.contains({op, false})) return;
   struct Task {
     int op;
     Domain limits;
     std::optional<Plan> plan;
-    std::optional<Survey> survey;
+    std::optional<PlanSummary> plan_summary;
   };
   std::vector<Task> tasks;
   for (const int next : own_ops_) {
     if (next < op || next >= builtin_ops_ || plans_.contains({next, false})) continue;
-    if (surveyed != nullptr || std::ssize(tasks) < planners.threads())
+    if (summarised != nullptr || std::ssize(tasks) < planners.threads())
       tasks.push_back({next, domain(next)});
   }
   planners.run(std::ssize(tasks), std::int64_t{1} << 30, [&](std::int64_t i) {
     Task& task = tasks[i];
     const Plan& made = task.plan.emplace(spec(task.op), task.limits, setup_.profile, setup_.seed);
-    if (surveyed != nullptr)
-      task.survey = survey(task.op, task.limits, made, surveyed->for_verdicts);
+    if (summarised != nullptr)
+      task.plan_summary = plan_summary(task.op, task.limits, made, summarised->for_verdicts);
   });
   for (Task& task : tasks) {
     if (task.plan) plans_.try_emplace({task.op, false}, std::move(*task.plan));
-    if (task.survey) surveys_[task.op] = std::move(*task.survey);
+    if (task.plan_summary) plan_summaries_[task.op] = std::move(*task.plan_summary);
   }
 }
 
 Prepared Session::prepare(const Prepare& request) {
   const int op = request.op;
   plan_ahead(op, &request);
-  auto ready = surveys_.extract(op);
+  auto ready = plan_summaries_.extract(op);
   const std::int64_t first_probe = small_cases(op, false);
-  Prepared prepared{.first_large = first_probe + small_cases(op, true),
-                    .feature_pairs = plan(op).feature_pairs(),
-                    .first_probe = first_probe,
-                    .survey = ready ? std::move(ready.mapped())
-                                    : survey(op, domain(op), plan(op), request.for_verdicts)};
-  std::vector<CaseClass>& cases = prepared.survey.cases;
+  Prepared prepared{
+      .first_large = first_probe + small_cases(op, true),
+      .feature_pairs = plan(op).feature_pairs(),
+      .first_probe = first_probe,
+      .plan_summary = ready ? std::move(ready.mapped())
+                            : plan_summary(op, domain(op), plan(op), request.for_verdicts)};
+  std::vector<CaseClass>& cases = prepared.plan_summary.cases;
   cases.insert(cases.begin() + first_probe, prepared.first_large - first_probe, {});
   for (std::int64_t index = 0; index < std::ssize(cases); ++index) {
     if (index >= first_probe && index < prepared.first_large) {
@@ -292,7 +279,7 @@ Results Session::run(Batch batch) {
     positions.push_back(i);
   }
   std::vector<Outcome> outcomes = batch.verdict ? std::vector(cases.size(), *batch.verdict)
-                                                : execute(cases, positions, crew(batch.op));
+                                                : execute(cases, positions, pool(batch.op));
 
   const OpSpec& op = spec(batch.op);
   for (std::size_t i = 0; i < cases.size(); ++i) {
@@ -307,7 +294,7 @@ Results Session::run(Batch batch) {
     results.marks[positions[i]] = mark::of(outcomes[i]);
     if (!outcomes[i].failed()) continue;
     if (outcomes[i].earlier_call >= 0) cases[i] = up_to(cases[i], outcomes[i].earlier_call);
-    Failure& failure = results.failures.emplace_back();
+    detail::Failure& failure = results.failures.emplace_back();
     failure.index = batch.indices[positions[i]];
     failure.traits = traits_of(op, cases[i]);
     failure.operand_names = operand_names(op, cases[i]);
@@ -322,11 +309,12 @@ Outcome Session::run(const Case& test) {
   const auto is_its = [&](const Op& op) { return op.spec.name == test.op; };
   const auto op =
       static_cast<int>(std::ranges::find_if(catalogue_.ops(), is_its) - catalogue_.ops().begin());
-  return std::move(execute({&test, 1}, {0}, crew(op)).front());
+  return std::move(execute({&test, 1}, {0}, pool(op)).front());
 }
 
 std::vector<Outcome> Session::execute(std::span<const Case> cases,
-                                      std::vector<std::int64_t> positions, detail::Crew& crew) {
+                                      std::vector<std::int64_t> positions,
+                                      detail::ThreadPool& pool) {
   positions_ = std::move(positions);
   elements_before_.assign(1, 0);
   std::int64_t largest = 0;
@@ -341,7 +329,7 @@ std::vector<Outcome> Session::execute(std::span<const Case> cases,
   has_run_a_case_ = true;
   page_.executing = true;
   try {
-    std::vector<Outcome> outcomes = executor_.run(cases, crew);
+    std::vector<Outcome> outcomes = executor_.run(cases, pool);
     publish({});
     page_.executing = false;
     return outcomes;

@@ -1,9 +1,9 @@
 // A loaded backend in a worker: makes the cases that the parent names, and runs them in its sight.
 #pragma once
 
-#include <opcert/harness/execution/crew.h>
-#include <opcert/harness/executor.h>
-#include <opcert/harness/workers/channel.h>
+#include <opcert/harness/execution/executor.h>
+#include <opcert/harness/process/channel.h>
+#include <opcert/harness/support/thread_pool.h>
 #include <opcert/harness/workers/protocol.h>
 #include <opcert/harness/workers/worker_process.h>
 
@@ -16,7 +16,7 @@ namespace opcert::workers {
 
 class Session {
  public:
-  Session(Setup setup, Subject subject, StatusPage& page);
+  Session(Setup setup, LoadedBackend loaded_backend, StatusPage& page);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
@@ -31,7 +31,7 @@ class Session {
   const OpSpec& spec(int op) const { return catalogue_.ops().at(op).spec; }
   const Executor& executor() const { return executor_; }
   // With no helpers for a plug-in's own op, whose rules need not be safe on other threads.
-  detail::Crew& crew(int op) { return op < builtin_ops_ ? *crew_ : solo_; }
+  detail::ThreadPool& pool(int op) { return op < builtin_ops_ ? *pool_ : solo_; }
   // The cases that shrinking may turn this one into.
   Domain domain_around(int op, const Case& test) const;
   // Why the case is a probe outside the backend's domain; nothing if it is none.
@@ -50,29 +50,29 @@ class Session {
   Domain domain(int op, bool wide = false) const;  // within the run's dtypes
   const Plan& plan(int op, bool wide = false);
   const Fuzzer& fuzzer(int op, bool wide);
-  Survey survey(int op, const Domain& limits, const Plan& made, bool for_verdicts) const;
-  void plan_ahead(int op, const Prepare* surveyed);
-  // As case_at for each index, on the crew.
+  PlanSummary plan_summary(int op, const Domain& limits, const Plan& made, bool for_verdicts) const;
+  void plan_ahead(int op, const Prepare* summarised);
+  // As case_at for each index, on the pool.
   std::vector<std::optional<Case>> cases_at(int op, std::span<const std::int64_t> indices);
   void discard(int op, std::vector<Case> cases);
   bool probes(int op) const;
   std::int64_t small_cases(int op, bool wide);
   std::vector<Outcome> execute(std::span<const Case> cases, std::vector<std::int64_t> positions,
-                               detail::Crew& crew);
+                               detail::ThreadPool& pool);
   void publish(const Activity& activity);
 
   Setup setup_;
   Catalogue catalogue_;
   std::string file_;
   StatusPage& page_;
-  detail::Crew solo_{1};
-  std::unique_ptr<detail::Crew> crew_;
-  int builtin_ops_ = 0;  // how many the catalogue starts with; counted when there is a crew
-  detail::Crew::Loop discarding_;  // frees the last batch's cases while the parent answers
+  detail::ThreadPool solo_{1};
+  std::unique_ptr<detail::ThreadPool> pool_;
+  int builtin_ops_ = 0;  // how many the catalogue starts with; counted when there is a pool
+  detail::ThreadPool::Loop discarding_;  // frees the last batch's cases while the parent answers
   Executor executor_;
   std::map<std::pair<int, bool>, Plan> plans_;
   std::vector<int> own_ops_;
-  std::map<int, Survey> surveys_;  // made before they were asked for
+  std::map<int, PlanSummary> plan_summaries_;  // made before they were asked for
   std::map<std::pair<int, bool>, Fuzzer> fuzzers_;
   bool has_run_a_case_ = false;
 
@@ -81,12 +81,6 @@ class Session {
   std::vector<std::int64_t> elements_before_;
   Activity last_;
 };
-
-std::vector<std::string> operand_names(const OpSpec& op, const Case& test);
-
-// The sequence that ends in one of a case's earlier calls. If that call failed, it is its traits
-// that diagnoses and known failures have to be matched with.
-Case up_to(const Case& test, int earlier_call);
 
 // Replays the job's journal, and then runs probes, whose outcomes it tells the parent.
 Reply triage_in_worker(Session& session, Channel& parent, const TriageJob& job);

@@ -1,5 +1,7 @@
 #include <opcert/harness/workers/worker.h>
 
+#include <opcert/harness/support/clock.h>
+#include <opcert/harness/workers/launch.h>
 #include <opcert/specs/strfmt.h>
 
 #include <sys/socket.h>

@@ -2,9 +2,9 @@
 // replaced.
 #pragma once
 
+#include <opcert/harness/process/supervisor_handle.h>
+#include <opcert/harness/process/watchdog.h>
 #include <opcert/harness/workers/protocol.h>
-#include <opcert/harness/workers/supervisor.h>
-#include <opcert/harness/workers/watchdog.h>
 #include <opcert/specs/error.h>
 
 #include <functional>

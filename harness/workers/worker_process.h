@@ -3,8 +3,8 @@
 //   if (supervise(fork)) serve(load);
 #pragma once
 
-#include <opcert/harness/backend.h>
-#include <opcert/harness/catalogue.h>
+#include <opcert/harness/execution/backend.h>
+#include <opcert/harness/judge/catalogue.h>
 
 #include <functional>
 #include <string>
@@ -18,7 +18,7 @@ namespace opcert::workers {
 // `fork_child` behaves as fork(). Throws Error if opcert did not start this process as a worker.
 bool supervise(const std::function<int()>& fork_child);
 
-struct Subject {
+struct LoadedBackend {
   Backend backend;
   Catalogue catalogue;
   std::string file;  // that holds the kernels, if that is known
@@ -27,6 +27,9 @@ struct Subject {
 // The life of a child: loads the backend, and runs what the parent asks for. `load` gets the text
 // after --backend, and throws Error with the cause if it cannot be loaded. The process ends without
 // running destructors or exit handlers, which a damaged backend could hang in.
-[[noreturn]] void serve(const std::function<Subject(const std::string& backend)>& load);
+[[noreturn]] void serve(const std::function<LoadedBackend(const std::string& backend)>& load);
+
+// The whole life of a worker for a built-in or plug-in backend. Returns its exit status.
+int worker_main();
 
 }  // namespace opcert::workers

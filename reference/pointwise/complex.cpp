@@ -1,9 +1,9 @@
 // Complex sums and products. Where a part is not finite, results depend on the formula.
-#include <opcert/reference/cast.h>
-#include <opcert/reference/numbers.h>
-#include <opcert/reference/piecewise.h>
+#include <opcert/reference/arrays/cast.h>
+#include <opcert/reference/arrays/numbers.h>
+#include <opcert/reference/arrays/piecewise.h>
+#include <opcert/reference/arrays/rearrange.h>
 #include <opcert/reference/pointwise/rule.h>
-#include <opcert/reference/rearrange.h>
 
 #include <complex>
 #include <limits>

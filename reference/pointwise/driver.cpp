@@ -1,10 +1,10 @@
 // Applies the rule of a pointwise op to a range: promotes and broadcasts the operands, tries each
 // way in which a kernel may read them, and casts what is allowed to the dtype that it is stored in.
-#include <opcert/reference/cast.h>
-#include <opcert/reference/numbers.h>
-#include <opcert/reference/piecewise.h>
+#include <opcert/reference/arrays/cast.h>
+#include <opcert/reference/arrays/numbers.h>
+#include <opcert/reference/arrays/piecewise.h>
+#include <opcert/reference/arrays/rearrange.h>
 #include <opcert/reference/pointwise/rule.h>
-#include <opcert/reference/rearrange.h>
 #include <opcert/specs/rules.h>
 
 #include <array>

@@ -5,7 +5,7 @@
 // Broadcasting, promotion and the cast to `out` are the same for all ops, and done for the rule.
 #pragma once
 
-#include <opcert/reference/bound.h>
+#include <opcert/reference/bounds/interval.h>
 
 #include <algorithm>
 #include <cmath>

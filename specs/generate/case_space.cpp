@@ -1,8 +1,8 @@
 #include <opcert/specs/generate/case_space.h>
 
-#include <opcert/specs/generate/arrangements.h>
-#include <opcert/specs/generate/dressing.h>
-#include <opcert/specs/generate/flavours.h>
+#include <opcert/specs/generate/complete.h>
+#include <opcert/specs/generate/data_classes.h>
+#include <opcert/specs/generate/layout_classes.h>
 #include <opcert/specs/generate/shapes.h>
 
 #include <algorithm>
@@ -37,10 +37,10 @@ std::vector<int> same_or_any_of(DTypeSet dtypes) {
   return levels;
 }
 
-bool is_off_axis(Geometry geometry) {
-  return geometry == Geometry::unit_other || geometry == Geometry::medium_other ||
-         geometry == Geometry::empty_other || geometry == Geometry::past_1024_other ||
-         geometry == Geometry::past_65535_other;
+bool is_off_axis(ShapeClass shape_class) {
+  return shape_class == ShapeClass::unit_other || shape_class == ShapeClass::medium_other ||
+         shape_class == ShapeClass::empty_other || shape_class == ShapeClass::past_1024_other ||
+         shape_class == ShapeClass::past_65535_other;
 }
 
 // How often an open factor takes a level, against its others.
@@ -49,11 +49,11 @@ double weight(Factor factor, int level) {
   if (factor == Factor::count) return std::array{1.0, 0.15, 0.6, 0.08}[level];
   // The first variant is the op's plainest use, and the one that kernels have most paths for.
   if (factor == Factor::variant) return level == 0 ? 1 : 0.4;
-  if (factor != Factor::geometry) return 1;
-  const auto geometry = static_cast<Geometry>(level);
-  if (is_long(geometry)) return 0;
-  if (geometry <= Geometry::rank4) return 1;
-  return geometry <= Geometry::medium_other ? 0.5 : 0.15;
+  if (factor != Factor::shape_class) return 1;
+  const auto shape_class = static_cast<ShapeClass>(level);
+  if (is_long(shape_class)) return 0;
+  if (shape_class <= ShapeClass::rank4) return 1;
+  return shape_class <= ShapeClass::medium_other ? 0.5 : 0.15;
 }
 
 int weighted_level(Factor factor, const std::vector<int>& levels, Random& random) {
@@ -72,14 +72,15 @@ double share_of(Factor factor) {
 }
 
 // Opens the way for pinned features that only some calls can have.
-void prepare_for_pins(const Sketch& sketch, Levels& chosen, Random& random) {
-  const Levels& pinned = sketch.pinned;
+void prepare_for_pins(const CaseRequest& request, Levels& chosen, Random& random) {
+  const Levels& pinned = request.pinned;
   const auto prefer = [&](Factor factor, auto level) {
     if (!pinned.has(factor) && chosen.has(factor)) chosen.set(factor, level);
   };
   if (pinned.has(Factor::out_layout) || pinned.has(Factor::out_dtype) ||
       pinned.as<Offsets>(Factor::offsets) == Offsets::out ||
-      involves_out(pinned.as<Sharing>(Factor::sharing)) || sketch.flaw >= Flaw::out_dtype) {
+      involves_out(pinned.as<Sharing>(Factor::sharing)) ||
+      request.invalidity >= Invalidity::out_dtype) {
     prefer(Factor::form, CallForm::out);
   }
   if (pinned[Factor::sharing] > 0) {
@@ -87,19 +88,19 @@ void prepare_for_pins(const Sketch& sketch, Levels& chosen, Random& random) {
     prefer(Factor::out_dtype, 0);
   }
   if (pinned.has(Factor::position)) {
-    const auto flavour = static_cast<Flavour>(
-        random.between(static_cast<int>(Flavour::nan), static_cast<int>(Flavour::limit)));
+    const auto data_class = static_cast<DataClass>(
+        random.between(static_cast<int>(DataClass::nan), static_cast<int>(DataClass::limit)));
     const bool suited =
-        !pinned.has(Factor::dtype) || suits(pinned.as<DType>(Factor::dtype), flavour);
+        !pinned.has(Factor::dtype) || suits(pinned.as<DType>(Factor::dtype), data_class);
     // Every number type has limits, which leaves the dtypes free for other pins.
-    prefer(Factor::flavour, suited && random.chance(0.7) ? flavour : Flavour::limit);
+    prefer(Factor::data_class, suited && random.chance(0.7) ? data_class : DataClass::limit);
   }
   for (const Factor layout : {Factor::first_layout, Factor::other_layout, Factor::out_layout}) {
     if (pinned.has(layout)) prefer(Factor::sharing, Sharing::none);
-    const auto arrangement = pinned.as<Arrangement>(layout);
-    if (arrangement == Arrangement::like_first && chosen[Factor::first_layout] == 0) {
-      prefer(Factor::first_layout, random.pick({Arrangement::padded_odd, Arrangement::transposed,
-                                                Arrangement::stepped_inner}));
+    const auto layout_class = pinned.as<LayoutClass>(layout);
+    if (layout_class == LayoutClass::like_first && chosen[Factor::first_layout] == 0) {
+      prefer(Factor::first_layout, random.pick({LayoutClass::padded_odd, LayoutClass::transposed,
+                                                LayoutClass::stepped_inner}));
     }
   }
 }
@@ -107,7 +108,7 @@ void prepare_for_pins(const Sketch& sketch, Levels& chosen, Random& random) {
 // Strides on dims of extent 1 need such a dim: the shortest gives way, if it is a short one.
 void make_room_for_unit_strides(const Levels& chosen, Dims& shape) {
   const auto wants = [&](Factor layout) {
-    return chosen.as<Arrangement>(layout) == Arrangement::unit_dim_strides;
+    return chosen.as<LayoutClass>(layout) == LayoutClass::unit_dim_strides;
   };
   if (!wants(Factor::first_layout) && !wants(Factor::other_layout) && !wants(Factor::out_layout))
     return;
@@ -173,9 +174,10 @@ bool meets(const Levels& pinned, const Levels& features) {
   return true;
 }
 
-bool fits(Flaw flaw, Validity validity) {
-  if (flaw == Flaw::none) return validity == Validity::valid || validity == Validity::optional;
-  return flaw == Flaw::any_validity || validity == Validity::invalid;
+bool fits(Invalidity invalidity, Validity validity) {
+  if (invalidity == Invalidity::none)
+    return validity == Validity::valid || validity == Validity::optional;
+  return invalidity == Invalidity::any_validity || validity == Validity::invalid;
 }
 
 // PyTorch's CPU kernel for joining tensors divides by the stride that a dense `out` has on the
@@ -215,11 +217,11 @@ void CaseSpace::list_levels() {
   of(Factor::form) = levels_up_to(
       CallForm::inplace, [&](CallForm form) { return op_.has(form) && domain_.has(form); });
   of(Factor::variant) = levels_up_to(static_cast<int>(op_.variants.size()) - 1);
-  of(Factor::geometry) = levels_up_to(Geometry::past_65535_other, [&](Geometry geometry) {
+  of(Factor::shape_class) = levels_up_to(ShapeClass::past_65535_other, [&](ShapeClass shape_class) {
     Random random(0);
-    const auto sample = draw_shape(geometry, AxisPlace::last, ranks_, random);
+    const auto sample = draw_shape(shape_class, AxisPlace::last, ranks_, random);
     return sample && (domain_.empty || sample->shape.product() > 0) &&
-           (op_.has_axis || !is_off_axis(geometry));
+           (op_.has_axis || !is_off_axis(shape_class));
   });
   of(Factor::axis) = levels_up_to(AxisPlace::last);
   if (op_.has_axis) of(Factor::spelling) = {0, 1};
@@ -230,11 +232,11 @@ void CaseSpace::list_levels() {
     // Complex types only for an op that is tested on them.
     of(Factor::out_dtype) = same_or_any_of((real_dtypes | op_.dtypes) & domain_.dtypes);
   }
-  const auto admitted = [&](Arrangement one) { return admits(domain_, one); };
-  of(Factor::first_layout) = levels_up_to(Arrangement::flipped_outer, admitted);
-  if (has_others) of(Factor::other_layout) = levels_up_to(Arrangement::like_first, admitted);
+  const auto admitted = [&](LayoutClass one) { return admits(domain_, one); };
+  of(Factor::first_layout) = levels_up_to(LayoutClass::flipped_outer, admitted);
+  if (has_others) of(Factor::other_layout) = levels_up_to(LayoutClass::like_first, admitted);
   if (has_out) {
-    of(Factor::out_layout) = levels_up_to(Arrangement::like_first, [&](Arrangement one) {
+    of(Factor::out_layout) = levels_up_to(LayoutClass::like_first, [&](LayoutClass one) {
       return admitted(one) && is_writable(one);
     });
   }
@@ -247,47 +249,47 @@ void CaseSpace::list_levels() {
     if (!involves_out(sharing)) return has_others;
     return has_out && op_.out_aliasing == OutAliasing::valid;
   });
-  of(Factor::flavour) =
-      levels_up_to(Flavour::hole, [&](Flavour flavour) { return admits(op_, domain_, flavour); });
+  of(Factor::data_class) = levels_up_to(
+      DataClass::hole, [&](DataClass data_class) { return admits(op_, domain_, data_class); });
   of(Factor::execution) = levels_up_to(Execution::sequence);
 }
 
-Levels CaseSpace::choose(const Sketch& sketch, Random& random) const {
-  Levels chosen = sketch.pinned;
+Levels CaseSpace::choose(const CaseRequest& request, Random& random) const {
+  Levels chosen = request.pinned;
   for (int i = 0; i < factor_count; ++i) {
     const auto factor = static_cast<Factor>(i);
     if (chosen.has(factor) || levels(factor).empty()) continue;
     const bool plain =
-        has_plain_level(factor) && !random.chance((1 - sketch.calm) * share_of(factor));
+        has_plain_level(factor) && !random.chance((1 - request.plain_share) * share_of(factor));
     chosen.set(factor, plain ? 0 : weighted_level(factor, levels(factor), random));
   }
-  prepare_for_pins(sketch, chosen, random);
-  if (!sketch.pinned.has(Factor::dtype) && chosen[Factor::flavour] > 0) {
-    const auto flavour = chosen.as<Flavour>(Factor::flavour);
-    // A pinned flavour looks harder for a dtype that can show it.
-    const int looks = sketch.pinned.has(Factor::flavour) ? 32 : 1;
-    for (int i = 0; i < looks && !suits(chosen.as<DType>(Factor::dtype), flavour); ++i) {
+  prepare_for_pins(request, chosen, random);
+  if (!request.pinned.has(Factor::dtype) && chosen[Factor::data_class] > 0) {
+    const auto data_class = chosen.as<DataClass>(Factor::data_class);
+    // A pinned data class looks harder for a dtype that can show it.
+    const int looks = request.pinned.has(Factor::data_class) ? 32 : 1;
+    for (int i = 0; i < looks && !suits(chosen.as<DType>(Factor::dtype), data_class); ++i) {
       chosen.set(Factor::dtype, random.pick(levels(Factor::dtype)));
     }
   }
   return chosen;
 }
 
-std::optional<Draw::Choices> CaseSpace::choose_call(const Sketch& sketch, const Levels& chosen,
-                                                    Random& random) const {
+std::optional<Draw::Choices> CaseSpace::choose_call(const CaseRequest& request,
+                                                    const Levels& chosen, Random& random) const {
   const auto place = chosen.as<AxisPlace>(Factor::axis);
   std::optional<ShapeAndAxis> drawn;
-  if (sketch.shape) {
-    drawn = {*sketch.shape, sketch.axis};
-  } else if (sketch.small) {
+  if (request.shape) {
+    drawn = {*request.shape, request.axis};
+  } else if (request.small) {
     drawn = draw_small_shape(place, ranks_, random);
-  } else if (chosen.has(Factor::geometry)) {
-    const auto geometry = chosen.as<Geometry>(Factor::geometry);
-    drawn = draw_shape(geometry, place, ranks_, random);
-    if (drawn && op_.is_product()) fill_product(geometry, drawn->shape, random);
+  } else if (chosen.has(Factor::shape_class)) {
+    const auto shape_class = chosen.as<ShapeClass>(Factor::shape_class);
+    drawn = draw_shape(shape_class, place, ranks_, random);
+    if (drawn && op_.is_product()) fill_product(shape_class, drawn->shape, random);
   }
   if (!drawn) return std::nullopt;
-  if (!sketch.shape) make_room_for_unit_strides(chosen, drawn->shape);
+  if (!request.shape) make_room_for_unit_strides(chosen, drawn->shape);
 
   Draw::Choices choices{.shape = drawn->shape,
                         .axis = drawn->axis,
@@ -305,32 +307,33 @@ std::optional<Draw::Choices> CaseSpace::choose_call(const Sketch& sketch, const 
     inner = std::min((inner + step - 1) / step, domain_.max_inner / step) * step;
   }
   if (chosen.has(Factor::count)) {
-    choices.count =
-        sketch.count > 0 ? sketch.count : draw_count(chosen.as<ListLength>(Factor::count), random);
+    choices.count = request.count > 0 ? request.count
+                                      : draw_count(chosen.as<ListLength>(Factor::count), random);
     constexpr std::int64_t most_elements = 50000;
     if (choices.count > 3 && choices.count * choices.shape.product() > most_elements) {
-      if (sketch.pinned.has(Factor::count) && choices.shape.product() > 5000) return std::nullopt;
-      if (!sketch.pinned.has(Factor::count)) choices.count = 2;
+      if (request.pinned.has(Factor::count) && choices.shape.product() > 5000) return std::nullopt;
+      if (!request.pinned.has(Factor::count)) choices.count = 2;
     }
   }
   return choices;
 }
 
-std::optional<Drawn> CaseSpace::build(const Sketch& sketch, const Levels& chosen,
+std::optional<Drawn> CaseSpace::build(const CaseRequest& request, const Levels& chosen,
                                       std::uint64_t seed) const {
   Random shapes(derive_seed(seed, shaping));
-  const std::optional<Draw::Choices> choices = choose_call(sketch, chosen, shapes);
+  const std::optional<Draw::Choices> choices = choose_call(request, chosen, shapes);
   if (!choices) return std::nullopt;
 
   Draw draw(*choices, domain_, derive_seed(seed, arguments));
-  const auto& variants = sketch.flaw == Flaw::variant ? op_.invalid_variants : op_.variants;
+  const auto& variants =
+      request.invalidity == Invalidity::variant ? op_.invalid_variants : op_.variants;
   variants[chosen[Factor::variant]].draw(draw);
   if (draw.rejected_) return std::nullopt;
-  if (sketch.lender) {
-    Draw lender(*choices, domain_, derive_seed(seed, lending));
-    op_.variants[*sketch.lender].draw(lender);
-    if (lender.rejected_ ||
-        !borrow_options(op_, lender.drawn_.attrs, draw.drawn_.attrs, lender.random())) {
+  if (request.options_from) {
+    Draw options_from(*choices, domain_, derive_seed(seed, lending));
+    op_.variants[*request.options_from].draw(options_from);
+    if (options_from.rejected_ ||
+        !borrow_options(op_, options_from.drawn_.attrs, draw.drawn_.attrs, options_from.random())) {
       return std::nullopt;
     }
   }
@@ -338,24 +341,25 @@ std::optional<Drawn> CaseSpace::build(const Sketch& sketch, const Levels& chosen
   Drawn drawn{std::move(draw.drawn_), chosen};
   drawn.test.op = op_.name;
   drawn.test.seed = seed >> 48U;
-  if (sketch.shape || sketch.small) drawn.features.set(Factor::geometry, Levels::unset);
+  if (request.shape || request.small) drawn.features.set(Factor::shape_class, Levels::unset);
   drawn.features.set(Factor::axis, place_of(choices->axis, choices->shape.size()));
   if (chosen[Factor::count] > static_cast<int>(ListLength::one) && choices->count == 2) {
     drawn.features.set(Factor::count, ListLength::two);
   }
-  const Wardrobe wardrobe{
-      op_, domain_, *choices, draw.inputs_with_data_, draw.out_shape_, sketch.flaw, sketch.flush};
-  if (!dress(wardrobe, derive_seed(seed, dressing), drawn)) return std::nullopt;
-  if (!meets(sketch.pinned, drawn.features)) return std::nullopt;
-  if (!fits(sketch.flaw, infer(op_, drawn.test).validity)) return std::nullopt;
+  const CallContext context{
+      op_,          domain_, *choices, draw.inputs_with_data_, draw.out_shape_, request.invalidity,
+      request.flush};
+  if (!complete_case(context, derive_seed(seed, dressing), drawn)) return std::nullopt;
+  if (!meets(request.pinned, drawn.features)) return std::nullopt;
+  if (!fits(request.invalidity, infer(op_, drawn.test).validity)) return std::nullopt;
   if (excludes(domain_, op_, drawn.test) || trips_pytorch(op_, drawn.test)) return std::nullopt;
   return drawn;
 }
 
 // A, B, A: B is the same call but for one feature, so that a cache keyed without it is found stale.
-bool CaseSpace::add_earlier_calls(const Sketch& sketch, Levels chosen, std::uint64_t seed,
+bool CaseSpace::add_earlier_calls(const CaseRequest& request, Levels chosen, std::uint64_t seed,
                                   Case& test) const {
-  if (sketch.nudges) {
+  if (request.nudges) {
     std::vector<Case> earlier{test, test};
     if (!nudge_numbers(earlier[1]) || infer(op_, earlier[1]).validity != Validity::valid) {
       return false;
@@ -363,10 +367,10 @@ bool CaseSpace::add_earlier_calls(const Sketch& sketch, Levels chosen, std::uint
     test.before = std::move(earlier);
     return true;
   }
-  Sketch loose = sketch;
+  CaseRequest loose = request;
   loose.pinned = {};
   Random random(derive_seed(seed, sequencing));
-  if (random.chance(sketch.shape ? 0.6 : 0.2)) {
+  if (random.chance(request.shape ? 0.6 : 0.2)) {
     // Or but for its values alone, against a cache that is keyed by address.
     std::vector<Case> earlier{test, test};
     for (InputSpec& input : earlier[1].inputs) ++input.data.seed;
@@ -377,8 +381,9 @@ bool CaseSpace::add_earlier_calls(const Sketch& sketch, Levels chosen, std::uint
     const Factor factor =
         random.pick({Factor::dtype, Factor::variant, Factor::axis, Factor::first_layout,
                      Factor::first_layout, Factor::other_layout, Factor::out_layout,
-                     Factor::out_dtype, Factor::offsets, Factor::flavour});
-    if (levels(factor).empty() || (factor == Factor::variant && sketch.flaw == Flaw::variant))
+                     Factor::out_dtype, Factor::offsets, Factor::data_class});
+    if (levels(factor).empty() ||
+        (factor == Factor::variant && request.invalidity == Invalidity::variant))
       continue;
     const int level = chosen[factor];
     chosen.set(factor, random.pick(levels(factor)));
@@ -393,17 +398,17 @@ bool CaseSpace::add_earlier_calls(const Sketch& sketch, Levels chosen, std::uint
   return false;
 }
 
-std::optional<Drawn> CaseSpace::draw(const Sketch& sketch, std::uint64_t seed) const {
+std::optional<Drawn> CaseSpace::draw(const CaseRequest& request, std::uint64_t seed) const {
   for (const Factor needed : {Factor::dtype, Factor::form, Factor::variant}) {
     if (levels(needed).empty()) return std::nullopt;
   }
   for (int attempt = 0; attempt < tries; ++attempt) {
     const std::uint64_t attempt_seed = derive_seed(seed, attempt);
     Random random(derive_seed(attempt_seed, choosing));
-    const Levels chosen = choose(sketch, random);
-    std::optional<Drawn> drawn = build(sketch, chosen, attempt_seed);
+    const Levels chosen = choose(request, random);
+    std::optional<Drawn> drawn = build(request, chosen, attempt_seed);
     if (drawn && (chosen.as<Execution>(Factor::execution) != Execution::sequence ||
-                  add_earlier_calls(sketch, chosen, attempt_seed, drawn->test))) {
+                  add_earlier_calls(request, chosen, attempt_seed, drawn->test))) {
       return drawn;
     }
   }

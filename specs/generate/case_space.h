@@ -1,8 +1,8 @@
-// All the cases of one op inside one domain, and how to draw one that fits a sketch.
+// All the cases of one op inside one domain, and how to draw one that fits a request.
 #pragma once
 
 #include <opcert/specs/draw.h>
-#include <opcert/specs/generate/sketch.h>
+#include <opcert/specs/generate/case_request.h>
 #include <opcert/specs/op_spec.h>
 
 #include <array>
@@ -36,15 +36,17 @@ class CaseSpace {
   const std::vector<int>& levels(Factor factor) const { return levels_[static_cast<int>(factor)]; }
 
   // A pure function of its arguments. Nothing if a few tries find no case with the pinned features.
-  std::optional<Drawn> draw(const Sketch& sketch, std::uint64_t seed) const;
+  std::optional<Drawn> draw(const CaseRequest& request, std::uint64_t seed) const;
 
  private:
   void list_levels();
-  Levels choose(const Sketch& sketch, Random& random) const;
-  std::optional<Draw::Choices> choose_call(const Sketch& sketch, const Levels& chosen,
+  Levels choose(const CaseRequest& request, Random& random) const;
+  std::optional<Draw::Choices> choose_call(const CaseRequest& request, const Levels& chosen,
                                            Random& random) const;
-  std::optional<Drawn> build(const Sketch& sketch, const Levels& chosen, std::uint64_t seed) const;
-  bool add_earlier_calls(const Sketch& sketch, Levels chosen, std::uint64_t seed, Case& test) const;
+  std::optional<Drawn> build(const CaseRequest& request, const Levels& chosen,
+                             std::uint64_t seed) const;
+  bool add_earlier_calls(const CaseRequest& request, Levels chosen, std::uint64_t seed,
+                         Case& test) const;
 
   const OpSpec& op_;
   Domain domain_;

@@ -11,38 +11,38 @@ struct RankRange {
   int most;
 };
 
-RankRange usual_ranks(Geometry geometry) {
-  switch (geometry) {
-    case Geometry::rank1: return {1, 1};
-    case Geometry::rank2: return {2, 2};
-    case Geometry::rank3: return {3, 3};
-    case Geometry::rank4: return {4, 4};
-    case Geometry::rank5: return {5, 5};
-    case Geometry::rank6: return {6, 6};
-    case Geometry::rank7: return {7, 7};
-    case Geometry::rank8: return {8, 8};
-    case Geometry::zero_dim: return {0, 0};
-    case Geometry::square:
-    case Geometry::unit_other:
-    case Geometry::medium_other:
-    case Geometry::tiles:
-    case Geometry::empty_other: return {2, 4};
-    case Geometry::past_1024_other:
-    case Geometry::past_65535_other: return {2, 3};
-    case Geometry::aligned:
-    case Geometry::past_1024_axis:
-    case Geometry::past_65535_axis: return {1, 3};
-    case Geometry::unit_axis:
-    case Geometry::medium_axis:
-    case Geometry::one_element:
-    case Geometry::empty_axis: break;
+RankRange usual_ranks(ShapeClass shape_class) {
+  switch (shape_class) {
+    case ShapeClass::rank1: return {1, 1};
+    case ShapeClass::rank2: return {2, 2};
+    case ShapeClass::rank3: return {3, 3};
+    case ShapeClass::rank4: return {4, 4};
+    case ShapeClass::rank5: return {5, 5};
+    case ShapeClass::rank6: return {6, 6};
+    case ShapeClass::rank7: return {7, 7};
+    case ShapeClass::rank8: return {8, 8};
+    case ShapeClass::zero_dim: return {0, 0};
+    case ShapeClass::square:
+    case ShapeClass::unit_other:
+    case ShapeClass::medium_other:
+    case ShapeClass::tiles:
+    case ShapeClass::empty_other: return {2, 4};
+    case ShapeClass::past_1024_other:
+    case ShapeClass::past_65535_other: return {2, 3};
+    case ShapeClass::aligned:
+    case ShapeClass::past_1024_axis:
+    case ShapeClass::past_65535_axis: return {1, 3};
+    case ShapeClass::unit_axis:
+    case ShapeClass::medium_axis:
+    case ShapeClass::one_element:
+    case ShapeClass::empty_axis: break;
   }
   return {1, 4};
 }
 
-std::optional<int> draw_rank(Geometry geometry, AxisPlace place, std::uint32_t ranks,
+std::optional<int> draw_rank(ShapeClass shape_class, AxisPlace place, std::uint32_t ranks,
                              Random& random) {
-  const RankRange usual = usual_ranks(geometry);
+  const RankRange usual = usual_ranks(shape_class);
   const int needed = std::array{2, 3, 0}[static_cast<int>(place)];
   Dims choices;
   for (int rank = std::max(usual.least, std::min(needed, usual.most)); rank <= usual.most; ++rank) {
@@ -102,9 +102,9 @@ AxisPlace place_of(int axis, int rank) {
   return axis == 0 ? AxisPlace::first : AxisPlace::middle;
 }
 
-std::optional<ShapeAndAxis> draw_shape(Geometry geometry, AxisPlace place, std::uint32_t ranks,
+std::optional<ShapeAndAxis> draw_shape(ShapeClass shape_class, AxisPlace place, std::uint32_t ranks,
                                        Random& random) {
-  const std::optional<int> drawn_rank = draw_rank(geometry, place, ranks, random);
+  const std::optional<int> drawn_rank = draw_rank(shape_class, place, ranks, random);
   if (!drawn_rank) return std::nullopt;
   const int rank = *drawn_rank;
   const int axis = draw_axis(place, rank, random);
@@ -114,45 +114,48 @@ std::optional<ShapeAndAxis> draw_shape(Geometry geometry, AxisPlace place, std::
     shape = few_rows(rank, extent > 60000 ? 2 : extent > 300 || rank > 3 ? 3 : 5, random);
     shape[dim] = extent;
   };
-  switch (geometry) {
-    case Geometry::square: shape = Dims::filled(rank, random.between(2, rank == 2 ? 9 : 4)); break;
-    case Geometry::unit_axis: shape[axis] = 1; break;
-    case Geometry::unit_other:
+  switch (shape_class) {
+    case ShapeClass::square:
+      shape = Dims::filled(rank, random.between(2, rank == 2 ? 9 : 4));
+      break;
+    case ShapeClass::unit_axis: shape[axis] = 1; break;
+    case ShapeClass::unit_other:
       for (int dim = 0; dim < rank; ++dim) {
         if (dim == other || (dim != axis && random.chance(0.25))) shape[dim] = 1;
       }
       break;
-    case Geometry::aligned: shape = aligned_extents(rank, random); break;
-    case Geometry::medium_axis: lengthen(axis, draw_extent(4, 9, random)); break;
-    case Geometry::medium_other: lengthen(other, draw_extent(4, 9, random)); break;
-    case Geometry::tiles:
+    case ShapeClass::aligned: shape = aligned_extents(rank, random); break;
+    case ShapeClass::medium_axis: lengthen(axis, draw_extent(4, 9, random)); break;
+    case ShapeClass::medium_other: lengthen(other, draw_extent(4, 9, random)); break;
+    case ShapeClass::tiles:
       shape = few_rows(rank, 2, random);
       shape[axis] = draw_extent(5, 6, random);
       shape[other] = draw_extent(5, 5, random);
       if (random.chance(0.5)) std::swap(shape[axis], shape[other]);
       break;
-    case Geometry::one_element: shape = Dims::filled(rank, 1); break;
-    case Geometry::empty_axis:
+    case ShapeClass::one_element: shape = Dims::filled(rank, 1); break;
+    case ShapeClass::empty_axis:
       shape[axis] = 0;
       if (random.chance(0.15)) shape[other] = 0;
       break;
-    case Geometry::empty_other: shape[other] = 0; break;
-    case Geometry::past_1024_axis: lengthen(axis, draw_extent(10, 11, random) + 2); break;
-    case Geometry::past_1024_other: lengthen(other, draw_extent(10, 11, random) + 2); break;
-    case Geometry::past_65535_axis: lengthen(axis, 65536 + random.pick({1, 16, 35})); break;
-    case Geometry::past_65535_other: lengthen(other, 65536 + random.pick({1, 16, 35})); break;
+    case ShapeClass::empty_other: shape[other] = 0; break;
+    case ShapeClass::past_1024_axis: lengthen(axis, draw_extent(10, 11, random) + 2); break;
+    case ShapeClass::past_1024_other: lengthen(other, draw_extent(10, 11, random) + 2); break;
+    case ShapeClass::past_65535_axis: lengthen(axis, 65536 + random.pick({1, 16, 35})); break;
+    case ShapeClass::past_65535_other: lengthen(other, 65536 + random.pick({1, 16, 35})); break;
     default: break;
   }
   return ShapeAndAxis{shape, axis};
 }
 
-void fill_product(Geometry geometry, Dims& shape, Random& random) {
-  if (geometry != Geometry::tiles && geometry != Geometry::aligned) return;
+void fill_product(ShapeClass shape_class, Dims& shape, Random& random) {
+  if (shape_class != ShapeClass::tiles && shape_class != ShapeClass::aligned) return;
   for (int dim = 0; dim < shape.size(); ++dim) {
     if (dim < shape.size() - 3) {
       shape[dim] = std::min<std::int64_t>(shape[dim], 2);
     } else if (shape[dim] < 16) {
-      shape[dim] = geometry == Geometry::tiles ? random.between(33, 41) : 16 * random.between(1, 2);
+      shape[dim] =
+          shape_class == ShapeClass::tiles ? random.between(33, 41) : 16 * random.between(1, 2);
     }
   }
 }

@@ -1,7 +1,7 @@
 // Draws shapes of each geometry.
 #pragma once
 
-#include <opcert/specs/generate/sketch.h>
+#include <opcert/specs/generate/case_request.h>
 #include <opcert/specs/random.h>
 
 #include <optional>
@@ -14,7 +14,7 @@ struct ShapeAndAxis {
 };
 
 // `ranks` has a bit for each rank that may be drawn. Nothing if the geometry needs another.
-std::optional<ShapeAndAxis> draw_shape(Geometry geometry, AxisPlace place, std::uint32_t ranks,
+std::optional<ShapeAndAxis> draw_shape(ShapeClass shape_class, AxisPlace place, std::uint32_t ranks,
                                        Random& random);
 
 // Rank 3, or the nearest there is, with extents of 1 to 8.
@@ -27,6 +27,6 @@ AxisPlace place_of(int axis, int rank);
 std::int64_t draw_extent(int least, int most, Random& random);
 
 // A matrix product has three extents that are tiled or vectorised, where other ops have two.
-void fill_product(Geometry geometry, Dims& shape, Random& random);
+void fill_product(ShapeClass shape_class, Dims& shape, Random& random);
 
 }  // namespace opcert

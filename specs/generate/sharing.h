@@ -2,7 +2,7 @@
 #pragma once
 
 #include <opcert/specs/case.h>
-#include <opcert/specs/generate/sketch.h>
+#include <opcert/specs/generate/case_request.h>
 #include <opcert/specs/random.h>
 
 #include <vector>

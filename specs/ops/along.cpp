@@ -15,7 +15,7 @@ std::optional<DType> written_dtype(const Case& test) {
 
 }  // namespace
 
-Param input_param(Telling telling) { return {.name = "input", .telling = telling}; }
+Param input_param(RevealingData revealing) { return {.name = "input", .revealing = revealing}; }
 
 std::optional<DType> asked_dtype(const Attrs& attrs) {
   if (!attrs.has("dtype")) return std::nullopt;

@@ -8,7 +8,7 @@
 
 namespace opcert {
 
-Param input_param(Telling telling);
+Param input_param(RevealingData revealing);
 
 // The dtype that the `dtype` attribute asks for, if the op has one and the call gives it.
 std::optional<DType> asked_dtype(const Attrs& attrs);

@@ -138,7 +138,7 @@ void check_alpha(const Case& test, const Attrs& attrs, Inference& inference) {
   }
 }
 
-OpSpec sum_spec(const char* name, DTypeSet dtypes) {
+OpSpec addition_spec(const char* name, DTypeSet dtypes) {
   OpSpec op = with_check(binary(name, {dtypes}, other_number), check_alpha);
   op.params.push_back(keyword_param("alpha", ParamType::number, std::int64_t{1}));
   const auto draw_alpha = [](Draw& draw, Operands& operands) {
@@ -152,7 +152,7 @@ OpSpec sum_spec(const char* name, DTypeSet dtypes) {
 }
 
 OpSpec sub_spec() {
-  OpSpec op = sum_spec("sub", all_dtypes - DTypeSet{boolean});
+  OpSpec op = addition_spec("sub", all_dtypes - DTypeSet{boolean});
   op.refused_dtypes = {boolean};
   return with_check(std::move(op), [](const Case& test, const Attrs&, Inference& inference) {
     if (test.inputs[1].dtype == boolean) lower(inference, Validity::invalid, "sub takes no bool");
@@ -337,7 +337,7 @@ OpSpec bitwise_spec(const char* name) {
 std::vector<OpSpec> binary_specs() {
   std::vector<OpSpec> ops;
   const auto add = [&](OpSpec op) { ops.push_back(std::move(op)); };
-  add(sum_spec("add", all_dtypes));
+  add(addition_spec("add", all_dtypes));
   add(sub_spec());
   add(binary("mul", {all_dtypes}, other_number));
   add(div_spec());

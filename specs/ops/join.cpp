@@ -79,7 +79,7 @@ void same(Draw& /*draw*/, int /*axis*/, Dims& /*shape*/) {}
 void other_length(Draw& draw, int axis, Dims& shape) { shape[axis] = draw.extent_like(axis); }
 void no_length(Draw& /*draw*/, int axis, Dims& shape) { shape[axis] = 0; }
 void skipped(Draw& /*draw*/, int /*axis*/, Dims& shape) { shape = {0}; }
-void zero_dim(Draw& /*draw*/, int /*axis*/, Dims& shape) { shape = {}; }
+void no_dims(Draw& /*draw*/, int /*axis*/, Dims& shape) { shape = {}; }
 
 // A grid that is sized by the other inputs does not cover this one.
 void far_longer(Draw& /*draw*/, int axis, Dims& shape) {
@@ -128,7 +128,7 @@ void draw_list(Draw& draw, int axis, Reshape odd, Reshape rest) {
   }
 }
 
-void set_dim(Draw& draw, int axis, int rank) {
+void set_join_dim(Draw& draw, int axis, int rank) {
   const std::int64_t dim = draw.spell(axis, rank);
   if (dim != 0 || draw.random().chance(0.5)) draw.attr("dim", dim);
 }
@@ -136,7 +136,7 @@ void set_dim(Draw& draw, int axis, int rank) {
 Variant cat_variant(std::string name, Reshape odd, Reshape rest) {
   return {std::move(name), [=](Draw& draw) {
             draw_list(draw, draw.axis(), odd, rest);
-            set_dim(draw, draw.axis(), draw.rank());
+            set_join_dim(draw, draw.axis(), draw.rank());
           }};
 }
 
@@ -160,7 +160,7 @@ Variant stack_variant(std::string name, int after, Reshape odd) {
   return {std::move(name), [=](Draw& draw) {
             if (draw.rank() == 0 && odd != same) return draw.reject();
             draw_list(draw, draw.axis(), odd, same);
-            set_dim(draw, std::min(draw.axis() + after, draw.rank()), draw.rank() + 1);
+            set_join_dim(draw, std::min(draw.axis() + after, draw.rank()), draw.rank() + 1);
           }};
 }
 
@@ -206,8 +206,8 @@ std::vector<OpSpec> join_specs() {
   cat.least_rank = 1;
   cat.has_axis = true;
   add_concatenations(cat, cat_variant);
-  cat.invalid_variants.push_back(cat_variant("a 0-dim input", zero_dim, same));
-  cat.invalid_variants.push_back(cat_variant("only 0-dim inputs", zero_dim, zero_dim));
+  cat.invalid_variants.push_back(cat_variant("a 0-dim input", no_dims, same));
+  cat.invalid_variants.push_back(cat_variant("only 0-dim inputs", no_dims, no_dims));
   cat.invalid_variants.push_back(bad_dim(0));
 
   OpSpec stack = join_spec("stack");
@@ -226,8 +226,8 @@ std::vector<OpSpec> join_specs() {
   OpSpec hstack = join_spec("hstack");
   hstack.rule = hstack_rule;
   add_concatenations(hstack, hstack_variant);
-  hstack.variants.push_back(hstack_variant("a 0-dim input", zero_dim, other_length));
-  hstack.invalid_variants.push_back(hstack_variant("0-dim beside 2-D", zero_dim, same));
+  hstack.variants.push_back(hstack_variant("a 0-dim input", no_dims, other_length));
+  hstack.invalid_variants.push_back(hstack_variant("0-dim beside 2-D", no_dims, same));
 
   OpSpec vstack = join_spec("vstack");
   vstack.rule = vstack_rule;

@@ -85,7 +85,7 @@ OpSpec product_spec(const std::string& name, int rank, std::string left, std::st
                  {.name = std::move(right),
                   .low = -2,
                   .high = 2,
-                  .telling = Telling::cofactor,
+                  .revealing = RevealingData::cofactor,
                   .row_axis = -2}},
       .dtypes = integer_dtypes | floating_dtypes,
       .refused_dtypes = {boolean},

@@ -108,11 +108,12 @@ void draw_empty_dim(Draw& draw) {
   if (draw.random().chance(0.75)) draw.attr("dim", draw.spell(draw.axis(), draw.rank()));
 }
 
-OpSpec reduction(const std::string& name, const Reduction& op, DTypeSet dtypes, Telling telling) {
+OpSpec reduction(const std::string& name, const Reduction& op, DTypeSet dtypes,
+                 RevealingData revealing) {
   OpSpec spec{.name = name,
               .family = "reduction",
               .torch_path = "torch." + name,
-              .params = {input_param(telling),
+              .params = {input_param(revealing),
                          op.needs_dim ? attr_param("dim", op.dim) : attr_param("dim", op.dim, none),
                          attr_param("keepdim", ParamType::flag, false)},
               .dtypes = dtypes,
@@ -162,12 +163,12 @@ OpSpec with_dtype(OpSpec spec, DTypeSet choices) {
 
 OpSpec sum_spec() {
   const Reduction op{.overloaded = true, .dtype = accumulated_dtype};
-  return with_dtype(reduction("sum", op, all_dtypes, Telling::exact), all_dtypes);
+  return with_dtype(reduction("sum", op, all_dtypes, RevealingData::exact), all_dtypes);
 }
 
 OpSpec prod_spec() {
   const Reduction op{.dim = ParamType::dim, .overloaded = true, .dtype = accumulated_dtype};
-  OpSpec spec = with_dtype(reduction("prod", op, real_dtypes, Telling::factors), real_dtypes);
+  OpSpec spec = with_dtype(reduction("prod", op, real_dtypes, RevealingData::factors), real_dtypes);
   spec.params[0].low = -2;
   spec.params[0].high = 2;
   return spec;
@@ -175,7 +176,8 @@ OpSpec prod_spec() {
 
 OpSpec mean_spec() {
   const Reduction op{.overloaded = true, .dtype = accumulated_dtype};
-  OpSpec spec = with_dtype(reduction("mean", op, floating_dtypes, Telling::exact), floating_dtypes);
+  OpSpec spec =
+      with_dtype(reduction("mean", op, floating_dtypes, RevealingData::exact), floating_dtypes);
   spec.out_dtype = OutDType::castable;
   require(spec, [](const Case& test, const Attrs& attrs) -> const char* {
     const bool fine = is_inexact(asked_dtype(attrs).value_or(test.inputs[0].dtype));
@@ -206,7 +208,7 @@ OpSpec mean_spec() {
 }
 
 OpSpec spread_spec(const std::string& name) {
-  OpSpec spec = reduction(name, {}, floating_dtypes, Telling::peaks);
+  OpSpec spec = reduction(name, {}, floating_dtypes, RevealingData::peaks);
   spec.refused_dtypes = real_dtypes - floating_dtypes;
   spec.out_dtype = OutDType::castable;
   spec.params[2].keyword_only = true;
@@ -235,17 +237,17 @@ OpSpec spread_spec(const std::string& name) {
   return spec;
 }
 
-OpSpec extreme_spec(const std::string& name, Telling telling) {
-  OpSpec spec = reduction(name, {.has_identity = false}, real_dtypes, telling);
+OpSpec extreme_spec(const std::string& name, RevealingData revealing) {
+  OpSpec spec = reduction(name, {.has_identity = false}, real_dtypes, revealing);
   spec.refused_dtypes = complex_dtypes;
   return spec;
 }
 
-OpSpec position_spec(const std::string& name, Telling telling) {
+OpSpec position_spec(const std::string& name, RevealingData revealing) {
   const Reduction op{.dim = ParamType::dim,
                      .has_identity = false,
                      .dtype = [](const Case&, const Attrs&) { return i64; }};
-  OpSpec spec = reduction(name, op, integer_dtypes | floating_dtypes, telling);
+  OpSpec spec = reduction(name, op, integer_dtypes | floating_dtypes, revealing);
   spec.refused_dtypes = all_dtypes - spec.dtypes;
   return spec;
 }
@@ -256,16 +258,16 @@ DType truth_dtype(const Case& test, const Attrs& /*attrs*/) {
   return decisive == u8 ? u8 : boolean;
 }
 
-OpSpec truth_spec(const std::string& name, Telling telling) {
+OpSpec truth_spec(const std::string& name, RevealingData revealing) {
   const Reduction op{.overloaded = true, .empty_is_all = false, .dtype = truth_dtype};
-  return reduction(name, op, real_dtypes, telling);
+  return reduction(name, op, real_dtypes, revealing);
 }
 
 OpSpec logsumexp_spec() {
   const Reduction op{.needs_dim = true, .dtype = [](const Case& test, const Attrs&) {
                        return is_inexact(test.inputs[0].dtype) ? test.inputs[0].dtype : f32;
                      }};
-  OpSpec spec = reduction("logsumexp", op, real_dtypes, Telling::peaks);
+  OpSpec spec = reduction("logsumexp", op, real_dtypes, RevealingData::peaks);
   spec.out_dtype = OutDType::castable;
   return spec;
 }
@@ -278,12 +280,12 @@ std::vector<OpSpec> reduction_specs() {
           mean_spec(),
           spread_spec("var"),
           spread_spec("std"),
-          extreme_spec("amax", Telling::peak),
-          extreme_spec("amin", Telling::pit),
-          position_spec("argmax", Telling::peak),
-          position_spec("argmin", Telling::pit),
-          truth_spec("all", Telling::one_false),
-          truth_spec("any", Telling::one_true),
+          extreme_spec("amax", RevealingData::peak),
+          extreme_spec("amin", RevealingData::pit),
+          position_spec("argmax", RevealingData::peak),
+          position_spec("argmin", RevealingData::pit),
+          truth_spec("all", RevealingData::one_false),
+          truth_spec("any", RevealingData::one_true),
           logsumexp_spec()};
 }
 

@@ -42,7 +42,8 @@ OpSpec softmax_spec(const std::string& name) {
     draw_softmax(draw, draw.random().pick({boolean, u8, i8, i16, i32, i64}));
   };
   // Where exp overflows and underflows, in f16, f32 and f64.
-  Param input{.name = "input", .points = {12, 89, -104, 710, -746}, .telling = Telling::peaks};
+  Param input{
+      .name = "input", .points = {12, 89, -104, 710, -746}, .revealing = RevealingData::peaks};
   return {.name = name,
           .family = "row",
           .torch_path = "torch." + name,
@@ -131,7 +132,7 @@ OpSpec norm_spec(const std::string& name, bool takes_bias, Attr eps) {
       .name = name,
       .family = "row",
       .torch_path = "torch.nn.functional." + name,
-      .params = {{.name = "input", .telling = Telling::peaks, .row_axis = -1},
+      .params = {{.name = "input", .revealing = RevealingData::peaks, .row_axis = -1},
                  attr_param("normalized_shape", ParamType::shape),
                  affine("weight"),
                  attr_param("eps", ParamType::number, std::move(eps))},

@@ -28,7 +28,7 @@ void draw_with_dtype(Draw& draw) {
   draw_dtype(draw, integer_dtypes | floating_dtypes);
 }
 
-void draw_bad_dim(Draw& draw) {
+void draw_bad_scan_dim(Draw& draw) {
   draw.tensor(draw.shape());
   draw.attr("dim", draw.bad_axis(draw.rank()));
 }
@@ -53,16 +53,16 @@ OpSpec scan_spec(const std::string& name, Param input) {
           .has_axis = true,
           .accumulates = true,
           .variants = {{"plain", draw_plain}, {"dtype", draw_with_dtype}},
-          .invalid_variants = {{"dim out of range", draw_bad_dim},
+          .invalid_variants = {{"dim out of range", draw_bad_scan_dim},
                                {"another dtype in place", draw_other_dtype_in_place}}};
 }
 
 }  // namespace
 
 std::vector<OpSpec> scan_specs() {
-  return {
-      scan_spec("cumsum", input_param(Telling::exact)),
-      scan_spec("cumprod", {.name = "input", .low = -2, .high = 2, .telling = Telling::factors})};
+  return {scan_spec("cumsum", input_param(RevealingData::exact)),
+          scan_spec("cumprod",
+                    {.name = "input", .low = -2, .high = 2, .revealing = RevealingData::factors})};
 }
 
 }  // namespace opcert

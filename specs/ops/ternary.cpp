@@ -43,7 +43,7 @@ void draw_operand(Draw& draw, As as, Of of) {
   }
 }
 
-Variant variant(const char* name, const std::array<As, 3>& operands, const DTypes& dtypes) {
+Variant ternary_variant(const char* name, const std::array<As, 3>& operands, const DTypes& dtypes) {
   return {name, [=](Draw& draw) {
             for (int i = 0; i < 3; ++i) draw_operand(draw, operands[i], dtypes[i]);
           }};
@@ -52,14 +52,15 @@ Variant variant(const char* name, const std::array<As, 3>& operands, const DType
 // The calls on tensors that all these ops have.
 OpSpec ternary(const char* name, std::vector<Param> params, const Typing& typing,
                const DTypes& of) {
-  return with_variants(spec(name, std::move(params), typing),
-                       {variant("same shape", {whole, whole, whole}, of),
-                        variant("broadcast", {whole, smaller, smaller}, of),
-                        variant("third broadcast", {whole, whole, smaller}, of),
-                        variant("first broadcast", {smaller, smaller, whole}, of),
-                        variant("0-dim third", {whole, whole, zero_dim}, of)},
-                       {variant("second does not broadcast", {whole, clashing, smaller}, of),
-                        variant("third does not broadcast", {whole, whole, clashing}, of)});
+  return with_variants(
+      spec(name, std::move(params), typing),
+      {ternary_variant("same shape", {whole, whole, whole}, of),
+       ternary_variant("broadcast", {whole, smaller, smaller}, of),
+       ternary_variant("third broadcast", {whole, whole, smaller}, of),
+       ternary_variant("first broadcast", {smaller, smaller, whole}, of),
+       ternary_variant("0-dim third", {whole, whole, zero_dim}, of)},
+      {ternary_variant("second does not broadcast", {whole, clashing, smaller}, of),
+       ternary_variant("third does not broadcast", {whole, whole, clashing}, of)});
 }
 
 Param mask_param(const char* name) { return {.name = name, .role = Role::mask}; }
@@ -98,10 +99,10 @@ OpSpec where_spec() {
   op.forms = {CallForm::fresh, CallForm::out};
   return with_variants(
       with_check(std::move(op), check_where),
-      {variant("number last", {whole, whole, number}, of),
-       variant("number first", {smaller, number, whole}, {Of::mask, Of::first, Of::first}),
-       variant("two numbers", {whole, number, number}, of)},
-      {variant("condition is not bool", {whole, whole, whole}, {Of::wrong_mask})});
+      {ternary_variant("number last", {whole, whole, number}, of),
+       ternary_variant("number first", {smaller, number, whole}, {Of::mask, Of::first, Of::first}),
+       ternary_variant("two numbers", {whole, number, number}, of)},
+      {ternary_variant("condition is not bool", {whole, whole, whole}, {Of::wrong_mask})});
 }
 
 void check_clamp(const Case& test, const Attrs& /*attrs*/, Inference& inference) {
@@ -136,14 +137,14 @@ OpSpec clamp_spec() {
                             or_number(values_param("max", -2, 8))};
   params[1].optional = params[2].optional = true;
   return with_variants(with_check(ternary("clamp", std::move(params), {}, of), check_clamp),
-                       {variant("numbers", {whole, number, number}, of),
-                        variant("min number", {whole, number, absent}, of),
-                        variant("max number", {whole, absent, number}, of),
-                        variant("0-dim bounds", {whole, zero_dim, zero_dim}, of),
-                        variant("min tensor", {whole, whole, absent}, of),
-                        variant("max tensor", {whole, absent, smaller}, of)},
-                       {variant("no bound", {whole, absent, absent}, of),
-                        variant("bound overflows", {whole, too_large, absent}, of)});
+                       {ternary_variant("numbers", {whole, number, number}, of),
+                        ternary_variant("min number", {whole, number, absent}, of),
+                        ternary_variant("max number", {whole, absent, number}, of),
+                        ternary_variant("0-dim bounds", {whole, zero_dim, zero_dim}, of),
+                        ternary_variant("min tensor", {whole, whole, absent}, of),
+                        ternary_variant("max tensor", {whole, absent, smaller}, of)},
+                       {ternary_variant("no bound", {whole, absent, absent}, of),
+                        ternary_variant("bound overflows", {whole, too_large, absent}, of)});
 }
 
 void check_lerp(const Case& test, const Attrs& /*attrs*/, Inference& inference) {
@@ -172,7 +173,7 @@ OpSpec lerp_spec() {
     draw.tensor(draw.shape());
   };
   return with_variants(with_check(std::move(op), check_lerp),
-                       {variant("number", {whole, whole, number}, of)},
+                       {ternary_variant("number", {whole, whole, number}, of)},
                        {{"end of another dtype", draw_mixed}});
 }
 
@@ -191,7 +192,7 @@ OpSpec addcmul_spec() {
   op.variants.push_back(with_value(op.variants[0]));
   op.variants.push_back(with_value(op.variants[1]));
   op.invalid_variants.push_back(
-      variant("all bool", {whole, whole, whole}, {Of::mask, Of::mask, Of::mask}));
+      ternary_variant("all bool", {whole, whole, whole}, {Of::mask, Of::mask, Of::mask}));
   return with_check(std::move(op), [](const Case&, const Attrs& attrs, Inference& inference) {
     if (!overflows(inference.results[0].dtype, number_of(attrs, "value"))) return;
     lower(inference, Validity::unspecified, "value overflows the dtype");
@@ -221,14 +222,14 @@ OpSpec masked_fill_spec() {
   op.promotes = false;
   return with_variants(
       with_check(std::move(op), check_masked_fill),
-      {variant("number", {whole, whole, number}, of),
-       variant("mask broadcast", {whole, smaller, number}, of),
-       variant("input broadcast", {smaller, whole, number}, of),
-       variant("0-dim value", {whole, whole, zero_dim}, of)},
-      {variant("mask does not broadcast", {whole, clashing, zero_dim}, of),
-       variant("mask is not bool", {whole, whole, zero_dim}, {Of::first, Of::wrong_mask}),
-       variant("value is not 0-dim", {whole, whole, whole}, of),
-       variant("value overflows", {whole, whole, too_large}, of)});
+      {ternary_variant("number", {whole, whole, number}, of),
+       ternary_variant("mask broadcast", {whole, smaller, number}, of),
+       ternary_variant("input broadcast", {smaller, whole, number}, of),
+       ternary_variant("0-dim value", {whole, whole, zero_dim}, of)},
+      {ternary_variant("mask does not broadcast", {whole, clashing, zero_dim}, of),
+       ternary_variant("mask is not bool", {whole, whole, zero_dim}, {Of::first, Of::wrong_mask}),
+       ternary_variant("value is not 0-dim", {whole, whole, whole}, of),
+       ternary_variant("value overflows", {whole, whole, too_large}, of)});
 }
 
 }  // namespace

@@ -11,7 +11,6 @@ namespace opcert {
 namespace {
 
 // Strides from here on are there to be huge, and do not scale with a shape.
-constexpr std::int64_t huge_stride = std::int64_t{1} << 28;
 
 bool has_dim(const Case& test, int operand, int dim) {
   return operand < test.operand_count() && dim >= 0 && dim < test.operand(operand).layout.rank();
@@ -192,31 +191,6 @@ std::optional<Case> edited(const OpSpec& op, const Domain& domain, const Case& t
   }
   if (excludes(domain, op, result)) return std::nullopt;
   return result;
-}
-
-Layout refit(const Layout& layout, const Dims& shape) {
-  if (shape == layout.shape) return layout;
-  if (layout.strides == Layout::row_major(layout.shape).strides) {
-    return Layout::row_major(shape).shifted(layout.span_begin());
-  }
-  Dims strides = layout.strides;
-  const Dims order = layout.memory_order();
-  std::int64_t old_reach = 1;  // the room that the dims inside this one take
-  std::int64_t new_reach = 1;
-  for (int i = layout.rank() - 1; i >= 0; --i) {
-    const std::int64_t dim = order[i];
-    const std::int64_t stride = std::abs(strides[dim]);
-    if (stride == 0 || (layout.shape[dim] == 1 && shape[dim] == 1 && stride != old_reach)) continue;
-    std::int64_t fitted = stride;
-    if (stride >= old_reach && (stride < huge_stride || stride <= 4 * old_reach)) {
-      const bool stepped = stride % old_reach == 0 && stride / old_reach <= 4;
-      fitted = stepped ? stride / old_reach * new_reach : new_reach + stride - old_reach;
-    }
-    strides[dim] = strides[dim] < 0 ? -fitted : fitted;
-    old_reach = std::max(old_reach, stride * std::max<std::int64_t>(layout.shape[dim], 1));
-    new_reach = std::max(new_reach, fitted * std::max<std::int64_t>(shape[dim], 1));
-  }
-  return Layout::strided(shape, strides).shifted(layout.span_begin());
 }
 
 Edit resize(DimChoice choice, std::int64_t extent, std::int64_t from_end) {

@@ -17,9 +17,6 @@ using Edit = std::function<bool(Case&)>;
 std::optional<Case> edited(const OpSpec& op, const Domain& domain, const Case& test,
                            const Edit& edit, bool earlier_too = false);
 
-// A layout for another shape of the same rank, with the same order of dims, gaps, signs and offset.
-Layout refit(const Layout& layout, const Dims& shape);
-
 // Which dims of which operands an edit of extents means.
 struct DimChoice {
   enum class Match : std::uint8_t {

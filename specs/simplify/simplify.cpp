@@ -1,8 +1,8 @@
 // The steps that concern the call as a whole: how it is run, its operands, form and attributes.
 #include <opcert/specs/simplify/simplify.h>
 
-#include <opcert/specs/operand_traits.h>
 #include <opcert/specs/rules.h>
+#include <opcert/specs/traits/operand_traits.h>
 #include <opcert/specs/values.h>
 
 #include <cstdlib>

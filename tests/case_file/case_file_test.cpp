@@ -1,5 +1,5 @@
 // The case file: what it reads, what it refuses and in what words, and that writing loses nothing.
-#include <opcert/specs/case_file.h>
+#include <opcert/specs/files/case_file.h>
 #include <opcert/specs/random.h>
 
 #include <gtest/gtest.h>

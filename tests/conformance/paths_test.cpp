@@ -1,9 +1,9 @@
 // Proves that the quick profile reaches every path of the built-in kernels, with cases that pass.
 #include <gtest/gtest.h>
 
-#include <opcert/harness/executor.h>
+#include <opcert/harness/execution/executor.h>
 #include <opcert/kernels/builtin.h>
-#include <opcert/specs/plan.h>
+#include <opcert/specs/plan/plan.h>
 
 #include <set>
 

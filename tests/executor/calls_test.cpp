@@ -1,7 +1,7 @@
 // Loading backends, what they are told, and what their answers earn.
 #include <executor/support.h>
 
-#include <opcert/specs/case_file.h>
+#include <opcert/specs/files/case_file.h>
 
 #include <cstring>
 #include <utility>

@@ -1,7 +1,7 @@
 // The CUDA device. Each wrong kernel here is the built-in one, given a changed call.
 #include <executor/support.h>
 
-#include <opcert/specs/case_file.h>
+#include <opcert/specs/files/case_file.h>
 
 #include <cuda_runtime_api.h>
 

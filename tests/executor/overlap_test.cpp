@@ -2,8 +2,8 @@
 #include <executor/support.h>
 
 #include <opcert/harness/device/runtime.h>
-#include <opcert/harness/execution/crew.h>
-#include <opcert/specs/plan.h>
+#include <opcert/harness/support/thread_pool.h>
+#include <opcert/specs/plan/plan.h>
 
 #include <atomic>
 #include <cstring>
@@ -66,15 +66,15 @@ std::unique_ptr<Runtime> cuda_runtime() { return std::make_unique<ApartRuntime>(
 namespace opcert::test {
 namespace {
 
-using detail::Crew;
+using detail::ThreadPool;
 using Labels = std::map<std::size_t, std::string>;
 
 // Of the cases that do not pass. Each case's seed is its position.
 Labels failures(const Kernel& kernel, std::vector<Case> cases, int threads = 3,
                 opcert_memory_kind memory = OPCERT_MEMORY_CUDA) {
   for (std::size_t i = 0; i < cases.size(); ++i) cases[i].seed = i;
-  Crew crew(threads);
-  const auto outcomes = executor_of({kernel, {.memory_kind = memory}}).run(cases, crew);
+  ThreadPool pool(threads);
+  const auto outcomes = executor_of({kernel, {.memory_kind = memory}}).run(cases, pool);
   Labels labels;
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     if (!outcomes[i].passed()) labels[i] = label(outcomes[i]);
@@ -94,17 +94,17 @@ std::vector<Case> mixed(std::size_t count) {
   return cases;
 }
 
-TEST(Crew, TakesEachTurnOnceAndThrowsTheEarliestError) {
-  Crew crew(4);
+TEST(ThreadPool, TakesEachTurnOnceAndThrowsTheEarliestError) {
+  ThreadPool pool(4);
   std::vector<std::atomic<int>> turns(100 * std::size_t{100});
-  crew.run(100, 1 << 30, [&](std::int64_t outer) {
-    crew.run(100, 1 << 30, [&](std::int64_t inner) { ++turns[outer * 100 + inner]; });
+  pool.run(100, 1 << 30, [&](std::int64_t outer) {
+    pool.run(100, 1 << 30, [&](std::int64_t inner) { ++turns[outer * 100 + inner]; });
   });
   EXPECT_EQ(std::count(turns.begin(), turns.end(), 1), 10'000);
   const auto throwing = [](std::int64_t turn) {
     if (turn >= 40) throw Error(std::to_string(turn));
   };
-  EXPECT_EQ(error_of([&] { crew.run(100, 1 << 30, throwing); }), "40");
+  EXPECT_EQ(error_of([&] { pool.run(100, 1 << 30, throwing); }), "40");
 }
 
 TEST(Overlap, TheBackendSeesTheCallsInOrderOnOneThread) {

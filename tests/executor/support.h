@@ -1,7 +1,7 @@
 // Backends made of a lambda, and the small cases that the executor's tests run on them.
 #pragma once
 
-#include <opcert/harness/executor.h>
+#include <opcert/harness/execution/executor.h>
 #include <opcert/harness/tensor.h>
 
 #include <gtest/gtest.h>

@@ -1,5 +1,5 @@
 // The judge, on made-up references.
-#include <opcert/harness/judge.h>
+#include <opcert/harness/judge/judge.h>
 
 #include <gtest/gtest.h>
 

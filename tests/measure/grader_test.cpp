@@ -1,7 +1,7 @@
 // A sweep's quick way of judging must say of every element what the judge of `opcert run` says.
-#include <opcert/harness/judge.h>
-#include <opcert/harness/sweep/grader.h>
-#include <opcert/harness/sweep/subjects.h>
+#include <opcert/harness/judge/judge.h>
+#include <opcert/harness/measure/grader.h>
+#include <opcert/harness/measure/swept_ops.h>
 
 #include <gtest/gtest.h>
 
@@ -21,13 +21,13 @@ Array with_bits(DType dtype, std::uint32_t bits) {
 
 // The reference's view of a call on one input.
 struct Single {
-  Single(const Op& op, const measure::Subject& subject, std::int64_t place, Accuracy accuracy)
-      : input({1}, Patterns(subject.dtype).array({place, place + 1}, 1)),
-        result{subject.result, {1}},
+  Single(const Op& op, const measure::SweptOp& swept, std::int64_t place, Accuracy accuracy)
+      : input({1}, Patterns(swept.dtype).array({place, place + 1}, 1)),
+        result{swept.result, {1}},
         call{{&input, 1},
-             resolve_attrs(op.spec, {.attrs = subject.attrs}),
+             resolve_attrs(op.spec, {.attrs = swept.attrs}),
              {&result, 1},
-             {subject.result},
+             {swept.result},
              accuracy} {}
   Single(const Single&) = delete;
   Single& operator=(const Single&) = delete;
@@ -54,7 +54,7 @@ std::vector<Array> candidates(const Expected& expected, const Array& poison) {
   return all;
 }
 
-std::vector<std::int64_t> telling_places(const OpSpec& op) {
+std::vector<std::int64_t> revealing_places(const OpSpec& op) {
   const Patterns patterns(f32);
   std::vector<std::int64_t> places;
   for (std::int64_t place = 0; place < patterns.size(); place += 33'333'331)
@@ -73,24 +73,24 @@ std::vector<std::int64_t> telling_places(const OpSpec& op) {
 TEST(Grader, AgreesWithTheJudgeAtTheEdgesOfEveryRule) {
   const Catalogue catalogue = Catalogue::builtin();
   const Executor executor(catalogue, Backend::load("host"));
-  std::vector<measure::Subject> subjects = find_subjects(executor, {{f32}}).list;
+  std::vector<measure::SweptOp> swept_ops = find_swept_ops(executor, {{f32}}).list;
   // Attributes that f32 does not hold exactly can be read in several ways.
   const Attrs odd{{"negative_slope", 0.1}, {"alpha", 1.7},  {"beta", 0.1},
                   {"threshold", 1.3},      {"posinf", 0.1}, {"max_val", 0.3}};
-  for (const measure::Subject& subject : find_subjects(executor, {{f32}, odd}).list) {
-    if (!subject.attrs.empty()) subjects.push_back(subject);
+  for (const measure::SweptOp& swept : find_swept_ops(executor, {{f32}, odd}).list) {
+    if (!swept.attrs.empty()) swept_ops.push_back(swept);
   }
-  ASSERT_GT(subjects.size(), 50U);
+  ASSERT_GT(swept_ops.size(), 50U);
 
   std::int64_t passes = 0;
   std::int64_t failures = 0;
-  for (const measure::Subject& subject : subjects) {
-    const Op& op = catalogue.at(subject.op);
-    const Array poison = with_bits(subject.result, subject.result == f32 ? 0xFFAD0001 : 0x8F);
+  for (const measure::SweptOp& swept : swept_ops) {
+    const Op& op = catalogue.at(swept.op);
+    const Array poison = with_bits(swept.result, swept.result == f32 ? 0xFFAD0001 : 0x8F);
     for (const Accuracy accuracy : {Accuracy::strict, Accuracy::fast}) {
-      Grader grader(op, Single(op, subject, 0, accuracy).call);
-      for (const std::int64_t place : telling_places(op.spec)) {
-        const Single single(op, subject, place, accuracy);
+      Grader grader(op, Single(op, swept, 0, accuracy).call);
+      for (const std::int64_t place : revealing_places(op.spec)) {
+        const Single single(op, swept, place, accuracy);
         for (const Array& got : candidates(op.reference.expect(single.call, {0, 0, 1}), poison)) {
           const Observed observed{[&](std::int64_t, std::int64_t) { return got; }, poison};
           const Outcome outcome = judge(op.reference, single.call, {&observed, 1});
@@ -98,7 +98,7 @@ TEST(Grader, AgreesWithTheJudgeAtTheEdgesOfEveryRule) {
           ++(outcome.failed() ? failures : passes);
           ASSERT_EQ(segment.broken > 0 ? name(segment.witnesses.begin()->first) : "",
                     outcome.failed() ? name(outcome.kind) : "")
-              << subject.op << " of " << Patterns(f32).value(place) << " as "
+              << swept.op << " of " << Patterns(f32).value(place) << " as "
               << element_text(got, 0, true);
         }
       }

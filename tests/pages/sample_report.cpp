@@ -1,6 +1,6 @@
 // sample_report OUT TEXT: writes the report of a made-up run with a million cases, 120 ops and 400
 // findings, in which TEXT stands wherever a backend, a case file or a user supplies text.
-#include <opcert/harness/report/out_dir.h>
+#include <opcert/harness/report/files/out_dir.h>
 
 #include <string>
 
@@ -46,7 +46,7 @@ void add_op(RunRecord& record, int number, const std::string& text) {
   int failures = number >= op_count - failing_ops ? findings_per_op : 0;
   for (const DType dtype : all_dtypes.list()) {
     Counts counts{.passed = 700};
-    Conformance verdict{.level = Level::strided, .extensions = {Extension::empty}};
+    Verdict verdict{.level = Level::strided, .extensions = {Extension::empty}};
     if (failures-- > 0) {
       counts.failed = 7;
       verdict = {.level = Level::dense, .why_not_higher = text};

@@ -1,6 +1,6 @@
 // The matcher, the C++ plug-in wrapper, and suites that run in this process.
 #include <opcert/gtest.h>
-#include <opcert/specs/case_file.h>
+#include <opcert/specs/files/case_file.h>
 
 #include <gtest/gtest-spi.h>
 

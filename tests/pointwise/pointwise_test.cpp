@@ -1,6 +1,6 @@
 // The rules of the pointwise ops: against MPFR, and on right and wrong formulas computed here.
-#include <opcert/harness/catalogue.h>
-#include <opcert/harness/judge.h>
+#include <opcert/harness/judge/catalogue.h>
+#include <opcert/harness/judge/judge.h>
 
 #include <gtest/gtest.h>
 #include <mpfr.h>

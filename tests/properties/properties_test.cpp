@@ -4,7 +4,7 @@
 #include <rapidcheck.h>
 #include <rapidcheck/detail/TestListenerAdapter.h>
 
-#include <opcert/harness/executor.h>
+#include <opcert/harness/execution/executor.h>
 #include <opcert/harness/tensor.h>
 #include <opcert/specs/generators.h>
 

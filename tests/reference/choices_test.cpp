@@ -1,7 +1,7 @@
 // Ops with more than one right answer: each of those passes, and near misses do not. The answers
 // are worked out by hand.
-#include <opcert/harness/catalogue.h>
-#include <opcert/harness/judge.h>
+#include <opcert/harness/judge/catalogue.h>
+#include <opcert/harness/judge/judge.h>
 
 #include <gtest/gtest.h>
 

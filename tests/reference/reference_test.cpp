@@ -1,9 +1,9 @@
 // The references of the core ops: what they must admit, and what they must not.
-#include <opcert/harness/catalogue.h>
-#include <opcert/harness/judge.h>
-#include <opcert/reference/piecewise.h>
-#include <opcert/specs/case_file.h>
+#include <opcert/harness/judge/catalogue.h>
+#include <opcert/harness/judge/judge.h>
+#include <opcert/reference/arrays/piecewise.h>
 #include <opcert/specs/decimal.h>
+#include <opcert/specs/files/case_file.h>
 
 #include <gtest/gtest.h>
 

@@ -1,9 +1,9 @@
 // Findings as text, and the folder of --out.
-#include <opcert/harness/report/finding_text.h>
-#include <opcert/harness/report/out_dir.h>
-#include <opcert/harness/report/staged_file.h>
-#include <opcert/harness/report/tensor_text.h>
-#include <opcert/harness/report/text.h>
+#include <opcert/harness/report/files/out_dir.h>
+#include <opcert/harness/report/text/finding_text.h>
+#include <opcert/harness/report/text/tensor_text.h>
+#include <opcert/harness/support/staged_file.h>
+#include <opcert/harness/support/text.h>
 
 #include <gtest/gtest.h>
 

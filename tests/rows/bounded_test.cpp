@@ -1,5 +1,5 @@
 // Intervals from errors, and the value that carries its own.
-#include <opcert/harness/verdict.h>
+#include <opcert/harness/judge/compare.h>
 #include <opcert/reference/bounded.h>
 
 #include <gtest/gtest.h>
@@ -19,7 +19,7 @@ bool admits(DType own, DType stored, double value, double error, double got,
   const Eigen::ArrayXd values = Eigen::ArrayXd::Constant(1, value);
   const Eigen::ArrayXd errors = Eigen::ArrayXd::Constant(1, error);
   return compare(Array::of(stored, {got}), expect_within(call, 0, values, errors), {})
-      .verdicts.empty();
+      .matches.empty();
 }
 
 TEST(Bound, RoundsItsEndsOnce) {

@@ -1,6 +1,6 @@
 // The rules for reductions, scans, row ops and products: what must pass, and what must not.
-#include <opcert/harness/catalogue.h>
-#include <opcert/harness/judge.h>
+#include <opcert/harness/judge/catalogue.h>
+#include <opcert/harness/judge/judge.h>
 
 #include <gtest/gtest.h>
 

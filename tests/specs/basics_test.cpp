@@ -3,7 +3,7 @@
 
 #include <opcert/specs/rules.h>
 #include <opcert/specs/simplify/edit.h>
-#include <opcert/specs/traits.h>
+#include <opcert/specs/traits/traits.h>
 #include <opcert/specs/values.h>
 
 #include <cmath>

@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <opcert/specs/fingerprint.h>
-#include <opcert/specs/generate/pairs.h>
-#include <opcert/specs/plan.h>
-#include <opcert/specs/traits.h>
+#include <opcert/specs/plan/pairs.h>
+#include <opcert/specs/plan/plan.h>
+#include <opcert/specs/traits/traits.h>
 #include <opcert/specs/values.h>
 
 #include <set>
@@ -107,12 +107,13 @@ TEST_P(EveryOp, HasAQuickPlanThatPutsEachRankFlushAgainstBothGuardPages) {
 TEST_P(EveryOp, HasVariantsThatCanAllBeDrawn) {
   const OpSpec& op = spec(GetParam());
   const CaseSpace space(op, {});
-  for (const Flaw flaw : {Flaw::any_validity, Flaw::variant}) {
-    const auto& variants = flaw == Flaw::variant ? op.invalid_variants : op.variants;
+  for (const Invalidity invalidity : {Invalidity::any_validity, Invalidity::variant}) {
+    const auto& variants = invalidity == Invalidity::variant ? op.invalid_variants : op.variants;
     for (int i = 0; i < std::ssize(variants); ++i) {
-      const Sketch sketch = Sketch{.calm = 1, .flaw = flaw}.with(Factor::variant, i);
+      const CaseRequest request =
+          CaseRequest{.plain_share = 1, .invalidity = invalidity}.with(Factor::variant, i);
       std::uint64_t seed = 0;
-      while (seed < 20 && !space.draw(sketch, seed)) ++seed;
+      while (seed < 20 && !space.draw(request, seed)) ++seed;
       EXPECT_LT(seed, 20U) << variants[i].name;
     }
   }
@@ -134,7 +135,7 @@ TEST(Plans, CoverThePairsOfFeaturesThatRandomDrawsCanFind) {
     std::uint64_t seed = 0;
     for (const FeaturePair& pair : feature_pairs(space, 0)) {
       for (int i = 0; i < 8 && !possible.has(pair); ++i) {
-        if (const auto drawn = space.draw(pair.pinned_in({.calm = i / 7.0}), seed++)) {
+        if (const auto drawn = space.draw(pair.pinned_in({.plain_share = i / 7.0}), seed++)) {
           possible.add(drawn->features);
         }
       }

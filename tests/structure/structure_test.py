@@ -18,6 +18,15 @@ MAY_USE = {
     "kernels": ("kernels/", "specs/backend.h", "specs/dtype.h", "specs/dims.h", "specs/layout.h"),
     "harness": ("specs/", "reference/", "kernels/", "harness/"),
 }
+# Inside these, a folder may include only those before it. "" is the top of the folder.
+HARNESS_FOLDERS = re.findall(r"set\(folders([^)]*)", (ROOT / "harness/CMakeLists.txt").read_text())
+ORDER = {
+    "specs": ["", "files", "traits", "ops", "simplify", "generate", "plan"],
+    "reference": ["", "arrays", "bounds", "pointwise", "ops"],
+    "harness": HARNESS_FOLDERS[0].split(),
+}
+# Users include these from the top of a folder, but they belong further down.
+BELONGS_TO = {"harness/tensor.h": "tensor", "reference/bounded": "bounds"}
 WITHOUT_CUDA = {"specs", "reference"}
 CUDA_HEADER = re.compile(r"cuda|cublas|cub/|thrust/")
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)', re.M)
@@ -37,6 +46,17 @@ def sources(folder: str) -> Iterator[tuple[PurePosixPath, str]]:
             yield PurePosixPath(path.relative_to(ROOT)), path.read_text()
 
 
+def place_of(path: str) -> int:
+    top, first, *rest = path.split("/")
+    inner = next((to for start, to in BELONGS_TO.items() if path.startswith(start)), None)
+    return ORDER[top].index(inner or (first if rest else ""))
+
+
+def is_against_order(file: PurePosixPath, target: str) -> bool:
+    top = file.parts[0]
+    return top in ORDER and target.startswith(top) and place_of(target) > place_of(str(file))
+
+
 def forbidden_includes(file: PurePosixPath, text: str) -> list[str]:
     folder = file.parts[0]
     found = []
@@ -51,7 +71,8 @@ def forbidden_includes(file: PurePosixPath, text: str) -> list[str]:
             if folder in WITHOUT_CUDA and CUDA_HEADER.match(header):
                 found.append(header)
             continue
-        if not os.path.normpath(target).startswith(MAY_USE[folder]):
+        target = os.path.normpath(target)
+        if not target.startswith(MAY_USE[folder]) or is_against_order(file, target):
             found.append(header)
     return found
 
@@ -88,7 +109,11 @@ class Structure(unittest.TestCase):
 
     def test_the_checks_see_a_breach(self) -> None:
         for file, line in [
-            ("specs/a.h", "#include <opcert/harness/runner.h>"),
+            ("specs/a.h", "#include <opcert/harness/run/runner.h>"),
+            ("specs/a.h", "#include <opcert/specs/plan/plan.h>"),
+            ("harness/triage/a.h", "#include <opcert/harness/run/runner.h>"),
+            ("harness/report/text/a.h", '#include "../../stored/reader.h"'),
+            ("harness/memory/a.h", "#include <opcert/harness/tensor.h>"),
             ("specs/a.h", "#include <cuda_runtime.h>"),
             ("reference/a.cpp", '#include "../kernels/builtin.h"'),
             ("kernels/a.cu", "#  include <opcert/specs/case.h>"),

@@ -1,10 +1,11 @@
 // The runner's parts that need no process.
-#include <opcert/harness/run/grouping.h>
-#include <opcert/specs/case_file.h>
+#include <opcert/harness/triage/grouping.h>
+#include <opcert/harness/workers/protocol.h>
+#include <opcert/specs/files/case_file.h>
 
 #include <gtest/gtest.h>
 
-namespace opcert::running {
+namespace opcert::detail {
 namespace {
 
 Case elaborate_case() {
@@ -49,20 +50,20 @@ TEST(Protocol, RefusesEveryTruncation) {
   EXPECT_FALSE(workers::decode_request(bytes + "x"));
 }
 
-TEST(Trail, GivesTheCasesBeforeAFailure) {
-  Trail trail;
-  trail.add(0, std::array<std::int64_t, 3>{1, 4, 7});
-  trail.add(0, std::array<std::int64_t, 1>{10});
-  trail.add(1, std::array<std::int64_t, 3>{0, 1, 5});
+TEST(CallHistory, GivesTheCasesBeforeAFailure) {
+  CallHistory history;
+  history.add(0, std::array<std::int64_t, 3>{1, 4, 7});
+  history.add(0, std::array<std::int64_t, 1>{10});
+  history.add(1, std::array<std::int64_t, 3>{0, 1, 5});
   std::vector<std::pair<int, std::int64_t>> cases;
-  for (const workers::Span& span : trail.recent(4, 2)) {
+  for (const Span& span : history.recent(4, 2)) {
     for (int i = 0; i < span.count; ++i) cases.emplace_back(span.op, span.begin + i * span.step);
   }
   EXPECT_EQ(cases, (decltype(cases){{0, 4}, {0, 7}, {0, 10}, {1, 0}}));
 }
 
-Evidence failure(std::int64_t index, std::set<std::string> features,
-                 Kind kind = Kind::wrong_value) {
+ObservedFailure failure(std::int64_t index, std::set<std::string> features,
+                        Kind kind = Kind::wrong_value) {
   return {{.index = index,
            .test = {.name = std::to_string(index), .op = "round"},
            .outcome = Outcome::failure(kind, ""),
@@ -72,7 +73,7 @@ Evidence failure(std::int64_t index, std::set<std::string> features,
 // Triages until nothing waits, blaming all of a case's features. Returns how often.
 int explain_all(Grouping& grouping) {
   int triages = 0;
-  while (const auto next = grouping.take([](const Evidence&) { return true; })) {
+  while (const auto next = grouping.take([](const ObservedFailure&) { return true; })) {
     Finding finding{next->failure.test, next->failure.outcome};
     for (const std::string& feature : next->failure.traits.features) {
       finding.diagnosis.scope.conditions.push_back(feature);
@@ -136,7 +137,7 @@ TEST(Grouping, JoinsAFindingThatShrinksIntoAnother) {
   Grouping grouping;
   for (int i = 0; i < 2; ++i) grouping.add(failure(i, {"above"}));
   explain_all(grouping);
-  const Evidence below = failure(2, {"below", "zero"}, Kind::wrong_zero_sign);
+  const ObservedFailure below = failure(2, {"below", "zero"}, Kind::wrong_zero_sign);
   grouping.add(below);
   grouping.conclude(below, Finding{.outcome = below.failure.outcome,
                                    .diagnosis = {{.conditions = {"above", "zero"}}, "both"}});
@@ -174,7 +175,7 @@ TEST(Grouping, KeepsASmallFaultApartFromOneThatMostDataShows) {
       grouping.add(failure(i, {"values:negative"}, Kind::wrong_zero_sign));
     }
     explain_all(grouping);
-    const Evidence tie = failure(3, {"values:negative", "decimals<0"}, Kind::inaccurate);
+    const ObservedFailure tie = failure(3, {"values:negative", "decimals<0"}, Kind::inaccurate);
     grouping.add(tie);
     grouping.conclude(tie, Finding{.outcome = tie.failure.outcome,
                                    .diagnosis = {{.conditions = std::move(needed)}, "a tie"}});
@@ -195,4 +196,4 @@ TEST(Grouping, ReportsFailuresThatWereNeverTriaged) {
 }
 
 }  // namespace
-}  // namespace opcert::running
+}  // namespace opcert::detail

@@ -1,7 +1,7 @@
 // Which cases a run holds, and what becomes of their failures.
 #include "workers/unruly.h"
 
-#include <opcert/harness/catalogue.h>
+#include <opcert/harness/judge/catalogue.h>
 
 #include <sys/resource.h>
 

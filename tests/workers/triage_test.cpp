@@ -1,5 +1,5 @@
 // Triage of a modelled fault, with a set number of probes in place of a clock.
-#include <opcert/harness/triage.h>
+#include <opcert/harness/triage/triage.h>
 
 #include <gtest/gtest.h>
 

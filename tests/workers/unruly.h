@@ -1,7 +1,7 @@
 // Runs on unruly_worker.cpp, whose backend has round and roll, and misbehaves on f64.
 #pragma once
 
-#include <opcert/harness/runner.h>
+#include <opcert/harness/run/runner.h>
 
 #include <gtest/gtest.h>
 

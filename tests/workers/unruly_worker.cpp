@@ -126,7 +126,7 @@ constexpr opcert_memory late_memory{
           return static_cast<Unruly*>(state)->device_broken ? OPCERT_FAILED : OPCERT_OK;
         }};
 
-opcert::workers::Subject load(const std::string& name) {
+opcert::workers::LoadedBackend load(const std::string& name) {
   const std::size_t colon = name.find(':');
   const auto self = std::make_shared<Unruly>();
   self->how = name.substr(0, colon);

@@ -1,7 +1,7 @@
 // The two ways in which a specimen is put on trial: by opcert, and as most kernels are tested.
 #pragma once
 
-#include <opcert/harness/runner.h>
+#include <opcert/harness/run/runner.h>
 
 #include "zoo/zoo.h"
 

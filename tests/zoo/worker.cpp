@@ -1,4 +1,4 @@
 // A worker process and nothing else, so that the zoo needs no more than the runner.
-#include <opcert/harness/runner.h>
+#include <opcert/harness/workers/worker_process.h>
 
-int main() { return opcert::worker_main(); }
+int main() { return opcert::workers::worker_main(); }

@@ -1,8 +1,8 @@
 // The fault zoo: kernels that are wrong as real ones have been, and what opcert has to say of each.
 #pragma once
 
-#include <opcert/harness/outcome.h>
-#include <opcert/specs/plan.h>
+#include <opcert/harness/judge/outcome.h>
+#include <opcert/specs/plan/plan.h>
 
 #include <cstdint>
 #include <string_view>

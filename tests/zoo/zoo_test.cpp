@@ -1,5 +1,5 @@
 // opcert against the zoo, through the real runner: each fault is found, shrunk, named and replayed.
-#include <opcert/specs/case_file.h>
+#include <opcert/specs/files/case_file.h>
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,267 @@
+#include <opcert/harness/measure/resident_case.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace opcert::measure {
+
+using detail::Block;
+using detail::CallPurpose;
+using detail::Stream;
+using Phase = Activity::Phase;
+
+MeasureDevice::MeasureDevice(const Backend& backend, workers::StatusPage& page)
+    : backend_(backend.table()),
+      page_(page),
+      runtime_(backend_.memory_kind == OPCERT_MEMORY_CUDA ? detail::cuda_runtime()
+                                                          : detail::host_runtime()),
+      own_(backend_.memory_kind == OPCERT_MEMORY_OWN ? std::make_unique<detail::OwnMemory>(backend_)
+                                                     : nullptr),
+      target_{*runtime_, !own_ && runtime_->has_zones(), 0},
+      loader_(*runtime_) {}
+
+MeasureDevice::CaseMemory MeasureDevice::take_memory() {
+  if (idle_.empty()) return {std::make_unique<detail::Workspace>(*runtime_, own_.get())};
+  CaseMemory case_memory = std::move(idle_.back());
+  idle_.pop_back();
+  return case_memory;
+}
+
+void MeasureDevice::begin_call(std::int64_t label, std::int64_t elements) {
+  page_.first = label;
+  page_.count = 1;
+  page_.elements = elements;
+  page_.backend_ran = true;
+  ++page_.call;
+  page_.phase = Phase::backend;
+}
+
+void MeasureDevice::wait() { own_ ? own_->synchronize() : runtime_->wait_all(); }
+
+void MeasureDevice::end_call() {
+  ++page_.call;
+  page_.phase = Phase::harness;
+}
+
+void MeasureDevice::allow_elements(std::int64_t elements) {
+  page_.most_elements = std::max(page_.most_elements.load(), elements);
+}
+
+// The call as the backend sees it. Scratch memory is given out again, so that the workspace does
+// not grow and a timed call does not wait for poison.
+struct ResidentCase::Relay {
+  opcert_call call;  // first, so that its address is the relay's
+  const opcert_call* inner;
+  ResidentCase* resident;
+  mutable std::size_t requests = 0;
+
+  static void* scratch(const opcert_call* call, std::uint64_t bytes) {
+    const Relay& relay = *reinterpret_cast<const Relay*>(call);
+    std::vector<Scratch>& kept = relay.resident->scratch_;
+    const std::size_t index = relay.requests++;
+    if (index == kept.size()) kept.push_back({});
+    if (kept[index].memory == nullptr || kept[index].bytes < bytes) {
+      kept[index] = {relay.inner->scratch(relay.inner, bytes), bytes};
+    }
+    return kept[index].memory;
+  }
+
+  static opcert_status run(void* state, const opcert_call* call) {
+    auto& resident = *static_cast<ResidentCase*>(state);
+    Relay relay{*call, call, &resident};
+    relay.call.scratch = scratch;
+    if (resident.prepared_.purpose == CallPurpose::timed) {
+      relay.call.return_result = [](const opcert_call*, std::int32_t, const opcert_tensor*) {};
+    }
+    const opcert_backend& backend = resident.device_.backend_;
+    return backend.run(backend.state, &relay.call);
+  }
+};
+
+ResidentCase::ResidentCase(MeasureDevice& measure_device, const Op& op, Case test,
+                           Accuracy accuracy)
+    : device_(measure_device),
+      test_(std::move(test)),
+      prepared_(test_, 0, op, accuracy),
+      memory_(measure_device.take_memory()),
+      workspace_(*memory_.workspace),
+      relay_(measure_device.backend_),
+      caller_(relay_, measure_device.target_, measure_device.own_.get(), workspace_,
+              {[&measure_device] { measure_device.wait(); },
+               [&measure_device](bool off) {
+                 measure_device.page_.phase = off ? Phase::paused : Phase::backend;
+               }}) {
+  relay_.state = this;
+  relay_.run = Relay::run;
+  opcert_domain domain{.struct_size = sizeof domain};
+  measure_device.backend_.supports(measure_device.backend_.state, test_.op.c_str(), &domain);
+  prepared_.prepare(measure_device.target_, std::max(domain.alignment, op.spec.domain.alignment));
+  workspace_.open_arena(prepared_.arena_bytes);
+  for (const detail::BlockPlan& plan : prepared_.blocks) workspace_.add(plan);
+  workspace_.close_arena(false);
+  pin_images();
+  rebuild();
+}
+
+ResidentCase::~ResidentCase() {
+  workspace_.clear();
+  device_.idle_.push_back(std::move(memory_));
+}
+
+// Transfers of other memory are several times slower, and do not overlap.
+void ResidentCase::pin_images() {
+  constexpr std::int64_t most_pinned = 32 * detail::mib;
+  const std::int64_t bytes = workspace_.packed_bytes();
+  if (bytes == 0 || bytes > most_pinned) return;
+  detail::Runtime& runtime = *device_.runtime_;
+  if (!memory_.pinned || memory_.pinned->size < bytes) {
+    memory_.pinned = runtime.reserve(detail::round_up(bytes, runtime.granule()), true);
+  }
+  workspace_.move_images(memory_.pinned->image);
+}
+
+void ResidentCase::write_own(const Block& block) const {
+  if (!block.handle) return;
+  const opcert_backend& backend = device_.backend_;
+  if (backend.memory->write(backend.state, block.handle.get(), block.image + block.guarded.begin,
+                            block.guarded.size()) != OPCERT_OK) {
+    throw detail::DeviceFault("the backend's `write` failed");
+  }
+}
+
+void ResidentCase::rebuild() {
+  detail::Loader& loader = device_.loader_;
+  const int blocks = static_cast<int>(prepared_.blocks.size());
+  loader.begin(Stream::plain);
+  for (int block = 0; block < blocks; ++block) loader.poison(workspace_[block]);
+  for (int input = 0; input < std::ssize(test_.inputs); ++input) {
+    if (prepared_.block_of[input] < 0) continue;
+    loader.write(workspace_[prepared_.block_of[input]], test_.inputs[input].layout,
+                 prepared_.values[input]);
+  }
+  loader.flush();
+  device_.runtime_->wait(Stream::plain);
+  for (int block = 0; block < blocks; ++block) write_own(workspace_[block]);
+  workspace_.publish();
+}
+
+void ResidentCase::poison_late(std::int64_t microseconds) {
+  detail::Runtime& runtime = *device_.runtime_;
+  if (runtime.is_host()) return;
+  if (const char* error = runtime.builtin().delay(runtime.stream(Stream::plain), microseconds)) {
+    throw detail::DeviceFault(error);
+  }
+  device_.loader_.begin(Stream::plain);
+  for (const detail::PreparedCase::Slot& slot : prepared_.slots) {
+    const bool holds_input =
+        std::ranges::count(prepared_.block_of.begin(),
+                           prepared_.block_of.begin() + std::ssize(test_.inputs), slot.block) > 0;
+    if (!holds_input) device_.loader_.poison(workspace_[slot.block]);
+  }
+  device_.loader_.flush();
+}
+
+void ResidentCase::send_input() {
+  const Block& input = workspace_[prepared_.block_of[0]];
+  const Block& result = block_of_result(0);
+  device_.runtime_->upload(input.device, input.image, input.plan->bytes, Stream::plain);
+  write_own(input);
+  if (&result != &input) {
+    device_.loader_.begin(Stream::plain);
+    device_.loader_.poison(result);
+    device_.loader_.flush();
+    write_own(result);
+  }
+  device_.runtime_->wait(Stream::plain);  // the backend may launch on any stream
+}
+
+Outcome ResidentCase::call(CallPurpose purpose) {
+  // The inputs are there already, so a host kernel has nothing to wait for.
+  opcert_host_stream ready{[](opcert_host_stream*) {}, nullptr};
+  const bool wants_stream = !device_.own_ && (relay_.flags & OPCERT_HOST_STREAMS) != 0;
+  void* stream = device_.runtime_->stream(Stream::plain);
+  if (device_.runtime_->is_host() && wants_stream) stream = &ready;
+
+  prepared_.purpose = purpose;
+  record_ = {.prepared = &prepared_};
+  caller_.call(record_, stream);
+  return answer();
+}
+
+// Only roughly what the executor would say, which runs the case again if this is a failure.
+Outcome ResidentCase::answer() const {
+  if (record_.bad_result.failed()) return record_.bad_result;
+  if (!record_.no_room.empty()) return {.status = Status::not_run, .message = record_.no_room};
+  const std::string why = record_.message.empty() ? "" : ": " + record_.message;
+  if (record_.status == OPCERT_UNSUPPORTED) {
+    return {.status = Status::unsupported, .message = "the backend does not support it" + why};
+  }
+  if (record_.status == OPCERT_REFUSED) {
+    if (prepared_.inference.validity == Validity::valid) {
+      return Outcome::failure(Kind::refused_valid, "refused a valid call" + why);
+    }
+    return {.status = Status::unsupported, .message = "the backend refuses it, as it may" + why};
+  }
+  if (record_.status != OPCERT_OK) {
+    return Outcome::failure(Kind::crash, "the backend failed" + why);
+  }
+  if (record_.caught) {
+    return Outcome::failure(record_.caught->trap.write ? Kind::stray_write : Kind::stray_read,
+                            "touched an unmapped page");
+  }
+  if (prepared_.purpose != CallPurpose::timed &&
+      !std::ranges::all_of(record_.deliveries, &detail::CallRecord::Delivery::made)) {
+    return Outcome::failure(Kind::wrong_shape, "a result was neither requested nor returned");
+  }
+  return {.notes = record_.notes};
+}
+
+void ResidentCase::fetch(const Block& block) {
+  for (const detail::Extent& extent : block.mapped()) {
+    if (block.handle) {
+      device_.own_->read(block.handle.get(), block.image + extent.begin, extent.size());
+    } else {
+      device_.runtime_->download(block.image + extent.begin, block.device + extent.begin,
+                                 extent.size(), Stream::service);
+    }
+  }
+}
+
+void ResidentCase::fetch_results() {
+  for (int index = 0; index < std::ssize(prepared_.slots); ++index) {
+    if (!record_.deliveries[index].copy) fetch(block_of_result(index));
+  }
+}
+
+void ResidentCase::fetch_all() {
+  for (int block = 0; block < std::ssize(prepared_.blocks); ++block) fetch(workspace_[block]);
+  record_.end_extra = record_.first_extra;  // scratch memory is not fetched
+}
+
+Outcome ResidentCase::inspect_memory(detail::ThreadPool* pool) {
+  return detail::inspect_memory(record_, {workspace_.begin(), workspace_.end()}, false, pool)
+      .outcome;
+}
+
+Outcome ResidentCase::inspect(detail::ThreadPool* pool) {
+  return detail::inspect(record_, {workspace_.begin(), workspace_.end()}, pool).outcome;
+}
+
+const std::byte* ResidentCase::dense_result() const {
+  const std::optional<Array>& copy = record_.deliveries[0].copy;
+  return copy ? copy->data() : block_of_result(0).image;
+}
+
+Array ResidentCase::poison(int index) const {
+  if (record_.deliveries[index].copy) return record_.deliveries[index].poison;
+  const int operand = prepared_.slots[index].operand;
+  if (operand >= 0 && operand < std::ssize(test_.inputs)) return {};
+  const detail::BlockPlan& plan = *block_of_result(index).plan;
+  return plan.poison.element(plan.dtype);
+}
+
+bool ResidentCase::has_stray_write() const {
+  return !record_.deliveries[0].copy && block_of_result(0).damage().has_value();
+}
+
+}  // namespace opcert::measure

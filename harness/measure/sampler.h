@@ -1,0 +1,38 @@
+// A worker's side of a benchmark: holds one workload at a time, and times calls of it.
+#pragma once
+
+#include <opcert/harness/measure/jobs.h>
+#include <opcert/harness/measure/stopwatch.h>
+
+#include <memory>
+
+namespace opcert::bench {
+
+// Functions throw what a ResidentCase does.
+class Sampler {
+ public:
+  Sampler(measure::MeasureDevice& measure_device, const Catalogue& catalogue)
+      : device_(measure_device), catalogue_(catalogue) {}
+
+  measure::Timed mount(const measure::Mount& job);
+  measure::Timed sample(std::int64_t calls);
+  measure::Timed dismount(const measure::Dismount& job);
+
+ private:
+  Outcome queue();
+  Outcome check_again(detail::ThreadPool& pool);
+  void release();
+
+  measure::MeasureDevice& device_;
+  const Catalogue& catalogue_;
+  std::unique_ptr<Stopwatch> stopwatch_;
+
+  // One of these is mounted.
+  std::unique_ptr<measure::ResidentCase> resident_;
+  std::unique_ptr<detail::Mapping> halves_;  // of the plain copy
+  std::int64_t bytes_ = 0;
+  std::int64_t elements_ = 0;
+  double lead_ = 0;
+};
+
+}  // namespace opcert::bench

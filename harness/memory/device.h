@@ -1,0 +1,37 @@
+// Memory and a stream, for tests that build tensors and call a kernel themselves.
+#pragma once
+
+#include <opcert/harness/device/stream.h>
+
+#include <memory>
+#include <string>
+
+namespace opcert {
+
+namespace detail {
+struct DeviceState;
+}
+
+// Copies are the same device, with the same stream. Use it from one thread at a time.
+class Device {
+ public:
+  static Device host();
+  // The current CUDA device. Throws Error, with the cause, if there is none.
+  static Device cuda();
+  static bool has_cuda();
+
+  bool is_cuda() const;
+  std::string name() const;
+  // A cudaStream_t; null on the host.
+  AnyStream stream() const;
+  // Waits for all streams. Throws Error if a kernel has faulted.
+  void synchronize() const;
+
+ private:
+  friend class TensorBuilder;
+  explicit Device(std::shared_ptr<detail::DeviceState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<detail::DeviceState> state_;
+};
+
+}  // namespace opcert

@@ -1,0 +1,7 @@
+opcert_add_folder(process
+  channel.cpp
+  cluster.cpp
+  cores.cpp
+  gpus.cpp
+  supervisor_handle.cpp
+  watchdog.cpp)

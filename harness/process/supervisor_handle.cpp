@@ -1,0 +1,154 @@
+#include <opcert/harness/process/supervisor_handle.h>
+
+#include <opcert/specs/strfmt.h>
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+namespace opcert::workers {
+namespace {
+
+constexpr std::size_t pipe_capacity = 65536;
+
+std::vector<char*> c_strings(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& one : strings) pointers.push_back(one.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+pid_t spawn(Launch launch, int output, int control, int page) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
+  posix_spawn_file_actions_adddup2(&files, control, socket_fd);
+  posix_spawn_file_actions_adddup2(&files, page, page_fd);
+
+  // In a group of its own, the terminal's Ctrl-C does not reach it and look like a crash.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+
+  pid_t pid = -1;
+  const int error =
+      posix_spawnp(&pid, launch.command.front().c_str(), &files, &attributes,
+                   c_strings(launch.command).data(), c_strings(launch.environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  const std::string what = "start " + launch.command.front();
+  errno = error;
+  return checked(error == 0 ? pid : -1, what);
+}
+
+}  // namespace
+
+void Capture::append(std::string_view text) {
+  total_ += std::ssize(text);
+  const std::size_t to_head = std::min(text.size(), head_size - head_.size());
+  head_.append(text.substr(0, to_head));
+  tail_.append(text.substr(to_head));
+  if (tail_.size() > tail_size) tail_.erase(0, tail_.size() - tail_size);
+}
+
+std::string Capture::take() {
+  const std::int64_t left_out = total_ - std::ssize(head_) - std::ssize(tail_);
+  std::string text =
+      head_ + (left_out > 0 ? strfmt("\n[{} bytes left out]\n", left_out) : "") + tail_;
+  *this = {};
+  return text;
+}
+
+Supervisor::Supervisor(const Launch& launch) {
+  auto [ours, theirs] = socket_pair(SOCK_SEQPACKET);
+  control_ = std::move(ours);
+
+  std::array<int, 2> ends{};
+  checked(pipe2(ends.data(), O_CLOEXEC), "make a worker's pipe");
+  output_ = Descriptor(ends[0]);
+  const Descriptor printed = Descriptor(ends[1]).moved_up();
+  fcntl(output_.get(), F_SETFL, O_NONBLOCK);
+
+  const Descriptor page =
+      Descriptor(checked(memfd_create("opcert-status", MFD_CLOEXEC), "make a worker's status page"))
+          .moved_up();
+  checked(ftruncate(page.get(), sizeof(StatusPage)), "size a worker's status page");
+  page_ = map_status_page(page.get());
+
+  pid_ = spawn(launch, printed.get(), std::move(theirs).moved_up().get(), page.get());
+}
+
+std::optional<Control> Supervisor::listen(const Channel* channel) {
+  constexpr int interval_ms = 10;
+  std::array<pollfd, 3> watched{
+      {{control_.get(), POLLIN, 0}, {output_.get(), POLLIN, 0}, {-1, 0, 0}}};
+  if (channel != nullptr) watched[2] = {channel->fd(), channel->poll_events(), 0};
+  if (poll(watched.data(), watched.size(), interval_ms) <= 0) return std::nullopt;
+  if (watched[1].revents != 0) read_output();
+  if (watched[0].revents == 0) return std::nullopt;
+  const std::optional<Control> control = receive_control(control_.get());
+  ready_ = true;
+  if (!control) control_.close();
+  return control;
+}
+
+bool Supervisor::read_output() {
+  std::array<char, pipe_capacity> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  const ssize_t count = read(output_.get(), buffer.data(), buffer.size());
+  if (count > 0) capture_.append({buffer.data(), static_cast<std::size_t>(count)});
+  if (count == 0) output_.close();
+  return count > 0;
+}
+
+std::string Supervisor::take_output() {
+  // Bounded, since a thread of the backend may print for ever.
+  for (int reads = 0; reads < 16 && read_output(); ++reads) {
+  }
+  return capture_.take();
+}
+
+int Supervisor::dismiss() {
+  using namespace std::chrono_literals;
+  if (pid_ < 0) return status_;
+  control_.close();
+  // One that has not spoken yet has no child to clean up, and may be busy for long.
+  const auto limit = std::chrono::steady_clock::now() + (ready_ ? 500ms : 0ms);
+  siginfo_t info{};
+  while (waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == 0 &&
+         std::chrono::steady_clock::now() < limit) {
+    std::this_thread::sleep_for(1ms);
+  }
+  kill(-pid_, SIGKILL);
+  TEMP_FAILURE_RETRY(waitpid(pid_, &status_, 0));
+  pid_ = -1;
+  return status_;
+}
+
+std::string describe_end(int wait_status) {
+  if (!WIFSIGNALED(wait_status)) return strfmt("exited with status {}", WEXITSTATUS(wait_status));
+  const int number = WTERMSIG(wait_status);
+  const char* name = sigabbrev_np(number);
+  if (name == nullptr) return strfmt("was killed by signal {}", number);
+  return strfmt("was killed by SIG{} ({})", name, sigdescr_np(number));
+}
+
+}  // namespace opcert::workers

@@ -1,0 +1,2 @@
+opcert_add_folder(records
+  plan_results.cpp)

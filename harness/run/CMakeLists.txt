@@ -1,0 +1,9 @@
+opcert_add_folder(run
+  batch_runner.cpp
+  journal.cpp
+  measured_backend.cpp
+  op_queue.cpp
+  runner.cpp
+  schedule.cpp
+  selection.cpp
+  triage_runner.cpp)

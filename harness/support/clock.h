@@ -1,0 +1,14 @@
+// The clock by which time limits are kept.
+#pragma once
+
+#include <chrono>
+
+namespace opcert {
+
+using Clock = std::chrono::steady_clock;
+
+inline double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+}  // namespace opcert

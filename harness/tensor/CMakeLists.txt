@@ -1,0 +1,4 @@
+opcert_add_folder(tensor
+  builder.cpp
+  check.cpp
+  tensor.cpp)

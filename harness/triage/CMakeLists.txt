@@ -1,0 +1,9 @@
+opcert_add_folder(triage
+  diagnose_call.cpp
+  diagnose_operands.cpp
+  diagnose_sizes.cpp
+  diagnoser.cpp
+  group.cpp
+  grouping.cpp
+  shrink.cpp
+  triage.cpp)

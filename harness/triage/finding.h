@@ -1,0 +1,54 @@
+// A failure of one case, and a finding: all the failures that one fault explains.
+#pragma once
+
+#include <opcert/harness/triage/call_history.h>
+#include <opcert/harness/triage/triage.h>
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace opcert {
+
+// The failures with one op, kind and diagnosis.
+struct Finding {
+  Case smallest;
+  Outcome outcome;
+  Diagnosis diagnosis;
+  bool reproduced = true;
+  std::int64_t count = 0;
+  Scope scope;                   // the diagnosis's, widened until it covers all `count` cases
+  std::string first_case;        // the address or name of the first of them
+  std::int64_t first_index = 0;  // how many cases of the op came before that one
+  std::vector<std::string> operand_names;  // of `smallest`
+  std::string backend_output;              // what the backend printed while it ran `smallest`
+  std::string file;                        // relative to the report, once written
+  std::string script;  // likewise, of a Python backend: a script that shows the fault
+  // The kinds that its cases failed with, which known failures match. They differ from the
+  // outcome's where triage found the fault to be unstable.
+  std::set<Kind> case_kinds;
+};
+
+namespace detail {
+
+struct Failure {
+  std::int64_t index = 0;
+  Case test;
+  Outcome outcome;
+  Traits traits;
+  std::vector<std::string> operand_names;
+};
+
+// A failure, with what only the parent knows of it.
+struct ObservedFailure {
+  Failure failure;
+  int op = 0;
+  std::shared_ptr<const CallHistory> history;  // of its process, up to the end of its batch
+  std::int64_t from_end = 0;  // how many cases of the history did not come before it
+  std::string output;
+  bool large = false;
+};
+
+}  // namespace detail
+}  // namespace opcert

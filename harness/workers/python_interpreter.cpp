@@ -1,0 +1,68 @@
+#include <opcert/harness/workers/python_interpreter.h>
+
+#include <opcert/specs/error.h>
+#include <opcert/specs/strfmt.h>
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <sstream>
+
+namespace opcert::python {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool is_program(const fs::path& file) {
+  std::error_code ignored;
+  return access(file.c_str(), X_OK) == 0 && !fs::is_directory(file, ignored);
+}
+
+bool can_start(const std::string& program) {
+  if (program.find('/') != std::string::npos) return is_program(program);
+  std::istringstream folders(variable("PATH"));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (is_program(fs::path(folder) / program)) return true;
+  }
+  return false;
+}
+
+std::string interpreter() {
+  const std::string chosen = variable("OPCERT_PYTHON");
+  if (chosen.empty() && !can_start("python3")) {
+    throw Error(
+        "there is no python3 on the PATH; set OPCERT_PYTHON to an interpreter with PyTorch");
+  }
+  if (!chosen.empty() && !can_start(chosen)) {
+    throw Error(strfmt("OPCERT_PYTHON names {}, but there is no such Python interpreter", chosen));
+  }
+  return chosen.empty() ? "python3" : chosen;
+}
+
+// A wheel has the program inside the package; a build tree and an installation have it in bin/.
+fs::path launcher() {
+  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  const fs::path installed = prefix / "lib/opcert/python/opcert";
+  for (const fs::path& package : {installed, prefix}) {
+    if (fs::exists(package / "_launch.py")) return package / "_launch.py";
+  }
+  throw Error(strfmt("opcert's Python package is missing: it belongs in {}", installed.string()));
+}
+
+}  // namespace
+
+std::vector<std::string> worker_command(const std::string& backend,
+                                        const std::vector<std::string>& imports) {
+  // Unbuffered, since what a kernel prints just before it crashes matters most.
+  std::vector<std::string> command{interpreter(), "-u", launcher().string(), backend};
+  command.insert(command.end(), imports.begin(), imports.end());
+  return command;
+}
+
+}  // namespace opcert::python

@@ -1,0 +1,45 @@
+#include <opcert/reference/bounds/estimates.h>
+
+namespace opcert {
+
+Estimates::Estimates(const Call& call, std::int64_t count)
+    : call_(call),
+      parts_(is_complex(call.results[0].dtype) ? 2 : 1),
+      value_(count * parts_),
+      low_(count * parts_),
+      high_(count * parts_) {}
+
+Expected Estimates::expected(Leeway more) const {
+  Expected expected = expect_between(call_, 0, value_, low_, high_);
+  expected.leeway |= more;
+  expected.element_leeway = leeways_;
+  return expected;
+}
+
+Expected either(Expected first, const Expected& second) {
+  const auto combine = [](Array& ends, const Array& others, double (*pick)(double, double)) {
+    ends = from_reals(ends.dtype(), to_reals(ends).binaryExpr(to_reals(others), pick));
+  };
+  combine(first.low, second.low, std::fmin);
+  combine(first.high, second.high, std::fmax);
+  if (second.value != first.value) first.alternatives.push_back(second.value);
+  first.alternatives.insert(first.alternatives.end(), second.alternatives.begin(),
+                            second.alternatives.end());
+  for (std::int64_t i = 0; i < std::ssize(second.element_leeway); ++i) {
+    allow(first, i, second.element_leeway[i]);
+  }
+  return first;
+}
+
+Expected after_cast(const Call& call, DType dtype, const std::function<Expected(Reading)>& expect) {
+  if (size_of(dtype) > 2 || info(call.inputs[0].dtype()).digits <= info(f32).digits) {
+    return expect({dtype});
+  }
+  return either(expect({dtype}), expect({dtype, Reading::Way::cast_by_way_of_f32}));
+}
+
+double narrow_unit(DType dtype, Accuracy accuracy) {
+  return accuracy == Accuracy::fast ? narrow_rounding(dtype, 1.0) : 0;
+}
+
+}  // namespace opcert

@@ -1,0 +1,105 @@
+// The statistics of a row that var, logsumexp, softmax and the norms rest on, with their errors.
+// A row may be added in pieces.
+#pragma once
+
+#include <opcert/reference/bounds/estimates.h>
+
+#include <bit>
+
+namespace opcert {
+
+template <class T>
+struct RowMoments {
+  using P = Precision<T>;
+
+  void add(const RealRow& row) {
+    const T added = row.size();
+    finite = finite && row.isFinite().all();
+    if (finite) {
+      const auto& x = row.cast<T>();
+      const T own_mean = x.sum() / added;
+      const T shift = own_mean - mean;
+      deviations += (x - own_mean).square().sum() + shift * shift * count * added / (count + added);
+      mean += shift * (added / (count + added));
+      mass += x.abs().sum();
+    }
+    count += added;
+  }
+
+  T variance() const { return deviations / count; }
+  T mean_error(Accuracy accuracy) const {
+    return mass == 0 ? 0 : (count + 1) * (P::unit * mass / count + P::underflow(accuracy));
+  }
+  // Two passes, Welford's update and any merging of partial results stay inside this. The formula
+  // E[x^2] - E[x]^2 does not, where the mean is large against the spread.
+  T variance_error(Accuracy accuracy) const {
+    if (mass == 0) return 0;
+    const T v = variance();
+    const T shift = mean_error(accuracy);
+    return (count + 4) * P::unit * std::sqrt(v) * std::sqrt(v + mean * mean) + 4 * P::unit * v +
+           shift * shift + (count + 2) * P::underflow(accuracy);
+  }
+  // Joining two parts, Welford's update multiplies the square of their distance by a count.
+  bool may_overflow() const { return 2 * count * (deviations + mean * mean) > P::largest; }
+
+  T count = 0;
+  T mean = 0;
+  T deviations = 0;  // the sum of their squares
+  T mass = 0;
+  bool finite = true;  // else only `count` means anything
+};
+
+// The sum of exp(x - max).
+template <class T>
+struct RowExponentials {
+  using P = Precision<T>;
+  static constexpr double infinity = std::numeric_limits<double>::infinity();
+
+  // Leaves the terms of this piece in `terms`, if given; they are final if it is the only one.
+  void add(const RealRow& row, Eigen::ArrayX<T>* terms = nullptr) {
+    const double top = row.isNaN().any() ? row.sum() : row.maxCoeff();
+    if (!(top <= max) && !std::isnan(max)) {
+      const T drop = std::isfinite(top) && sum > 0 ? static_cast<T>(top) - max : 0;
+      const T scale = drop > 0 ? std::exp(-drop) : 0;
+      depth = (depth + sum * drop) * scale;
+      sum *= scale;
+      ties = 0;
+      max = top;
+    }
+    if (!std::isfinite(max)) return;
+    if (terms != nullptr) terms->resize(row.size());
+    for (Eigen::Index i = 0; i < row.size(); ++i) {
+      const T below = max - static_cast<T>(row[i]);
+      const T term = below < vanishing ? std::exp(-below) : 0;
+      if (terms != nullptr) (*terms)[i] = term;
+      if (term == 0) continue;
+      sum += term;
+      depth += term * below;
+      ++count;
+      ties += below == 0 ? 1 : 0;
+    }
+  }
+
+  // The relative error of one term: of exp, and of its argument's rounding and change of base.
+  static T term_error(T below) { return (6 + 3.4 * below) * P::unit; }
+
+  // The relative error of the sum. An online softmax also rescales it whenever partial sums merge.
+  T sum_error() const {
+    const T n = count;
+    const bool level = sum - ties <= P::unit;
+    const T additions = level ? whole_sum_error<T>(n, ties) : n * P::unit;
+    const auto merges = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1)));
+    return term_error(depth / sum) + additions + (level ? 1 : 3 * merges) * P::unit;
+  }
+
+  // So far below the maximum, a term is less than the kernel's least subnormal.
+  static constexpr T vanishing = P::dtype == f32 ? 120 : 760;
+
+  double max = -infinity;  // NaN if any element is; the rest means nothing unless this is finite
+  T sum = 0;
+  T depth = 0;  // the sum of each term times its distance below the maximum
+  std::int64_t count = 0;
+  std::int64_t ties = 0;
+};
+
+}  // namespace opcert
