@@ -12,7 +12,8 @@ function(opcert_add_python_test name)
 endfunction()
 
 foreach(test
-    backend_test.Files backend_test.BadInput backend_test.Devices backend_test.Triton
+    backend_test.Files backend_test.BadInput backend_test.Devices triton_test.Triton
+    dispatcher_test.Allocations dispatcher_test.Origins dispatcher_test.Extension
     wrappers_test.Wrappers wrappers_test.Compiled
     certificate_test.Certificates
     check_test.Catalogued check_test.Fused record_test.Record)
@@ -29,3 +30,7 @@ opcert_add_python_test(Regressions $<TARGET_FILE:opcert> replay ../cases/regress
 opcert_add_python_test(PoisonByChance $<TARGET_FILE:opcert> replay known/poison-by-chance.json
   --backend torch:cpu --known known/torch-cpu.toml --out ${CMAKE_CURRENT_BINARY_DIR}/poison)
 opcert_add_python_test(Reproductions python -B known/reproduce.py known/torch-cpu.toml)
+
+# What depends on PyTorch's and Triton's insides, again on the oldest releases that opcert supports.
+opcert_add_python_test(Oldest --oldest python -B -m unittest
+  dispatcher_test.Allocations dispatcher_test.Origins triton_test wrappers_test record_test)

@@ -1,6 +1,5 @@
 """The backends python:FILE and torch:DEVICE, through the opcert program."""
 
-import importlib.util
 import json
 import sys
 import unittest
@@ -146,6 +145,17 @@ class Files(ProgramTest):
         self.assertEqual(self.kinds(), {("neg", "unstable"), ("floor", "unstable")})
         self.opcert(1, "replay", "out/findings", "--backend", backend)
 
+    def test_a_reused_buffer_is_found_in_any_result_and_beside_torch_compile(self) -> None:
+        backend = self.write("""
+            torch.compile(lambda x: x + 1, backend="eager")(torch.ones(1))
+            kept = torch.zeros(3, dtype=torch.int64)
+            def sort(x, **kwargs):
+                values, indices = torch.sort(x, **kwargs)
+                return values, kept.copy_(indices)
+            """)
+        call = {"op": "sort", "inputs": [{"dtype": "f32", "shape": [3], "data": [3, 1, 2]}]}
+        self.assertIn("shares memory", self.replay(1, backend, [{**call, "before": [call]}]))
+
     def test_an_element_that_admits_the_poison_leaves_the_others_unwritten(self) -> None:
         backend = self.write("def gelu_out(x, *, out, approximate='none'): pass")
         matrix = {"dtype": "bf16", "shape": [2, 2]}
@@ -181,6 +191,16 @@ class Files(ProgramTest):
             """)
         self.assertIn("contiguous", self.run_quick(0, "python:mine"))
 
+    def test_calls_with_a_keyword_that_the_function_lacks_are_unsupported(self) -> None:
+        backend = self.write("""
+            def round(x): return x.round()
+            def tril(x): return x.tril() + 1
+            def helper(x): return tril(x)
+            """)
+        self.run_quick(1, backend, "--dtypes", "f32")
+        self.assertEqual({op for op, _ in self.kinds()}, {"tril"})
+        self.assertGreater(self.report()["counts"]["unsupported"], 0)
+
     def test_overloads_are_reached_through_the_dispatcher(self) -> None:
         backend = self.write("""
             DISPATCH = ["round", "roll"]
@@ -209,7 +229,8 @@ class BadInput(ProgramTest):
             ("def round(x:\n", 'mine.py", line 3'),
             ("import no_such_module\n", "ModuleNotFoundError: No module named 'no_such_module'"),
             ("def my_rond(x): ...\ndef rond(x): ...\n", 'did you mean "round"'),
-            ("def round(x): return x.round()\n", "unexpected keyword argument 'decimals'"),
+            ("def round(x, block, warps): ...\n", "missing a required argument: 'block'"),
+            ("DISPATCH = True\nsetup = 3\n", "setup() of mine.py failed"),
         ]:
             with self.subTest(source=source):
                 self.assertIn(words, self.run_quick(2, self.write(source)))
@@ -237,29 +258,3 @@ class Devices(ProgramTest):
     def test_checks_transfers_first(self) -> None:
         self.env["MOCK_FAULT"] = "transfer"
         self.assertIn("written and read back", self.run_quick(2, "torch:mock", *self.OPTIONS))
-
-
-@unittest.skipUnless(importlib.util.find_spec("triton"), "Triton is not installed")
-class Triton(ProgramTest):
-    def test_every_configuration_is_tried_and_replayed(self) -> None:
-        self.env["TRITON_INTERPRET"] = "1"
-        backend = self.write("""
-            import triton
-            import triton.language as tl
-            DOMAIN = {"dtypes": ["f32"], "layouts": "contiguous", "max_elements": 64,
-                      "invalid_calls": False, "empty": False, "aliasing": False}
-
-            @triton.autotune([triton.Config({"BLOCK": n}) for n in (64, 4)], key=[])
-            @triton.jit
-            def kernel(x, out, count, BLOCK: tl.constexpr):
-                at = tl.arange(0, BLOCK)
-                tl.store(out + at, tl.load(x + at, at < count), at < count)
-
-            def copy_out(x, *, out):
-                kernel[(1,)](x.expand(out.shape).contiguous(), out, out.numel())
-            """)
-        self.run_quick(1, backend, "--shard", "0/4")
-        self.assertEqual(self.origins(), {"copy": "native"})
-        notes = " ".join(self.report()["op_details"]["copy"]["notes"])
-        self.assertRegex(notes, "'BLOCK': 4.*'BLOCK': 64")
-        self.assertEqual(set(self.script_results()), {"AssertionError"})

@@ -174,6 +174,20 @@ class Catalogued(unittest.TestCase):
         opcert.check(round_through_f32, "round", device="cpu", dtypes=[torch.float32, "f16"])
         opcert.check(round_losing_zero_sign, "round", device="cpu", fail_on="refusal")
 
+    def test_leaves_out_calls_with_a_keyword_that_the_function_lacks(self) -> None:
+        for function, op in [
+            (lambda x: x.round(), "round"),
+            (lambda x, shifts, block=64: x.roll(shifts), "roll"),
+        ]:
+            passed = opcert.check(function, op, device="cpu", dtypes=["f32"])
+            self.assertGreater(passed.unsupported, 0)
+
+    def test_reads_the_parameters_of_a_pybind11_function(self) -> None:
+        # It takes one argument, without a name.
+        function = torch._C._functorch.is_batchedtensor
+        with self.assertRaisesRegex(opcert.SetupError, "no valid call ran"):
+            opcert.check(function, "softmax", device="cpu", dtypes=["f32"])
+
     def test_does_not_credit_pytorch(self) -> None:
         self.assertEqual(
             opcert.check(round_keeping_broadcasts, "round", device="cpu").ran, "fallback"
@@ -181,9 +195,11 @@ class Catalogued(unittest.TestCase):
         self.assertEqual(opcert.check(roll_by_numpy, "roll", device="cpu").ran, "unknown")
 
     def test_leaves_pytorch_as_it_was(self) -> None:
-        before = torch.empty, torch.Tensor.new_empty
+        before = torch.library.Library.impl, torch._C._dispatch_tls_local_include_set().raw_repr()
         opcert.check(torch.roll, "roll", device="cpu", dtypes=["u8"])
-        self.assertEqual((torch.empty, torch.Tensor.new_empty), before)
+        after = torch.library.Library.impl, torch._C._dispatch_tls_local_include_set().raw_repr()
+        self.assertEqual(after, before)
+        self.assertEqual(torch.empty(2).untyped_storage().nbytes(), 8)
 
     def test_refuses_what_it_cannot_test(self) -> None:
         def unsupported(x: Tensor, **kwargs: Any) -> Tensor:
@@ -191,13 +207,7 @@ class Catalogued(unittest.TestCase):
 
         for words, function, op, options in [
             ('did you mean "round"', torch.round, "rond", {}),
-            ("decimals", lambda x: x.round(), "round", {}),
-            (
-                "argument 'dims'",
-                lambda x, shifts, block=64: x.roll(shifts),
-                "roll",
-                {"fail_on": "memory"},
-            ),
+            ("argument: 'warps'", lambda x, *, warps: x.round(), "round", {}),
             ("no valid call ran", unsupported, "round", {}),
             ('did you mean "ranks"', torch.round, "round", {"domain": {"rank": 2}}),
             ('did you mean "quick"', torch.round, "round", {"profile": "quik"}),

@@ -13,12 +13,18 @@ from typing import Any
 BACKENDS = Path(__file__).resolve().parent / "backends"
 
 
+def case(op: str, *shapes: list[int], **fields: Any) -> dict[str, Any]:
+    """With an f32 input of each shape."""
+    return {"op": op, "inputs": [{"dtype": "f32", "shape": shape} for shape in shapes], **fields}
+
+
 class ProgramTest(unittest.TestCase):
     def setUp(self) -> None:
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
-        self.env = {**os.environ, "OPCERT_PYTHON": sys.executable, "PYTHONPATH": str(BACKENDS)}
+        path = os.pathsep.join([str(BACKENDS), *filter(None, [os.environ.get("PYTHONPATH")])])
+        self.env = {**os.environ, "OPCERT_PYTHON": sys.executable, "PYTHONPATH": path}
 
     def write(self, source: str, name: str = "mine.py") -> str:
         """Returns the backend's name."""
@@ -38,6 +44,12 @@ class ProgramTest(unittest.TestCase):
     def run_quick(self, status: int, backend: str, *options: str) -> str:
         quick = ("--profile", "quick", "--jobs", "1")
         return self.opcert(status, "run", "--backend", backend, *quick, *options)
+
+    def replay(self, status: int, backend: str, cases: list[Any], *options: str) -> str:
+        (self.folder / "cases.json").write_text(json.dumps({"format": 1, "cases": cases}))
+        return self.opcert(
+            status, "replay", "cases.json", "--backend", backend, "--jobs", "1", *options
+        )
 
     def report(self) -> Any:
         return json.loads((self.folder / "out/report.json").read_bytes())

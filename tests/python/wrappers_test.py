@@ -1,8 +1,6 @@
 """Kernels behind PyTorch's own wrappers: autograd functions, modules, custom ops, torch.compile."""
 
-import json
-
-from program import ProgramTest
+from program import ProgramTest, case
 
 
 class Wrappers(ProgramTest):
@@ -36,12 +34,13 @@ class Wrappers(ProgramTest):
         self.assertEqual(set(self.origins()), {"softmax", "round", "leaky_relu", "tril"})
         self.assertEqual(self.origins()["tril"], "fallback")
 
-    def test_a_hidden_signature_that_cannot_bind_is_no_finding(self) -> None:
+    def test_a_keyword_that_a_hidden_signature_lacks_is_unsupported(self) -> None:
         backend = self.write("""
             @torch.library.custom_op("mine::round", mutates_args=())
             def round(x: torch.Tensor) -> torch.Tensor: return x.round()
             """)
-        self.assertIn("decimals", self.run_quick(2, backend, "--dtypes", "f32"))
+        self.run_quick(0, backend, "--dtypes", "f32")
+        self.assertGreater(self.report()["counts"]["unsupported"], 0)
 
     def test_scratch_may_grow_into_its_guard_band(self) -> None:
         backend = self.write("""
@@ -55,17 +54,16 @@ class Wrappers(ProgramTest):
 
 
 class Compiled(ProgramTest):
-    def replay(self, status: int, source: str, last: dict, *options: str) -> None:
-        """Twelve calls that each compile anew, and then one more."""
+    def replay_last(self, status: int, source: str, last: dict, *options: str) -> None:
+        """Twelve calls that each compile anew, and then one more in the same process."""
         tensors = [
             {"dtype": dtype, "shape": [2] * rank}
             for dtype in ("f16", "f32", "f64")
             for rank in (0, 1, 3, 4)
         ]
-        cases = [{"op": "neg", "inputs": [one]} for one in [*tensors, last]]
-        (self.folder / "cases.json").write_text(json.dumps({"format": 1, "cases": cases}))
-        backend = ("--backend", self.write(source), "--jobs", "1")
-        self.opcert(status, "replay", "cases.json", *backend, *options)
+        before = [{"op": "neg", "inputs": [one]} for one in tensors]
+        cases = [{"op": "neg", "inputs": [last], "before": before}]
+        self.replay(status, self.write(source), cases, *options)
 
     def test_the_compiled_code_runs_past_the_limit_on_recompiling(self) -> None:
         source = """
@@ -76,7 +74,7 @@ class Compiled(ProgramTest):
             @torch.compile(backend=wrong_for_matrices)
             def neg(x): return x * -1
             """
-        self.replay(1, source, {"dtype": "f32", "shape": [2, 3]})
+        self.replay_last(1, source, {"dtype": "f32", "shape": [2, 3]})
         self.assertEqual(self.kinds(), {("neg", "wrong_value")})
 
     def test_a_compiler_that_a_call_imports_is_off_the_clock_and_never_gives_up(self) -> None:
@@ -92,4 +90,39 @@ class Compiled(ProgramTest):
 
             def neg(x): return compiled()(torch.ones(2, 2)) is not None and compiled()(x)
             """
-        self.replay(0, source, {"dtype": "bf16", "shape": [2]}, "--timeout", "2")
+        self.replay_last(0, source, {"dtype": "bf16", "shape": [2]}, "--timeout", "2")
+
+    def test_a_release_without_a_hook_is_an_error(self) -> None:
+        (self.folder / "triton").mkdir()
+        (self.folder / "triton/runtime.py").write_text("class JITFunction: pass")
+        (self.folder / "triton/__init__.py").write_text("from . import runtime")
+        backend = self.write("""
+            def neg(x):
+                try:
+                    __import__("triton")
+                except Exception:
+                    pass
+                return x * -1
+            """)
+        self.assertIn("JITFunction has no run", self.replay(2, backend, [case("neg", [2])]))
+
+    def test_only_the_kernel_is_compiled_around_a_graph_break(self) -> None:
+        backend = self.write("""
+            graphs = []
+            def counting(graph, examples):
+                graphs.append(graph)
+                return graph
+
+            @torch.compile(backend=counting)
+            def compiled(x):
+                y = x * -2
+                y.tolist(), torch._dynamo.graph_break()
+                return torch.cond(y.sum() > 0, lambda y: y / 2, lambda y: y * 0.5, (y,))
+
+            def neg(x):
+                y = compiled(x)
+                assert len(graphs) == 2, graphs
+                return y
+            """)
+        inputs = [{"dtype": "f32", "shape": [2], "data": [1, 2]}]
+        self.replay(0, backend, [{"op": "neg", "inputs": inputs, "repeats": 3}])

@@ -9,14 +9,15 @@ from typing import Any
 import torch
 
 from . import _native
-from ._binding import Kernel
+from ._binding import Kernel, Unsupported
 from ._clock import Clock
 from ._compilers import Compilers
 from ._devices import Device
+from ._dispatcher import dispatcher
 from ._domain import parse_domain
 from ._kernels import Kernels
-from ._native import Form, MemoryKind, SetupError, Status, encode, library
-from ._origin import Origins
+from ._native import Form, SetupError, Status, encode, library
+from ._origin import Watcher, origin_on_device
 from ._patches import Patches
 from ._poison import Poisoner
 from ._results import Fault, Results, metadata_change
@@ -31,11 +32,20 @@ class Hooks:
 
     def __init__(self, patches: Patches) -> None:
         self.call: int | None = None
-        self.poisoner = Poisoner(patches)
+        self._patches = patches
+        dispatcher().hook(patches)
         self.clock = Clock(self._pause)
         self.triton = TritonHooks(patches, self.clock, self._note)
-        self.compilers = Compilers(patches, self.clock, self.triton)
-        self.origins = Origins(patches)
+        self._compilers = Compilers(patches, self.clock, self.triton)
+
+    def begin(self, seed: int | None) -> None:
+        self._compilers.adapt_imported()
+        self.triton.begin(seed)
+
+    def end(self) -> None:
+        """Raises SetupError if a hook was missing in something that has been imported."""
+        if self._patches.failure is not None:
+            raise self._patches.failure
 
     def _pause(self, paused: bool) -> None:
         if self.call is not None:
@@ -57,7 +67,7 @@ class Backend:
         self._kernels = kernels
         self._hooks = hooks
         self._own_ops = own_ops
-        self._checks_reuse = not own_ops and device.memory_kind != MemoryKind.OWN
+        self._poisoner = Poisoner(device)
         self._results = Results(device)
         self._library = library()
         self._parse = json.JSONDecoder().raw_decode
@@ -131,6 +141,8 @@ class Backend:
         keywords = kernel.op.arguments(values[: len(inputs)], attrs)
         try:
             binding = kernel.binding(tuple(keywords))
+        except Unsupported as error:
+            return self._status(call, Status.UNSUPPORTED, str(error))
         except SetupError:
             if owed is None:
                 return Status.REFUSED
@@ -139,26 +151,35 @@ class Backend:
         if binding.note:
             self._library.opcert_py_note(call, binding.note)
 
+        def invoke() -> Any:
+            return kernel.function(*arguments, **keywords)
+
         if timed:
             # As a user's program runs it: nothing is poisoned, and Triton tunes itself.
-            hooks.triton.begin(None)
+            hooks.begin(None)
         if self._own_ops or timed:
             try:
-                returned = kernel.function(*arguments, **keywords)
+                returned = invoke()
             except Exception as error:
                 return self._refusal(call, error, owed is not None, tensors)
-            origin: bytes | None = None if timed else hooks.origins.of_device(kernel.op, device)
+            origin = None if timed else origin_on_device(kernel.op, device)
         else:
             before = [(device.address(x), x.shape, x.stride(), x.dtype) for x in tensors]
-            hooks.triton.begin(seed)
-            hooks.poisoner.begin(device)
+            dispatched = op in self._kernels.dispatched
+            if dispatched:
+                self._library.opcert_py_note(call, b"dispatched")
+            hooks.begin(seed)
+            watcher = Watcher(kernel.op, device, dispatcher(), dispatched)
+            observers = (self._poisoner, watcher)
             try:
-                returned, origin = self._watched(kernel, arguments, keywords)
+                returned = dispatcher().observed(observers, device.dispatch_key, invoke)
             except BaseException as error:
-                hooks.poisoner.end()
                 return self._refusal(call, error, owed is not None, tensors)
-            if overrun := hooks.poisoner.end():
-                self._library.opcert_py_reject(call, b"stray_write", encode(overrun))
+            finally:
+                if overrun := self._poisoner.end():
+                    self._library.opcert_py_reject(call, b"stray_write", encode(overrun))
+                hooks.end()
+            origin = watcher.origin(hooks.triton.launched)
             after = [(device.address(x), x.shape, x.stride(), x.dtype) for x in tensors]
             if after != before:
                 _check_metadata(
@@ -168,8 +189,7 @@ class Backend:
             if origin is not None:
                 self._library.opcert_py_note(call, origin)
             self._results.deliver(call, returned, owed, tensors)
-            # Compiled CUDA graphs reuse their results' memory by design.
-            if self._checks_reuse and any(owed) and not hooks.compilers.has_compiled:
+            if not self._own_ops and any(owed) and not device.reuses_results():
                 self._results.check_fresh(returned, tensors)
         return Status.OK
 
@@ -194,24 +214,6 @@ class Backend:
             values.append(tensor)
             tensors.append(tensor)
         return values, tensors
-
-    def _watched(
-        self, kernel: Kernel, arguments: list[Any], keywords: dict[str, Any]
-    ) -> tuple[Any, bytes | None]:
-        """Calls the kernel. Returns what it does, and its origin if that was looked at."""
-        origins, triton = self._hooks.origins, self._hooks.triton
-        if kernel.op.name in self._kernels.dispatched:
-            origins.begin()
-            self._library.opcert_py_note(self._hooks.call, b"dispatched")
-            returned = kernel.function(*arguments, **keywords)
-            return returned, origins.of_overrides(kernel.op, triton.launched)
-        # Dynamo compiles apart for calls that are watched and calls that are not.
-        watcher = origins.watcher(kernel, self._device, self._hooks.compilers.has_compiled)
-        if watcher is None:
-            return kernel.function(*arguments, **keywords), None
-        with origins.watching(watcher):
-            returned = kernel.function(*arguments, **keywords)
-        return returned, origins.of_function(watcher, triton.launched)
 
     def _refusal(self, call: int, error: BaseException, valid: bool, tensors: list[Any]) -> Status:
         if isinstance(error, KeyboardInterrupt) and not self.in_worker:

@@ -8,6 +8,7 @@ import difflib
 import inspect
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import compress, product
 from typing import Any
 
 from ._native import Form, SetupError, encode
@@ -15,6 +16,10 @@ from ._ops import Function, Op, Param
 from ._signatures import signature_of
 
 _AXIS_NAMES = {"axis", "axes", "dim", "dims"}
+
+
+class Unsupported(Exception):
+    """The function takes some calls of its op, but has no parameters for this one."""
 
 
 @dataclass(frozen=True)
@@ -34,13 +39,43 @@ class Kernel:
     name: str  # as a script would call it: a function of the file, or a path in torch
     out_first: bool = False  # called as a method of `out` is
     keywords: dict[str, Any] = field(default_factory=dict)
-    _bindings: dict[tuple[str, ...], Binding] = field(default_factory=dict)
+    _bindings: dict[tuple[str, ...], Binding | str] = field(default_factory=dict)
+    _takes_some_call: bool | None = None
 
     def binding(self, given: tuple[str, ...]) -> Binding:
-        """Raises SetupError if the function cannot be called with these arguments."""
+        """Raises Unsupported if these arguments do not fit, or SetupError if no call's do."""
+        binding = self._fit(given)
+        if isinstance(binding, Binding):
+            return binding
+        if self.takes_some_call():
+            raise Unsupported(binding)
+        raise SetupError(
+            f"{binding}. Take PyTorch's arguments; or, for functions that register ATen overloads, "
+            "set DISPATCH"
+        )
+
+    def takes_some_call(self) -> bool:
+        """With the op's required tensors, and any of its other arguments."""
+        if self._takes_some_call is None:
+            params = self.op.params
+            choices = [
+                (True,) if one.is_input and one.required else (False, True) for one in params
+            ]
+            self._takes_some_call = any(
+                isinstance(self._fit(tuple(one.name for one in compress(params, chosen))), Binding)
+                for chosen in product(*choices)
+            )
+        return self._takes_some_call
+
+    def takes_plainest_call(self) -> bool:
+        required = tuple(param.name for param in self.op.params if param.required)
+        return isinstance(self._fit(required), Binding)
+
+    def _fit(self, given: tuple[str, ...]) -> Binding | str:
         if (binding := self._bindings.get(given)) is None:
             binding = self._bind(given)
-            if binding != next(self._candidates(given)) or self._is_unusual():
+            usual = binding == next(self._candidates(given)) and not self._is_unusual()
+            if isinstance(binding, Binding) and not usual:
                 binding = replace(binding, note=encode("call:" + self._spelled(given, binding)))
             self._bindings[given] = binding
         return binding
@@ -64,15 +99,8 @@ class Kernel:
             named["out"] = outs[0] if len(outs) == 1 else tuple(outs)
         return arguments
 
-    def takes_every_call(self) -> bool:
-        try:
-            self.binding(tuple(param.name for param in self.op.params if param.required))
-            self.binding(tuple(param.name for param in self.op.params))
-        except SetupError:
-            return False
-        return True
-
-    def _bind(self, given: tuple[str, ...]) -> Binding:
+    def _bind(self, given: tuple[str, ...]) -> Binding | str:
+        """Or why there is none."""
         signature = signature_of(self.function)
         candidates = list(self._candidates(given))
         if signature is None:
@@ -92,17 +120,15 @@ class Kernel:
             last = max(
                 (at for at, one in enumerate(self.op.params) if one.name in given), default=0
             )
-            candidates.append(self._with_defaults(given, self.op.params[: last + 1], needed))
+            for count in range(last + 1, len(self.op.params) + 1):
+                candidates.append(self._with_defaults(given, self.op.params[:count], needed))
         problems = []
         for binding in candidates:
             problems.append(self._why_not(signature, given, binding))
             if problems[-1] is None:
                 return binding
-        raise SetupError(
-            f"{self.name}{signature} cannot be called as {self._spelled(given, candidates[0])}: "
-            f"{problems[0]}. Take PyTorch's arguments, and raise NotImplementedError for those "
-            "that the kernel lacks; or, for functions that register ATen overloads, set DISPATCH"
-        )
+        spelled = self._spelled(given, candidates[0])
+        return f"{self.name}{signature} cannot be called as {spelled}: {problems[0]}"
 
     def _candidates(
         self, given: Collection[str], needed: Collection[str] = ()

@@ -15,9 +15,6 @@ from . import _native
 from ._native import MemoryKind, SetupError, Status, library
 from ._ops import catalogue
 
-# Taken before anything can replace it.
-_empty = torch._C._VariableFunctions.empty
-
 
 class Device:
     """The CPU, and what all devices share."""
@@ -28,10 +25,11 @@ class Device:
     def __init__(self, device: Any) -> None:
         self.device = device
         self.type: str = device.type
+        self.dispatch_key: str = torch._C._dispatch_key_for_device(device.type)
         self.dtypes = catalogue().dtypes
         self._library = library()
         # Operands are made in half the time without autograd's layers, and are the same tensors.
-        self.building = getattr(torch._C, "_AutoDispatchBelowADInplaceOrView", nullcontext)
+        self.building = torch._C._AutoDispatchBelowADInplaceOrView
 
     def describe(self) -> str:
         return "the CPU"
@@ -52,7 +50,7 @@ class Device:
     @functools.cached_property
     def _blanks(self) -> list[Any]:
         """`new` on one of these takes half the time of torch.empty."""
-        return [_empty(0, dtype=dtype, device=self.device) for dtype in self.dtypes]
+        return [torch.empty(0, dtype=dtype, device=self.device) for dtype in self.dtypes]
 
     def identity(self, tensor: Any) -> int:
         """The same for all views of one storage."""
@@ -68,8 +66,16 @@ class Device:
         """Where the harness can read a result: base, bytes of storage and offset."""
         return result.data_ptr(), 0, 0
 
-    def fill(self, storage: Any, word: int) -> None:
-        self._library.opcert_py_poison(storage.data_ptr(), storage.nbytes(), word)
+    def can_guard(self) -> bool:
+        """Whether a new tensor may be moved to memory with a guard band."""
+        return True
+
+    def reuses_results(self) -> bool:
+        """Whether a right kernel may return the memory of an earlier result."""
+        return False
+
+    def fill(self, storage: Any, begin: int, size: int, word: int) -> None:
+        self._library.opcert_py_poison(storage.data_ptr() + begin, size, word)
 
     def changed(self, storage: Any, begin: int, size: int, word: int) -> int:
         """How many of these bytes are no longer as `fill` left them."""
@@ -92,6 +98,7 @@ class CudaDevice(Device):
         torch.cuda.set_device(index)
         torch.cuda.synchronize()
         self._streams: dict[int, Any] = {}
+        self._filled_on: set[int] = set()  # streams
         self._driver = ctypes.CDLL("libcuda.so.1")
 
     def describe(self) -> str:
@@ -116,22 +123,37 @@ class CudaDevice(Device):
     def holds(self, tensor: Any) -> bool:
         return bool(tensor.device == self.device)
 
-    def fill(self, storage: Any, word: int) -> None:
-        self._driver.cuMemsetD16Async(
-            ctypes.c_uint64(storage.data_ptr()),
-            ctypes.c_ushort(word),
-            ctypes.c_size_t(storage.nbytes() // 2),
-            self._stream(),
-        )
+    def can_guard(self) -> bool:
+        # A band that a graph fills is not filled until the graph runs.
+        return not torch.cuda.is_current_stream_capturing()
+
+    def reuses_results(self) -> bool:
+        # The CUDA graphs of torch.compile do so by design.
+        trees = sys.modules.get("torch._inductor.cudagraph_trees")
+        return trees is not None and trees.get_manager(self.device.index, False) is not None
+
+    def fill(self, storage: Any, begin: int, size: int, word: int) -> None:
+        target, stream = ctypes.c_uint64(storage.data_ptr() + begin), self._stream()
+        self._filled_on.add(stream.value or 0)
+        # Only bytes can begin or end at an odd address, and their words are one byte twice.
+        if word >> 8 == word & 0xFF:
+            self._driver.cuMemsetD8Async(target, word & 0xFF, ctypes.c_size_t(size), stream)
+        else:
+            self._driver.cuMemsetD16Async(target, word, ctypes.c_size_t(size // 2), stream)
 
     def changed(self, storage: Any, begin: int, size: int, word: int) -> int:
         copy = ctypes.create_string_buffer(size)
         source = ctypes.c_uint64(storage.data_ptr() + begin)
         stream = self._stream()
+        for other in self._filled_on - {stream.value or 0}:
+            self._driver.cuStreamSynchronize(ctypes.c_void_p(other))
+        self._filled_on.clear()
         failed = self._driver.cuMemcpyDtoHAsync_v2(copy, source, ctypes.c_size_t(size), stream)
         # After a fault on the device, the harness's own wait says what happened.
-        if failed or self._driver.cuStreamSynchronize(stream):
+        if self._driver.cuStreamSynchronize(stream):
             return 0
+        if failed:
+            raise SetupError(f"a guard band cannot be read: error {failed} of CUDA's driver")
         return int(self._library.opcert_py_changed(copy, size, word))
 
     def _stream(self) -> ctypes.c_void_p:
@@ -170,7 +192,7 @@ class OtherDevice(Device):
             _native.Synchronize(self._synchronize),
         )
         try:
-            _empty(16, dtype=torch.uint8, device=device)
+            torch.empty(16, dtype=torch.uint8, device=device)
         except Exception as error:
             reason = str(error).partition("\n")[0].partition(". ")[0]
             raise SetupError(
@@ -207,23 +229,25 @@ class OtherDevice(Device):
         self._buffers[1] = span
         return 1, span.numel(), 0
 
-    def fill(self, storage: Any, word: int) -> None:
-        image = _empty(storage.nbytes(), dtype=torch.uint8, device="cpu")
-        super().fill(image.untyped_storage(), word)
-        self._bytes_of(storage).copy_(image)
+    def can_guard(self) -> bool:
+        return False
 
-    def changed(self, storage: Any, begin: int, size: int, word: int) -> int:
-        image = self._bytes_of(storage).as_strided([size], [1], begin).cpu()
-        return super().changed(image.untyped_storage(), 0, size, word)
+    def reuses_results(self) -> bool:
+        return True  # for all that its addresses tell
 
-    def _bytes_of(self, storage: Any) -> Any:
-        return _empty(0, dtype=torch.uint8, device=self.device).set_(storage)
+    def fill(self, storage: Any, begin: int, size: int, word: int) -> None:
+        image = torch.empty(size, dtype=torch.uint8, device="cpu")
+        super().fill(image.untyped_storage(), 0, size, word)
+        target = torch.empty(0, dtype=torch.uint8, device=self.device)
+        target.set_(storage, begin, [size], [1]).copy_(image)
 
     def _allocate(self, _: object, size: int) -> int | None:
         handle = next(self._handles)
         try:
             # A byte tensor can be viewed as another dtype only if that divides its length.
-            self._buffers[handle] = _empty(size + -size % 16, dtype=torch.uint8, device=self.device)
+            self._buffers[handle] = torch.empty(
+                size + -size % 16, dtype=torch.uint8, device=self.device
+            )
         except Exception as error:
             print(error, file=sys.stderr)
             return None
@@ -231,7 +255,7 @@ class OtherDevice(Device):
 
     @_reporting
     def _write(self, _: object, handle: int, source: int, size: int) -> None:
-        image = _empty(self._buffers[handle].numel(), dtype=torch.uint8, device="cpu")
+        image = torch.empty(self._buffers[handle].numel(), dtype=torch.uint8, device="cpu")
         ctypes.memmove(image.data_ptr(), source, size)
         self._buffers[handle].copy_(image)
 

@@ -64,7 +64,7 @@ def module_kernels(module: ModuleType, source: str) -> Kernels:
             used = bool(outline.users.get(kernel.name, set()) - own_names)
             if exported is None and _is_borrowed_from_torch(kernel, outline, used):
                 continue
-            if exported is None and used and not kernel.takes_every_call():
+            if exported is None and used and not kernel.takes_plainest_call():
                 kernels.helpers.append(kernel.name)
                 continue
             if op.name in kernels.dispatched:

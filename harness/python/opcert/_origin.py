@@ -1,158 +1,66 @@
 """Tells whether a call ran the backend's own code, or fell back to PyTorch or to the CPU."""
 
-import contextlib
 import functools
-import inspect
-import os
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any
 
 import torch
 
-from ._binding import Kernel
+from ._aten import operators_of, stems_of
 from ._devices import Device
+from ._dispatcher import Dispatch, Dispatcher
 from ._native import MemoryKind
-from ._ops import Function, Op
-from ._patches import Patches
+from ._ops import Op
 
 NATIVE, FALLBACK, UNKNOWN = b"ran:native", b"ran:fallback", b"ran:unknown"
 
-# Watching a call costs about as much as the call, so on the CPU only a sample is watched, unless
-# the run gives verdicts.
-_FIRST_WATCHED = 32
-_WATCH_EVERY = 16
 
+class Watcher:
+    """Observes the operators of one call."""
 
-def _aten_names(op: Op) -> set[str]:
-    last = op.torch_path.rpartition(".")[2].removesuffix("_")
-    return {name + end for name in (op.name, last) if name for end in ("", "_")}
+    def __init__(self, op: Op, device: Device, dispatcher: Dispatcher, dispatched: bool) -> None:
+        """`dispatched`: the call is of PyTorch's function, to reach a registered kernel."""
+        self._op = op
+        self._stems = stems_of(op)
+        self._device = device
+        self._dispatcher = dispatcher
+        self._dispatched = dispatched
+        self._fell_back = False
 
+    def see(self, dispatch: Dispatch) -> None:
+        if self._dispatched and (dispatch.overridden or not self._dispatcher.in_override):
+            return
+        if dispatch.operator.stem in self._stems or self._moves_to_cpu(dispatch):
+            self._fell_back = True
 
-def _overloads(op: Op) -> Iterable[str]:
-    for name in _aten_names(op):
-        packet = getattr(torch.ops.aten, name, None)
-        for overload in packet.overloads() if packet is not None else ():
-            full = f"aten::{name}" if overload == "default" else f"aten::{name}.{overload}"
-            if torch._C._dispatch_has_kernel(full):
-                yield full
-
-
-class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """Sees the PyTorch functions that one call uses."""
-
-    def __init__(self, op: Op, device: Device) -> None:
-        super().__init__()
-        self.fell_back = False
-        self.used_custom_op = False
-        self._names = _aten_names(op)
-        self._on_cpu = device.memory_kind == MemoryKind.HOST
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        result = function(*args, **(kwargs or {}))
-        if torch.compiler.is_compiling():
-            return result
-        name = getattr(function, "__name__", "")
-        home = getattr(function, "__module__", None) or ""
-        if home.startswith("torch._ops.") and home != "torch._ops.aten":
-            self.used_custom_op = True
-        elif name.partition(".")[0] in self._names:
-            self.fell_back = True
-        elif name in ("cpu", "to") and not self._on_cpu:
-            self.fell_back |= result.is_cpu and not args[0].is_cpu and result.numel() > 1
-        return result
-
-
-class Origins:
-    def __init__(self, patches: Patches) -> None:
-        self._override_ran = False
-        self._watcher: Watcher | None = None
-        self._watch_all = "OPCERT_WATCH_ALL" in os.environ
-        self._calls: Counter[str] = Counter()
-        self._by_table: dict[str, bytes] = {}
-        patches.wrap(torch.library.Library, "impl", self._registering)
-
-    def watcher(self, kernel: Kernel, device: Device, always: bool) -> Watcher | None:
-        """For a call of the user's function."""
-        count = self._calls[kernel.name] = self._calls[kernel.name] + 1
-        sampled = count <= _FIRST_WATCHED or count % _WATCH_EVERY == 0
-        if sampled or always or self._watch_all or device.memory_kind != MemoryKind.HOST:
-            return Watcher(kernel.op, device)
-        return None
-
-    @contextlib.contextmanager
-    def watching(self, watcher: Watcher) -> Iterator[None]:
-        self._watcher = watcher
-        try:
-            with watcher:
-                yield
-        finally:
-            self._watcher = None
-
-    @staticmethod
-    def of_function(watcher: Watcher, launched: bool) -> bytes:
-        if watcher.fell_back:
+    def origin(self, launched: bool) -> bytes:
+        """After the call. `launched` says that it launched a Triton kernel."""
+        if self._fell_back:
             return FALLBACK
-        return NATIVE if launched or watcher.used_custom_op else UNKNOWN
-
-    def begin(self) -> None:
-        self._override_ran = False
-
-    def of_overrides(self, op: Op, launched: bool) -> bytes:
-        """For a call through the dispatcher, after a library has registered its kernels."""
-        if launched or self._override_ran:
+        if not self._dispatched:
+            return NATIVE if launched or self._dispatcher.custom_op_ran else UNKNOWN
+        if launched or self._dispatcher.overrides_run:
             return NATIVE
-        if op.name not in self._by_table:
-            # A kernel that was registered from C++ cannot be seen to run.
-            replaced = any("(inactive)" in torch._C._dispatch_dump(one) for one in _overloads(op))
-            self._by_table[op.name] = UNKNOWN if replaced else FALLBACK
-        return self._by_table[op.name]
+        # A kernel that was registered from C++ cannot be seen to run.
+        key = self._device.dispatch_key
+        return UNKNOWN if any(one.is_shadowed(key) for one in operators_of(self._op)) else FALLBACK
 
-    def of_device(self, op: Op, device: Device) -> bytes:
-        """For PyTorch's own function on a device."""
-        if op.name not in self._by_table:
-            self._by_table[op.name] = _from_dispatch_table(op, device)
-        return self._by_table[op.name]
-
-    def _registering(self, register: Function) -> Function:
-        @functools.wraps(register)
-        def impl(library: Any, op_name: Any, fn: Function, *arguments: Any, **keywords: Any) -> Any:
-            if fn is not torch.library.fallthrough_kernel:
-                if library.ns == "aten" and callable(fn):
-                    fn = self._noticed(fn)
-                elif inspect.isfunction(fn):
-                    fn = self._watched_inside(fn)
-            return register(library, op_name, fn, *arguments, **keywords)
-
-        return impl
-
-    def _noticed(self, override: Function) -> Function:
-        @functools.wraps(override)
-        def noticed(*arguments: Any, **keywords: Any) -> Any:
-            self._override_ran = True
-            return override(*arguments, **keywords)
-
-        return noticed
-
-    def _watched_inside(self, body: Function) -> Function:
-        """PyTorch switches a watcher off while the custom op that it has seen runs."""
-
-        @functools.wraps(body)
-        def watched(*arguments: Any, **keywords: Any) -> Any:
-            with self._watcher or contextlib.nullcontext():
-                return body(*arguments, **keywords)
-
-        return watched
+    def _moves_to_cpu(self, dispatch: Dispatch) -> bool:
+        stem = dispatch.operator.stem
+        if stem not in ("to_copy", "copy") or self._device.memory_kind == MemoryKind.HOST:
+            return False
+        source, target = dispatch.arguments[stem == "copy"], dispatch.result
+        if not isinstance(source, torch.Tensor) or not isinstance(target, torch.Tensor):
+            return False
+        return bool(target.is_cpu and self._device.holds(source) and target.numel() > 1)
 
 
-def _from_dispatch_table(op: Op, device: Device) -> bytes:
+@functools.cache
+def origin_on_device(op: Op, device: Device) -> bytes:
+    """For PyTorch's own function."""
     if device.memory_kind != MemoryKind.OWN:
         return NATIVE
     has = torch._C._dispatch_has_kernel_for_dispatch_key
-    overloads = list(_overloads(op))
-    if any(has(one, torch._C._dispatch_key_for_device(device.type)) for one in overloads):
+    names = [operator.name for operator in operators_of(op)]
+    if any(has(name, device.dispatch_key) for name in names):
         return NATIVE
     # An op without a kernel of its own on the CPU is made of others, whose origins may differ.
-    return FALLBACK if any(has(one, "CPU") for one in overloads) else UNKNOWN
+    return FALLBACK if any(has(name, "CPU") for name in names) else UNKNOWN

@@ -6,12 +6,13 @@ from typing import Any
 
 import torch
 
+from ._aten import tensors_in
 from ._devices import Device
 from ._native import library
 from ._ops import catalogue
 
 _MOST_HELD_BYTES = 1 << 24
-_HELD_RESULTS = 8  # a kernel may take turns among a few buffers
+_HELD_CALLS = 8  # a kernel may take turns among a few buffers
 
 
 class Fault(Exception):
@@ -27,21 +28,21 @@ class Results:
         self._device = device
         self._numbers = catalogue().dtype_number
         self._give = library().opcert_py_return
-        self._held: deque[Any] = deque(maxlen=_HELD_RESULTS)
-        self._addresses: deque[int] = deque(maxlen=_HELD_RESULTS)
+        self._held: deque[dict[int, Any]] = deque(maxlen=_HELD_CALLS)  # results, by address
 
     def check_fresh(self, returned: Any, operands: list[Any]) -> None:
         """Raises Fault if a delivered result lies where a recent one does, which is still held."""
-        result = returned[0] if isinstance(returned, tuple | list) and returned else returned
-        if not isinstance(result, torch.Tensor) or not 0 < result.nbytes <= _MOST_HELD_BYTES:
-            return
+        identity = self._device.identity
         # One that lies in an operand is for the harness to judge, and cannot be held.
-        if self._device.identity(result) in map(self._device.identity, operands):
-            return
-        address = result.data_ptr()
-        reused = address in self._addresses
-        self._held.append(result)
-        self._addresses.append(address)
+        shared = {identity(operand) for operand in operands}
+        results = {
+            result.data_ptr(): result
+            for result in tensors_in(returned)
+            if 0 < result.nbytes <= _MOST_HELD_BYTES and identity(result) not in shared
+        }
+        reused = any(address in earlier for earlier in self._held for address in results)
+        if results:
+            self._held.append(results)
         if reused:
             raise Fault("unstable", "the result shares memory with that of an earlier call")
 

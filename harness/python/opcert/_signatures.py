@@ -1,6 +1,7 @@
 """The parameters of a kernel, also where it hides them behind (*args, **kwargs)."""
 
 import inspect
+import re
 from typing import Any
 
 import torch
@@ -29,7 +30,25 @@ def _of_wrapper(function: Any) -> inspect.Signature | None:
         function = getattr(function, function.overloads()[0])
     if isinstance(function, torch._ops.OpOverload):
         return inspect.Signature([_of_argument(one) for one in function._schema.arguments])
-    return None
+    if isinstance(function, torch.jit.ScriptFunction):
+        return inspect.Signature([_of_argument(one) for one in function.schema.arguments])
+    return _of_pybind11(function) if inspect.isbuiltin(function) else None
+
+
+def _of_pybind11(function: Any) -> inspect.Signature | None:
+    """It gives them in the docstring, as `gelu(x: torch.Tensor, fast: bool = False) -> ...`."""
+    heading = re.match(rf"{function.__name__}\((\w+: .*)\) -> ", function.__doc__ or "")
+    if heading is None or re.search(r"\*(kw)?args", heading[1]):
+        return None
+    parameters = []
+    for text in re.split(r", (?=\w+: )", heading[1]):
+        name = text.partition(":")[0]
+        unnamed = re.fullmatch(r"arg\d+", name)
+        kind = _Parameter.POSITIONAL_ONLY if unnamed else _Parameter.POSITIONAL_OR_KEYWORD
+        parameters.append(
+            _Parameter(name, kind, default=... if " = " in text else _Parameter.empty)
+        )
+    return inspect.Signature(parameters)
 
 
 def _of_autograd(owner: Any) -> inspect.Signature:

@@ -1,29 +1,41 @@
-"""Keeps Triton's compiler off the clock, and its autotuner from benchmarking."""
+"""Keeps Triton's compiler off the clock, and has each case try one of an autotuner's configs."""
 
-import contextlib
 import functools
+import importlib
+import math
 import sys
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 from ._clock import Clock
+from ._dispatcher import dispatcher
 from ._ops import Function
 from ._patches import Patches
 
 
 def preload() -> None:
     """Does once, before workers are forked, what costs each process a second or more."""
-    with contextlib.suppress(Exception):
-        import triton.language  # noqa: F401
-        from triton.runtime.cache import triton_key
-
-        triton_key()
+    importlib.import_module("triton.language")
+    for name in ("triton.runtime.cache", "triton.compiler.compiler"):
+        if hash_of_triton := getattr(importlib.import_module(name), "triton_key", None):
+            hash_of_triton()
 
 
 def _family(base: Any) -> Iterator[Any]:
     yield base
     for child in base.__subclasses__():
         yield from _family(child)
+
+
+def _skipped_errors() -> tuple[type[Exception], ...]:
+    """Those for which the autotuner passes over a config."""
+    from triton.compiler.errors import CompileTimeAssertionFailure
+    from triton.runtime import errors
+
+    # Triton 3.2 has no PTXASError, and its autotuner gives up where ptxas does.
+    names = ("OutOfResources", "PTXASError")
+    return CompileTimeAssertionFailure, *(vars(errors)[one] for one in names if one in vars(errors))
 
 
 class TritonHooks:
@@ -33,66 +45,113 @@ class TritonHooks:
         self._patches = patches
         self._clock = clock
         self._note = note
-        self._installed = False
+        self._own_run: Function | None = None  # Autotuner.run
+        self._tuner_classes: set[type] = set()
+        self._tuned: set[int] = set()
 
     def begin(self, seed: int | None) -> None:
-        if not self._installed and "triton" in sys.modules:
-            self._install()
         self.seed, self.launched = seed, False
+        self._tuned.clear()
+        self._hook_autotuners()
 
-    def on_import(self) -> None:
-        """Outside a call it is too early: libraries have yet to derive their own autotuners."""
-        if self.seed is not None and not self._installed:
-            self._install()
+    def adapt(self, triton: ModuleType) -> None:
+        # A launch does not wait for its kernel, so one that hangs is still timed.
+        def off_the_clock(run: Function) -> Function:
+            return self._launching(self._clock.stopped_for(run))
 
-    def _install(self) -> None:
-        from triton.compiler import CompiledKernel
-        from triton.runtime import Autotuner, JITFunction
+        self._patches.wrap(triton.runtime.JITFunction, "run", off_the_clock)
+        self._patches.wrap(triton.compiler.CompiledKernel, "__getitem__", off_the_clock)
+        for name in ("prune_configs", "_bench"):
+            self._patches.name_in(triton.runtime.Autotuner, name)
+        self._own_run = triton.runtime.Autotuner.run
+        # Outside a call it is too early: libraries have yet to derive their own autotuners.
+        if self.seed is not None:
+            self._hook_autotuners()
 
-        self._installed = True
-        self._patches.wrap(JITFunction, "run", self._off_the_clock)
-        self._patches.wrap(CompiledKernel, "__getitem__", self._off_the_clock)
-        if interpreter := sys.modules.get("triton.runtime.interpreter"):
-            self._patches.wrap(interpreter.InterpretedFunction, "run", self._counting)
-        for tuner in set(_family(Autotuner)):
-            if "run" in vars(tuner):
-                self._patches.wrap(tuner, "run", self._choosing)
+    def adapt_interpreter(self, interpreter: ModuleType) -> None:
+        self._patches.wrap(interpreter.GridExecutor, "__call__", self._launching)
 
-    def _counting(self, run: Function) -> Function:
+    def _hook_autotuners(self) -> None:
+        if self._own_run is None:
+            return
+        for kind in _family(sys.modules["triton"].runtime.Autotuner):
+            if kind not in self._tuner_classes and "run" in vars(kind):
+                self._tuner_classes.add(kind)
+                self._patches.wrap(kind, "run", self._choosing)
+
+    def _launching(self, run: Function) -> Function:
         @functools.wraps(run)
-        def counting(*arguments: Any, **keywords: Any) -> Any:
+        def launching(*arguments: Any, **keywords: Any) -> Any:
             self.launched = True
             return run(*arguments, **keywords)
 
-        return counting
-
-    # A launch does not wait for its kernel, so one that hangs is still timed.
-    def _off_the_clock(self, run: Function) -> Function:
-        return self._counting(self._clock.stopped_for(run))
+        return dispatcher().unobserved(launching)
 
     def _choosing(self, run: Function) -> Function:
         @functools.wraps(run)
-        def choose(tuner: Any, *arguments: Any, **keywords: Any) -> Any:
-            from triton.runtime.errors import OutOfResources
-
-            configs = tuner.configs
-            if self.seed is None or len(configs) < 2:
+        def choose(tuner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+            if self.seed is None or len(tuner.configs) < 2:
                 return run(tuner, *arguments, **keywords)
             tuner.nargs = dict(zip(tuner.arg_names, arguments, strict=False))
             allowed = list(tuner.prune_configs(keywords))
-            first = self.seed % len(allowed)
-            # The autotuner itself passes over those that the GPU has no room for.
+            rest, first = divmod(self.seed, len(allowed))
             in_turn = [*allowed[first:], *allowed[:first]]
-            for config in in_turn:
-                tuner.configs = [config]
-                try:
-                    self._note(f"triton:{tuner.base_fn.__name__}({config.all_kwargs()})")
-                    return run(tuner, *arguments, **keywords)
-                except OutOfResources:
-                    if config is in_turn[-1]:
-                        raise
-                finally:
-                    tuner.configs = configs
-            return None
+            # A program's first launch is tuned and its later ones are not, and either can be wrong.
+            if rest % 2 == 0 and id(tuner) not in self._tuned:
+                self._tuned.add(id(tuner))
+                return self._launch_first(tuner, in_turn, arguments, keywords)
+            return self._launch_later(tuner, in_turn, lambda: run(tuner, *arguments, **keywords))
 
-        return choose
+        # The copies that restore an argument are the autotuner's, and no fallback.
+        return dispatcher().unobserved(choose)
+
+    def _launch_first(
+        self, tuner: Any, configs: list[Any], arguments: Any, keywords: dict[str, Any]
+    ) -> Any:
+        """Triton's own sequence, with a benchmark that runs the first config that compiles, once.
+
+        A subclass's `run` is left out, since it may save these timings.
+        """
+        tried, has_run = 0, False
+
+        def benchmark(launch: Callable[[], None], *_arguments: Any, **_keywords: Any) -> Any:
+            nonlocal tried, has_run
+            if has_run:
+                return [math.inf] * 3
+            tried += 1
+            launch()
+            has_run = True
+            return [0.0] * 3
+
+        assert self._own_run is not None
+        with Patches() as patches:
+            patches.set(tuner, "cache", {})
+            patches.set(tuner, "cache_results", False)
+            patches.set(tuner, "prune_configs", lambda _: configs)
+            patches.set(tuner, "do_bench", benchmark)
+            # What Triton 3.0 and 3.1 use instead.
+            patches.set(sys.modules["triton.runtime.autotuner"], "do_bench", benchmark)
+            patches.set(tuner, "use_cuda_graph", False)
+            try:
+                return self._own_run(tuner, *arguments, **keywords)
+            finally:
+                self._note_config(tuner, configs[max(tried - 1, 0)])
+
+    def _launch_later(self, tuner: Any, configs: list[Any], launch: Callable[[], Any]) -> Any:
+        """As once the autotuner has chosen the first config that compiles."""
+        config = configs[0]
+        try:
+            for config in configs:
+                with Patches() as patches:
+                    patches.set(tuner, "configs", [config])
+                    try:
+                        return launch()
+                    except _skipped_errors():
+                        if config is configs[-1]:
+                            raise
+        finally:
+            self._note_config(tuner, config)
+        return None
+
+    def _note_config(self, tuner: Any, config: Any) -> None:
+        self._note(f"triton:{tuner.base_fn.__name__}({config.all_kwargs()})")

@@ -33,7 +33,9 @@ def _preload(name: str) -> None:
     importlib.import_module("opcert._backend")
     importlib.import_module("opcert._ops").catalogue()
     source = name.partition(":")[2]
-    with contextlib.suppress(OSError):
+    importlib.import_module("opcert._dispatcher").dispatcher()
+    # Only for speed. What fails here fails again, and is reported, when the file itself loads.
+    with contextlib.suppress(Exception):
         text = Path(source).read_bytes() if is_file_name(source) else b""
         # Triton reads its settings as it is imported, so a file that makes some must come first.
         if b"import triton" in text and b"TRITON_" not in text:
@@ -56,8 +58,8 @@ def _load(name: str, imports: list[str]) -> "Backend":
         # PyTorch's libraries are too large to hash on every run; this file names their commit.
         return _from_module(backend, imported[-1] if imported else sys.modules["torch.version"])
     module = import_source(source)
-    if "DISPATCH" in vars(module) and callable(setup := vars(module).get("setup")):
-        guarded(f"setup() of {source} failed", setup)
+    if "DISPATCH" in vars(module) and "setup" in vars(module):
+        guarded(f"setup() of {source} failed", module.setup)
     kernels = module_kernels(module, source)
     backend = Backend(name, open_device(vars(module).get("DEVICE")), kernels, hooks)
     return _from_module(backend, module)
