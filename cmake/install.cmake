@@ -37,7 +37,7 @@ install(FILES specs/backend.h ${short_names} DESTINATION ${header_dir} COMPONENT
 
 configure_package_config_file(cmake/opcertConfig.cmake.in package/opcertConfig.cmake
                               INSTALL_DESTINATION ${package_dir})
-write_basic_package_version_file(package/opcertConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(package/opcertConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES
   ${PROJECT_BINARY_DIR}/package/opcertConfig.cmake
   ${PROJECT_BINARY_DIR}/package/opcertConfigVersion.cmake

@@ -24,6 +24,7 @@ opcert_add_library(specs
   files/case_file_write.cpp
   files/json_tree.cpp
   files/json_value.cpp
+  files/read_file.cpp
   generate/case_space.cpp
   generate/complete.cpp
   generate/data_classes.cpp

@@ -78,7 +78,8 @@ typedef enum opcert_status {
   OPCERT_UNSUPPORTED = 2, /* valid, but not implemented: counted apart, never as a pass */
   OPCERT_FAILED = 3,      /* the backend broke, as with a launch error: always a finding */
   OPCERT_BAD_RESULT = 4,  /* what the kernel gave back is no tensor on this device */
-  OPCERT_SETUP_ERROR = 5  /* no call of this op can work: ends the run with exit status 2 */
+  OPCERT_SETUP_ERROR = 5, /* no call of this op can work: ends the run with exit status 2 */
+  OPCERT_BAD_DTYPE = 6    /* what the kernel gave back has a dtype that DLPack cannot describe */
 } opcert_status;
 
 /* One call. It and all that it points to, except tensor memory, last until `run` returns. */

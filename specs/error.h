@@ -19,4 +19,11 @@ class Error : public std::runtime_error {
 std::string unknown_name(std::string_view what, std::string_view given,
                          const std::vector<std::string>& known);
 
+// The machine has no GPU or no driver, or opcert was built without CUDA: the only reasons to skip a
+// test that needs one. A GPU that is there and does not work gives a plain Error.
+class NoDevice : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace opcert

@@ -65,9 +65,8 @@ Outcome take_time(MeasuredBackend& measured, Timer& timer, const measure::Mount&
 
   timer.keep();
   timing = {MeasureStatus::passed, "", warm.bytes, samples, seconds};
-  constexpr std::string_view prefix = "path:";
-  for (const std::string& note : warm.outcome.notes) {
-    if (note.starts_with(prefix)) timing.paths.push_back(note.substr(prefix.size()));
+  for (const Note& note : warm.outcome.notes) {
+    if (note.kind == NoteKind::path) timing.paths.push_back(note.text);
   }
   return {};
 }
@@ -130,7 +129,7 @@ void run_all(std::deque<MeasuredBackend>& backends, const std::vector<Case>& cas
         check_and_time(backends[side], timer, cases[i], timing, timings[side].plain_copy);
       } else {
         timing.reason = "the time was up";
-        backends[side].mark_incomplete(timing.reason);
+        backends[side].mark_out_of_time();
       }
     }
   }

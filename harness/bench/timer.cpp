@@ -1,10 +1,10 @@
 #include <opcert/harness/bench/timer.h>
 
+#include <opcert/harness/process/spawn.h>
 #include <opcert/harness/support/text.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/strfmt.h>
 
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -21,33 +21,14 @@ namespace {
 
 constexpr std::string_view program_name = "opcert-bench";
 
-pid_t spawn(std::string program, int socket, int errors) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, socket, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&files, socket, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&files, errors, STDERR_FILENO);
-  // In a group of its own, it outlives Ctrl-C and can still report what was measured.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-
-  std::string word = "serve";
-  const std::array<char*, 3> words{program.data(), word.data(), nullptr};
+// It outlives Ctrl-C, and so can still report what was measured.
+pid_t start_server(const std::string& program, int socket, int errors) {
+  workers::Launch launch{{program, "serve"}, workers::own_environment()};
   // Google Benchmark takes options from the environment, where they would be meant for others.
-  std::vector<char*> variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!std::string_view(*entry).starts_with("BENCHMARK_")) variables.push_back(*entry);
-  }
-  variables.push_back(nullptr);
-  pid_t pid = -1;
-  const int error =
-      posix_spawn(&pid, program.c_str(), &files, &attributes, words.data(), variables.data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  const std::string what = "start " + program;
-  errno = error;
-  return workers::checked(error == 0 ? pid : -1, what);
+  std::erase_if(launch.environment,
+                [](const auto& entry) { return entry.starts_with("BENCHMARK_"); });
+  return workers::spawn(std::move(launch),
+                        {{STDIN_FILENO, socket}, {STDOUT_FILENO, socket}, {STDERR_FILENO, errors}});
 }
 
 }  // namespace
@@ -66,7 +47,7 @@ Timer::Timer() {
   errors_ = workers::Descriptor(workers::checked(memfd_create("opcert-bench", MFD_CLOEXEC),
                                                  "make a file in memory"))
                 .moved_up();
-  pid_ = spawn(program.string(), std::move(theirs).moved_up().get(), errors_.get());
+  pid_ = start_server(program.string(), std::move(theirs).moved_up().get(), errors_.get());
   try {
     next_line();
   } catch (const Error&) {

@@ -48,7 +48,8 @@ std::string digest_of_plans(const std::map<std::string, PlanResults>& plan_resul
 }
 
 Certificate certify(const RunOptions& options, const Report& report) {
-  Certificate certificate{.suite_version = std::string(version()),
+  Certificate certificate{.release = std::string(version()),
+                          .suite_version = std::to_string(suite_number),
                           .why_no_verdicts = why_no_verdicts(options)};
   const auto* plan = std::get_if<PlanWork>(&options.work);
   if (plan != nullptr) certificate.plan_digest = digest_of_plans(report.plan_results);
@@ -61,8 +62,10 @@ Certificate certify(const RunOptions& options, const Report& report) {
     const DTypeSet declared = results->second.domain.value_or(Domain{.dtypes = {}}).dtypes;
     const DTypeSet dtypes = op.dtypes & declared & options.dtypes;
     if (dtypes.empty()) continue;
-    certificate.verdicts[op.name] = grade(results->second, fault_scopes(op, options, report),
-                                          dtypes, plan->profile, accuracy_of(options, op.name));
+    const std::vector<ClassResults>& classes = certificate.classes[op.name] =
+        sort_into_classes(results->second, fault_scopes(op, options, report));
+    certificate.verdicts[op.name] =
+        grade(classes, dtypes, plan->profile, accuracy_of(options, op.name));
   }
   if (certificate.verdicts.empty()) {
     certificate.why_no_verdicts = "the run had no op of the suite in a dtype of the backend";

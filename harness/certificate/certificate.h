@@ -1,4 +1,4 @@
-// What a run certifies: a verdict per op and dtype. docs/certification.md has the rules.
+// What a run certifies: a verdict per op and dtype. docs/guide/vendors.md has the rules.
 #pragma once
 
 #include <opcert/harness/records/options.h>
@@ -37,13 +37,25 @@ std::string describe(const Verdict& verdict);
 
 using Verdicts = std::map<std::string, std::map<DType, Verdict>>;
 
+// What became of the cases of one class. Verdicts follow from these alone, so any later release can
+// check them without the plans.
+struct ClassResults {
+  CaseClass cases;                     // its `dtype` is not used
+  std::map<char, std::int64_t> marks;  // how many cases have each
+  std::string fault;                   // a reason beside them not to claim such cases
+
+  bool operator==(const ClassResults&) const = default;
+};
+
 struct Certificate {
-  std::string suite_version;  // of the opcert that made the plans and judged the cases
+  std::string release;        // of the opcert that made the plans and judged the cases
+  std::string suite_version;  // its suite_number; for the first suite, "0.1.0"
   std::string plan_digest;    // 16 hex digits; empty unless the command was `run`
 
   // An entry per op of the suite and dtype that the backend declares and the run asked for.
   Verdicts verdicts;
   std::string why_no_verdicts;  // "verdicts need the standard or the full profile"
+  std::map<std::string, std::vector<ClassResults>> classes;  // of the ops that have verdicts
 
   int merged_shards = 0;  // N, in the merged report of shards I/N
   std::vector<int> missing_shards;

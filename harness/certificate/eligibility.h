@@ -18,7 +18,7 @@ inline bool runs_the_suite(const RunOptions& options) {
 // Empty if it has them.
 inline std::string why_no_verdicts(const RunOptions& options) {
   const auto* plan = std::get_if<PlanWork>(&options.work);
-  if (plan == nullptr) return "only opcert run gives verdicts";
+  if (plan == nullptr || options.in_process) return "only opcert run gives verdicts";
   if (!plan->addresses.empty()) return "single cases earn no verdict";
   if (plan->profile < Profile::standard) return "verdicts need the standard or the full profile";
   if (options.seed != suite_seed) return "verdicts need the suite's own seed";

@@ -96,29 +96,53 @@ DTypeSet bound_dtypes(const Entry& entry, const std::vector<Entry>& entries) {
   return lacks_a_check ? all_dtypes : involved;
 }
 
-std::vector<Entry> tally_classes(const PlanResults& results, std::span<const FaultScope> faults) {
-  std::map<std::tuple<Level, std::uint8_t, std::uint32_t, std::uint32_t>, Entry> by_class;
-  const auto tally_of = [&](const CaseClass& cases) -> Tally& {
-    const std::tuple key(cases.level, cases.extensions, cases.dtypes.bits(),
-                         cases.earlier_dtypes.bits());
-    return by_class.try_emplace(key, Entry{.cases = cases}).first->second.tally;
-  };
-  for (std::size_t i = 0; i < results.plan_summary.cases.size(); ++i) {
-    const char letter = i < results.marks.size() ? results.marks[i] : mark::missing;
-    Tally& tally = tally_of(results.plan_summary.cases[i]);
-    ++(letter == mark::passed ? tally.passed : tally.misses[miss_of(letter)]);
-  }
-  for (const Exclusion& exclusion : results.plan_summary.exclusions) {
-    tally_of(exclusion.cases).add({.fault = "outside the domain: " + exclusion.why});
-  }
-  for (const FaultScope& one : faults) tally_of(one.cases).add({.fault = one.text});
-
+std::vector<Entry> tally_classes(std::span<const ClassResults> classes) {
   std::vector<Entry> entries;
-  entries.reserve(by_class.size());
-  for (auto& one : by_class) entries.push_back(std::move(one.second));
+  entries.reserve(classes.size());
+  for (const ClassResults& one : classes) {
+    Tally tally{.fault = one.fault};
+    for (const auto& [letter, count] : one.marks) {
+      (letter == mark::passed ? tally.passed : tally.misses[miss_of(letter)]) += count;
+    }
+    entries.push_back({one.cases, std::move(tally)});
+  }
   for (Entry& entry : entries) entry.binds = bound_dtypes(entry, entries);
   return entries;
 }
+
+class ClassTable {
+ public:
+  ClassResults& of(CaseClass cases) {
+    cases.dtype = CaseClass().dtype;
+    const Key key(cases.level, cases.extensions, cases.dtypes.bits(), cases.earlier_dtypes.bits());
+    return classes_.try_emplace(key, ClassResults{cases}).first->second;
+  }
+
+  void add_fault(const CaseClass& cases, const std::string& fault) {
+    if (ClassResults& one = of(cases); one.fault.empty()) one.fault = fault;
+  }
+
+  std::vector<ClassResults> joined() && {
+    std::vector<ClassResults> list;
+    ClassTable clean;
+    for (auto& [key, one] : classes_) {
+      if (!one.fault.empty() || one.marks.size() != 1 || !one.marks.contains(mark::passed)) {
+        list.push_back(std::move(one));
+        continue;
+      }
+      ClassResults& sum = clean.of({.level = one.cases.level, .extensions = one.cases.extensions});
+      sum.marks[mark::passed] += one.marks.at(mark::passed);
+      // A pass after a call of another dtype earns neither of them anything.
+      if (one.cases.earlier_dtypes.empty()) sum.cases.dtypes = sum.cases.dtypes | one.cases.dtypes;
+    }
+    for (auto& entry : clean.classes_) list.push_back(std::move(entry.second));
+    return list;
+  }
+
+ private:
+  using Key = std::tuple<Level, std::uint8_t, std::uint32_t, std::uint32_t>;
+  std::map<Key, ClassResults> classes_;
+};
 
 // Grades one dtype.
 class Grader {
@@ -210,14 +234,30 @@ class Grader {
 
 }  // namespace
 
-std::map<DType, Verdict> grade(const PlanResults& results, std::span<const FaultScope> faults,
-                               DTypeSet dtypes, Profile profile, Accuracy accuracy) {
-  const std::vector<Entry> entries = tally_classes(results, faults);
+std::vector<ClassResults> sort_into_classes(const PlanResults& results,
+                                            std::span<const FaultScope> faults) {
+  const PlanSummary& plan = results.plan_summary;
+  ClassTable table;
+  for (std::size_t i = 0; i < plan.cases.size(); ++i) {
+    ++table.of(plan.cases[i]).marks[i < results.marks.size() ? results.marks[i] : mark::missing];
+  }
+  for (const Exclusion& one : plan.exclusions) {
+    table.add_fault(one.cases, "outside the domain: " + one.why);
+  }
+  for (const FaultScope& one : faults) table.add_fault(one.cases, one.text);
+  return std::move(table).joined();
+}
+
+std::map<DType, Verdict> grade(std::span<const ClassResults> classes, DTypeSet dtypes,
+                               Profile profile, Accuracy accuracy) {
+  const std::vector<Entry> entries = tally_classes(classes);
+  const bool has_cases =
+      std::ranges::any_of(classes, [](const ClassResults& one) { return !one.marks.empty(); });
   std::map<DType, Verdict> verdicts;
   for (const DType dtype : dtypes.list()) {
     Verdict& verdict = verdicts[dtype] = Grader(entries, dtype).grade(profile);
     verdict.accuracy = accuracy;
-    if (results.plan_summary.cases.empty()) verdict.why_not_higher = "no case ran";
+    if (!has_cases) verdict.why_not_higher = "no case ran";
   }
   return verdicts;
 }

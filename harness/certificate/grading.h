@@ -13,11 +13,16 @@ struct FaultScope {
   std::string text;
 };
 
-// The verdict on each of `dtypes`. The results has a summary for verdicts, of a plan of `profile`.
+// The plan's summary is one for verdicts. Classes that differ only in their dtypes, and all of
+// whose cases passed, are joined.
+std::vector<ClassResults> sort_into_classes(const PlanResults& results,
+                                            std::span<const FaultScope> faults);
+
+// The verdict on each of `dtypes`, from the classes of a plan of `profile`.
 //
 // Every case that lies inside the verdicts has passed: one of a level up to theirs, all of whose
 // extensions they have.
-std::map<DType, Verdict> grade(const PlanResults& results, std::span<const FaultScope> faults,
-                               DTypeSet dtypes, Profile profile, Accuracy accuracy);
+std::map<DType, Verdict> grade(std::span<const ClassResults> classes, DTypeSet dtypes,
+                               Profile profile, Accuracy accuracy);
 
 }  // namespace opcert

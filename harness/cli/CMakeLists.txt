@@ -1,11 +1,14 @@
 add_executable(opcert
   arguments.cpp
+  backend_files.cpp
   case_paths.cpp
+  config.cpp
   journalling.cpp
   list_command.cpp
   main.cpp
   measure_command.cpp
   op_table.cpp
+  out_folder.cpp
   ranks.cpp
   report_command.cpp
   run_command.cpp

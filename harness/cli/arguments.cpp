@@ -1,5 +1,6 @@
 #include <opcert/harness/cli/arguments.h>
 
+#include <opcert/harness/cli/terminal.h>
 #include <opcert/harness/support/version.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/strfmt.h>
@@ -7,6 +8,8 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+
+#include <sstream>
 
 namespace opcert {
 namespace {
@@ -84,7 +87,7 @@ constexpr auto flag_table = std::to_array<FlagInfo>({
     {"seed", "N", in_sweep, "The seed of each call, which chooses among Triton's configurations"},
     {"seed", "N", in_bench, "Added to the seeds of generated data"},
     {"jobs", "N", in_measures, "Threads that judge (default: all cores)"},
-    {"config", "FILE", in_tests | in_list, "Default options (default: opcert.toml, if it is here)"},
+    {"config", "FILE", in_tests | in_list, "Default options (default: the nearest opcert.toml)"},
     {"no-config", "", in_tests | in_list, "Do not read opcert.toml"},
     {"json", "", in_list, "Print JSON"},
     {"markdown", "", in_list, "Print the catalogue of ops as a Markdown page"},
@@ -158,7 +161,9 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& answer) {
-    app.exit(answer);
+    std::ostringstream text;
+    app.exit(answer, text);
+    print(text.str());
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     throw Error(error.what());

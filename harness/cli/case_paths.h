@@ -12,7 +12,7 @@
 namespace opcert {
 
 // A folder stands for the *.json files at any depth in it, by name, except reports and hidden ones.
-// Throws Error if that leaves none.
+// Links are followed. Throws Error if that leaves none.
 std::vector<std::filesystem::path> find_case_files(std::span<const std::string> words);
 
 ReplayWork read_replay(std::span<const std::filesystem::path> files);

@@ -14,8 +14,6 @@ struct Invocation {
   Settings settings;             // the flags, over that file
 };
 
-inline constexpr std::string_view default_config = "opcert.toml";
-
 int run_command(const Invocation& invocation);  // run, fuzz and replay
 int sweep_command(const Invocation& invocation);
 int bench_command(const Invocation& invocation);

@@ -14,6 +14,7 @@ detail::RunIdentity identity_of(const RunOptions& options, const BackendInfo& ba
   const auto& plan = std::get<PlanWork>(options.work);
   const std::string& program = options.worker_command.front();
   detail::RunIdentity identity = run_facts(options, backend);
+  identity.erase("code that the backend loads");  // the journal knows it file by file
   identity["--shard"] = strfmt("{}/{}", plan.shard, plan.shards);
   identity["opcert's SHA-256"] = backend.file == program ? backend.sha256 : sha256_of_file(program);
   return identity;
@@ -25,8 +26,8 @@ void open_journal(detail::Journal& journal, const RunOptions& options, const Bac
                   bool resume) {
   const detail::RunIdentity identity = identity_of(options, backend);
   if (!resume) {
-    journal.start(identity);
-  } else if (const std::int64_t cases = journal.resume(identity); cases > 0) {
+    journal.start(identity, backend.loaded_files);
+  } else if (const std::int64_t cases = journal.resume(identity, backend.loaded_files); cases > 0) {
     print(strfmt("resuming after {}\n", counted(cases, "case")));
   } else {
     print("nothing to resume: starting from the first case\n");

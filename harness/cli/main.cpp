@@ -1,5 +1,6 @@
 // The opcert program.
 #include <opcert/harness/cli/commands.h>
+#include <opcert/harness/cli/config.h>
 #include <opcert/harness/cli/ranks.h>
 #include <opcert/harness/cli/terminal.h>
 #include <opcert/harness/policy/decision.h>
@@ -13,17 +14,6 @@ namespace opcert {
 namespace {
 
 constexpr std::string_view worker_argument = "worker";
-
-std::filesystem::path config_file(const Arguments& arguments) {
-  if (arguments.command == "report") return "";  // a report has its own options
-  if (arguments.has("config")) {
-    if (arguments.has("no-config")) throw Error("--config and --no-config contradict each other");
-    if (arguments.flags.at("config").empty()) throw Error("--config: the value is empty");
-    return arguments.flags.at("config");
-  }
-  const bool found = !arguments.has("no-config") && std::filesystem::exists(default_config);
-  return found ? default_config : "";
-}
 
 Invocation resolve(const Arguments& arguments) {
   Invocation invocation{.arguments = arguments, .config = config_file(arguments)};
@@ -54,15 +44,27 @@ Invocation resolve(const Arguments& arguments) {
   return invocation;
 }
 
+// The status of a command whose result is what it prints.
+int printed(int status) {
+  if (const std::string problem = output_problem(); !problem.empty()) throw Error(problem);
+  return status;
+}
+
 int dispatch(int argc, const char* const* argv) {
   if (argc == 2 && argv[1] == worker_argument) return workers::worker_main();
+  reserve_standard_streams();
   const std::optional<Arguments> arguments = parse_arguments(argc, argv);
-  if (!arguments) return exit_passed;
+  if (!arguments) return printed(exit_passed);
   const Invocation invocation = resolve(*arguments);
-  if (arguments->command == "sweep") return sweep_command(invocation);
-  if (arguments->command == "bench") return bench_command(invocation);
-  if (arguments->command == "report") return report_command(invocation);
-  return arguments->command == "list" ? list_command(invocation) : run_command(invocation);
+  const std::string& command = arguments->command;
+  if (command == "report") return printed(report_command(invocation));
+  if (command == "list") return printed(list_command(invocation));
+  const int status = command == "sweep"   ? sweep_command(invocation)
+                     : command == "bench" ? bench_command(invocation)
+                                          : run_command(invocation);
+  // These have saved their results, so the status is still theirs.
+  if (const std::string problem = output_problem(); !problem.empty()) print_error(problem);
+  return status;
 }
 
 }  // namespace

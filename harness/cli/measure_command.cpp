@@ -2,10 +2,11 @@
 #include <opcert/harness/bench/present.h>
 #include <opcert/harness/cli/case_paths.h>
 #include <opcert/harness/cli/commands.h>
+#include <opcert/harness/cli/config.h>
+#include <opcert/harness/cli/out_folder.h>
 #include <opcert/harness/cli/signals.h>
 #include <opcert/harness/cli/sweep_flags.h>
 #include <opcert/harness/cli/terminal.h>
-#include <opcert/harness/policy/toml_file.h>
 #include <opcert/harness/support/sha256.h>
 #include <opcert/harness/support/text.h>
 #include <opcert/harness/support/version.h>
@@ -22,13 +23,15 @@ class Measurement {
  public:
   // `work` says in a few words what is measured.
   Measurement(const Invocation& invocation, const std::string& work)
-      : stop_(catch_signals()), bar_(invocation.settings.run.seconds) {
+      : stop_(catch_signals()),
+        bar_(invocation.settings.run.seconds),
+        ops_are_named_(invocation.arguments.has("ops")) {
     const Settings& settings = invocation.settings;
     RunRecord record{.options = settings.run,
                      .policy = {settings.fail_on},
                      .program = invocation.arguments.program,
                      .out = settings.out,
-                     .has_config = fs::exists(default_config),
+                     .has_config = !nearest_config().empty(),
                      .command = invocation.arguments.command};
     RunOptions& options = record.options;
     options.work = ReplayWork{};
@@ -43,7 +46,7 @@ class Measurement {
     if (invocation.arguments.has("against")) add_second(invocation.arguments.flags.at("against"));
     if (!settings.known.empty()) load_known(settings.known);
     for (const RunRecord& one : records_) {
-      check_out_dir(one.out);
+      folders_.at(backends.size()).emplace(one.out);
       backends.emplace_back(one.options);
     }
 
@@ -53,14 +56,16 @@ class Measurement {
   }
 
   // Sorts the failures into findings, and gives the backends as they called themselves.
-  std::vector<BackendInfo> finish() {
+  std::vector<BackendInfo> finish(const std::vector<std::string>& ops_of_files = {}) {
     std::vector<BackendInfo> infos;
     for (std::size_t side = 0; side < records_.size(); ++side) {
       RunRecord& record = records_[side];
       record.report = backends[side].finish();
       record.report.backend.sha256 = hashes_[record.report.backend.file];
       record.certificate = certify(record.options, record.report);
-      record.decision = decide(record.report, record.options, record.policy, stop_);
+      RunOptions asked = record.options;
+      if (!ops_are_named_) asked.ops = side == 0 ? ops_of_files : std::vector<std::string>();
+      record.decision = decide(record.report, asked, record.policy, stop_);
       infos.push_back(record.report.backend);
     }
     backends.clear();
@@ -69,13 +74,13 @@ class Measurement {
   }
 
   // The results are shown even if they cannot be saved. Only the first backend decides the status.
-  int conclude(const Presentation& presentation, EarlierFindings earlier) {
+  int conclude(const Presentation& presentation) {
     RunRecord& record = records_[0];
     std::string saved;
     std::string problem;
     try {
-      if (records_.size() > 1) saved = save_second(earlier);
-      saved += write_out_dir(record, earlier, presentation.section, presentation.files);
+      if (records_.size() > 1) saved = save_second();
+      saved += folders_[0]->write(record, presentation.section, presentation.files);
       saved += strfmt("report: {}\n", printable((record.out / "report.html").string()));
     } catch (const Error& error) {
       problem = error.what();
@@ -113,15 +118,15 @@ class Measurement {
 
   void load_known(const fs::path& file) {
     RunRecord& record = records_[0];
-    record.policy.known = parse_known(read_toml_text(file), file.string());
+    record.policy.known = read_known_file(file);
     for (const KnownEntry& entry : record.policy.known) {
       record.options.known.push_back(entry.failure);
     }
   }
 
-  std::string save_second(EarlierFindings earlier) {
+  std::string save_second() {
     RunRecord& second = records_[1];
-    const std::string notice = write_out_dir(second, earlier);
+    const std::string notice = folders_[1]->write(second);
     return notice + strfmt("against {}: {}; report: {}\n", printable(second.report.backend.name),
                            printable(describe(second.decision)),
                            printable((second.out / "report.html").string()));
@@ -130,6 +135,9 @@ class Measurement {
   const std::atomic<bool>& stop_;
   ProgressBar bar_;
   std::vector<RunRecord> records_;
+  std::array<std::optional<OutFolder>, 2>
+      folders_;         // the second lies inside the first, and goes first
+  bool ops_are_named_;  // those of opcert.toml are for all commands, and need not all be measurable
   std::map<std::string, std::string> hashes_;  // of the backends' files, as they were loaded
 };
 
@@ -142,9 +150,7 @@ void check_not_replaced(const std::vector<fs::path>& inputs, const fs::path& rep
   }
 }
 
-}  // namespace
-
-int sweep_command(const Invocation& invocation) {
+int sweep_into(const Invocation& invocation) {
   sweep::Options options = sweep_options(invocation);
   const fs::path& out = invocation.settings.out;
   check_section_files(out, "sweep", {"sweep.json"});
@@ -156,11 +162,10 @@ int sweep_command(const Invocation& invocation) {
                                          : "sweeping every input";
   Measurement measurement(invocation, work);
   const auto sweeps = sweep::run_sweeps(measurement.backends, options);
-  return measurement.conclude(sweep::present(measurement.finish(), sweeps),
-                              EarlierFindings::remove);
+  return measurement.conclude(sweep::present(measurement.finish(), sweeps));
 }
 
-int bench_command(const Invocation& invocation) {
+int bench_into(const Invocation& invocation) {
   const Settings& settings = invocation.settings;
   const std::vector<std::string>& words = invocation.arguments.words;
   const std::vector<fs::path> files =
@@ -177,12 +182,26 @@ int bench_command(const Invocation& invocation) {
       invocation, files.empty() ? "timing the built-in workloads"
                                 : "timing the cases of " + counted(std::ssize(files), "file"));
   const bench::Results results = bench::run_bench(measurement.backends, options, timer);
-  Presentation presentation =
-      bench::present(results.workloads, measurement.finish(), results.timings);
+  std::set<std::string> ops;
+  for (const Case& test : results.workloads) {
+    if (!files.empty()) ops.insert(test.op);
+  }
+  Presentation presentation = bench::present(
+      results.workloads, measurement.finish({ops.begin(), ops.end()}), results.timings);
   presentation.files.push_back({"benchmark.json", timer.report()});
-  const bool times_findings = any_inside(files, settings.out);
-  return measurement.conclude(presentation,
-                              times_findings ? EarlierFindings::keep : EarlierFindings::remove);
+  return measurement.conclude(presentation);
+}
+
+}  // namespace
+
+int sweep_command(const Invocation& invocation) {
+  return with_failure_reported(invocation, invocation.settings.out,
+                               [&] { return sweep_into(invocation); });
+}
+
+int bench_command(const Invocation& invocation) {
+  return with_failure_reported(invocation, invocation.settings.out,
+                               [&] { return bench_into(invocation); });
 }
 
 }  // namespace opcert

@@ -15,7 +15,7 @@ void warn_of_open_mpi(const workers::Rank& rank) {
   if (std::getenv("OMPI_MCA_orte_abort_on_non_zero_status") != nullptr) return;
   print_error(
       "by default, mpirun stops all ranks once one of them exits with a finding; "
-      "docs/clusters.md shows how to let them finish");
+      "docs/reference/commands.md shows how to let them finish");
 }
 
 }  // namespace

@@ -1,12 +1,14 @@
 // opcert report: show, verify, merge and diff, which all work on stored reports.
 #include <opcert/harness/cli/commands.h>
+#include <opcert/harness/cli/config.h>
+#include <opcert/harness/cli/out_folder.h>
 #include <opcert/harness/cli/signals.h>
 #include <opcert/harness/cli/terminal.h>
-#include <opcert/harness/report/files/out_dir.h>
 #include <opcert/harness/report/text/finding_text.h>
 #include <opcert/harness/report/text/verdict_text.h>
 #include <opcert/harness/stored/diff.h>
 #include <opcert/harness/stored/merge.h>
+#include <opcert/harness/stored/replan.h>
 #include <opcert/harness/stored/rerun.h>
 #include <opcert/harness/support/text.h>
 #include <opcert/specs/strfmt.h>
@@ -42,7 +44,7 @@ std::string heading(const RunRecord& record) {
 // Writes the record's files to --out, which must not cost one of the reports that it is made from.
 std::string save(RunRecord& record, const Invocation& invocation, const Reports& sources) {
   record.out = invocation.settings.out;
-  record.has_config = fs::exists(default_config);
+  record.has_config = !nearest_config().empty();
   for (const StoredReport& source : sources) {
     if (std::error_code ignored; fs::equivalent(source.file, record.out / "report.json", ignored)) {
       throw Error(strfmt("that would overwrite {}; choose another --out", source.file.string()));
@@ -50,7 +52,7 @@ std::string save(RunRecord& record, const Invocation& invocation, const Reports&
   }
   catch_signals();
   for (Finding& finding : record.report.findings) finding.file = finding.script = "";
-  const std::string notice = write_out_dir(record, EarlierFindings::remove);
+  const std::string notice = OutFolder(record.out).write(record);
   return notice + strfmt("report: {}\n", printable((record.out / "report.html").string()));
 }
 
@@ -133,7 +135,10 @@ int verify_report(const Invocation& invocation, Reports& reports) {
   print(heading(record) + lines("note", checked.notes) + lines("problem", checked.problems));
 
   std::int64_t problems = std::ssize(checked.problems);
+  if (problems == 0 && !checked.needs.empty())
+    throw Error("cannot verify it all: " + checked.needs);
   if (problems == 0 && arguments.has("backend")) {
+    require_same_suite(record);
     const Rerun again = rerun_with_progress(invocation, record, sample);
     problems = std::ssize(again.problems);
     // A sample is still one without its few large cases.

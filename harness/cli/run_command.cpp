@@ -1,13 +1,15 @@
 // run, fuzz and replay: they differ only in where their cases come from.
+#include <opcert/harness/cli/backend_files.h>
 #include <opcert/harness/cli/case_paths.h>
 #include <opcert/harness/cli/commands.h>
+#include <opcert/harness/cli/config.h>
 #include <opcert/harness/cli/journalling.h>
+#include <opcert/harness/cli/out_folder.h>
 #include <opcert/harness/cli/signals.h>
 #include <opcert/harness/cli/terminal.h>
 #include <opcert/harness/policy/toml_file.h>
-#include <opcert/harness/report/files/out_dir.h>
+#include <opcert/harness/report/files/findings_dir.h>
 #include <opcert/harness/run/runner.h>
-#include <opcert/harness/support/sha256.h>
 #include <opcert/harness/support/staged_file.h>
 #include <opcert/harness/support/text.h>
 #include <opcert/harness/support/version.h>
@@ -81,55 +83,62 @@ int extend_known_file(const fs::path& file, std::span<const KnownEntry> entries,
 // With the entries that the run was given, so that the file alone makes the same run pass.
 std::string write_known(const RunRecord& record, const fs::path& file) {
   std::vector<KnownEntry> entries = record.policy.known;
-  for (const KnownEntry& entry : draft_known(record.report, record.options)) {
-    entries.push_back(entry);
-  }
+  const std::vector<KnownEntry> drafts = draft_known(record.report, record.options);
+  entries.insert(entries.end(), drafts.begin(), drafts.end());
   const int added = extend_known_file(file, entries, /*commit=*/true);
-  return strfmt("added {} to {}\n", counted(added, "known failure"), printable(file.string()));
+  std::string text =
+      strfmt("added {} to {}\n", counted(added, "known failure"), printable(file.string()));
+  if (const auto rest = std::ssize(record.report.findings) - std::ssize(drafts); rest > 0) {
+    text += strfmt("no entry for {} without a diagnosis, since it would hide other faults\n",
+                   counted(rest, "finding"));
+  }
+  return text;
 }
 
 Report run_with_progress(RunOptions options, const std::atomic<bool>& stop,
                          detail::Journal* journal, bool resume) {
   ProgressBar bar(options.seconds);
-  std::string sha256;
+  BackendInfo hashed;
   options.stop = &stop;
   options.journal = journal;
-  options.on_start = [&](BackendInfo backend) {
+  options.on_start = [&](const BackendInfo& backend) {
     bar.clear();
     print(strfmt("backend {}\n", describe(backend)));
-    // Now, since the file may be built anew before the run ends.
-    sha256 = backend.sha256 = sha256_of_file(backend.file);
-    if (journal != nullptr) open_journal(*journal, options, backend, resume);
+    hash_files_of(hashed = backend, options);
+    if (journal != nullptr) open_journal(*journal, options, hashed, resume);
   };
   options.on_progress = [&](const Progress& progress) { bar.show(progress); };
   Report report = run(options);
-  report.backend.sha256 = sha256;
+  report.backend.sha256 = hashed.sha256;
+  report.backend.code_digest = hashed.code_digest;
   return report;
 }
 
-}  // namespace
-
-int run_command(const Invocation& invocation) {
+int run_into(const Invocation& invocation, fs::path& out) {
   const Arguments& arguments = invocation.arguments;
   const Settings& settings = invocation.settings;
-  std::vector<fs::path> case_files;
+  // Looking into one finding of a report should not cost that report.
+  const auto look_into_it_if = [&](bool is_part) {
+    if (is_part && !arguments.has("out")) out = settings.out / "replay";
+  };
+  std::vector<fs::path> case_files(arguments.words.begin(), arguments.words.end());
+  look_into_it_if(arguments.has("case") ? fs::exists(out / "report.json")
+                                        : any_inside(case_files, out));
   if (arguments.command == "replay") case_files = find_case_files(arguments.words);
+  look_into_it_if(any_inside(case_files, settings.out));
   const fs::path draft = draft_file(invocation);
 
   RunRecord record{.options = options_for(invocation, case_files),
                    .policy = {settings.fail_on, load_known(settings.known, draft)},
                    .program = arguments.program,
-                   .out = settings.out,
-                   .has_config = fs::exists(default_config)};
+                   .out = out,
+                   .has_config = !nearest_config().empty()};
   for (const KnownEntry& entry : record.policy.known) record.options.known.push_back(entry.failure);
-  // Looking into one finding of a report should not cost that report.
-  const bool looks_into = arguments.has("case") ? fs::exists(record.out / "report.json")
-                                                : any_inside(case_files, record.out);
-  if (!arguments.has("out") && looks_into) record.out /= "replay";
-  const bool replays_findings = any_inside(case_files, record.out / "findings");
-
   const std::atomic<bool>& stop = catch_signals();
-  check_out_dir(record.out);
+  const OutFolder folder(out);
+  if (arguments.command != "replay" && !arguments.has("case")) {
+    record.options.saved = FindingsDir(out).saved_for(record.options);
+  }
   if (!draft.empty()) extend_known_file(draft, {}, /*commit=*/false);
 
   std::string heading = strfmt("opcert {}: {}", version(), describe_work(record.options));
@@ -152,8 +161,7 @@ int run_command(const Invocation& invocation) {
   std::string saved;
   std::string problem;
   try {
-    saved =
-        write_out_dir(record, replays_findings ? EarlierFindings::keep : EarlierFindings::remove);
+    saved = folder.write(record);
     saved += strfmt("report: {}\n", printable((record.out / "report.html").string()));
     if (!draft.empty()) saved += write_known(record, draft);
   } catch (const Error& error) {
@@ -169,6 +177,13 @@ int run_command(const Invocation& invocation) {
     print_error(problem.empty() ? record.decision.reason : problem);
   }
   return record.decision.status;
+}
+
+}  // namespace
+
+int run_command(const Invocation& invocation) {
+  fs::path out = invocation.settings.out;
+  return with_failure_reported(invocation, out, [&] { return run_into(invocation, out); });
 }
 
 }  // namespace opcert

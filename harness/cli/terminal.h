@@ -19,6 +19,11 @@ void print_error(std::string_view message);
 // Whether stdout is a terminal that shows colour, and NO_COLOR is not set.
 bool wants_colour();
 
+// Keeps files that are opened later from taking the place of a closed stdout or stderr.
+void reserve_standard_streams();
+// Why some of what was printed is lost; empty if none is.
+std::string output_problem();
+
 // One line of stderr, redrawn. It shows nothing unless stderr is a terminal.
 class ProgressBar {
  public:

@@ -225,13 +225,24 @@ class CudaRuntime final : public Runtime {
   std::optional<VirtualMemory> virtual_memory_;
 };
 
+// CUDA gives one error for a driver that is too old and for none, whose version is 0.
+bool is_absent() {
+  int devices = 0;
+  int driver = 0;
+  const cudaError_t error = cudaGetDeviceCount(&devices);
+  cudaDriverGetVersion(&driver);
+  return error == cudaErrorNoDevice || error == cudaErrorStubLibrary ||
+         (error == cudaErrorInsufficientDriver && driver == 0);
+}
+
 }  // namespace
 
 std::unique_ptr<Runtime> cuda_runtime() {
   try {
     return std::make_unique<CudaRuntime>();
   } catch (const std::runtime_error& error) {
-    throw Error(strfmt("no CUDA device can be used ({})", error.what()));
+    if (is_absent()) throw NoDevice(strfmt("no CUDA device can be used ({})", error.what()));
+    throw Error(strfmt("the GPU is there, but does not work ({})", error.what()));
   }
 }
 
@@ -240,7 +251,7 @@ std::unique_ptr<Runtime> cuda_runtime() {
 #else
 
 std::unique_ptr<opcert::detail::Runtime> opcert::detail::cuda_runtime() {
-  throw Error("this opcert was built without CUDA; build it where nvcc is on the PATH");
+  throw NoDevice("this opcert was built without CUDA; build it where nvcc is on the PATH");
 }
 
 #endif

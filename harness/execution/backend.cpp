@@ -60,6 +60,8 @@ Backend load_plugin(const std::string& path) {
   }
   try {
     return Backend(entry());
+  } catch (const NoDevice& error) {
+    throw NoDevice(strfmt("{}: {}", path, error.what()));
   } catch (const Error& error) {
     throw Error(strfmt("{}: {}", path, error.what()));
   }
@@ -73,7 +75,7 @@ Backend Backend::load(std::string_view name) {
   if (name.empty()) {
     try {
       return load_cuda();
-    } catch (const Error&) {
+    } catch (const NoDevice&) {
       return load("host");
     }
   }

@@ -24,6 +24,8 @@ struct BackendInfo {
   std::string sha256;  // of `file`, in hex; the command line fills it in
   std::string driver;  // "NVIDIA 550.54.15"; empty if it is not known
   std::map<std::string, std::string> libraries;  // the versions of the shared ones that are loaded
+  std::vector<std::string> loaded_files;         // the libraries and modules that it came with
+  std::string code_digest;  // of those, in a shard's report; the command line fills it in
 };
 
 // Copies share one started backend. Every way to make one throws Error with the cause if it cannot

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <utility>
 
+#include <unistd.h>
+
 namespace opcert::detail {
 namespace {
 
@@ -171,6 +173,7 @@ void BackendCaller::call(CallRecord& record, void* stream) {
   describe_attrs(call);
 
   record.first_extra = workspace_.size();
+  const pid_t process = getpid();
   try {
     const BackendFloatMode mode;
     // Copied as bytes, since C lets the backend return what is no value of the enum.
@@ -181,6 +184,8 @@ void BackendCaller::call(CallRecord& record, void* stream) {
     record.status = OPCERT_FAILED;
     record.message = strfmt("it threw an exception: {}", error.what());
   }
+  // A child that the backend forked has come back here, and must not carry on as opcert.
+  if (getpid() != process) _exit(0);
   record.end_extra = workspace_.size();
   record.caught = workspace_.take_trap();
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
@@ -378,9 +383,7 @@ void BackendCaller::set_message(const char* message) {
 
 void BackendCaller::note_path(const char* path) {
   if (path == nullptr) return;
-  std::string note = std::string("path:") + path;
-  std::vector<std::string>& notes = record_->notes;
-  if (std::ranges::find(notes, note) == notes.end()) notes.push_back(std::move(note));
+  add_note(record_->notes, {NoteKind::path, path});
 }
 
 void BackendCaller::pause_clock(std::int32_t paused) {

@@ -19,11 +19,6 @@ bool has_local_reference(const Op& op) {
 
 Outcome judge_results(const CallRecord& record, Blocks blocks, ThreadPool* pool) {
   const PreparedCase& prepared = *record.prepared;
-  for (int result = 0; result < std::ssize(prepared.slots); ++result) {
-    if (prepared.slots[result].operand >= 0 || record.deliveries[result].made) continue;
-    return Outcome::failure(Kind::wrong_shape, strfmt("{} was neither requested nor returned",
-                                                      prepared.result_name(result)));
-  }
   if (!prepared.is_judged()) return {};
 
   std::vector<Observed> observed(prepared.slots.size());
@@ -44,51 +39,23 @@ Outcome judge_results(const CallRecord& record, Blocks blocks, ThreadPool* pool)
     const bool held_values = slot.operand >= 0 && slot.operand < std::ssize(prepared.test->inputs);
     if (!held_values) observed[result].poison = block.plan->poison.element(block.plan->dtype);
   }
-  return judge(prepared.op->reference, prepared.reference_call(), observed,
-               {prepared.expected, pool, has_local_reference(*prepared.op)});
+  Outcome outcome = judge(prepared.op->reference, prepared.reference_call(), observed,
+                          {prepared.expected, pool, has_local_reference(*prepared.op)});
+  outcome.judged = std::ranges::any_of(prepared.inference.results, [](const ResultSpec& result) {
+    return result.shape.product() > 0;
+  });
+  return outcome;
 }
 
-// All but memory: the status against the call's validity, and the results.
-Outcome judge_answer(const CallRecord& record, Blocks blocks, ThreadPool* pool) {
-  const Inference& inference = record.prepared->inference;
-  const bool invalid = inference.validity == Validity::invalid;
-  const auto accepted = [&] {
-    return Outcome::failure(Kind::accepted_invalid,
-                            with_reason("accepted an invalid call", inference.reason));
-  };
-  // After a null from opcert, the backend's status says nothing about the backend.
-  if (record.request_denied && !invalid) return record.bad_result;
-  if (record.request_denied && record.status != OPCERT_REFUSED) return accepted();
-  if (!record.no_room.empty() && !record.bad_result.failed() &&
-      (record.status != OPCERT_OK ||
-       !std::ranges::all_of(record.deliveries, &CallRecord::Delivery::made))) {
-    return {.status = Status::not_run, .message = record.no_room};
+Outcome missing_result(const CallRecord& record) {
+  const PreparedCase& prepared = *record.prepared;
+  if (prepared.purpose == CallPurpose::timed) return {};
+  for (int result = 0; result < std::ssize(prepared.slots); ++result) {
+    if (prepared.slots[result].operand >= 0 || record.deliveries[result].made) continue;
+    return Outcome::failure(Kind::wrong_shape, strfmt("{} was neither requested nor returned",
+                                                      prepared.result_name(result)));
   }
-  switch (record.status) {
-    case OPCERT_OK:
-      if (invalid) return accepted();
-      if (record.bad_result.failed()) return record.bad_result;
-      return judge_results(record, blocks, pool);
-    case OPCERT_REFUSED:
-      if (inference.validity != Validity::valid) return {};
-      return Outcome::failure(Kind::refused_valid,
-                              with_reason("refused a valid call", record.message));
-    case OPCERT_UNSUPPORTED:
-      return {.status = Status::unsupported,
-              .message = with_reason("the backend does not support it", record.message)};
-    case OPCERT_BAD_RESULT: {
-      if (invalid) return accepted();
-      const bool of_dtype = record.message.find("dtype") != std::string::npos;
-      return Outcome::failure(
-          of_dtype ? Kind::wrong_dtype : Kind::wrong_shape,
-          record.message.empty() ? "the result is no tensor on this device" : record.message);
-    }
-    case OPCERT_FAILED:
-      return Outcome::failure(Kind::crash, with_reason("the backend failed", record.message));
-    default:
-      return Outcome::failure(Kind::crash,
-                              strfmt("the backend returned the unknown status {}", record.status));
-  }
+  return {};
 }
 
 // Erases every view on the way.
@@ -168,6 +135,47 @@ class NearestStray {
 
 }  // namespace
 
+Outcome judge_status(const CallRecord& record) {
+  const Inference& inference = record.prepared->inference;
+  const bool invalid = inference.validity == Validity::invalid;
+  const auto accepted = [&] {
+    return Outcome::failure(Kind::accepted_invalid,
+                            with_reason("accepted an invalid call", inference.reason));
+  };
+  // After a null from opcert, the backend's status says nothing about the backend.
+  if (record.request_denied && !invalid) return record.bad_result;
+  if (record.request_denied && record.status != OPCERT_REFUSED) return accepted();
+  if (!record.no_room.empty() && !record.bad_result.failed() &&
+      (record.status != OPCERT_OK ||
+       !std::ranges::all_of(record.deliveries, &CallRecord::Delivery::made))) {
+    return {.status = Status::not_run, .message = record.no_room};
+  }
+  switch (record.status) {
+    case OPCERT_OK:
+      if (invalid) return accepted();
+      if (record.bad_result.failed()) return record.bad_result;
+      return missing_result(record);
+    case OPCERT_REFUSED:
+      if (inference.validity != Validity::valid) return {};
+      return Outcome::failure(Kind::refused_valid,
+                              with_reason("refused a valid call", record.message));
+    case OPCERT_UNSUPPORTED:
+      return {.status = Status::unsupported,
+              .message = with_reason("the backend does not support it", record.message)};
+    case OPCERT_BAD_RESULT:
+    case OPCERT_BAD_DTYPE:
+      if (invalid) return accepted();
+      return Outcome::failure(
+          record.status == OPCERT_BAD_DTYPE ? Kind::wrong_dtype : Kind::wrong_shape,
+          record.message.empty() ? "the result is no tensor on this device" : record.message);
+    case OPCERT_FAILED:
+      return Outcome::failure(Kind::crash, with_reason("the backend failed", record.message));
+    default:
+      return Outcome::failure(Kind::crash,
+                              strfmt("the backend returned the unknown status {}", record.status));
+  }
+}
+
 CallOutcome inspect_memory(const CallRecord& record, Blocks blocks, bool untouched,
                            ThreadPool* pool) {
   const Outcome inputs = compare_inputs(record, blocks, untouched, pool);
@@ -191,10 +199,11 @@ CallOutcome inspect_memory(const CallRecord& record, Blocks blocks, bool untouch
 }
 
 CallOutcome inspect(CallRecord& record, Blocks blocks, ThreadPool* pool) {
-  Outcome answer = judge_answer(record, blocks, pool);
+  Outcome answer = judge_status(record);
+  if (answer.passed() && record.status == OPCERT_OK) answer = judge_results(record, blocks, pool);
   CallOutcome call_outcome = inspect_memory(record, blocks, false, pool);
   if (&graver(answer, call_outcome.outcome) == &answer) call_outcome.outcome = std::move(answer);
-  for (std::string& note : record.notes) call_outcome.outcome.notes.push_back(std::move(note));
+  for (Note& note : record.notes) call_outcome.outcome.notes.push_back(std::move(note));
   return call_outcome;
 }
 

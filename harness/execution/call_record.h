@@ -21,7 +21,7 @@ struct CallRecord {
 
   int status = OPCERT_OK;  // as the backend gave it, which may be no opcert_status
   std::string message;
-  std::vector<std::string> notes;
+  std::vector<Note> notes;
   std::vector<Delivery> deliveries;  // by result
   Outcome bad_result;                // the worst of what it asked for or returned
   bool request_denied = false;       // it got null for a senseless result
@@ -35,6 +35,9 @@ struct CallOutcome {
 };
 
 using Blocks = std::span<const Block>;
+
+// What the backend's answer earns, given the call's validity. No element is looked at.
+Outcome judge_status(const CallRecord& record);
 
 // Judges the images after the read-back, and uses them up.
 CallOutcome inspect(CallRecord& record, Blocks blocks, ThreadPool* pool = nullptr);

@@ -24,32 +24,27 @@ bool is_late(CallMode mode) { return mode >= CallMode::late_inputs; }
 }  // namespace
 
 DeviceRunner::DeviceRunner(const Backend& backend, const ExecutorOptions& options)
-    : backend_(backend.table()),
+    : device_(backend.table(), options.memory_limit),
       watch_(options.watch),
-      runtime_(backend_.memory_kind == OPCERT_MEMORY_CUDA ? cuda_runtime() : host_runtime()),
-      own_(backend_.memory_kind == OPCERT_MEMORY_OWN ? std::make_unique<OwnMemory>(backend_)
-                                                     : nullptr),
-      target_{*runtime_, !own_ && runtime_->has_zones(), options.memory_limit},
-      workspace_(*runtime_, own_.get()),
-      loader_(*runtime_),
-      caller_(backend_, target_, own_.get(), workspace_,
+      workspace_(*device_.runtime, device_.own.get()),
+      caller_(device_.backend, device_.target, device_.own.get(), workspace_,
               {[this] { wait(); },
                [this](bool paused) { report_calls(paused ? Phase::paused : Phase::backend); }}),
-      buffers_(*runtime_),
-      blocker_(*runtime_),
+      buffers_(*device_.runtime),
+      blocker_(*device_.runtime),
       host_stream_{
           [](opcert_host_stream* stream) { static_cast<DeviceRunner*>(stream->context)->wait(); },
           this} {}
 
 void DeviceRunner::use(ThreadPool* pool) {
   pool_ = pool;
-  loader_.use(pool);
+  device_.loader.use(pool);
 }
 
 std::span<const CallMode> DeviceRunner::stream_modes() const {
   static constexpr std::array rounds{CallMode::late_inputs, CallMode::late_default};
-  if (!runtime_->is_host()) return rounds;
-  const bool has_streams = !own_ && (backend_.flags & OPCERT_HOST_STREAMS) != 0;
+  if (!device_.runtime->is_host()) return rounds;
+  const bool has_streams = !device_.own && (device_.backend.flags & OPCERT_HOST_STREAMS) != 0;
   return std::span(rounds).first(has_streams ? 1 : 0);
 }
 
@@ -66,7 +61,8 @@ void DeviceRunner::report(Phase phase, std::int64_t first, std::int64_t count) {
 // The calls made so far, of which only the last can still be at work on the host.
 void DeviceRunner::report_calls(Phase phase) {
   const std::int64_t last = records_[called_ - 1].prepared->index;
-  const bool in_order = backend_.memory_kind == OPCERT_MEMORY_HOST && phase != Phase::harness;
+  const bool in_order =
+      device_.backend.memory_kind == OPCERT_MEMORY_HOST && phase != Phase::harness;
   const std::int64_t first = in_order ? last : records_.front().prepared->index;
   report(phase, first, last - first + 1);
 }
@@ -81,11 +77,11 @@ void DeviceRunner::write_inputs(bool early) {
       const bool late = mode_ == CallMode::late_inputs &&
                         param_of(prepared.op->spec, test, input).role != Role::index;
       if (late == early) continue;
-      loader_.write(workspace_[record.first_block + prepared.block_of[input]],
-                    test.inputs[input].layout, prepared.values[input]);
+      device_.loader.write(workspace_[record.first_block + prepared.block_of[input]],
+                           test.inputs[input].layout, prepared.values[input]);
     }
   }
-  loader_.flush();
+  device_.loader.flush();
 }
 
 void DeviceRunner::build(PreparedCases prepared_cases) {
@@ -95,21 +91,21 @@ void DeviceRunner::build(PreparedCases prepared_cases) {
     bytes += prepared->arena_bytes;
     device_bytes += prepared->device_bytes;
   }
-  target_.require(0, device_bytes);
+  device_.target.require(0, device_bytes);
   workspace_.open_arena(bytes);
   records_.reserve(prepared_cases.size());
   for (const PreparedCase* prepared : prepared_cases) {
     records_.push_back({.prepared = prepared, .first_block = workspace_.size()});
     for (const BlockPlan& plan : prepared->blocks) workspace_.add(plan);
   }
-  workspace_.close_arena(mode_ == CallMode::watchful && !own_);
+  workspace_.close_arena(mode_ == CallMode::watchful && !device_.own);
   for (CallRecord& record : records_) record.first_extra = record.end_extra = workspace_.size();
 
-  loader_.begin(Stream::plain);
-  for (const Block& block : workspace_) loader_.poison(block);
+  device_.loader.begin(Stream::plain);
+  for (const Block& block : workspace_) device_.loader.poison(block);
   write_inputs(true);
-  runtime_->wait(Stream::plain);  // the backend may launch on any stream
-  if (own_) {
+  device_.runtime->wait(Stream::plain);  // the backend may launch on any stream
+  if (device_.own) {
     report(Phase::waiting, prepared_cases.front()->index,
            prepared_cases.back()->index - prepared_cases.front()->index + 1);
     workspace_.publish();
@@ -117,13 +113,13 @@ void DeviceRunner::build(PreparedCases prepared_cases) {
 }
 
 void DeviceRunner::queue_delay() {
-  if (runtime_->is_host()) {
+  if (device_.runtime->is_host()) {
     inputs_owed_ = true;
     return;
   }
   const std::int64_t delay = std::min(2 * plain_microseconds_ + 100, longest_delay);
   if (mode_ == CallMode::late_inputs) {
-    loader_.begin(Stream::independent, delay);
+    device_.loader.begin(Stream::independent, delay);
     write_inputs(false);
   } else {
     blocker_.begin(delay);
@@ -131,19 +127,18 @@ void DeviceRunner::queue_delay() {
 }
 
 void DeviceRunner::wait() {
-  if (own_) return own_->synchronize();
-  if (!is_late(mode_)) return runtime_->wait_all();
-  if (!runtime_->is_host()) return runtime_->wait(Stream::independent);
+  if (device_.own || !is_late(mode_)) return device_.wait_all();
+  if (!device_.runtime->is_host()) return device_.runtime->wait(Stream::independent);
   const std::scoped_lock lock(late_mutex_);
   if (!std::exchange(inputs_owed_, false)) return;
-  loader_.begin(Stream::independent);
+  device_.loader.begin(Stream::independent);
   write_inputs(false);
 }
 
 void DeviceRunner::make_calls() {
   const Stream stream = is_late(mode_) ? Stream::independent : Stream::plain;
-  void* handle = runtime_->stream(stream);
-  if (runtime_->is_host() && !stream_modes().empty()) handle = &host_stream_;
+  void* handle = device_.runtime->stream(stream);
+  if (device_.runtime->is_host() && !stream_modes().empty()) handle = &host_stream_;
   if (is_late(mode_)) queue_delay();
 
   first_call_ = std::chrono::steady_clock::now();
@@ -152,11 +147,11 @@ void DeviceRunner::make_calls() {
     report_calls(Phase::backend);
     caller_.call(record, handle);
   }
-  if (backend_.memory_kind != OPCERT_MEMORY_HOST) report_calls(Phase::waiting);
-  if (!runtime_->is_host() || own_) wait();
-  if (!own_ && !is_late(mode_)) report_calls(Phase::harness);
+  if (device_.backend.memory_kind != OPCERT_MEMORY_HOST) report_calls(Phase::waiting);
+  if (!device_.runtime->is_host() || device_.own) wait();
+  if (!device_.own && !is_late(mode_)) report_calls(Phase::harness);
   // On the host, late inputs that nobody waited for arrive now.
-  if (runtime_->is_host() && !own_) wait();
+  if (device_.runtime->is_host() && !device_.own) wait();
 }
 
 void DeviceRunner::read_back() {
@@ -169,7 +164,7 @@ void DeviceRunner::read_back() {
   workspace_.read_back(is_late(mode_) ? Stream::independent : Stream::plain, relay);
   if (is_late(mode_)) {
     blocker_.end();  // what it has held up is too late by now
-    runtime_->wait_all();
+    device_.runtime->wait_all();
   } else {
     const auto taken = std::chrono::steady_clock::now() - first_call_;
     plain_microseconds_ = std::chrono::duration_cast<std::chrono::microseconds>(taken).count();
@@ -253,7 +248,7 @@ void DeviceRunner::play(PreparedCases prepared_cases, CallMode mode,
     throw DeviceLost(outcome, first, prepared_cases[called - 1]->index - first + 1);
   } catch (...) {
     try {
-      runtime_->wait_all();         // the memory is about to be used again
+      device_.runtime->wait_all();  // the memory is about to be used again
     } catch (const DeviceFault&) {  // NOLINT(bugprone-empty-catch): the first error says more
     }
     release();
@@ -280,7 +275,7 @@ void DeviceRunner::check_building(const PreparedCase& prepared) {
   if (!outcome.failed()) return;
   throw Error(strfmt("the inputs of {} are wrong before any kernel runs, so {} at fault: {}",
                      prepared.test->name.empty() ? prepared.test->op : prepared.test->name,
-                     own_ ? "the backend's transfers are" : "opcert is", outcome.message));
+                     device_.own ? "the backend's transfers are" : "opcert is", outcome.message));
 }
 
 }  // namespace opcert::detail

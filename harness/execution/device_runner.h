@@ -4,6 +4,7 @@
 
 #include <opcert/harness/device/default_stream_blocker.h>
 #include <opcert/harness/execution/backend_caller.h>
+#include <opcert/harness/execution/device_context.h>
 #include <opcert/harness/execution/executor.h>
 #include <opcert/harness/memory/readback_buffers.h>
 
@@ -37,7 +38,7 @@ class DeviceRunner {
   DeviceRunner& operator=(const DeviceRunner&) = delete;
   ~DeviceRunner() = default;
 
-  const Target& target() const { return target_; }
+  const Target& target() const { return device_.target; }
   // The rounds that show work on a wrong stream; none if the backend has no streams.
   std::span<const CallMode> stream_modes() const;
 
@@ -51,7 +52,7 @@ class DeviceRunner {
   void use(ThreadPool* pool);
   // Whether the pool may work while the backend does. On the host it may not: a kernel there can
   // damage what the pool is reading, and the crash would be taken for that of a later call.
-  bool overlaps() const { return has_helpers(pool_) && !runtime_->is_host(); }
+  bool overlaps() const { return has_helpers(pool_) && !device_.runtime->is_host(); }
 
   // Builds a prepared case and checks it with no call made. Throws Error if it is not what it
   // should be.
@@ -73,13 +74,9 @@ class DeviceRunner {
   void release() noexcept;
   void report_calls(Activity::Phase phase);
 
-  const opcert_backend& backend_;
+  DeviceContext device_;
   const std::function<void(const Activity&)>& watch_;
-  std::unique_ptr<Runtime> runtime_;
-  std::unique_ptr<OwnMemory> own_;
-  Target target_;
   Workspace workspace_;
-  Loader loader_;
   BackendCaller caller_;
   ReadbackBuffers buffers_;
   DefaultStreamBlocker blocker_;

@@ -20,7 +20,8 @@ inline void expect_passed(const SuiteResult& result, const char* file = __builti
   for (const std::string& warning : result.warnings) std::cout << warning;
   for (const std::string& failure : result.failures) ADD_FAILURE_AT(file, line) << failure;
   std::cout << "opcert: " << result.passed << " cases passed, " << result.failed << " failed, "
-            << result.not_run << " unsupported or not run\n";
+            << (result.known > 0 ? std::to_string(result.known) + " known, " : "") << result.not_run
+            << " unsupported or not run\n";
 }
 
 // A fixture with a `device`, such as DeviceTest<Device::cuda>. Its tests skip where there is none.
@@ -33,8 +34,10 @@ class DeviceTest : public ::testing::Test {
   void SetUp() override {
     try {
       device = open();
-    } catch (const Error& error) {
+    } catch (const NoDevice& error) {
       GTEST_SKIP() << error.what();
+    } catch (const Error& error) {
+      FAIL() << error.what();
     }
   }
 };
@@ -67,7 +70,8 @@ inline void conform(const OpTest& test, const char* suite, const char* file, int
 }
 
 inline void fuzz(const OpTest& test, const char* suite, const char* file, int line) {
-  const int seed = ::testing::UnitTest::GetInstance()->random_seed();
+  const int seed = fuzz_seed(::testing::UnitTest::GetInstance()->random_seed(),
+                             ::testing::GTEST_FLAG(random_seed));
   std::cout << "opcert: --gtest_random_seed=" << seed << " repeats these cases\n" << std::flush;
   expect_passed(test.suite.fuzz(test.op, seed, std::string(suite) + ".fuzz."), file, line);
 }

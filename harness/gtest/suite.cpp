@@ -1,28 +1,20 @@
 #include <opcert/harness/gtest/suite.h>
 
-#include <opcert/harness/execution/executor.h>
 #include <opcert/harness/execution/plugin_loading.h>
-#include <opcert/harness/memory/device.h>
+#include <opcert/harness/policy/decision.h>
 #include <opcert/harness/report/text/finding_text.h>
-#include <opcert/harness/support/clock.h>
-#include <opcert/harness/support/float_mode.h>
+#include <opcert/harness/run/runner.h>
 #include <opcert/harness/support/text.h>
-#include <opcert/harness/triage/grouping.h>
-#include <opcert/harness/workers/session.h>
 #include <opcert/specs/files/case_file.h>
+#include <opcert/specs/files/read_file.h>
 #include <opcert/specs/strfmt.h>
 
-#include <ctime>
 #include <fstream>
+#include <random>
 
 namespace opcert {
 namespace {
 
-using CaseAt = std::function<std::optional<Case>(std::int64_t)>;
-
-constexpr std::size_t batch_size = 64;
-constexpr double shrink_seconds = 5;
-constexpr double triage_seconds = 8;
 constexpr const char* no_op = "backend";
 
 Backend start(const BackendSource& source, Catalogue& catalogue) {
@@ -36,25 +28,24 @@ Backend start(const BackendSource& source, Catalogue& catalogue) {
   return backend;
 }
 
-bool lacks_gpu(std::string_view why_not) {
-  try {
-    Device::cuda();
-    return false;
-  } catch (const Error& error) {
-    return why_not.ends_with(error.what());
+// The last line of the finding's text. A file of an earlier run with another case stays.
+std::string save(const Finding& finding, const std::filesystem::path& folder,
+                 const std::string& label) {
+  if (folder.empty()) return "";
+  std::error_code ignored;  // it shows when the file is written
+  std::filesystem::create_directories(folder, ignored);
+  const std::string text = format_cases({&finding.smallest, 1});
+  std::filesystem::path file;
+  for (int number = 1;; ++number) {
+    file = folder / strfmt("{}{}-{}.json", label, finding.smallest.op, number);
+    if (!std::filesystem::exists(file, ignored)) break;
+    const bool same_size = std::filesystem::file_size(file, ignored) == text.size();
+    if (same_size && read_file(file, std::ssize(text)) == text) break;
   }
-}
-
-Finding as_it_came(const OpSpec& op, Case test, Outcome outcome, std::string remark) {
-  std::vector<std::string> names = operand_names(op, test);
-  return {.smallest = std::move(test),
-          .outcome = std::move(outcome),
-          .diagnosis = {.text = std::move(remark)},
-          .operand_names = std::move(names)};
-}
-
-void count(const Outcome& outcome, SuiteResult& result) {
-  ++(outcome.passed() ? result.passed : outcome.failed() ? result.failed : result.not_run);
+  std::ofstream stream(file);
+  stream << text << std::flush;
+  const std::string shown = shell_quote(std::filesystem::absolute(file, ignored).string());
+  return (stream ? "saved as " : "could not be saved as ") + shown;
 }
 
 }  // namespace
@@ -74,7 +65,7 @@ class Suite::Impl {
     try {
       if (!has_all) load();
       for (const Op& op : catalogue_.ops()) {
-        if (has_all || executor_->domain(op.spec)) names.push_back(op.spec.name);
+        if (has_all || backend_->domain(op.spec.name)) names.push_back(op.spec.name);
       }
     } catch (const Error&) {
       return {};  // the one test that there then is says why
@@ -82,180 +73,68 @@ class Suite::Impl {
     return names;
   }
 
-  SuiteResult attempt(const std::function<void(SuiteResult&)>& action) {
+  // `choose` says which cases. With a label, findings are saved under it.
+  SuiteResult run(const std::function<void(RunOptions&)>& choose,
+                  const std::optional<std::string>& label) {
     SuiteResult result;
     try {
       load();
-      action(result);
-      if (result.passed + result.failed == 0) {
-        throw Error(result.not_run == 0 ? "no case ran: the domain has none"
-                                        : "no case ran: " + why_not_run_);
+      if (lost_) throw Error("an earlier fault has left the device unusable");
+      RunOptions wanted{
+          .dtypes = options.dtypes, .accuracy = options.accuracy, .seconds = options.seconds};
+      choose(wanted);
+      if (wanted.ops == std::vector<std::string>{no_op} && catalogue_.find(no_op) == nullptr) {
+        throw Error("the backend supports no op");
       }
+      Policy policy{options.fail_on};
+      if (!options.known.empty()) policy.known = read_known_file(options.known);
+      for (const KnownEntry& entry : policy.known) wanted.known.push_back(entry.failure);
+      const Report report = run_in_process(wanted, {*backend_, catalogue_});
+      lost_ = !report.complete && !report.out_of_time;
+      describe(report, decide(report, wanted, policy, false), policy, label, result);
+    } catch (const NoDevice& error) {
+      result.skipped = error.what();
     } catch (const Error& error) {
-      if (!executor_ && lacks_gpu(error.what())) return {.skipped = error.what()};
       result.failures.emplace_back(error.what());
     }
     return result;
-  }
-
-  std::pair<const OpSpec&, Domain> find(const std::string& name) const {
-    if (name == no_op && catalogue_.find(name) == nullptr) {
-      throw Error("the backend supports no op");
-    }
-    const OpSpec& op = catalogue_.at(name).spec;
-    const std::optional<Domain> domain = executor_->domain(op);
-    if (!domain) throw Error(strfmt("the backend has no {}", name));
-    return {op, domain->within(options.dtypes)};
-  }
-
-  void run(const std::string& name, std::int64_t size, const CaseAt& at, const std::string& label,
-           SuiteResult& result) {
-    const auto [op, domain] = find(name);
-    detail::Grouping grouping;
-    std::vector<Case> batch;
-    std::vector<Finding> findings;
-    try {
-      for (std::int64_t index = 0; index < size;) {
-        batch.clear();
-        for (; index < size && batch.size() < batch_size; ++index) {
-          if (std::optional<Case> test = at(index)) batch.push_back(std::move(*test));
-        }
-        run_batch(op, batch, grouping, result);
-        while (const auto observed = grouping.take([](const auto&) { return true; })) {
-          grouping.conclude(*observed, study(op, domain, observed->failure));
-        }
-      }
-    } catch (const DeviceLost& lost) {
-      findings = suspects(op, lost);
-      ++result.failed;
-    }
-    for (Finding& finding : std::move(grouping).findings()) findings.push_back(std::move(finding));
-    for (std::size_t i = 0; i < findings.size(); ++i) {
-      show(findings[i], save(findings[i], strfmt("{}{}-{}.json", label, name, i + 1)), result);
-    }
-  }
-
-  void replay(const std::filesystem::path& file, SuiteResult& result) {
-    for (const Case& test : read_case_file(file)) {
-      const OpSpec& op = catalogue_.at(test.op).spec;
-      validate_indices(op, test);
-      Outcome outcome;
-      try {
-        outcome = std::move(execute({&test, 1}).front());
-      } catch (const DeviceLost& lost) {
-        outcome = lost.outcome;
-      }
-      count(outcome, result);
-      if (outcome.failed()) show(as_it_came(op, test, outcome, test.name), "", result);
-    }
   }
 
   const SuiteOptions options;
 
  private:
   void load() {
-    if (executor_) return;
+    if (backend_) return;
     Catalogue catalogue = Catalogue::builtin();
-    Backend backend = start(source_, catalogue);
+    backend_ = start(source_, catalogue);
     catalogue_ = std::move(catalogue);
-    executor_.emplace(catalogue_, std::move(backend), ExecutorOptions{options.accuracy});
   }
 
-  std::vector<Outcome> execute(std::span<const Case> cases) {
-    if (!lost_cases_.empty()) throw Error("an earlier fault has left the device unusable");
-    try {
-      std::vector<Outcome> outcomes = executor_->run(cases);
-      for (const Outcome& outcome : outcomes) {
-        if (!outcome.passed() && !outcome.failed()) why_not_run_ = outcome.message;
-      }
-      return outcomes;
-    } catch (const DeviceLost& lost) {
-      const std::int64_t first = std::clamp<std::int64_t>(lost.first, 0, std::ssize(cases) - 1);
-      const std::int64_t end = std::clamp(first + lost.count, first + 1, std::ssize(cases));
-      lost_cases_.assign(cases.begin() + first, cases.begin() + end);
-      throw;
+  void describe(const Report& report, const Decision& decision, const Policy& policy,
+                const std::optional<std::string>& label, SuiteResult& result) const {
+    const Counts counts = report.counts();
+    result = {counts.passed, counts.failed, counts.known, counts.unsupported + counts.not_run};
+    for (const Finding& finding : report.findings) {
+      const bool fails = policy.fails(finding);
+      const std::string last_line =
+          label ? save(finding, options.findings, *label) : finding.first_case;
+      (fails ? result.failures : result.warnings)
+          .push_back(format_finding(finding, {.tolerated = !fails, .replay = last_line}));
     }
-  }
-
-  void run_batch(const OpSpec& op, std::vector<Case>& batch, detail::Grouping& grouping,
-                 SuiteResult& result) {
-    std::vector<Outcome> outcomes = execute(batch);
-    for (std::size_t i = 0; i < batch.size(); ++i) {
-      count(outcomes[i], result);
-      if (!outcomes[i].failed()) continue;
-      if (const int call = outcomes[i].earlier_call; call >= 0) {
-        batch[i] = up_to(batch[i], call);
-      }
-      grouping.add({.failure = {.index = result.passed + result.failed,
-                                .test = batch[i],
-                                .outcome = std::move(outcomes[i]),
-                                .traits = traits_of(op, batch[i]),
-                                .operand_names = operand_names(op, batch[i])}});
+    for (const KnownFailure& entry : decision.stale) {
+      result.failures.push_back(entry.place + ": this known failure no longer fails; remove it");
     }
-  }
-
-  Finding study(const OpSpec& op, const Domain& domain, const detail::Failure& failure) {
-    // In CPU time, so that a busy machine shrinks as far, unless the kernel mostly waits.
-    const auto after = [began = Clock::now(), ticks = std::clock()](double seconds) {
-      return [=] {
-        return static_cast<double>(std::clock() - ticks) > seconds * CLOCKS_PER_SEC ||
-               seconds_since(began) > 10 * seconds;
-      };
-    };
-    const auto probe = [&](const Case& test) -> Outcome {
-      try {
-        return std::move(execute({&test, 1}).front());
-      } catch (const Error& error) {
-        // The user never asked for this case, so it must not end the test.
-        return {.status = Status::not_run, .message = error.what()};
-      }
-    };
-    Triage found = triage(op, domain, failure.test, failure.outcome, {},
-                          {probe, nullptr, after(shrink_seconds), after(triage_seconds)});
-    Finding finding = as_it_came(op, std::move(found.smallest), std::move(found.outcome), "");
-    finding.diagnosis = std::move(found.diagnosis);
-    finding.reproduced = found.reproduced;
-    return finding;
-  }
-
-  // The last of them, with the others as its earlier calls, so that a replay has the fault.
-  std::vector<Finding> suspects(const OpSpec& op, const DeviceLost& lost) const {
-    std::vector<Case> calls;
-    for (Case test : lost_cases_) {
-      for (Case& earlier : std::exchange(test.before, {})) calls.push_back(std::move(earlier));
-      calls.push_back(std::move(test));
+    if (decision.status != exit_passed && result.failures.empty()) {
+      result.failures.push_back(decision.reason);
+    } else if (!report.complete) {
+      result.warnings.push_back("incomplete: " + report.incomplete_reason + '\n');
     }
-    Case last = std::move(calls.back());
-    calls.pop_back();
-    last.before = std::move(calls);
-    return {as_it_came(op, std::move(last), lost.outcome,
-                       "not shrunk: the device is lost to this process; `opcert replay` can")};
-  }
-
-  // The last line of the finding's text.
-  std::string save(const Finding& finding, const std::string& file_name) const {
-    if (options.findings.empty()) return "";
-    std::error_code ignored;  // it shows when the file is written
-    std::filesystem::create_directories(options.findings, ignored);
-    const std::filesystem::path file = options.findings / file_name;
-    std::ofstream stream(file);
-    stream << format_cases({&finding.smallest, 1}) << std::flush;
-    const std::string shown = shell_quote(std::filesystem::absolute(file, ignored).string());
-    return (stream ? "saved as " : "could not be saved as ") + shown;
-  }
-
-  void show(const Finding& finding, std::string last_line, SuiteResult& result) const {
-    const bool tolerated = severity(finding.outcome.kind) > options.fail_on;
-    (tolerated ? result.warnings : result.failures)
-        .push_back(
-            format_finding(finding, {.tolerated = tolerated, .replay = std::move(last_line)}));
   }
 
   BackendSource source_;
   Catalogue catalogue_ = Catalogue::builtin();
-  std::optional<Executor> executor_;
-  std::vector<Case> lost_cases_;  // one of which cost the device
-  std::string why_not_run_;
+  std::optional<Backend> backend_;
+  bool lost_ = false;
 };
 
 Suite::Suite(BackendSource backend, SuiteOptions options)
@@ -268,30 +147,35 @@ std::vector<std::string> Suite::ops() const {
 }
 
 SuiteResult Suite::conform(const std::string& op, const std::string& label) const {
-  return impl_->attempt([&](SuiteResult& result) {
-    const detail::OwnFloatMode mode;
-    const auto [spec, domain] = impl_->find(op);
-    const Plan plan(spec, domain, impl_->options.profile);
-    const CaseAt at = [&](std::int64_t index) { return plan.at(index); };
-    impl_->run(op, plan.size(), at, label, result);
-  });
+  const auto choose = [&](RunOptions& run) {
+    run.work = PlanWork{impl_->options.profile};
+    run.ops = {op};
+  };
+  return impl_->run(choose, label);
 }
 
 SuiteResult Suite::fuzz(const std::string& op, std::uint64_t seed, const std::string& label) const {
-  return impl_->attempt([&](SuiteResult& result) {
-    const detail::OwnFloatMode mode;
-    const auto [spec, domain] = impl_->find(op);
-    const Fuzzer fuzzer(spec, domain, seed);
-    const CaseAt at = [&](std::int64_t index) { return fuzzer.at(index); };
-    impl_->run(op, impl_->options.fuzz_cases, at, label, result);
-  });
+  const auto choose = [&](RunOptions& run) {
+    run.work = FuzzWork{impl_->options.fuzz_cases};
+    run.ops = {op};
+    run.seed = seed;
+  };
+  return impl_->run(choose, label);
 }
 
 SuiteResult Suite::replay(const std::filesystem::path& case_file) const {
-  return impl_->attempt([&](SuiteResult& result) {
-    const detail::OwnFloatMode mode;
-    impl_->replay(case_file, result);
-  });
+  const auto choose = [&](RunOptions& run) {
+    run.work = ReplayWork{read_case_file(case_file)};
+    run.dtypes = all_dtypes;
+  };
+  return impl_->run(choose, std::nullopt);
+}
+
+int detail::fuzz_seed(int drawn, int given) {
+  // The range that GoogleTest's flag takes.
+  constexpr unsigned most_seed = 99999;
+  if (drawn != 0 || given != 0) return drawn != 0 ? drawn : given;
+  return static_cast<int>(1 + std::random_device{}() % most_seed);
 }
 
 }  // namespace opcert

@@ -7,6 +7,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -24,11 +25,14 @@ struct SuiteOptions {
   Accuracy accuracy = Accuracy::strict;
   Severity fail_on = Severity::pedantic;
   std::filesystem::path findings = "opcert-findings";  // for a case file of each; empty for none
+  std::filesystem::path known;                         // a known-failures file; empty for none
+  std::optional<double> seconds;                       // for each test, shrinking included
 };
 
 struct SuiteResult {
   std::int64_t passed = 0;
   std::int64_t failed = 0;
+  std::int64_t known = 0;
   std::int64_t not_run = 0;           // unsupported, or too large for the machine
   std::vector<std::string> failures;  // findings, or why nothing could be shown
   std::vector<std::string> warnings;  // findings milder than `fail_on`
@@ -47,12 +51,17 @@ class Suite {
   // `label` starts the names of the findings' files.
   SuiteResult conform(const std::string& op, const std::string& label) const;
   SuiteResult fuzz(const std::string& op, std::uint64_t seed, const std::string& label) const;
-  // Shows each failing case of the file as it is.
+
   SuiteResult replay(const std::filesystem::path& case_file) const;
 
  private:
   class Impl;
   std::shared_ptr<Impl> impl_;
 };
+
+namespace detail {
+// Up to 1.11, GoogleTest has `drawn` a seed only if it shuffles. `given` is its flag. Never 0.
+int fuzz_seed(int drawn, int given);
+}  // namespace detail
 
 }  // namespace opcert

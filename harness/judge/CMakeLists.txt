@@ -2,4 +2,5 @@ opcert_add_folder(judge
   catalogue.cpp
   compare.cpp
   judge.cpp
+  note.cpp
   outcome.cpp)

@@ -30,8 +30,8 @@ Kind kind_of(Match match) {
   }
 }
 
-void add_note(std::vector<std::string>& notes, const std::string& note) {
-  if (!note.empty() && std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
+void note_allowance(std::vector<Note>& notes, const std::string& text) {
+  if (!text.empty()) add_note(notes, {NoteKind::allowance, text});
 }
 
 // The wrong elements of one result.
@@ -67,15 +67,15 @@ class ResultJudge {
     }
   }
 
-  Tally scan(std::vector<std::string>& notes) {
+  Tally scan(std::vector<Note>& notes) {
     Tally tally;
     const std::int64_t size = shape_.product();
     const std::int64_t doubtful = first_in_doubt(notes);
     if (doubtful == size) return tally;
     for (std::int64_t begin = doubtful / step_ * step_; begin < size; begin += step_) {
       load(begin);
-      if (comparison_.by_alternative) add_note(notes, expected_.alternative_note);
-      if (comparison_.by_overflow) add_note(notes, "overflow");
+      if (comparison_.by_alternative) note_allowance(notes, expected_.alternative_note);
+      if (comparison_.by_overflow) note_allowance(notes, "overflow");
       if (comparison_.matches.empty()) continue;
       if (tally.worst < Match::wrong) tell_inaccurate();
       for (std::int64_t i = 0; i < range_.count; ++i) tally.add(comparison_.matches[i], begin + i);
@@ -106,7 +106,7 @@ class ResultJudge {
   }
 
   // Looks at a large result in pieces, on the pool. All before the index that it gives is right.
-  std::int64_t first_in_doubt(std::vector<std::string>& notes) {
+  std::int64_t first_in_doubt(std::vector<Note>& notes) {
     const std::int64_t size = shape_.product();
     std::int64_t largest = size;
     for (const Values& input : call_.inputs) largest = std::max(largest, input.size());
@@ -126,8 +126,8 @@ class ResultJudge {
       const bool right = std::ranges::all_of(found.matches, is_right);
       const std::scoped_lock lock(mutex);
       if (!right) doubtful = std::min(doubtful.load(), begin);
-      if (found.by_alternative) add_note(notes, part.expected_.alternative_note);
-      if (found.by_overflow) add_note(notes, "overflow");
+      if (found.by_alternative) note_allowance(notes, part.expected_.alternative_note);
+      if (found.by_overflow) note_allowance(notes, "overflow");
     };
     // An input that the reference asks for whole is generated now, and shared by the copies below.
     const std::int64_t done = largest > held_elements ? piece : 0;
@@ -265,7 +265,7 @@ std::optional<Violation> verify(const Reference& reference, const Call& call,
 Outcome judge_with(const Reference& reference, const Call& call, std::span<const Observed> results,
                    Leeway extra, const JudgeAids& aids) {
   Outcome outcome;
-  std::vector<std::string> notes;
+  std::vector<Note> notes;
   Match worst = Match::right;
   for (int result = 0; result < std::ssize(results); ++result) {
     ResultJudge one(reference, call, result, results[result], extra, aids);

@@ -1,6 +1,7 @@
 // What came of running one case. Whether a failure matters is for policy to say.
 #pragma once
 
+#include <opcert/harness/judge/note.h>
 #include <opcert/specs/array.h>
 #include <opcert/specs/dims.h>
 
@@ -72,9 +73,9 @@ struct Outcome {
   std::string message;            // "wrote 4 bytes past the end of out"; why it was not run
   int operand = -1;               // the operand that a memory fault concerns, if known
   std::optional<Mismatch> mismatch;
-  // Names that the report counts per op: kernel paths as "path:NAME", and the reference's notes.
-  std::vector<std::string> notes;
+  std::vector<Note> notes;
   int earlier_call = -1;  // which of Case::before this is about, if not the case's own call
+  bool judged = false;    // the call was valid, and elements of its results were judged
 
   bool passed() const { return status == Status::passed; }
   bool failed() const { return status == Status::failed; }

@@ -1,6 +1,5 @@
 opcert_add_folder(measure
   grader.cpp
-  jobs.cpp
   patterns.cpp
   resident_case.cpp
   sampler.cpp

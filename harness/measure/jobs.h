@@ -90,10 +90,4 @@ struct Timed {
 using Job = std::variant<FindSweptOps, Scan, Mount, Sample, Dismount>;
 using Result = std::variant<SweptOps, Scanned, Timed>;
 
-std::string encode(const Job& job);
-std::string encode(const Result& result);
-// These throw Error if the bytes are no such message.
-Job decode_job(std::string_view bytes);
-Result decode_result(std::string_view bytes);
-
 }  // namespace opcert::measure

@@ -11,17 +11,11 @@ using detail::Stream;
 using Phase = Activity::Phase;
 
 MeasureDevice::MeasureDevice(const Backend& backend, workers::StatusPage& page)
-    : backend_(backend.table()),
-      page_(page),
-      runtime_(backend_.memory_kind == OPCERT_MEMORY_CUDA ? detail::cuda_runtime()
-                                                          : detail::host_runtime()),
-      own_(backend_.memory_kind == OPCERT_MEMORY_OWN ? std::make_unique<detail::OwnMemory>(backend_)
-                                                     : nullptr),
-      target_{*runtime_, !own_ && runtime_->has_zones(), 0},
-      loader_(*runtime_) {}
+    : context_(backend.table(), 0), page_(page) {}
 
 MeasureDevice::CaseMemory MeasureDevice::take_memory() {
-  if (idle_.empty()) return {std::make_unique<detail::Workspace>(*runtime_, own_.get())};
+  if (idle_.empty())
+    return {std::make_unique<detail::Workspace>(*context_.runtime, context_.own.get())};
   CaseMemory case_memory = std::move(idle_.back());
   idle_.pop_back();
   return case_memory;
@@ -35,8 +29,6 @@ void MeasureDevice::begin_call(std::int64_t label, std::int64_t elements) {
   ++page_.call;
   page_.phase = Phase::backend;
 }
-
-void MeasureDevice::wait() { own_ ? own_->synchronize() : runtime_->wait_all(); }
 
 void MeasureDevice::end_call() {
   ++page_.call;
@@ -73,7 +65,7 @@ struct ResidentCase::Relay {
     if (resident.prepared_.purpose == CallPurpose::timed) {
       relay.call.return_result = [](const opcert_call*, std::int32_t, const opcert_tensor*) {};
     }
-    const opcert_backend& backend = resident.device_.backend_;
+    const opcert_backend& backend = resident.device_.context_.backend;
     return backend.run(backend.state, &relay.call);
   }
 };
@@ -85,8 +77,8 @@ ResidentCase::ResidentCase(MeasureDevice& measure_device, const Op& op, Case tes
       prepared_(test_, 0, op, accuracy),
       memory_(measure_device.take_memory()),
       workspace_(*memory_.workspace),
-      relay_(measure_device.backend_),
-      caller_(relay_, measure_device.target_, measure_device.own_.get(), workspace_,
+      relay_(measure_device.context_.backend),
+      caller_(relay_, measure_device.context_.target, measure_device.context_.own.get(), workspace_,
               {[&measure_device] { measure_device.wait(); },
                [&measure_device](bool off) {
                  measure_device.page_.phase = off ? Phase::paused : Phase::backend;
@@ -94,8 +86,10 @@ ResidentCase::ResidentCase(MeasureDevice& measure_device, const Op& op, Case tes
   relay_.state = this;
   relay_.run = Relay::run;
   opcert_domain domain{.struct_size = sizeof domain};
-  measure_device.backend_.supports(measure_device.backend_.state, test_.op.c_str(), &domain);
-  prepared_.prepare(measure_device.target_, std::max(domain.alignment, op.spec.domain.alignment));
+  measure_device.context_.backend.supports(measure_device.context_.backend.state, test_.op.c_str(),
+                                           &domain);
+  prepared_.prepare(measure_device.context_.target,
+                    std::max(domain.alignment, op.spec.domain.alignment));
   workspace_.open_arena(prepared_.arena_bytes);
   for (const detail::BlockPlan& plan : prepared_.blocks) workspace_.add(plan);
   workspace_.close_arena(false);
@@ -113,7 +107,7 @@ void ResidentCase::pin_images() {
   constexpr std::int64_t most_pinned = 32 * detail::mib;
   const std::int64_t bytes = workspace_.packed_bytes();
   if (bytes == 0 || bytes > most_pinned) return;
-  detail::Runtime& runtime = *device_.runtime_;
+  detail::Runtime& runtime = *device_.context_.runtime;
   if (!memory_.pinned || memory_.pinned->size < bytes) {
     memory_.pinned = runtime.reserve(detail::round_up(bytes, runtime.granule()), true);
   }
@@ -122,7 +116,7 @@ void ResidentCase::pin_images() {
 
 void ResidentCase::write_own(const Block& block) const {
   if (!block.handle) return;
-  const opcert_backend& backend = device_.backend_;
+  const opcert_backend& backend = device_.context_.backend;
   if (backend.memory->write(backend.state, block.handle.get(), block.image + block.guarded.begin,
                             block.guarded.size()) != OPCERT_OK) {
     throw detail::DeviceFault("the backend's `write` failed");
@@ -130,7 +124,7 @@ void ResidentCase::write_own(const Block& block) const {
 }
 
 void ResidentCase::rebuild() {
-  detail::Loader& loader = device_.loader_;
+  detail::Loader& loader = device_.context_.loader;
   const int blocks = static_cast<int>(prepared_.blocks.size());
   loader.begin(Stream::plain);
   for (int block = 0; block < blocks; ++block) loader.poison(workspace_[block]);
@@ -140,47 +134,47 @@ void ResidentCase::rebuild() {
                  prepared_.values[input]);
   }
   loader.flush();
-  device_.runtime_->wait(Stream::plain);
+  device_.context_.runtime->wait(Stream::plain);
   for (int block = 0; block < blocks; ++block) write_own(workspace_[block]);
   workspace_.publish();
 }
 
 void ResidentCase::poison_late(std::int64_t microseconds) {
-  detail::Runtime& runtime = *device_.runtime_;
+  detail::Runtime& runtime = *device_.context_.runtime;
   if (runtime.is_host()) return;
   if (const char* error = runtime.builtin().delay(runtime.stream(Stream::plain), microseconds)) {
     throw detail::DeviceFault(error);
   }
-  device_.loader_.begin(Stream::plain);
+  device_.context_.loader.begin(Stream::plain);
   for (const detail::PreparedCase::Slot& slot : prepared_.slots) {
     const bool holds_input =
         std::ranges::count(prepared_.block_of.begin(),
                            prepared_.block_of.begin() + std::ssize(test_.inputs), slot.block) > 0;
-    if (!holds_input) device_.loader_.poison(workspace_[slot.block]);
+    if (!holds_input) device_.context_.loader.poison(workspace_[slot.block]);
   }
-  device_.loader_.flush();
+  device_.context_.loader.flush();
 }
 
 void ResidentCase::send_input() {
   const Block& input = workspace_[prepared_.block_of[0]];
   const Block& result = block_of_result(0);
-  device_.runtime_->upload(input.device, input.image, input.plan->bytes, Stream::plain);
+  device_.context_.runtime->upload(input.device, input.image, input.plan->bytes, Stream::plain);
   write_own(input);
   if (&result != &input) {
-    device_.loader_.begin(Stream::plain);
-    device_.loader_.poison(result);
-    device_.loader_.flush();
+    device_.context_.loader.begin(Stream::plain);
+    device_.context_.loader.poison(result);
+    device_.context_.loader.flush();
     write_own(result);
   }
-  device_.runtime_->wait(Stream::plain);  // the backend may launch on any stream
+  device_.context_.runtime->wait(Stream::plain);  // the backend may launch on any stream
 }
 
 Outcome ResidentCase::call(CallPurpose purpose) {
   // The inputs are there already, so a host kernel has nothing to wait for.
   opcert_host_stream ready{[](opcert_host_stream*) {}, nullptr};
-  const bool wants_stream = !device_.own_ && (relay_.flags & OPCERT_HOST_STREAMS) != 0;
-  void* stream = device_.runtime_->stream(Stream::plain);
-  if (device_.runtime_->is_host() && wants_stream) stream = &ready;
+  const bool wants_stream = !device_.context_.own && (relay_.flags & OPCERT_HOST_STREAMS) != 0;
+  void* stream = device_.context_.runtime->stream(Stream::plain);
+  if (device_.context_.runtime->is_host() && wants_stream) stream = &ready;
 
   prepared_.purpose = purpose;
   record_ = {.prepared = &prepared_};
@@ -188,41 +182,26 @@ Outcome ResidentCase::call(CallPurpose purpose) {
   return answer();
 }
 
-// Only roughly what the executor would say, which runs the case again if this is a failure.
 Outcome ResidentCase::answer() const {
-  if (record_.bad_result.failed()) return record_.bad_result;
-  if (!record_.no_room.empty()) return {.status = Status::not_run, .message = record_.no_room};
-  const std::string why = record_.message.empty() ? "" : ": " + record_.message;
-  if (record_.status == OPCERT_UNSUPPORTED) {
-    return {.status = Status::unsupported, .message = "the backend does not support it" + why};
-  }
-  if (record_.status == OPCERT_REFUSED) {
-    if (prepared_.inference.validity == Validity::valid) {
-      return Outcome::failure(Kind::refused_valid, "refused a valid call" + why);
-    }
-    return {.status = Status::unsupported, .message = "the backend refuses it, as it may" + why};
-  }
-  if (record_.status != OPCERT_OK) {
-    return Outcome::failure(Kind::crash, "the backend failed" + why);
-  }
   if (record_.caught) {
     return Outcome::failure(record_.caught->trap.write ? Kind::stray_write : Kind::stray_read,
                             "touched an unmapped page");
   }
-  if (prepared_.purpose != CallPurpose::timed &&
-      !std::ranges::all_of(record_.deliveries, &detail::CallRecord::Delivery::made)) {
-    return Outcome::failure(Kind::wrong_shape, "a result was neither requested nor returned");
+  Outcome outcome = detail::judge_status(record_);
+  if (outcome.passed() && record_.status != OPCERT_OK) {
+    return {.status = Status::unsupported, .message = "the backend refuses it, as it may"};
   }
-  return {.notes = record_.notes};
+  outcome.notes = record_.notes;
+  return outcome;
 }
 
 void ResidentCase::fetch(const Block& block) {
   for (const detail::Extent& extent : block.mapped()) {
     if (block.handle) {
-      device_.own_->read(block.handle.get(), block.image + extent.begin, extent.size());
+      device_.context_.own->read(block.handle.get(), block.image + extent.begin, extent.size());
     } else {
-      device_.runtime_->download(block.image + extent.begin, block.device + extent.begin,
-                                 extent.size(), Stream::service);
+      device_.context_.runtime->download(block.image + extent.begin, block.device + extent.begin,
+                                         extent.size(), Stream::service);
     }
   }
 }

@@ -4,6 +4,7 @@
 
 #include <opcert/harness/execution/backend.h>
 #include <opcert/harness/execution/backend_caller.h>
+#include <opcert/harness/execution/device_context.h>
 #include <opcert/harness/process/channel.h>
 
 #include <memory>
@@ -16,12 +17,12 @@ class MeasureDevice {
  public:
   MeasureDevice(const Backend& backend, workers::StatusPage& page);
 
-  detail::Runtime& runtime() { return *runtime_; }
-  bool has_own_memory() const { return own_ != nullptr; }
+  detail::Runtime& runtime() { return *context_.runtime; }
+  bool has_own_memory() const { return context_.own != nullptr; }
 
   // Starts the timeout's clock. If the process dies, the parent is told `label`.
   void begin_call(std::int64_t label, std::int64_t elements);
-  void wait();  // for all that the device has queued
+  void wait() const { context_.wait_all(); }  // for all that the device has queued
   void end_call();
   // Lets the process hold this many elements without being taken for one that leaks.
   void allow_elements(std::int64_t elements);
@@ -35,12 +36,8 @@ class MeasureDevice {
   };
   CaseMemory take_memory();
 
-  const opcert_backend& backend_;
+  detail::DeviceContext context_;
   workers::StatusPage& page_;
-  std::unique_ptr<detail::Runtime> runtime_;
-  std::unique_ptr<detail::OwnMemory> own_;
-  detail::Target target_;
-  detail::Loader loader_;
   std::vector<CaseMemory> idle_;  // pinned memory is slow to get
 };
 

@@ -58,6 +58,6 @@ Service::Service(const Executor& executor, workers::StatusPage& page)
     : impl_(std::make_unique<Impl>(executor, page)) {}
 Service::~Service() = default;
 
-std::string Service::answer(std::string_view job) { return encode(impl_->answer(decode_job(job))); }
+Result Service::answer(const Job& job) { return impl_->answer(job); }
 
 }  // namespace opcert::measure

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <opcert/harness/execution/executor.h>
+#include <opcert/harness/measure/jobs.h>
 #include <opcert/harness/process/channel.h>
 
 #include <memory>
@@ -15,8 +16,8 @@ class Service {
   Service(const Executor& executor, workers::StatusPage& page);
   ~Service();
 
-  // From an encoded Job to its encoded Result. Throws Error and DeviceLost.
-  std::string answer(std::string_view job);
+  // Throws Error and DeviceLost.
+  Result answer(const Job& job);
 
  private:
   class Impl;

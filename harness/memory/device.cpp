@@ -16,7 +16,7 @@ Device Device::cuda() {
 bool Device::has_cuda() {
   try {
     return detail::cuda_runtime() != nullptr;
-  } catch (const Error&) {
+  } catch (const NoDevice&) {
     return false;
   }
 }

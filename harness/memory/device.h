@@ -16,7 +16,8 @@ struct DeviceState;
 class Device {
  public:
   static Device host();
-  // The current CUDA device. Throws Error, with the cause, if there is none.
+  // The current CUDA device. Throws NoDevice if there is none. Both throw Error, with the cause, if
+  // it is there and does not work.
   static Device cuda();
   static bool has_cuda();
 

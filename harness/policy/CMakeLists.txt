@@ -1,5 +1,6 @@
 opcert_add_folder(policy
   decision.cpp
+  evidence.cpp
   known_file.cpp
   settings.cpp
   toml_file.cpp)

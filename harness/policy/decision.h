@@ -1,4 +1,5 @@
-// What a report means for the exit status. A pure function of the report and the policy.
+// Whether a run has passed: the one rule for every command, the GoogleTest macros and opcert.check.
+// A pure function of the report and the policy.
 #pragma once
 
 #include <opcert/harness/policy/known_file.h>

@@ -4,6 +4,8 @@
 #include <opcert/harness/records/options.h>
 #include <opcert/harness/records/report.h>
 
+#include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,14 +15,16 @@ namespace opcert {
 
 struct KnownEntry {
   KnownFailure failure;
-  Profile profile = Profile::quick;  // a run of a smaller profile may well not meet the failure
+  Profile profile = Profile::quick;   // a run of a smaller profile may well not meet the failure
+  std::optional<std::int64_t> cases;  // how many of that profile it matched when it was written
 };
 
 // Throws Error with the file, the line and the cause. Ops and conditions are checked by the run,
 // since a plug-in may bring ops of its own.
 std::vector<KnownEntry> parse_known(std::string_view toml, const std::string& file_name);
+std::vector<KnownEntry> read_known_file(const std::filesystem::path& file);
 
-// One entry per finding, under which the same run has no finding.
+// One entry per finding that has a diagnosis. Without one, an entry would hide every fault.
 std::vector<KnownEntry> draft_known(const Report& report, const RunOptions& options);
 
 struct ExtendedKnown {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <charconv>
 #include <limits>
+#include <set>
 
 namespace opcert {
 namespace {
@@ -51,10 +52,11 @@ void parse_shard(std::string_view text, PlanWork& plan) {
 // Never empty: an unset shell variable must not come to mean "all".
 std::vector<std::string> split_names(std::string_view text) {
   std::vector<std::string> names;
+  std::set<std::string> seen;
   for (std::size_t begin = 0; begin < text.size();) {
     const std::size_t end = std::min(text.find_first_of(", \t\r\n", begin), text.size());
     const std::string word(text.substr(begin, end - begin));
-    if (!word.empty() && std::ranges::count(names, word) == 0) names.push_back(word);
+    if (!word.empty() && seen.insert(word).second) names.push_back(word);
     begin = end + 1;
   }
   if (names.empty()) throw Error("expected one or more names");

@@ -1,10 +1,8 @@
 #include <opcert/harness/policy/toml_file.h>
 
+#include <opcert/specs/files/read_file.h>
 #include <opcert/specs/strfmt.h>
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 #include <sstream>
 
 #define TOML_HEADER_ONLY 1
@@ -16,7 +14,7 @@
 namespace opcert {
 namespace {
 
-constexpr std::size_t most_toml_bytes = 1 << 20;
+constexpr std::int64_t most_toml_bytes = 1 << 20;
 constexpr int most_dots_in_line = 1000;
 
 // toml++ limits the nesting of brackets, but follows a dotted key until the stack runs out.
@@ -60,6 +58,12 @@ TomlValue convert(const toml::node& node, std::string_view key, const std::strin
   return value;
 }
 
+std::string formatted(std::string_view text, toml::format_flags flags) {
+  std::ostringstream stream;
+  stream << toml::toml_formatter(toml::value<std::string>(text), flags);
+  return stream.str();
+}
+
 }  // namespace
 
 const TomlValue* TomlValue::find(std::string_view name) const {
@@ -88,22 +92,10 @@ std::vector<std::string> TomlValue::strings() const {
 }
 
 std::string read_toml_text(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text(most_toml_bytes + 1, '\0');
-  if (file) file.read(text.data(), static_cast<std::streamsize>(text.size()));
-  if (!file.is_open() || file.bad()) {
-    throw Error(strfmt("{}: cannot read it: {}", path.string(), std::strerror(errno)));
-  }
-  text.resize(file.gcount());
-  if (text.size() > most_toml_bytes)
-    throw Error(path.string() + ": larger than the limit of 1 MiB");
-  return text;
+  return read_file(path, most_toml_bytes);
 }
 
 TomlValue parse_toml(std::string_view text, const std::string& file_name) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    throw Error(file_name + ": this is UTF-16, and TOML has to be saved as UTF-8");
-  }
   check_dots(text, file_name);
   try {
     return convert(toml::parse(text), "", file_name);
@@ -127,10 +119,11 @@ void check_toml_format(const TomlValue& root) {
 }
 
 std::string toml_string(std::string_view text) {
-  std::ostringstream stream;
-  stream << toml::toml_formatter(toml::value<std::string>(text),
-                                 toml::format_flags::allow_unicode_strings);
-  return stream.str();
+  return formatted(text, toml::format_flags::allow_unicode_strings);
+}
+
+std::string toml_line(std::string_view text) {
+  return formatted(text, toml::format_flags::allow_literal_strings);
 }
 
 }  // namespace opcert

@@ -47,5 +47,7 @@ void check_toml_format(const TomlValue& root);
 
 // `text` as a TOML string, quotes included.
 std::string toml_string(std::string_view text);
+// The same in single quotes where they will do, so that double ones need no escape.
+std::string toml_line(std::string_view text);
 
 }  // namespace opcert

@@ -3,5 +3,6 @@ opcert_add_folder(process
   cluster.cpp
   cores.cpp
   gpus.cpp
+  spawn.cpp
   supervisor_handle.cpp
   watchdog.cpp)

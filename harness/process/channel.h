@@ -88,6 +88,7 @@ class Channel {
 struct StatusPage {
   std::atomic<Activity::Phase> phase;
   std::atomic<bool> executing;      // cases are with the executor
+  std::atomic<bool> cut_off;        // it has found its socket closed
   std::atomic<bool> backend_ran;    // at any time in this life
   std::atomic<std::int64_t> call;   // changes whenever the timeout's clock starts anew
   std::atomic<std::int64_t> first;  // the suspects, as positions in the batch

@@ -1,5 +1,6 @@
 #include <opcert/harness/process/cluster.h>
 
+#include <opcert/harness/process/channel.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/strfmt.h>
 
@@ -10,6 +11,8 @@
 #include <cstdlib>
 #include <optional>
 #include <sstream>
+
+#include <fcntl.h>
 
 namespace opcert::workers {
 namespace {
@@ -58,10 +61,14 @@ constexpr std::array<Launcher, 2> mpi_launchers{{
     {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
 }};
 
+bool has_terminal() { return Descriptor(::open("/dev/tty", O_RDONLY | O_CLOEXEC)).is_open(); }
+
 // A batch script and an interactive shell are one process, whatever SLURM_NTASKS says.
 bool is_slurm_task() {
   constexpr std::int64_t first_special_step = 0xfffffff0;
-  if (!is_set("SLURM_PROCID") || is_set("SLURM_PTY_PORT")) return false;
+  if (!is_set("SLURM_PROCID")) return false;
+  // The tasks that such a shell starts with srun inherit its variable, but not its terminal.
+  if (is_set("SLURM_PTY_PORT") && has_terminal()) return false;
   if (const auto step = number_in("SLURM_STEP_ID")) return *step < first_special_step;
   // Without a job, a wrapper has passed on the rank and the count alone, as into a container.
   return is_set("SLURM_STEP_NUM_TASKS") || !is_set("SLURM_JOB_ID");

@@ -4,7 +4,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -20,45 +19,6 @@ namespace opcert::workers {
 namespace {
 
 constexpr std::size_t pipe_capacity = 65536;
-
-std::vector<char*> c_strings(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& one : strings) pointers.push_back(one.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-pid_t spawn(Launch launch, int output, int control, int page) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
-  posix_spawn_file_actions_adddup2(&files, control, socket_fd);
-  posix_spawn_file_actions_adddup2(&files, page, page_fd);
-
-  // In a group of its own, the terminal's Ctrl-C does not reach it and look like a crash.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-
-  pid_t pid = -1;
-  const int error =
-      posix_spawnp(&pid, launch.command.front().c_str(), &files, &attributes,
-                   c_strings(launch.command).data(), c_strings(launch.environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  const std::string what = "start " + launch.command.front();
-  errno = error;
-  return checked(error == 0 ? pid : -1, what);
-}
 
 }  // namespace
 
@@ -94,7 +54,10 @@ Supervisor::Supervisor(const Launch& launch) {
   checked(ftruncate(page.get(), sizeof(StatusPage)), "size a worker's status page");
   page_ = map_status_page(page.get());
 
-  pid_ = spawn(launch, printed.get(), std::move(theirs).moved_up().get(), page.get());
+  pid_ = spawn(launch, {{STDOUT_FILENO, printed.get()},
+                        {STDERR_FILENO, printed.get()},
+                        {socket_fd, std::move(theirs).moved_up().get()},
+                        {page_fd, page.get()}});
 }
 
 std::optional<Control> Supervisor::listen(const Channel* channel) {

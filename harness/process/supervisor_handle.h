@@ -2,6 +2,7 @@
 #pragma once
 
 #include <opcert/harness/process/channel.h>
+#include <opcert/harness/process/spawn.h>
 
 #include <chrono>
 #include <memory>
@@ -10,11 +11,6 @@
 #include <vector>
 
 namespace opcert::workers {
-
-struct Launch {
-  std::vector<std::string> command;
-  std::vector<std::string> environment;  // "NAME=value"
-};
 
 // The start and the end of a text of any length.
 class Capture {

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <sstream>
 
 namespace opcert::workers {
 namespace {
@@ -28,6 +29,17 @@ std::int64_t resident_bytes(int pid) {
   std::int64_t shared = 0;
   std::ifstream(strfmt("/proc/{}/statm", pid)) >> size >> resident >> shared;
   return (resident - shared) * sysconf(_SC_PAGESIZE);
+}
+
+bool is_ending(int pid) {
+  constexpr unsigned exiting = 4;  // PF_EXITING, among the flags in the ninth field
+  std::string line;
+  std::getline(std::ifstream(strfmt("/proc/{}/stat", pid)), line);
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  std::string skipped;
+  for (int field = 3; field < 9; ++field) fields >> skipped;
+  unsigned flags = 0;
+  return !(fields >> flags) || (flags & exiting) != 0;
 }
 
 std::optional<Alarm> Watchdog::look() {

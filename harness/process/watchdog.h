@@ -25,6 +25,9 @@ struct Alarm {
 // The bytes of memory that a process holds and no file backs; 0 if that cannot be told.
 std::int64_t resident_bytes(int pid);
 
+// Whether the process has begun to end, or is gone.
+bool is_ending(int pid);
+
 // Watches over one request. It samples the page, so that the child never has to read a clock.
 class Watchdog {
  public:

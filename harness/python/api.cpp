@@ -8,6 +8,7 @@
 #include <opcert/harness/workers/worker_process.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/files/case_file.h>
+#include <opcert/specs/files/json_tree.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -25,15 +26,19 @@ const char* kept(std::string text) {
   return last.c_str();
 }
 
+std::vector<std::string> lines_of(const char* text) {
+  std::vector<std::string> lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
 }  // namespace
 
 const char* opcert_py_ops() { return kept(python::describe_ops(builtin_specs())); }
 
 const char* opcert_py_unknown_name(const char* what, const char* given, const char* known) {
-  std::vector<std::string> names;
-  std::istringstream lines(known);
-  for (std::string line; std::getline(lines, line);) names.push_back(line);
-  return kept(unknown_name(what, given, names));
+  return kept(unknown_name(what, given, lines_of(known)));
 }
 
 const char* opcert_py_refute(const char* json, const opcert_py_array* results, std::int32_t count) {
@@ -56,7 +61,7 @@ const char* opcert_py_check(const opcert_py_backend* backend, const opcert_py_re
   try {
     return kept(python::check(python::hosted(backend), *request));
   } catch (const std::exception& error) {
-    return kept("{\"error\":" + python::quoted(error.what()) + "}");
+    return kept("{\"error\":" + json_string(error.what()) + "}");
   }
 }
 
@@ -68,7 +73,8 @@ std::int32_t opcert_py_worker(std::int32_t (*fork_child)(), const opcert_py_back
       const opcert_py_backend* table = load();
       Backend backend = python::hosted(table);
       return workers::LoadedBackend{std::move(backend), std::move(catalogue),
-                                    table->file != nullptr ? table->file : ""};
+                                    table->file != nullptr ? table->file : "",
+                                    [table] { return lines_of(table->new_files()); }};
     });
   } catch (const Error& error) {
     std::fprintf(stderr, "opcert: %s\n", error.what());
@@ -108,9 +114,8 @@ void opcert_py_no_room(const opcert_call* call, const char* message) {
   BackendCaller::of(*call).record().no_room = message;
 }
 
-void opcert_py_note(const opcert_call* call, const char* note) {
-  std::vector<std::string>& notes = BackendCaller::of(*call).record().notes;
-  if (std::ranges::find(notes, note) == notes.end()) notes.emplace_back(note);
+void opcert_py_note(const opcert_call* call, std::int32_t kind, const char* text) {
+  add_note(BackendCaller::of(*call).record().notes, {static_cast<NoteKind>(kind), text});
 }
 
 void opcert_py_pause(const opcert_call* call, std::int32_t paused) {

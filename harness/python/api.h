@@ -20,6 +20,8 @@ struct opcert_py_backend {
   std::int32_t (*run)(const opcert_call* call, const char* json);
   const char* error;  // if not null, why the backend does not load
   const char* file;   // the one that holds the kernels, or null
+  // The files of the modules that were loaded since the last call, one on each line.
+  const char* (*new_files)();
 };
 
 // Dense and row-major, in host memory.
@@ -53,6 +55,8 @@ struct opcert_py_request {
   const char* fail_on;
   std::int32_t fast;
   std::uint64_t seed;
+  double seconds;     // 0 for no limit
+  const char* known;  // the path of a known-failures file, or null
 };
 
 #pragma GCC visibility push(default)
@@ -65,8 +69,8 @@ const char* opcert_py_unknown_name(const char* what, const char* given, const ch
 // Why a case file's text would not replay, or gives other results than `results`; else "".
 const char* opcert_py_refute(const char* json, const opcert_py_array* results, std::int32_t count);
 
-// Runs one op's plan in this process, until a case fails. Gives JSON: {"error"}, or {"passed",
-// "unsupported", "notes"} and perhaps {"kind", "diagnosis", "text"}.
+// Runs one op's plan in this process, until a case fails. Gives JSON: {"error"}, {"kind",
+// "diagnosis", "text"}, or {"passed", "unsupported", "known", "ran"}.
 const char* opcert_py_check(const opcert_py_backend* backend, const opcert_py_request* request);
 
 // The life of a worker. Only the supervisor returns, with the exit status.
@@ -78,7 +82,7 @@ void opcert_py_return(const opcert_call* call, std::int32_t index, const std::in
 void opcert_py_reject(const opcert_call* call, const char* kind, const char* message);
 void opcert_py_message(const opcert_call* call, const char* message);
 void opcert_py_no_room(const opcert_call* call, const char* message);
-void opcert_py_note(const opcert_call* call, const char* note);
+void opcert_py_note(const opcert_call* call, std::int32_t kind, const char* text);  // a NoteKind
 void opcert_py_pause(const opcert_call* call, std::int32_t paused);
 
 // The 16 bits that fill new memory of a DType; filling host memory with them; and how many bytes

@@ -1,5 +1,6 @@
 #include <opcert/harness/python/messages.h>
 
+#include <opcert/specs/files/json_tree.h>
 #include <opcert/specs/strfmt.h>
 
 #include <array>
@@ -18,7 +19,7 @@ void put_digits(std::string& json, Number number) {
 void put(std::string& json, std::monostate /*none*/) { json += "null"; }
 void put(std::string& json, bool flag) { json += flag ? "true" : "false"; }
 void put(std::string& json, std::int64_t number) { put_digits(json, number); }
-void put(std::string& json, const std::string& text) { json += python::quoted(text); }
+void put(std::string& json, const std::string& text) { json += json_string(text); }
 
 // Always with a point or an exponent: 2.0 and 2 promote differently.
 void put(std::string& json, double number) {
@@ -86,15 +87,15 @@ std::string_view kind_of(const Param& param) {
 void put_param(std::string& json, const Param& param) {
   json +=
       strfmt(R"({{"name":{},"kind":"{}","keyword_only":{},"required":{},"is_index":{},"default":)",
-             python::quoted(param.name), kind_of(param), param.keyword_only,
+             json_string(param.name), kind_of(param), param.keyword_only,
              param.is_input() ? !param.optional : !param.fallback, param.role == Role::index);
   put_any(json, param.fallback.value_or(Attr{}));
   json += '}';
 }
 
 void put_op(std::string& json, const OpSpec& op) {
-  json += strfmt(R"({{"name":{},"torch_path":{},"forms":)", python::quoted(op.name),
-                 python::quoted(op.torch_path));
+  json += strfmt(R"({{"name":{},"torch_path":{},"forms":)", json_string(op.name),
+                 json_string(op.torch_path));
   put_list(json, op.forms, [&](CallForm form) { put_digits(json, static_cast<int>(form)); });
   json += R"(,"params":)";
   put_list(json, op.params, [&](const Param& param) { put_param(json, param); });
@@ -102,19 +103,6 @@ void put_op(std::string& json, const OpSpec& op) {
 }
 
 }  // namespace
-
-std::string quoted(std::string_view text) {
-  std::string literal = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') literal += '\\';
-    if (static_cast<unsigned char>(c) < ' ') {
-      literal += strfmt("\\u{:04x}", int{c});
-    } else {
-      literal += c;
-    }
-  }
-  return literal + '"';
-}
 
 std::string describe_ops(std::span<const OpSpec> ops) {
   std::string json = R"({"dtypes":)";

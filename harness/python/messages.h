@@ -19,7 +19,4 @@ std::string describe_ops(std::span<const OpSpec> ops);
 //   attrs   only those given
 void write_call(std::string& json, const opcert_call& call, const detail::PreparedCase& prepared);
 
-// A literal that JSON and Python both read as `text`.
-std::string quoted(std::string_view text);
-
 }  // namespace opcert::python

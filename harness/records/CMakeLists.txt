@@ -1,2 +1,3 @@
 opcert_add_folder(records
-  plan_results.cpp)
+  plan_results.cpp
+  report.cpp)

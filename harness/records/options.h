@@ -57,6 +57,11 @@ struct RunOptions {
   double timeout = 10;            // seconds that a backend may spend on one case
   std::optional<double> seconds;  // for the whole run, triage included
   std::vector<KnownFailure> known;
+  ReplayWork saved;  // the findings of earlier runs, which are tried first
+  // If set, the run ends at the first fault that is so grave and not pedantic, and shrinks only
+  // one.
+  std::optional<Severity> first_fault;
+  bool in_process = false;     // the backend is in the caller's process, and gets no verdicts
   bool probe_outside = false;  // also try calls outside the backend's domain
   double load_timeout = 120;   // seconds that loading the backend may take
   // Bytes that a backend may take beyond what its cases need; 0 chooses by the machine.
@@ -85,6 +90,11 @@ inline bool is_python(std::string_view backend) {
 inline Accuracy accuracy_of(const RunOptions& options, const std::string& op) {
   const auto own = options.op_accuracy.find(op);
   return own == options.op_accuracy.end() ? options.accuracy : own->second;
+}
+
+// Whether the entry is about another backend than the run's, such as the one that it wraps.
+inline bool is_inherited(const KnownFailure& known, const RunOptions& options) {
+  return !known.backend.empty() && (known.backend != options.backend || !options.imports.empty());
 }
 
 }  // namespace opcert

@@ -21,8 +21,7 @@ char of(const Outcome& outcome) {
     case Status::not_run: return not_run;
     case Status::passed: break;
   }
-  return std::ranges::count(outcome.notes, std::string_view("ran:fallback")) > 0 ? fallback
-                                                                                 : passed;
+  return std::ranges::count(outcome.notes, NoteKind::fallback, &Note::kind) > 0 ? fallback : passed;
 }
 
 std::optional<Kind> kind_of(char mark) {

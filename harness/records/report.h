@@ -39,8 +39,18 @@ struct OpReport {
   std::map<DType, Counts> dtypes;
   std::string domain;  // in words
   std::int64_t feature_pairs = 0;
-  std::map<std::string, std::int64_t> notes;    // Outcome::notes, counted
+  std::map<Note, std::int64_t> notes;
   std::map<std::string, std::int64_t> skipped;  // why cases were unsupported or not run, counted
+
+  // The evidence that a pass needs.
+  std::int64_t judged = 0;   // valid calls that failed, or whose elements were judged
+  std::int64_t excused = 0;  // cases that a known failure keeps from running
+  bool lacking = false;      // the backend does not have the op
+  bool cut_early = false;    // the run ended before each of its features had been tried alone
+
+  bool has(NoteKind kind) const { return notes.contains({kind}); }
+  // Takes in more cases of the same op.
+  void add(const OpReport& part);
 };
 
 struct Report {
@@ -48,10 +58,14 @@ struct Report {
   std::vector<std::string> checks_not_made;
   bool complete = true;  // false after Ctrl-C, a time limit, or an op that was given up
   std::string incomplete_reason;
+  bool out_of_time = false;  // the time limit is the only reason
   double seconds = 0;
   std::map<std::string, OpReport> ops;
   std::vector<Finding> findings;         // worst first
   std::vector<std::int64_t> known_hits;  // cases matched, for each known failure
+  // The known failures, by position, that a saved case shows to fail still.
+  std::set<std::size_t> known_by_saved_case;
+  std::vector<std::string> passed_saved;  // the places of those in RunOptions::saved that passed
 
   std::map<std::string, PlanResults> plan_results;  // by op, of a run of plans
   // Of a shard: what each triage gave, before those of one fault were joined into a finding. With

@@ -7,6 +7,7 @@ opcert_add_folder(text
   text/verdict_text.cpp)
 
 opcert_add_folder(report
+  files/findings_dir.cpp
   files/junit.cpp
   files/manifest.cpp
   files/markdown.cpp

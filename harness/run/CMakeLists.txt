@@ -1,9 +1,12 @@
 opcert_add_folder(run
   batch_runner.cpp
+  failure_book.cpp
+  inheritance.cpp
   journal.cpp
   measured_backend.cpp
   op_queue.cpp
   runner.cpp
+  saved_cases.cpp
   schedule.cpp
   selection.cpp
   triage_runner.cpp)

@@ -4,6 +4,7 @@
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace opcert::detail {
 namespace {
@@ -56,11 +57,27 @@ void BatchRunner::run(const Batch& batch, const Sink& sink) {
     const bool certain =
         end - begin == 1 && (!could_be_inherited(failed.death) || (failed.fresh && begin == 0));
     const Batch suspects = part(next, begin, end);
+    if (!worker_.can_restart()) {
+      sink(blame(suspects, failed, end - 1));
+      return;
+    }
     if (!(certain ? sink(blame(suspects, failed, begin)) : single_out(suspects, failed, sink)))
       return;
     if (end < failed.size) left.push_back(part(next, end, failed.size));
     if (begin > 0) left.push_back(part(next, 0, begin));
   }
+}
+
+BatchResult BatchRunner::run(int op, std::vector<Case> cases) {
+  Batch batch{op, std::vector<std::int64_t>(cases.size()), std::move(cases)};
+  std::iota(batch.indices.begin(), batch.indices.end(), 0);
+  BatchResult all;
+  run(batch, [&](BatchResult some) {
+    all.tally.add(some.tally);
+    std::ranges::move(some.failures, std::back_inserter(all.failures));
+    return true;
+  });
+  return all;
 }
 
 std::variant<BatchResult, BatchRunner::FailedAttempt> BatchRunner::attempt(const Batch& batch) {
@@ -82,7 +99,8 @@ std::variant<BatchResult, BatchRunner::FailedAttempt> BatchRunner::attempt(const
   BatchResult settled{.cases = size,
                       .tally = std::move(results.tally),
                       .indices = batch.indices,
-                      .marks = std::move(results.marks)};
+                      .marks = std::move(results.marks),
+                      .files = std::move(results.files)};
   const auto history =
       results.failures.empty() ? nullptr : std::make_shared<const CallHistory>(history_);
   for (Failure& failure : results.failures) {
@@ -135,7 +153,8 @@ bool BatchRunner::single_out(const Batch& suspects, const FailedAttempt& failed,
   return true;
 }
 
-BatchResult BatchRunner::blame(Batch culprit, const FailedAttempt& failed, std::int64_t position) {
+BatchResult BatchRunner::blame(const Batch& culprit, const FailedAttempt& failed,
+                               std::int64_t position) {
   const Death& death = failed.death;
   Outcome outcome = death.outcome;
   if (!death.in_backend && death.cause == Cause::killed) {
@@ -149,15 +168,14 @@ BatchResult BatchRunner::blame(Batch culprit, const FailedAttempt& failed, std::
     outcome.message = "after the backend had returned, " + outcome.message;
   }
 
-  culprit.verdict = std::move(outcome);
-  auto results = std::get<workers::Results>(worker_.require(culprit));
-  BatchResult settled{1,
-                      std::move(results.tally),
-                      {},
-                      true,
-                      seconds_since(failed.began),
-                      culprit.indices,
-                      std::move(results.marks)};
+  auto results =
+      std::get<workers::Results>(worker_.require(workers::Describe{culprit, std::move(outcome)}));
+  BatchResult settled{.cases = 1,
+                      .tally = std::move(results.tally),
+                      .fatal = true,
+                      .seconds_lost = seconds_since(failed.began),
+                      .indices = {culprit.indices.back()},
+                      .marks = {results.marks.back()}};
   for (Failure& failure : results.failures) {
     settled.failures.push_back(
         {std::move(failure), culprit.op, failed.history, failed.size - position, failed.output});

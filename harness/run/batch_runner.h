@@ -20,7 +20,8 @@ struct BatchResult {
   bool fatal = false;       // its one case cost a process
   double seconds_lost = 0;  // by that
   std::vector<std::int64_t> indices;
-  std::string marks;  // one per index
+  std::string marks;               // one per index
+  std::vector<std::string> files;  // see workers::Results
 };
 
 class BatchRunner {
@@ -32,6 +33,8 @@ class BatchRunner {
 
   // Throws Error and workers::Cancelled; what was settled by then stands.
   void run(const workers::Batch& batch, const Sink& sink);
+  // All outcomes at once. The cases have the indices 0, 1, ...
+  BatchResult run(int op, std::vector<Case> cases);
 
  private:
   struct FailedAttempt {
@@ -45,7 +48,8 @@ class BatchRunner {
 
   std::variant<BatchResult, FailedAttempt> attempt(const workers::Batch& batch);
   bool single_out(const workers::Batch& suspects, const FailedAttempt& failed, const Sink& sink);
-  BatchResult blame(workers::Batch culprit, const FailedAttempt& failed, std::int64_t position);
+  BatchResult blame(const workers::Batch& culprit, const FailedAttempt& failed,
+                    std::int64_t position);
 
   workers::Worker& worker_;
   double timeout_;

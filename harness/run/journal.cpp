@@ -4,24 +4,26 @@
 
 #include <opcert/harness/process/wire.h>
 #include <opcert/specs/error.h>
+#include <opcert/specs/files/read_file.h>
 #include <opcert/specs/strfmt.h>
 
 #include <fcntl.h>
-#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <fstream>
+#include <cstring>
 #include <set>
-#include <sstream>
 
 namespace opcert::detail {
 namespace {
 
 constexpr std::string_view signature = "opcert journal\n";
 using Frame = std::array<std::uint64_t, 2>;  // size and checksum
+
+constexpr std::int64_t most_journal_bytes = std::int64_t{4} << 30;
+constexpr int most_set_aside = 8;
 
 std::uint64_t checksum(std::string_view bytes) { return std::hash<std::string_view>{}(bytes); }
 
@@ -55,69 +57,8 @@ bool is_ours(std::string_view bytes) {
   return bytes.starts_with(signature) || signature.starts_with(bytes);
 }
 
-}  // namespace
-
-bool Journal::open_alone() {
-  std::error_code ignored;
-  std::filesystem::create_directories(path_.parent_path(), ignored);
-  file_ = workers::Descriptor(
-      ::open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666));
-  // Some network file systems have no locks.
-  if (file_.is_open() && ::flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    file_ = {};
-    errno = EWOULDBLOCK;
-  }
-  return file_.is_open();
-}
-
-void Journal::start(const RunIdentity& identity) {
-  if (!file_.is_open() && !open_alone()) return;
-  std::string begin(signature.size(), '\0');
-  begin.resize(std::max<ssize_t>(::pread(file_.get(), begin.data(), begin.size(), 0), 0));
-  writable_ = is_ours(begin) && ::ftruncate(file_.get(), 0) == 0;
-  if (!writable_) file_ = {};
-  append(heading_of(identity));
-}
-
-std::int64_t Journal::resume(const RunIdentity& identity) {
-  const auto refuse = [&](const std::string& why) {
-    file_ = {};
-    return Error(strfmt("cannot resume from {}: {}", path_.string(), why));
-  };
-  if (!open_alone()) {
-    throw refuse(errno == EWOULDBLOCK ? "a run is still writing it"
-                                      : std::generic_category().message(errno));
-  }
-  std::ostringstream content;
-  content << std::ifstream(path_, std::ios::binary).rdbuf();
-  const std::string bytes = std::move(content).str();
-  const std::string heading = heading_of(identity);
-  if (heading.starts_with(bytes)) {
-    start(identity);
-    return 0;
-  }
-  if (!is_ours(bytes)) throw refuse("it is no journal");
-  if (!bytes.starts_with(heading)) {
-    throw refuse(first_difference(bytes.substr(0, bytes.find("\n\n")), identity) +
-                 "; without --resume the run starts anew");
-  }
-  const std::size_t whole =
-      heading.size() + read_entries(std::string_view(bytes).substr(heading.size()));
-  writable_ = ::ftruncate(file_.get(), static_cast<off_t>(whole)) == 0;
-
-  std::int64_t cases = 0;
-  for (const auto& of_op : entries_) {
-    std::set<std::int64_t> indices;
-    for (const JournalEntry& entry : of_op.second) {
-      indices.insert(entry.indices.begin(), entry.indices.end());
-    }
-    cases += std::ssize(indices);
-  }
-  return cases;
-}
-
 // Returns how many of the bytes are whole entries.
-std::size_t Journal::read_entries(std::string_view bytes) {
+std::size_t read_entries(std::string_view bytes, std::vector<JournalEntry>& entries) {
   std::size_t used = 0;
   while (bytes.size() - used >= sizeof(Frame)) {
     Frame frame{};
@@ -132,11 +73,140 @@ std::size_t Journal::read_entries(std::string_view bytes) {
       break;
     }
     if (entry.marks.size() != entry.indices.size()) break;
-    std::vector<JournalEntry>& of_op = entries_[entry.op];
-    of_op.push_back(std::move(entry));
+    entries.push_back(std::move(entry));
     used += sizeof frame + body.size();
   }
   return used;
+}
+
+struct Earlier {
+  std::filesystem::path file;
+  std::string why_not;  // it cannot be resumed
+  std::vector<JournalEntry> entries;
+  std::size_t whole_bytes = 0;
+  std::int64_t cases = 0;
+};
+
+std::string journal_bytes(const std::filesystem::path& file) {
+  std::error_code ignored;
+  return std::filesystem::exists(file, ignored) ? read_file(file, most_journal_bytes) : "";
+}
+
+// A file that is gone was most likely compiled for that one run.
+std::string first_change(std::span<const JournalEntry> entries) {
+  std::set<std::pair<std::string, std::string>> stamps;
+  for (const JournalEntry& entry : entries) stamps.insert(entry.files.begin(), entry.files.end());
+  for (const auto& [file, stamp] : stamps) {
+    const FileStamps now = stamps_of({&file, 1});
+    if (!now.empty() && now.begin()->second != stamp) return file + " has changed";
+  }
+  return "";
+}
+
+Earlier read_earlier(const std::filesystem::path& file, const RunIdentity& identity) {
+  const std::string bytes = journal_bytes(file);
+  const std::string heading = heading_of(identity);
+  if (heading.starts_with(bytes)) return {file};
+  if (!is_ours(bytes)) return {file, "it is no journal"};
+  if (!bytes.starts_with(heading)) {
+    return {file, first_difference(bytes.substr(0, bytes.find("\n\n")), identity)};
+  }
+  Earlier earlier{file};
+  earlier.whole_bytes =
+      heading.size() +
+      read_entries(std::string_view(bytes).substr(heading.size()), earlier.entries);
+  earlier.why_not = first_change(earlier.entries);
+  std::map<std::string, std::set<std::int64_t>> indices;
+  for (const JournalEntry& entry : earlier.entries) {
+    indices[entry.op].insert(entry.indices.begin(), entry.indices.end());
+  }
+  for (const auto& of_op : indices) earlier.cases += std::ssize(of_op.second);
+  return earlier;
+}
+
+}  // namespace
+
+// Its content, which is the same on every machine, unless reading that would hold up each run.
+FileStamps stamps_of(std::span<const std::string> files) {
+  constexpr std::int64_t most_read = std::int64_t{16} << 20;
+  FileStamps stamps;
+  for (const std::string& file : files) {
+    struct stat status{};
+    if (::stat(file.c_str(), &status) != 0) continue;
+    try {
+      stamps[file] =
+          status.st_size <= most_read
+              ? std::to_string(checksum(read_file(file, most_read)))
+              : strfmt("{} {}.{}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return stamps;
+}
+
+std::vector<std::filesystem::path> Journal::set_aside() const {
+  std::vector<std::filesystem::path> files;
+  for (int age = 1; age <= most_set_aside; ++age)
+    files.emplace_back(strfmt("{}.{}", path_.string(), age));
+  return files;
+}
+
+void Journal::set_last_aside() const {
+  const std::vector<std::filesystem::path> files = set_aside();
+  std::error_code ignored;
+  std::size_t room = 0;
+  while (room + 1 < files.size() && std::filesystem::exists(files[room], ignored)) ++room;
+  for (; room > 0; --room) std::filesystem::rename(files[room - 1], files[room], ignored);
+  std::filesystem::rename(path_, files.front(), ignored);
+}
+
+void Journal::open(std::size_t kept_bytes) {
+  file_ = workers::Descriptor(
+      ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666));
+  writable_ = ::ftruncate(file_.get(), static_cast<off_t>(kept_bytes)) == 0;
+}
+
+void Journal::start(const RunIdentity& identity, std::span<const std::string> files) {
+  heading_ = heading_of(identity);
+  const std::string earlier = journal_bytes(path_);
+  if (!is_ours(earlier)) return;
+  if (!heading_.starts_with(earlier)) set_last_aside();
+  open(0);
+  append(heading_);
+  add({.files = stamps_of(files)});
+}
+
+std::int64_t Journal::resume(const RunIdentity& identity, std::span<const std::string> files) {
+  Earlier best = read_earlier(path_, identity);
+  for (const std::filesystem::path& file : set_aside()) {
+    Earlier other = read_earlier(file, identity);
+    const std::int64_t to_beat = best.why_not.empty() ? best.cases : 0;
+    if (other.why_not.empty() && other.cases > to_beat) best = std::move(other);
+  }
+  if (!best.why_not.empty()) {
+    throw Error(strfmt("cannot resume from {}: {}; without --resume the run starts anew",
+                       path_.string(), best.why_not));
+  }
+  if (best.whole_bytes == 0) {
+    start(identity, files);
+    return 0;
+  }
+  heading_ = heading_of(identity);
+  if (best.file != path_) {
+    // The two change places.
+    const std::string spare = path_.string() + ".0";
+    std::error_code absent;
+    std::filesystem::rename(path_, spare, absent);
+    std::filesystem::rename(best.file, path_);
+    std::filesystem::rename(spare, best.file, absent);
+  }
+  open(best.whole_bytes);
+  for (JournalEntry& entry : best.entries) {
+    std::vector<JournalEntry>& of_op = entries_[entry.op];
+    of_op.push_back(std::move(entry));
+  }
+  return best.cases;
 }
 
 std::span<const JournalEntry> Journal::entries_of(const std::string& op) const {
@@ -162,7 +232,11 @@ void Journal::append(std::string_view bytes) {
 
 void Journal::remove() {
   std::error_code ignored;
-  if (file_.is_open()) std::filesystem::remove(path_, ignored);
+  if (!file_.is_open()) return;
+  std::filesystem::remove(path_, ignored);
+  for (const std::filesystem::path& file : set_aside()) {
+    if (journal_bytes(file).starts_with(heading_)) std::filesystem::remove(file, ignored);
+  }
   file_ = {};
   writable_ = false;
 }

@@ -1,6 +1,5 @@
 #include <opcert/harness/run/measured_backend.h>
 
-#include <opcert/harness/run/triage_runner.h>
 #include <opcert/harness/support/clock.h>
 #include <opcert/specs/names.h>
 
@@ -32,9 +31,7 @@ std::string_view name(MeasureStatus state) {
 
 MeasuredBackend::MeasuredBackend(RunOptions options)
     : options_(std::move(options)), worker_(options_, 0) {
-  worker_.cancel_when([this] { return options_.stop != nullptr && *options_.stop; });
   report_.backend.name = options_.backend;
-  report_.known_hits.resize(options_.known.size());
 }
 
 void MeasuredBackend::start() {
@@ -51,11 +48,10 @@ const OpSummary* MeasuredBackend::find_op(const std::string& op) const {
   return found == backend_.ops.end() ? nullptr : &*found;
 }
 
-int MeasuredBackend::op_number(const std::string& op) const {
-  if (const OpSummary* found = find_op(op)) return static_cast<int>(found - backend_.ops.data());
-  std::vector<std::string> names;
-  for (const OpSummary& one : backend_.ops) names.push_back(one.name);
-  throw Error(unknown_name("op", op, names));
+workers::Results MeasuredBackend::describe(const Case& test, const Outcome& outcome,
+                                           std::int64_t index) {
+  const workers::Describe request{{op_number(test.op), {index}, {test}}, outcome};
+  return std::get<workers::Results>(worker_.require(request));
 }
 
 double MeasuredBackend::seconds_left() const {
@@ -63,10 +59,11 @@ double MeasuredBackend::seconds_left() const {
 }
 
 std::variant<Result, Death> MeasuredBackend::ask(const Job& job) {
-  auto answer = worker_.ask(workers::Measure{encode(job)}, options_.timeout);
+  auto answer = worker_.ask(job, options_.timeout);
+  output_ = worker_.output();
   auto* death = std::get_if<Death>(&answer);
   if (death == nullptr) {
-    return decode_result(take<workers::Measured>(std::get<Reply>(std::move(answer))).result);
+    return take<Result>(std::get<Reply>(std::move(answer)));
   }
   if (death->in_backend) return *death;
   if (!death->backend_ran || death->cause == Death::Cause::killed) {
@@ -78,14 +75,13 @@ std::variant<Result, Death> MeasuredBackend::ask(const Job& job) {
 }
 
 Outcome MeasuredBackend::try_case(const Case& test, std::optional<double> timeout) {
-  auto answer = worker_.ask(workers::Batch{op_number(test.op), {0}, {test}},
-                            timeout.value_or(options_.timeout));
-  if (const auto* death = std::get_if<Death>(&answer)) {
-    if (death->in_backend || death->cause != Death::Cause::killed) return death->outcome;
-    return {.status = Status::not_run, .message = "the system killed the worker"};
+  const detail::BatchResult results =
+      detail::BatchRunner(worker_, timeout.value_or(options_.timeout))
+          .run(op_number(test.op), {test});
+  if (!results.failures.empty()) {
+    output_ = results.failures.front().output;
+    return results.failures.front().failure.outcome;
   }
-  const auto results = take<workers::Results>(std::get<Reply>(std::move(answer)));
-  if (!results.failures.empty()) return results.failures.front().outcome;
   const OpReport& tally = results.tally;
   if (tally.counts.passed > 0) return {};
   return {.status = tally.counts.unsupported > 0 ? Status::unsupported : Status::not_run,
@@ -95,8 +91,7 @@ Outcome MeasuredBackend::try_case(const Case& test, std::optional<double> timeou
 std::vector<Scope> MeasuredBackend::skipped_scopes(const std::string& op, DType dtype) const {
   std::vector<Scope> scopes;
   for (const KnownFailure& known : options_.known) {
-    const bool skips = known.skip || known.kinds == std::vector{Kind::hang};
-    if (skips && known.op == op && known.scope.dtypes.contains(dtype)) {
+    if (known.is_skipped() && known.op == op && known.scope.dtypes.contains(dtype)) {
       scopes.push_back(known.scope);
     }
   }
@@ -104,36 +99,26 @@ std::vector<Scope> MeasuredBackend::skipped_scopes(const std::string& op, DType 
 }
 
 std::optional<std::string> MeasuredBackend::why_skipped(const Case& test) {
-  // With its outcome given, the case is only matched.
-  const auto results = take<workers::Results>(
-      worker_.require(workers::Batch{op_number(test.op), {0}, {test}, Outcome{}}));
+  const workers::Results results = describe(test, {}, 0);
   if (results.tally.skipped.empty()) return std::nullopt;
   return results.tally.skipped.begin()->first;
 }
 
 MeasureStatus MeasuredBackend::record(const Case& test, const Outcome& outcome) {
-  const int op = op_number(test.op);
-  const std::string output = worker_.output();
   // Only a worker can say what traits a case has.
-  auto results =
-      take<workers::Results>(worker_.require(workers::Batch{op, {failures_++}, {test}, outcome}));
+  workers::Results results = describe(test, outcome, failures_++);
   if (results.failures.empty()) {
     // A probe outside the domain may be excused. An entry that skips cases excuses none that ran.
     return results.tally.counts.unsupported > 0 ? MeasureStatus::unsupported
                                                 : MeasureStatus::failed;
   }
-  detail::Failure& failure = results.failures.front();
-  bool known = false;
-  for (std::size_t i = 0; i < options_.known.size(); ++i) {
-    if (!options_.known[i].matches(test.op, outcome.kind, failure.traits)) continue;
-    ++report_.known_hits[i];
-    known = true;
-  }
-  if (known) return MeasureStatus::known;
-  grouping_.add({.failure = std::move(failure),
-                 .op = op,
-                 .output = output,
-                 .large = element_count(test) > large_elements});
+  detail::ObservedFailure observed{.failure = std::move(results.failures.front()),
+                                   .op = op_number(test.op),
+                                   .output = output_,
+                                   .large = element_count(test) > large_elements};
+  inheritance_.look_up({&observed, 1});
+  if (book_.count_if_known(observed)) return MeasureStatus::known;
+  book_.unknown.add(std::move(observed));
   return MeasureStatus::failed;
 }
 
@@ -146,36 +131,32 @@ void MeasuredBackend::count(const std::string& op, DType dtype, MeasureStatus st
   OpReport& report = report_.ops[op];
   report.counts += one;
   report.dtypes[dtype] += one;
+  report.judged += one.ran();
   if (state >= MeasureStatus::unsupported) ++report.skipped[why];
+  if (state == MeasureStatus::not_run && !skipped_scopes(op, dtype).empty()) ++report.excused;
   const OpSummary* summary = find_op(op);
   if (summary != nullptr && summary->domain) report.domain = to_string(*summary->domain);
 }
 
 void MeasuredBackend::mark_incomplete(const std::string& why) {
-  if (report_.complete) report_.incomplete_reason = why;
-  report_.complete = false;
+  if (report_.complete || report_.out_of_time) report_.incomplete_reason = why;
+  report_.complete = report_.out_of_time = false;
+}
+
+void MeasuredBackend::mark_out_of_time() {
+  if (!report_.complete) return;
+  mark_incomplete("the time was up");
+  report_.out_of_time = true;
 }
 
 Report MeasuredBackend::finish() {
   try {
-    while (const auto observed = grouping_.take([&](const auto&) { return seconds_left() > 0; })) {
-      const detail::Failure& failure = observed->failure;
-      workers::TriageJob job{observed->op, failure.test, failure.outcome};
-      job.failing.expect.reset();
-      for (const KnownFailure& known : options_.known) {
-        if (known.op == failure.test.op) job.known.push_back(known);
-      }
-      detail::TriageLimits limits{.timeout = options_.timeout, .large = observed->large};
-      if (options_.seconds) limits.seconds_left = seconds_left();
-      if (options_.on_progress) options_.on_progress({.activity = "shrinking " + failure.test.op});
-      const bool shrinks = failure.outcome.kind != Kind::reference_mismatch;
-      grouping_.conclude(
-          *observed, shrinks ? detail::run_triage(worker_, std::move(job), limits) : std::nullopt);
-    }
+    book_.triage_all(worker_, [this] { return std::optional(seconds_left()); });
   } catch (const workers::Cancelled&) {
     mark_incomplete("interrupted");
   }
-  report_.findings = std::move(grouping_).findings();
+  report_.findings = std::move(book_.unknown).findings();
+  report_.known_hits = book_.known_hits();
   report_.seconds = seconds_since(began_);
   return std::move(report_);
 }

@@ -3,9 +3,10 @@
 #pragma once
 
 #include <opcert/harness/measure/jobs.h>
+#include <opcert/harness/run/failure_book.h>
+#include <opcert/harness/run/inheritance.h>
+#include <opcert/harness/run/op_queue.h>
 #include <opcert/harness/support/clock.h>
-#include <opcert/harness/triage/grouping.h>
-#include <opcert/harness/workers/worker.h>
 
 #include <string>
 #include <variant>
@@ -47,20 +48,25 @@ class MeasuredBackend {
   MeasureStatus record(const Case& test, const Outcome& outcome);
   void count(const std::string& op, DType dtype, MeasureStatus state, const std::string& why);
   void mark_incomplete(const std::string& why);
+  void mark_out_of_time();
 
   // Shrinks and diagnoses the failures, unless a stop was asked for.
   Report finish();
 
  private:
-  int op_number(const std::string& op) const;
+  int op_number(const std::string& op) const { return detail::find_op(backend_, op); }
+  // What a worker makes of the case with this outcome, which runs nothing.
+  workers::Results describe(const Case& test, const Outcome& outcome, std::int64_t index);
 
   RunOptions options_;
   Clock::time_point began_ = Clock::now();
-  workers::Worker worker_;
+  workers::WorkerHandle worker_;
+  detail::Inheritance inheritance_{options_, worker_};
   BackendSummary backend_;
   Report report_;
-  detail::Grouping grouping_;
+  detail::FailureBook book_{options_};
   std::int64_t failures_ = 0;
+  std::string output_;  // of the last job, or the last case that failed
 };
 
 }  // namespace opcert::measure

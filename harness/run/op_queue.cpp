@@ -3,6 +3,7 @@
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace opcert::detail {
 namespace {
@@ -16,6 +17,8 @@ struct Pace {
 constexpr Pace host_pace{0.1, 4, 512};
 // A device stands idle while a batch's first case is generated and its last one judged.
 constexpr Pace device_pace{0.8, 16, 8192};
+// If the device is lost for good, a whole batch has to be saved as the finding.
+constexpr Pace in_process_pace{0.1, 4, 64};
 
 // A crash on the host costs milliseconds, and the cases after it may show other faults.
 constexpr int most_hangs = 3;
@@ -23,19 +26,11 @@ constexpr int most_crashes = 50;
 constexpr int most_slow_crashes = 4;
 constexpr double most_seconds_lost = 5;
 
-// A backend may word each refusal differently.
-void add_counted(std::map<std::string, std::int64_t>& to,
-                 const std::map<std::string, std::int64_t>& from) {
-  constexpr std::size_t most_names = 100;
-  for (const auto& [text, count] : from) {
-    to[to.size() < most_names || to.contains(text) ? text : "others"] += count;
-  }
-}
-
 }  // namespace
 
 OpQueue::OpQueue(int id, const OpSummary& summary) : op(id), name(summary.name) {
   report.domain = summary.domain ? to_string(*summary.domain) : "none";
+  report.lacking = !summary.domain;
   results.domain = summary.domain;
 }
 
@@ -54,7 +49,7 @@ void OpQueue::restore(std::span<const JournalEntry> earlier) {
     if (entry.digest != results.plan_summary.digest) {
       throw Error(strfmt("cannot resume: the backend's domain for {} has changed", name));
     }
-    add_tally(entry.tally);
+    report.add(entry.tally);
     for (std::size_t i = 0; i < entry.indices.size(); ++i) {
       if (const std::optional<Kind> kind = mark::kind_of(entry.marks[i])) {
         failed_before_[entry.indices[i]] = *kind;
@@ -94,7 +89,7 @@ BatchTask OpQueue::take() {
 void OpQueue::finish(const BatchTask& batch_task, double seconds) {
   in_flight_.erase(batch_task.batch.indices.front());
   if (batch_task.isolated) return;
-  const Pace& pace = on_device ? device_pace : host_pace;
+  const Pace& pace = in_process ? in_process_pace : on_device ? device_pace : host_pace;
   const double fitting =
       static_cast<double>(batch_task.batch.indices.size()) * pace.seconds / seconds;
   const auto most = static_cast<double>(std::min(pace.largest, pace.growth * batch_size_));
@@ -107,18 +102,11 @@ bool OpQueue::is_settled_before(std::int64_t index) const {
 
 void OpQueue::record(const BatchResult& settled) {
   settled_ += settled.cases;
-  add_tally(settled.tally);
+  report.add(settled.tally);
   if (results.marks.empty()) return;
   for (std::size_t i = 0; i < settled.indices.size(); ++i) {
     results.marks.at(settled.indices[i]) = settled.marks.at(i);
   }
-}
-
-void OpQueue::add_tally(const OpReport& tally) {
-  report.counts += tally.counts;
-  for (const auto& [dtype, counts] : tally.dtypes) report.dtypes[dtype] += counts;
-  add_counted(report.notes, tally.notes);
-  add_counted(report.skipped, tally.skipped);
 }
 
 void OpQueue::charge(Kind kind, double seconds) {
@@ -134,6 +122,8 @@ void OpQueue::charge(Kind kind, double seconds) {
 }
 
 std::int64_t OpQueue::close(const std::string& why) {
+  report.cut_early = stage != Stage::ready || (!size_ && settled_ == 0) ||
+                     std::cmp_less(results.marks.find(mark::missing), single_features);
   const std::int64_t rest = size_.value_or(next_) - settled_;
   if (rest == 0) return 0;
   report.counts.not_run += rest;

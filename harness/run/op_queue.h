@@ -56,6 +56,10 @@ class OpQueue {
   void record(const BatchResult& settled);
   // Notes a case that cost a process. After a few, the op is given up.
   void charge(Kind kind, double seconds);
+  void give_up(const std::string& why) {
+    if (why_given_up_.empty()) why_given_up_ = why;
+  }
+  bool has_hung() const { return hangs_ > 0; }
   const std::string& why_given_up() const { return why_given_up_; }
   // Counts what was never settled as not run, and returns how many that is.
   std::int64_t close(const std::string& why);
@@ -66,14 +70,14 @@ class OpQueue {
   int planner = -1;  // the slot that has its plan at hand
   bool with_large = false;
   bool on_device = false;
-  std::vector<Case> replayed;   // by index
-  std::vector<Address> chosen;  // of a plan: these cases alone, if there are any
+  bool in_process = false;
+  std::int64_t single_features = 0;  // of its plan
+  std::vector<Case> replayed;        // by index
+  std::vector<Address> chosen;       // of a plan: these cases alone, if there are any
   OpReport report;
   PlanResults results;  // without marks unless the cases are a plan's
 
  private:
-  void add_tally(const OpReport& tally);
-
   std::map<std::int64_t, Kind> failed_before_;
   std::vector<Entry> entries_;
   std::optional<std::int64_t> size_ = 0;
@@ -87,6 +91,9 @@ class OpQueue {
   double seconds_lost_ = 0;
   std::string why_given_up_;
 };
+
+// Its position in the backend's catalogue. Throws Error, with the nearest name.
+int find_op(const BackendSummary& backend, const std::string& name);
 
 // The ops that a run is about. Replayed cases are in their queues; plans are yet to be made. Throws
 // Error for an unknown op.

@@ -3,9 +3,13 @@
 
 #include <opcert/harness/process/cores.h>
 #include <opcert/harness/process/gpus.h>
+#include <opcert/harness/run/inheritance.h>
+#include <opcert/harness/run/saved_cases.h>
 #include <opcert/harness/run/schedule.h>
 #include <opcert/harness/run/triage_runner.h>
 #include <opcert/harness/support/clock.h>
+#include <opcert/harness/workers/in_process_worker.h>
+#include <opcert/harness/workers/worker_handle.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -19,6 +23,7 @@ using detail::ObservedFailure;
 using detail::Schedule;
 using workers::usable_cores;
 using workers::Worker;
+using workers::WorkerHandle;
 
 constexpr int most_threads = 32;  // of one worker
 
@@ -68,6 +73,7 @@ class Slot {
         schedule_(schedule),
         worker_(worker),
         batches_(worker, options.timeout),
+        inheritance_(options, worker),
         number_(number),
         share_(std::move(share)) {}
 
@@ -111,6 +117,7 @@ class Slot {
     worker_.start();
     const Clock::time_point began = Clock::now();
     batches_.run(batch_task.batch, [&](detail::BatchResult settled) {
+      inheritance_.look_up(settled.failures);
       return schedule_.settle(batch_task, std::move(settled));
     });
     if (batch_task.isolated) worker_.refresh();
@@ -119,12 +126,9 @@ class Slot {
 
   void perform(const ObservedFailure& observed) {
     const Clock::time_point began = Clock::now();
-    std::optional<Finding> finding;
-    // An outside result belongs to its one case, and no smaller case has one.
-    if (observed.failure.outcome.kind != Kind::reference_mismatch) {
-      finding = detail::run_triage(worker_, schedule_.job_for(observed),
-                                   {options_.timeout, schedule_.seconds_left(), observed.large});
-    }
+    std::optional<Finding> finding =
+        detail::run_triage(worker_, schedule_.job_for(observed),
+                           {options_.timeout, schedule_.seconds_left(), observed.large});
     schedule_.triaged(observed, std::move(finding), seconds_since(began));
   }
 
@@ -132,6 +136,7 @@ class Slot {
   Schedule& schedule_;
   Worker& worker_;
   detail::BatchRunner batches_;
+  detail::Inheritance inheritance_;
   int number_;
   workers::Share share_;
   bool running_cases_ = false;
@@ -144,8 +149,9 @@ void run_slots(const RunOptions& options, Schedule& schedule, std::unique_ptr<Wo
   std::vector<std::jthread> threads;
   try {
     for (int slot = 0; slot < slots; ++slot) {
-      auto worker = slot == 0 ? std::exchange(first, nullptr)
-                              : std::make_unique<Worker>(options, slot, gpus.of(slot));
+      std::unique_ptr<Worker> worker =
+          slot == 0 ? std::exchange(first, nullptr)
+                    : std::make_unique<WorkerHandle>(options, slot, gpus.of(slot));
       threads.emplace_back([&, slot, own = std::move(worker)]() mutable {
         Slot(options, schedule, *own, slot, share).work();
         schedule.leave();
@@ -161,51 +167,98 @@ void run_slots(const RunOptions& options, Schedule& schedule, std::unique_ptr<Wo
   }
 }
 
-void cancel_on_stop(Worker& worker, const RunOptions& options) {
-  worker.cancel_when([&options] { return options.stop != nullptr && *options.stop; });
+// What comes before and after the slots' work.
+class Run {
+ public:
+  explicit Run(const RunOptions& options) : options_(options) {
+    check_options(options);
+    report_.backend.name = options.backend;
+    report_.known_hits.resize(options.known.size());
+  }
+
+  Report finish(const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const workers::Cancelled&) {
+      report_.complete = report_.out_of_time = false;
+      report_.incomplete_reason = "interrupted";
+    }
+    report_.seconds = seconds_since(began_);
+    return std::move(report_);
+  }
+
+  void learn(const workers::Loaded& loaded) {
+    report_.backend = loaded.summary.info;
+    report_.checks_not_made = loaded.checks_not_made;
+    const auto is_supported = [](const OpSummary& op) { return op.domain.has_value(); };
+    if (std::ranges::none_of(loaded.summary.ops, is_supported)) {
+      throw Error(strfmt("backend {} supports no op", report_.backend.name));
+    }
+  }
+
+  Schedule& begin(Worker& worker, int slots) {
+    check_input(worker, options_);
+    std::vector<detail::OpQueue> queues = detail::select_ops(options_, worker.start().summary);
+    saved_ = std::make_unique<detail::SavedCases>(options_, queues, began_);
+    if (options_.on_start) options_.on_start(report_.backend);
+    saved_->try_findings(worker, report_);
+    schedule_ = std::make_unique<Schedule>(options_, std::move(queues), slots, began_);
+    return *schedule_;
+  }
+
+  void conclude(Worker& worker) {
+    schedule_->write(report_);
+    try {
+      saved_->conclude(worker, report_);
+    } catch (const workers::LoadError&) {
+      // A fault can leave a device unusable, and its finding is then worth the most.
+      if (report_.findings.empty()) throw;
+    }
+  }
+
+ private:
+  const RunOptions& options_;
+  const Clock::time_point began_ = Clock::now();
+  Report report_;
+  std::unique_ptr<detail::SavedCases> saved_;
+  std::unique_ptr<Schedule> schedule_;
+};
+
+void run_on_workers(const RunOptions& options, Run& run) {
+  auto first = std::make_unique<WorkerHandle>(options, 0);
+  const workers::Loaded loaded = first->start();
+  run.learn(loaded);
+  const workers::GpuShare gpus(options.backend, loaded.gpus);
+  if (!gpus.first_is_placed()) first = std::make_unique<WorkerHandle>(options, 0, gpus.of(0));
+  const int slots = slot_count(options, loaded.summary.info, gpus.own_count());
+  Schedule& schedule = run.begin(*first, slots);
+  run_slots(options, schedule, std::move(first), slots, gpus);
+  WorkerHandle last(options, 0, gpus.of(0));
+  run.conclude(last);
 }
 
 }  // namespace
 
 Report run(const RunOptions& options) {
-  check_options(options);
-  const Clock::time_point began = Clock::now();
-  Report report{.backend = {.name = options.backend}};
-  report.known_hits.resize(options.known.size());
-  auto first = std::make_unique<Worker>(options, 0);
-  cancel_on_stop(*first, options);
-  try {
-    const workers::Loaded loaded = first->start();
-    report.backend = loaded.summary.info;
-    report.checks_not_made = loaded.checks_not_made;
-    const auto is_supported = [](const OpSummary& op) { return op.domain.has_value(); };
-    if (std::ranges::none_of(loaded.summary.ops, is_supported)) {
-      throw Error(strfmt("backend {} supports no op", report.backend.name));
-    }
-    const workers::GpuShare gpus(options.backend, loaded.gpus);
-    if (!gpus.first_is_placed()) {
-      first = std::make_unique<Worker>(options, 0, gpus.of(0));
-      cancel_on_stop(*first, options);
-    }
-    check_input(*first, options);
-    const int slots = slot_count(options, report.backend, gpus.own_count());
-    Schedule schedule(options, detail::select_ops(options, loaded.summary), slots, began);
-    if (options.on_start) options.on_start(report.backend);
-    run_slots(options, schedule, std::move(first), slots, gpus);
-    schedule.write(report);
-  } catch (const workers::Cancelled&) {
-    report.complete = false;
-    report.incomplete_reason = "interrupted";
-  }
-  report.seconds = seconds_since(began);
-  return report;
+  Run whole(options);
+  return whole.finish([&] { run_on_workers(options, whole); });
+}
+
+Report run_in_process(RunOptions options, workers::LoadedBackend backend) {
+  options.in_process = true;
+  Run whole(options);
+  workers::InProcessWorker worker(options, std::move(backend));
+  return whole.finish([&] {
+    whole.learn(worker.start());
+    Slot(options, whole.begin(worker, 1), worker, 0, {}).work();
+    worker.cancel_when(nullptr);
+    whole.conclude(worker);
+  });
 }
 
 BackendSummary describe_backend(const RunOptions& options) {
-  Worker worker(options, 0);
-  cancel_on_stop(worker, options);
   try {
-    return worker.start().summary;
+    return WorkerHandle(options, 0).start().summary;
   } catch (const workers::Cancelled&) {
     throw Error("interrupted");
   }

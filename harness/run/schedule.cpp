@@ -16,6 +16,8 @@ using Stage = OpQueue::Stage;
 // Of a run with a time limit, triage takes this share at most while cases wait.
 constexpr double triage_share = 0.3;
 constexpr double usual_triage_seconds = 1.5;
+// A backend that hangs in so many ops, and has passed no case, is given up as a whole.
+constexpr int most_hung_ops = 3;
 
 constexpr std::int64_t longest_history = 1 << 14;
 constexpr std::int64_t longest_replayed_history = 1 << 11;  // these travel whole
@@ -36,7 +38,7 @@ Schedule::Schedule(const RunOptions& options, std::vector<OpQueue> queues, int s
       slots_(slots),
       began_(began),
       queues_(std::move(queues)),
-      known_hits_(options.known.size()) {}
+      failures_(options) {}
 
 std::vector<int> Schedule::ops() const {
   std::vector<int> ids;
@@ -63,7 +65,7 @@ bool Schedule::is_cancelled(bool running_cases) const {
 bool Schedule::has_time_for_cases() const {
   if (!options_.seconds) return true;
   const double for_late_failures = std::min(1.0, 0.05 * *options_.seconds);
-  const double for_triage = for_late_failures + usual_triage_seconds * grouping_.open();
+  const double for_triage = for_late_failures + usual_triage_seconds * failures_.unknown.open();
   return seconds_left() > std::min(for_triage, triage_share * *options_.seconds);
 }
 
@@ -99,9 +101,12 @@ std::optional<Schedule::Task> Schedule::choose(int slot) {
   }
 
   // Triage comes first, so that a run that is interrupted has its findings shrunk.
-  OpQueue* queue = has_time_for_cases() && !grouping_.is_full() ? choose_queue(slot) : nullptr;
-  if (queue == nullptr || !options_.seconds ||
-      triage_seconds_ < triage_share * slots_ * seconds_since(began_)) {
+  const bool wants_cases = options_.first_fault ? !has_its_fault() : !failures_.unknown.is_full();
+  OpQueue* queue = wants_cases && has_time_for_cases() ? choose_queue(slot) : nullptr;
+  const bool may_pause = !options_.first_fault;
+  if (queue == nullptr ||
+      (may_pause &&
+       (!options_.seconds || triage_seconds_ < triage_share * slots_ * seconds_since(began_)))) {
     if (std::optional<ObservedFailure> observed = choose_failure()) return std::move(*observed);
   }
   if (queue == nullptr) return std::nullopt;
@@ -127,11 +132,26 @@ OpQueue* Schedule::choose_queue(int slot) {
   return best;
 }
 
+// A pedantic fault must not hide a graver one.
+bool Schedule::has_its_fault() const {
+  return gravest_ && options_.first_fault &&
+         severity(*gravest_) <= std::min(*options_.first_fault, Severity::refusal);
+}
+
+bool Schedule::may_triage(const ObservedFailure& observed) {
+  const Kind kind = observed.failure.outcome.kind;
+  if (const std::optional<Severity> wanted = options_.first_fault) {
+    return triages_ == 0 && kind == gravest_ && severity(kind) <= *wanted;
+  }
+  return !(observed.large && large_busy_) &&
+         queue_of(observed.op).is_settled_before(observed.failure.index);
+}
+
 std::optional<ObservedFailure> Schedule::choose_failure() {
-  std::optional<ObservedFailure> observed = grouping_.take([&](const ObservedFailure& one) {
-    return !(one.large && large_busy_) && queue_of(one.op).is_settled_before(one.failure.index);
-  });
+  std::optional<ObservedFailure> observed =
+      failures_.unknown.take([this](const ObservedFailure& one) { return may_triage(one); });
   if (observed) {
+    ++triages_;
     large_busy_ = large_busy_ || observed->large;
     activity_ = strfmt("shrinking {} {}", queue_of(observed->op).name,
                        name(observed->failure.outcome.kind));
@@ -162,19 +182,17 @@ void Schedule::ran(const BatchTask& batch_task, double seconds) {
 void Schedule::triaged(const ObservedFailure& observed, std::optional<Finding> finding,
                        double seconds) {
   const std::scoped_lock lock(mutex_);
-  grouping_.conclude(observed, std::move(finding));
+  failures_.unknown.conclude(observed, std::move(finding));
   triage_seconds_ += seconds;
   end_task(observed.large);
 }
 
-bool Schedule::is_known(const OpQueue& queue, const Failure& failure) {
-  bool known = false;
-  for (std::size_t i = 0; i < options_.known.size(); ++i) {
-    if (!options_.known[i].matches(queue.name, failure.outcome.kind, failure.traits)) continue;
-    ++known_hits_[i];
-    known = true;
-  }
-  return known;
+void Schedule::give_up_if_all_hangs() {
+  const auto has_passed = [](const OpQueue& queue) { return queue.report.counts.passed > 0; };
+  if (std::ranges::count_if(queues_, &OpQueue::has_hung) < most_hung_ops) return;
+  if (std::ranges::any_of(queues_, has_passed)) return;
+  why_all_given_up_ = strfmt("the backend hung in {} ops and passed no case", most_hung_ops);
+  for (OpQueue& queue : queues_) queue.give_up("given up with the whole backend");
 }
 
 bool Schedule::settle(const BatchTask& batch_task, BatchResult settled) {
@@ -185,11 +203,11 @@ bool Schedule::settle(const BatchTask& batch_task, BatchResult settled) {
   if (options_.journal != nullptr && !(settled.fatal && is_stopped())) {
     options_.journal->add({queue.name, queue.results.plan_summary.digest,
                            std::move(settled.indices), std::move(settled.marks),
-                           std::move(settled.tally)});
+                           std::move(settled.tally), stamps_of(settled.files)});
   }
   for (ObservedFailure& observed : settled.failures) {
     const Kind kind = observed.failure.outcome.kind;
-    const bool known = is_known(queue, observed.failure);
+    const bool known = failures_.count_if_known(observed);
     const Counts one{.failed = known ? 0 : 1, .known = known ? 1 : 0};
     queue.report.counts += one;
     queue.report.dtypes[observed.failure.traits.dtype] += one;
@@ -197,19 +215,17 @@ bool Schedule::settle(const BatchTask& batch_task, BatchResult settled) {
     // Whoever accepts a crash wants the rest of the op tested.
     if (settled.fatal && (!known || kind == Kind::hang)) queue.charge(kind, settled.seconds_lost);
     observed.large = batch_task.large;
-    if (!known) grouping_.add(std::move(observed));
+    if (known) continue;
+    gravest_ = std::min(gravest_.value_or(kind), kind);
+    failures_.unknown.add(std::move(observed));
   }
+  if (settled.fatal) give_up_if_all_hangs();
   return queue.why_given_up().empty();
 }
 
 workers::TriageJob Schedule::job_for(const ObservedFailure& observed) {
   const std::scoped_lock lock(mutex_);
-  const Failure& failure = observed.failure;
-  workers::TriageJob job{observed.op, failure.test, failure.outcome};
-  job.failing.expect.reset();  // it holds for this case alone
-  for (const KnownFailure& known : options_.known) {
-    if (known.op == failure.test.op) job.known.push_back(known);
-  }
+  workers::TriageJob job = failures_.job_for(observed);
   if (!std::holds_alternative<ReplayWork>(options_.work)) {
     job.history = observed.history->recent(longest_history, observed.from_end);
     return job;
@@ -247,11 +263,13 @@ std::optional<Progress> Schedule::await_progress() {
 void Schedule::write(Report& report) {
   const std::scoped_lock lock(mutex_);
   const auto* plan = std::get_if<PlanWork>(&options_.work);
-  if (plan != nullptr && plan->shards > 1) report.triages = grouping_.triages();
-  report.findings = std::move(grouping_).findings();
-  report.known_hits = known_hits_;
+  if (plan != nullptr && plan->shards > 1) report.triages = failures_.unknown.triages();
+  report.findings = std::move(failures_.unknown).findings();
+  report.known_hits = failures_.known_hits();
 
-  std::string why = is_stopped() ? "interrupted" : "the time limit was reached";
+  std::string why =
+      has_its_fault() ? "the run ended at its first fault" : "the time limit was reached";
+  if (is_stopped()) why = "interrupted";
   try {
     if (error_) std::rethrow_exception(error_);
   } catch (const workers::LoadError& error) {
@@ -273,11 +291,13 @@ void Schedule::write(Report& report) {
     if (plan != nullptr) report.plan_results[queue.name] = std::move(queue.results);
   }
   const auto origin_unknown = [](const auto& op) {
-    return op.second.notes.contains("ran:unknown");
+    return op.second.has(NoteKind::unknown_origin);
   };
   if (runs_the_suite(options_) && std::ranges::any_of(report.ops, origin_unknown)) {
     report.checks_not_made.emplace_back("fallback");
   }
+  if (!why_all_given_up_.empty()) reasons = {why_all_given_up_};
+  report.out_of_time = cut_short && reasons.empty() && options_.seconds && !is_stopped() && !error_;
   if (cut_short) reasons.insert(reasons.begin(), why);
   report.complete = reasons.empty();
   report.incomplete_reason = join(reasons, "; ");

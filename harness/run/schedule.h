@@ -1,9 +1,9 @@
 // The state that a run's slots share: what each should do next, and all that has come back.
 #pragma once
 
+#include <opcert/harness/run/failure_book.h>
 #include <opcert/harness/run/op_queue.h>
 #include <opcert/harness/support/clock.h>
-#include <opcert/harness/triage/grouping.h>
 
 #include <atomic>
 #include <condition_variable>
@@ -54,7 +54,9 @@ class Schedule {
   std::optional<ObservedFailure> choose_failure();
   bool has_time_for_cases() const;
   bool is_stopped() const { return options_.stop != nullptr && *options_.stop; }
-  bool is_known(const OpQueue& queue, const Failure& failure);
+  bool has_its_fault() const;
+  bool may_triage(const ObservedFailure& observed);
+  void give_up_if_all_hangs();
   void end_task(bool large);
 
   const RunOptions& options_;
@@ -66,8 +68,10 @@ class Schedule {
   std::condition_variable changed_;
   std::condition_variable ended_;
   std::vector<OpQueue> queues_;
-  Grouping grouping_;
-  std::vector<std::int64_t> known_hits_;
+  FailureBook failures_;
+  std::optional<Kind> gravest_;  // of the failures that are not known
+  int triages_ = 0;
+  std::string why_all_given_up_;
   int busy_ = 0;
   int left_ = 0;
   bool large_busy_ = false;

@@ -9,15 +9,6 @@
 namespace opcert::detail {
 namespace {
 
-int find_op(const BackendSummary& backend, const std::string& name) {
-  const auto op = std::ranges::find(backend.ops, name, &OpSummary::name);
-  if (op != backend.ops.end()) return static_cast<int>(op - backend.ops.begin());
-  std::vector<std::string> names;
-  names.reserve(backend.ops.size());
-  for (const OpSummary& one : backend.ops) names.push_back(one.name);
-  throw Error(unknown_name("op", name, names));
-}
-
 void set_replay(OpQueue& queue, const RunOptions& options, const BackendInfo& backend) {
   const auto& work = std::get<ReplayWork>(options.work);
   // A saved fault must show whatever ran before it. Only a long list on a device that is slow to
@@ -97,6 +88,15 @@ std::vector<std::int64_t> chosen_indices(const OpQueue& queue, const workers::Pr
 
 }  // namespace
 
+int find_op(const BackendSummary& backend, const std::string& name) {
+  const auto op = std::ranges::find(backend.ops, name, &OpSummary::name);
+  if (op != backend.ops.end()) return static_cast<int>(op - backend.ops.begin());
+  std::vector<std::string> names;
+  names.reserve(backend.ops.size());
+  for (const OpSummary& one : backend.ops) names.push_back(one.name);
+  throw Error(unknown_name("op", name, names));
+}
+
 std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary& backend) {
   std::set<int> named;
   Addresses addresses = parse_addresses(options, backend);
@@ -116,6 +116,7 @@ std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary&
     queue.with_large = !named.empty() || op.family.empty() || families.insert(op.family).second;
     queue.chosen = std::move(addresses[id]);
     queue.on_device = backend.info.memory == OPCERT_MEMORY_CUDA;
+    queue.in_process = options.in_process;
     if (replay) set_replay(queue, options, backend.info);
     if (!replay || queue.has_next()) queues.push_back(std::move(queue));
   }
@@ -136,6 +137,7 @@ void set_plan(OpQueue& queue, const PlanWork& work, const workers::Prepared& pla
     }
   }
   queue.report.feature_pairs = plan.feature_pairs;
+  queue.single_features = plan.single_features;
   queue.set_entries(std::move(entries));
 }
 

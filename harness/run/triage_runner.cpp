@@ -52,7 +52,7 @@ class Budget {
   bool shrunk_ = false;
 };
 
-class TriageRun {
+class TriageRun final : public workers::Referee {
  public:
   TriageRun(workers::Worker& worker, workers::TriageJob job, const TriageLimits& limits)
       : worker_(worker), job_(std::move(job)), limits_(limits), budget_(limits) {}
@@ -60,9 +60,9 @@ class TriageRun {
   std::optional<Finding> run() {
     while (true) {
       worker_.refresh();
-      const std::size_t replayed = job_.journal.size();
+      const std::size_t replayed = job_.answers.size();
       auto answer = live_one_life();
-      const bool probed = job_.journal.size() > replayed;
+      const bool probed = job_.answers.size() > replayed;
       if (const auto* death = std::get_if<Death>(&answer)) {
         // Outside the backend, a death may be due to an earlier probe: this one gets another go.
         if (probed && !death->in_backend) continue;
@@ -76,30 +76,31 @@ class TriageRun {
     }
   }
 
+  workers::CallLimits begin_probe() override {
+    probe_began_ = Clock::now();
+    // Memory is sampled, so a case shrunk to just the limit would pass on replay. The first probe
+    // is the failing case itself.
+    return {probe_timeout(), job_.answers.empty() ? 1 : 2};
+  }
+
+  workers::Answer end_probe(Outcome outcome) override {
+    slowest_ = std::max(slowest_, seconds_since(probe_began_));
+    return note(std::move(outcome));
+  }
+
  private:
   std::variant<Reply, Death> live_one_life() {
     const Clock::time_point born = Clock::now();
     worker_.start();
     start_seconds_ = seconds_since(born);
-    workers::Request request = job_;
-    while (true) {
-      const Clock::time_point began = Clock::now();
-      // Memory is sampled, so a case shrunk to just the limit would pass on replay. The first probe
-      // is the failing case itself.
-      auto answer = worker_.ask(request, probe_timeout(), job_.journal.empty() ? 1 : 2);
-      auto* reply = std::get_if<Reply>(&answer);
-      auto* probed = reply == nullptr ? nullptr : std::get_if<workers::Probed>(reply);
-      if (probed == nullptr) return answer;
-      slowest_ = std::max(slowest_, seconds_since(began));
-      request = note(std::move(probed->outcome));
-    }
+    return worker_.triage(job_, *this);
   }
 
   const workers::Answer& note(Outcome outcome) {
     if (outcome.failed() && !worker_.output().empty()) {
-      outputs_[std::ssize(job_.journal)] = worker_.output();
+      outputs_[std::ssize(job_.answers)] = worker_.output();
     }
-    return job_.journal.emplace_back(budget_.answer(std::move(outcome)));
+    return job_.answers.emplace_back(budget_.answer(std::move(outcome)));
   }
 
   // Shrinking a hang meets many hangs, and cannot afford the whole timeout for each. A backend that
@@ -123,6 +124,7 @@ class TriageRun {
   workers::TriageJob job_;
   TriageLimits limits_;
   Budget budget_;
+  Clock::time_point probe_began_;
   double start_seconds_ = 0;
   double slowest_ = 0;                           // of the probes that came back
   std::map<std::int64_t, std::string> outputs_;  // of those that failed
@@ -142,6 +144,8 @@ bool confirm_hang(workers::Worker& worker, int op, Finding& finding, double time
 
 std::optional<Finding> run_triage(workers::Worker& worker, workers::TriageJob job,
                                   const TriageLimits& limits) {
+  // An outside result belongs to its one case, and no smaller case has one.
+  if (job.outcome.kind == Kind::reference_mismatch) return std::nullopt;
   const Clock::time_point began = Clock::now();
   const int op = job.op;
   std::optional<Finding> finding = TriageRun(worker, std::move(job), limits).run();

@@ -1,4 +1,4 @@
-// The parent's side of triage: the journal of answers, the clocks, and a new process after each
+// The parent's side of triage: the answers so far, the clocks, and a new process after each
 // death.
 #pragma once
 

@@ -70,7 +70,7 @@ void check_kinds(const Report& report, const std::string& op, Problems& problems
   }
   Tally in_findings;
   for (const Finding& finding : report.findings) {
-    if (finding.smallest.op != op) continue;
+    if (finding.smallest.op != op || finding.saved) continue;
     const char first =
         finding.first_index < std::ssize(marks) ? marks[finding.first_index] : mark::left_out;
     if (const auto kind = mark::kind_of(first); !kind || !finding.case_kinds.contains(*kind)) {
@@ -122,6 +122,9 @@ void check_plan_results(const RunRecord& record, const std::string& op, const Pl
     say(strfmt("its counts are {}, but its results are {}", describe(stated.counts),
                describe(counts)));
   }
+  if (stated.judged > counts.ran() || stated.excused > counts.not_run) {
+    say("it has more judged or excused cases than its results allow");
+  }
   Counts by_dtype;
   for (const auto& entry : stated.dtypes) by_dtype += entry.second;
   if (by_dtype != counts) say("its counts per dtype do not add up to its results");
@@ -145,10 +148,26 @@ void check_plan_results(const RunRecord& record, const std::string& op, const Pl
   if (stated.domain != (results.domain ? to_string(*results.domain) : "none")) {
     say("its domain in words is not the domain of its plan");
   }
-  const bool fell_back = origin_of(stated) == "fallback";
+  const bool fell_back = stated.has(NoteKind::fallback);
   const bool has_fallbacks = results.marks.find(mark::fallback) != std::string::npos;
   if (fell_back != has_fallbacks && (has_fallbacks || counts.passed == counts.total())) {
     say("its notes and its results disagree on whether it fell back");
+  }
+}
+
+void check_classes(const RunRecord& record, Problems& problems) {
+  for (const auto& [op, classes] : record.certificate.classes) {
+    std::map<char, std::int64_t> unsorted;
+    if (const auto results = record.report.plan_results.find(op);
+        results != record.report.plan_results.end()) {
+      for (const char letter : results->second.marks) ++unsorted[letter];
+    }
+    for (const ClassResults& one : classes) {
+      for (const auto& [letter, count] : one.marks) unsorted[letter] -= count;
+    }
+    if (std::ranges::any_of(unsorted, [](const auto& entry) { return entry.second != 0; })) {
+      problems.push_back(op + ": its classes do not add up to its results");
+    }
   }
 }
 
@@ -168,7 +187,7 @@ void check_checks_not_made(const RunRecord& record, Problems& problems) {
   expect(name(Kind::wrong_stream), memory == OPCERT_MEMORY_OWN, memory != OPCERT_MEMORY_CUDA);
   const bool origin_unknown =
       runs_the_suite(record.options) && std::ranges::any_of(report.ops, [](const auto& op) {
-        return op.second.notes.contains("ran:unknown");
+        return op.second.has(NoteKind::unknown_origin);
       });
   expect("fallback", origin_unknown, origin_unknown);
   for (const std::string& other : stated) {
@@ -182,6 +201,7 @@ Problems check_against_itself(const RunRecord& record) {
   Problems problems;
   check_lists_of_ops(record, problems);
   check_checks_not_made(record, problems);
+  check_classes(record, problems);
   for (const auto& [op, results] : record.report.plan_results) {
     const auto stated = record.report.ops.find(op);
     if (stated == record.report.ops.end()) continue;

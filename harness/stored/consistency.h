@@ -14,7 +14,7 @@ using Problems = std::vector<std::string>;
 // All that needs no plan.
 Problems check_against_itself(const RunRecord& record);
 
-// The record has a results of that op.
+// The record has results of that op.
 Problems check_against_plan(const RunRecord& record, const Replanned& made);
 
 }  // namespace opcert

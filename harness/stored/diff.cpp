@@ -33,6 +33,14 @@ Kind gravest_kind(const Finding& finding) {
   return finding.case_kinds.empty() ? finding.outcome.kind : *finding.case_kinds.begin();
 }
 
+// Of other cases, so the earlier count is scaled to their number, and chance is allowed for.
+bool has_grown(std::int64_t earlier, const Counts& from, std::int64_t later, const Counts& to) {
+  if (later == 0 || earlier == 0 || to.passed == 0) return later > 0;
+  const auto total = static_cast<double>(to.total());
+  const double expected = static_cast<double>(earlier) * total / static_cast<double>(from.total());
+  return static_cast<double>(later) - expected > 10 + std::min(expected, 0.1 * total);
+}
+
 class Differ {
  public:
   Differ(const RunRecord& before, const RunRecord& after)
@@ -79,7 +87,7 @@ class Differ {
 
   // What became of a finding's first case in the other report.
   std::optional<char> fate(const Finding& finding, const RunRecord& other) const {
-    if (!has_same_cases(finding.smallest.op)) return std::nullopt;
+    if (finding.saved || !has_same_cases(finding.smallest.op)) return std::nullopt;
     const std::string& marks = other.report.plan_results.at(finding.smallest.op).marks;
     return finding.first_index < std::ssize(marks) ? marks[finding.first_index] : mark::left_out;
   }
@@ -173,8 +181,8 @@ class Differ {
         if (finding.scope.dtypes.contains(dtype)) counts += of_dtype;
       }
     }
-    if (accepted && counts.known > 0) return "now known";
-    return counts.ran() > 0 ? "fixed" : "not tried";
+    // That other cases passed says nothing of this one.
+    return accepted && counts.known > 0 ? "now known" : "not tried";
   }
 
   void compare_findings() {
@@ -281,7 +289,6 @@ class Differ {
     }
   }
 
-  // Counts of other cases cannot be set against each other, but "none" and "some" can.
   void compare_counts(const std::string& op, const OpReport& first, const OpReport& second) {
     by_counts_.push_back(op);
     const PlanResults* was = find_in(before_.report.plan_results, op);
@@ -309,12 +316,12 @@ class Differ {
       for (const auto& [words, member] : kinds) {
         const bool of_failures = member == &Counts::failed || member == &Counts::known;
         const std::int64_t earlier = of_failures ? from.failed + from.known : from.*member;
-        if (to->*member == 0 || (earlier > 0 && to->passed > 0)) continue;
+        if (!has_grown(earlier, from, to->*member, *to)) continue;
         add("cases",
             strfmt("{} {}: passed -> {} ({})", op, name(dtype), words, grouped(to->*member)), true);
       }
     }
-    if (origin_of(first) != "fallback" && origin_of(second) == "fallback") {
+    if (!first.has(NoteKind::fallback) && second.has(NoteKind::fallback)) {
       add("cases", op + ": passed -> passed by a fallback", true);
     }
   }

@@ -56,6 +56,16 @@ inline std::string optional_text(const JsonValue& object, std::string_view key) 
   return value ? value->string() : "";
 }
 
+inline std::int64_t optional_count(const JsonValue& object, std::string_view key) {
+  const std::optional<JsonValue> value = object.find(key);
+  return value ? count(*value) : 0;
+}
+
+inline bool optional_flag(const JsonValue& object, std::string_view key, bool usual = false) {
+  const std::optional<JsonValue> value = object.find(key);
+  return value ? flag(*value) : usual;
+}
+
 template <class Parse>
 auto named(const JsonValue& value, Parse parse) {
   return value.blame([&] { return parse(value.string()); });

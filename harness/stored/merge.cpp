@@ -39,6 +39,7 @@ std::vector<std::pair<std::string, std::string>> facts_of(const StoredReport& re
     std::string text =
         strfmt("{} {:x} {}", one.op, one.scope.dtypes.bits(), join(one.scope.conditions, " "));
     for (const Kind kind : one.kinds) text += strfmt(" {}", name(kind));
+    if (!one.backend.empty()) text += " of " + one.backend;
     known.push_back(one.skip ? text + " skipped" : text);
   }
   std::vector<std::string> domains;
@@ -98,15 +99,6 @@ void check_shard(const StoredReport& shard, const Replanned& made) {
   refuse(shard, check_against_plan(shard.record, made));
 }
 
-void add_report(OpReport& sum, const OpReport& part) {
-  sum.counts += part.counts;
-  for (const auto& [dtype, counts] : part.dtypes) sum.dtypes[dtype] += counts;
-  sum.domain = part.domain;
-  sum.feature_pairs = std::max(sum.feature_pairs, part.feature_pairs);
-  for (const auto& [note, count] : part.notes) sum.notes[note] += count;
-  for (const auto& [why, count] : part.skipped) sum.skipped[why] += count;
-}
-
 // Stands for the cases of a shard that is missing, or ended before it had planned the op.
 constexpr char unknown = '\0';
 
@@ -130,6 +122,7 @@ Report sum_up(const Shards& shards, const Report& first) {
   Report sum{.backend = first.backend};
   sum.known_hits.resize(first.known_hits.size());
   std::vector<std::string> reasons;
+  bool only_time = true;
   for (std::size_t number = 0; number < shards.size(); ++number) {
     if (shards[number] == nullptr) continue;
     const Report& shard = *shards[number];
@@ -137,8 +130,14 @@ Report sum_up(const Shards& shards, const Report& first) {
       if (std::ranges::count(sum.checks_not_made, check) == 0) sum.checks_not_made.push_back(check);
     }
     if (!shard.complete) reasons.push_back(strfmt("shard {}: {}", number, shard.incomplete_reason));
+    only_time = only_time && (shard.complete || shard.out_of_time);
+    sum.known_by_saved_case.insert(shard.known_by_saved_case.begin(),
+                                   shard.known_by_saved_case.end());
     sum.seconds = std::max(sum.seconds, shard.seconds);
-    for (const auto& [op, part] : shard.ops) add_report(sum.ops[op], part);
+    for (const auto& [op, part] : shard.ops) {
+      sum.ops[op].add(part);
+      sum.ops[op].domain = part.domain;
+    }
     for (const auto& [op, part] : shard.plan_results) {
       add_plan_results(op, sum.plan_results[op], part, number, shards.size());
     }
@@ -147,6 +146,7 @@ Report sum_up(const Shards& shards, const Report& first) {
     }
   }
   sum.complete = reasons.empty();
+  sum.out_of_time = !sum.complete && only_time;
   sum.incomplete_reason = join(reasons, "; ");
   return sum;
 }
@@ -161,6 +161,20 @@ void count_absent(PlanResults& results, OpReport& result, const Replanned* made)
     ++result.counts.not_run;
     ++result.skipped["their shard is missing"];
     if (made != nullptr) ++result.dtypes[made->plan_summary.cases[index].dtype].not_run;
+  }
+}
+
+// Those of earlier runs, where no other finding has their op and kind.
+void add_saved_findings(Report& report, const Shards& shards) {
+  for (const Report* shard : shards) {
+    if (shard == nullptr) continue;
+    for (const Finding& finding : shard->findings) {
+      const auto is_alike = [&](const Finding& one) {
+        return one.smallest.op == finding.smallest.op && one.outcome.kind == finding.outcome.kind;
+      };
+      if (finding.saved && std::ranges::none_of(report.findings, is_alike))
+        report.findings.push_back(finding);
+    }
   }
 }
 
@@ -192,6 +206,7 @@ void finish_ops(RunRecord& record, std::span<const StoredReport> reports, const 
     count_absent(results, report.ops[op], nullptr);
     std::ranges::move(join_findings(op, shards), std::back_inserter(report.findings));
   }
+  add_saved_findings(report, shards);
   std::ranges::sort(report.findings, {}, [](const Finding& finding) {
     return std::tie(finding.outcome.kind, finding.smallest.op, finding.first_index);
   });
@@ -218,15 +233,6 @@ RunRecord merge_reports(std::span<const StoredReport> reports) {
   if (shards.size() == 1) return record;
 
   record.options.work = PlanWork{.profile = work_of(reports.front()).profile};
-  // A time limit excuses cases that did not run only if it is why they did not.
-  const auto timed_out = [](const StoredReport& one) {
-    const RunRecord& shard = one.record;
-    return shard.options.seconds &&
-           (shard.report.complete || shard.decision.status != exit_not_done);
-  };
-  if (reports.size() < shards.size() || !std::ranges::all_of(reports, timed_out)) {
-    record.options.seconds.reset();
-  }
   Report& report = record.report = sum_up(shards, reports.front().record.report);
   finish_ops(record, reports, shards);
 
@@ -237,9 +243,10 @@ RunRecord merge_reports(std::span<const StoredReport> reports) {
   }
   if (!certificate.missing_shards.empty()) {
     certificate.verdicts.clear();
+    certificate.classes.clear();
     certificate.why_no_verdicts = missing_text(certificate.missing_shards, shards.size());
     report.incomplete_reason.insert(0, certificate.why_no_verdicts + (report.complete ? "" : "; "));
-    report.complete = false;
+    report.complete = report.out_of_time = false;
   }
   record.decision = decide(report, record.options, record.policy, false);
   return record;

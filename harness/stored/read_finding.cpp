@@ -99,9 +99,11 @@ Finding finding(const JsonValue& value) {
   // Not in the braces above: GCC 12 destroys a nested aggregate twice if a later member throws.
   finding.diagnosis.scope = scope(value.at("diagnosis_scope"));
   finding.diagnosis.text = text(value.at("diagnosis"));
+  finding.diagnosis.finished = optional_flag(value, "diagnosed", true);
+  finding.saved = optional_flag(value, "saved");
   if (const auto dtypes = value.find("fails_in")) finding.diagnosis.fails_in = dtype_set(*dtypes);
   Outcome& outcome = finding.outcome;
-  outcome.notes = list(value.at("notes"), text);
+  outcome.notes = names(value.at("notes"), parse_note);
   if (const auto operand = value.find("operand")) {
     outcome.operand = integer(*operand, 0, case_limits::operands);
     // It may be an operand of an earlier call.

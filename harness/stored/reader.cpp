@@ -3,9 +3,9 @@
 #include <opcert/harness/report/files/marks_text.h>
 #include <opcert/harness/report/files/stored_names.h>
 #include <opcert/harness/stored/json_values.h>
+#include <opcert/specs/files/read_file.h>
 
 #include <cerrno>
-#include <fstream>
 #include <limits>
 
 namespace opcert {
@@ -19,27 +19,17 @@ using stored::list;
 using stored::named;
 using stored::named_table;
 using stored::names;
+using stored::optional_count;
+using stored::optional_flag;
+using stored::optional_text;
 using stored::table;
 using stored::text;
 
-constexpr std::size_t most_bytes = std::size_t{256} << 20;
+constexpr std::int64_t most_bytes = std::int64_t{256} << 20;
 constexpr std::int64_t most_cases = std::int64_t{1} << 28;  // a byte each, however short the file
+constexpr std::int64_t most_classes = 20'000;  // of an op; grading compares each with each
 constexpr int most_shards = 1'000'000;
 constexpr int most_int = std::numeric_limits<int>::max();
-
-std::string read_text(const fs::path& file) {
-  std::ifstream stream(file, std::ios::binary);
-  std::string content;
-  std::string block(std::size_t{1} << 16, '\0');
-  while (stream && content.size() <= most_bytes) {
-    stream.read(block.data(), std::ssize(block));
-    content.append(block, 0, static_cast<std::size_t>(stream.gcount()));
-  }
-  if (stream.eof()) return content;
-  throw Error(
-      strfmt("{}: {}", file.string(),
-             stream ? "is too large for a report" : std::generic_category().message(errno)));
-}
 
 void check_format(const JsonValue& root) {
   if (!root.is(JsonType::object) || !root.find("format")) root.fail("this is no report of opcert");
@@ -105,7 +95,8 @@ BackendInfo read_backend(const JsonValue& value) {
           .file = text(value.at("file")),
           .sha256 = text(value.at("sha256")),
           .driver = text(value.at("driver")),
-          .libraries = table(value.at("libraries"), text)};
+          .libraries = table(value.at("libraries"), text),
+          .code_digest = optional_text(value, "code_digest")};
 }
 
 Domain read_domain(const JsonValue& value) {
@@ -159,14 +150,22 @@ PlanResults read_plan_results(const JsonValue& value, const PlanWork& work,
   return results;
 }
 
+OpReport read_op_details(const JsonValue& value) {
+  OpReport op{.dtypes = named_table(value.at("dtypes"), parse_dtype, read_counts),
+              .domain = text(value.at("domain")),
+              .feature_pairs = count(value.at("feature_pairs")),
+              .skipped = table(value.at("skipped"), count),
+              .judged = optional_count(value, "judged"),
+              .excused = optional_count(value, "excused"),
+              .cut_early = optional_flag(value, "cut_early")};
+  op.lacking = op.domain == "none";
+  for (const auto& [note, times] : table(value.at("notes"), count))
+    op.notes[parse_note(note)] = times;
+  return op;
+}
+
 std::map<std::string, OpReport> read_ops(const JsonValue& root) {
-  std::map<std::string, OpReport> ops = table(root.at("op_details"), [](const JsonValue& value) {
-    return OpReport{.dtypes = named_table(value.at("dtypes"), parse_dtype, read_counts),
-                    .domain = text(value.at("domain")),
-                    .feature_pairs = count(value.at("feature_pairs")),
-                    .notes = table(value.at("notes"), count),
-                    .skipped = table(value.at("skipped"), count)};
-  });
+  std::map<std::string, OpReport> ops = table(root.at("op_details"), read_op_details);
   // An op that one table has and the other lacks is for `verify` to speak of.
   for (const auto& [op, counts] : table(root.at("ops"), read_counts)) ops[op].counts = counts;
   return ops;
@@ -177,6 +176,7 @@ Report read_results(const JsonValue& root, const RunOptions& options) {
                 .checks_not_made = list(root.at("checks_not_made"), text),
                 .complete = flag(root.at("complete")),
                 .incomplete_reason = text(root.at("incomplete_reason")),
+                .out_of_time = optional_flag(root, "out_of_time"),
                 .seconds = stored::real(root.at("seconds")),
                 .ops = read_ops(root),
                 .findings = list(root.at("findings"), stored::finding)};
@@ -198,8 +198,14 @@ void read_known(const JsonValue& entries, RunRecord& record) {
                                .reason = text(value.at("reason")),
                                .flaky = flag(value.at("flaky")),
                                .place = text(value.at("place")),
-                               .skip = value.find("skip") && flag(value.at("skip"))};
+                               .skip = optional_flag(value, "skip"),
+                               .backend = optional_text(value, "backend"),
+                               .saved_case = optional_text(value, "saved_case")};
+    if (optional_flag(value, "saved_case_fails")) {
+      record.report.known_by_saved_case.insert(record.policy.known.size());
+    }
     record.policy.known.push_back({failure, named(value.at("profile"), parse_profile)});
+    if (const auto cases = value.find("cases")) record.policy.known.back().cases = count(*cases);
     record.options.known.push_back(failure);
     record.report.known_hits.push_back(count(value.at("count")));
     if (flag(value.at("stale"))) record.decision.stale.push_back(failure);
@@ -210,19 +216,37 @@ Verdict read_verdict(const JsonValue& value) {
   Verdict verdict{.level = named(value.at("level"), parse_level),
                   .extensions = names(value.at("extensions"), parse_extension),
                   .accuracy = named(value.at("accuracy"), parse_accuracy),
-                  .why_not_higher = stored::optional_text(value, "why_not_higher")};
+                  .why_not_higher = optional_text(value, "why_not_higher")};
   if (const auto withheld = value.find("withheld")) {
     verdict.withheld = named_table(*withheld, parse_extension, text);
   }
   return verdict;
 }
 
+ClassResults read_class(const JsonValue& value) {
+  CaseClass cases{.level = named(value.at("level"), parse_level),
+                  .dtypes = stored::dtype_set(value.at("dtypes"))};
+  for (const Extension extension : names(value.at("extensions"), parse_extension)) {
+    cases.extensions |= bit_of(extension);
+  }
+  if (const auto earlier = value.find("earlier_dtypes"))
+    cases.earlier_dtypes = stored::dtype_set(*earlier);
+  return {cases, named(value.at("results"), parse_mark_counts), optional_text(value, "fault")};
+}
+
 Certificate read_certificate(const JsonValue& root) {
   const auto of_op = [](const JsonValue& op) { return named_table(op, parse_dtype, read_verdict); };
-  Certificate certificate{.suite_version = text(root.at("suite").at("version")),
+  Certificate certificate{.release = text(root.at("version")),
+                          .suite_version = text(root.at("suite").at("version")),
                           .plan_digest = text(root.at("suite").at("plan_digest")),
                           .verdicts = table(root.at("verdicts"), of_op),
                           .why_no_verdicts = text(root.at("why_no_verdicts"))};
+  if (const auto classes = root.find("classes")) {
+    certificate.classes = table(*classes, [](const JsonValue& op) {
+      if (op.size() > most_classes) op.fail("has too many classes");
+      return list(op, read_class);
+    });
+  }
   if (const auto merged = root.find("merged")) {
     const int shards = certificate.merged_shards = integer(merged->at("shards"), 1, most_shards);
     certificate.missing_shards = list(
@@ -236,7 +260,7 @@ Certificate read_certificate(const JsonValue& root) {
 StoredReport read_report(const fs::path& path) {
   std::error_code ignored;
   StoredReport stored{.file = fs::is_directory(path, ignored) ? path / "report.json" : path};
-  stored.text = read_text(stored.file);
+  stored.text = read_file(stored.file, most_bytes);
   const std::string file_name = stored.file.string();
   const JsonTree tree(stored.text, file_name, stored::most_nesting);
   const JsonValue root = tree.root();

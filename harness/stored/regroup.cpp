@@ -59,7 +59,7 @@ std::vector<Finding> join_findings(const std::string& op, std::span<const Report
   for (const Report* shard : shards) {
     if (shard == nullptr) continue;
     for (const Finding& finding : shard->findings) {
-      if (finding.smallest.op == op) all.push_back(&finding);
+      if (finding.smallest.op == op && !finding.saved) all.push_back(&finding);
     }
   }
   std::ranges::sort(all, {}, &Finding::first_index);

@@ -3,7 +3,6 @@
 #include <opcert/backend.h>
 #include <opcert/harness/certificate/eligibility.h>
 #include <opcert/harness/certificate/plan_summary.h>
-#include <opcert/harness/support/version.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -40,11 +39,17 @@ std::vector<Job> list_jobs(const RunRecord& record, const std::vector<OpSpec>& s
 
 }  // namespace
 
+bool has_same_suite(const RunRecord& record) {
+  return record.certificate.suite_version == std::to_string(suite_number);
+}
+
+std::string other_suite_text(const RunRecord& record) {
+  return strfmt("the report is of suite {}, and this opcert has suite {}; its plans need opcert {}",
+                record.certificate.suite_version, suite_number, record.certificate.release);
+}
+
 void require_same_suite(const RunRecord& record) {
-  const std::string& needed = record.certificate.suite_version;
-  if (needed == version()) return;
-  throw Error(strfmt("the report needs suite version {0}, and this opcert has {1}; use opcert {0}",
-                     needed, version()));
+  if (!has_same_suite(record)) throw Error(other_suite_text(record));
 }
 
 void replan(const RunRecord& record, const std::function<void(Replanned)>& visit) {

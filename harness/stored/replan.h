@@ -20,10 +20,13 @@ struct Replanned {
   }
 };
 
-// Throws Error unless this opcert has the suite that the report was made with.
+// Whether this opcert has the suite that the report was made with; what to say if not; and the same
+// as an Error.
+bool has_same_suite(const RunRecord& record);
+std::string other_suite_text(const RunRecord& record);
 void require_same_suite(const RunRecord& record);
 
-// Calls `visit` for each op of the suite that the record has a results of, on several threads at
+// Calls `visit` for each op of the suite that the record has results of, on several threads at
 // once. A backend's own ops cannot be planned without it. The record is of `opcert run`, without
 // probes. Throws Error for a domain that makes no sense, and what `visit` throws.
 void replan(const RunRecord& record, const std::function<void(Replanned)>& visit);

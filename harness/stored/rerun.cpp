@@ -5,7 +5,7 @@
 #include <opcert/harness/run/runner.h>
 #include <opcert/harness/support/sha256.h>
 #include <opcert/harness/support/text.h>
-#include <opcert/harness/workers/worker.h>
+#include <opcert/harness/workers/worker_handle.h>
 #include <opcert/specs/random.h>
 #include <opcert/specs/strfmt.h>
 
@@ -40,10 +40,8 @@ void compare_backends(const BackendInfo& stated, const BackendInfo& here, bool i
 }
 
 workers::Loaded load_backend(const RunOptions& options) {
-  workers::Worker worker(options, 0);
-  worker.cancel_when([&options] { return options.stop != nullptr && *options.stop; });
   try {
-    return worker.start();
+    return workers::WorkerHandle(options, 0).start();
   } catch (const workers::Cancelled&) {
     throw Error("interrupted");
   }

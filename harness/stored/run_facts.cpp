@@ -32,6 +32,7 @@ std::map<std::string, std::string> run_facts(const RunOptions& options,
           {"backend", named_by_path && !backend.sha256.empty() ? "a file" : backend.name},
           {"backend's SHA-256", backend.sha256},
           {"backend's version", backend.version},
+          {"code that the backend loads", backend.code_digest},
           {"device", backend.device},
           {"driver", backend.driver},
           {"list of libraries", join(libraries, ", ")}};

@@ -1,10 +1,13 @@
 #include <opcert/harness/stored/verify.h>
 
+#include <opcert/harness/certificate/eligibility.h>
+#include <opcert/harness/certificate/grading.h>
 #include <opcert/harness/stored/consistency.h>
 #include <opcert/harness/stored/json_values.h>
 #include <opcert/harness/support/text.h>
 
 #include <algorithm>
+#include <charconv>
 #include <mutex>
 #include <set>
 
@@ -102,20 +105,53 @@ void require_a_plan(const RunRecord& record) {
   if (plan == nullptr || !plan->addresses.empty() || record.options.probe_outside) {
     throw Error("only a report of opcert run, without --case or --probe-outside, can be verified");
   }
-  require_same_suite(record);
 }
 
-}  // namespace
+// An earlier suite that has a number, and so classes in its reports.
+bool is_earlier_suite(const std::string& suite) {
+  int number = 0;
+  const char* end = suite.data() + suite.size();
+  return std::from_chars(suite.data(), end, number).ptr == end && number >= 2 &&
+         number < suite_number;
+}
 
-Verification verify(const StoredReport& stored) {
-  const RunRecord& record = stored.record;
-  require_a_plan(record);
-  Verification result;
+// For the ops and dtypes that it has verdicts on, since another suite may have had others.
+Verdicts regrade(const RunRecord& record) {
+  Verdicts verdicts;
+  const Profile profile = std::get<PlanWork>(record.options.work).profile;
+  if (!why_no_verdicts(record.options).empty()) return verdicts;
+  for (const auto& [op, classes] : record.certificate.classes) {
+    const auto stated = record.certificate.verdicts.find(op);
+    if (stated == record.certificate.verdicts.end()) continue;
+    DTypeSet dtypes;
+    for (const auto& entry : stated->second) dtypes = dtypes | DTypeSet{entry.first};
+    verdicts[op] = grade(classes, dtypes, profile, accuracy_of(record.options, op));
+  }
+  return verdicts;
+}
+
+void check_without_plans(const RunRecord& record, Verification& result) {
+  const Certificate& certificate = record.certificate;
+  const bool is_earlier = is_earlier_suite(certificate.suite_version);
+  if (is_earlier || !certificate.classes.empty()) {
+    check_verdicts(certificate.verdicts, regrade(record), result.problems);
+    if (result.problems.empty()) result.notes.emplace_back("its verdicts follow from its results");
+  }
+  // What else a pass needs has changed from suite to suite.
+  const auto fails = [&](const Finding& finding) { return record.policy.fails(finding); };
+  if (std::ranges::any_of(record.report.findings, fails) && record.decision.status == exit_passed) {
+    result.problems.emplace_back("the result is a pass, but it has findings that fail the run");
+  }
+  if (result.problems.empty()) result.notes.emplace_back("its counts and findings fit its results");
+  if (is_earlier) {
+    result.notes.push_back("its cases were not checked: " + other_suite_text(record));
+  } else {
+    result.needs = other_suite_text(record);
+  }
+}
+
+void check_with_plans(const RunRecord& record, Verification& result) {
   Problems& problems = result.problems;
-  check_completeness(record, problems);
-  check_derived_keys(stored, problems);
-  std::ranges::move(check_against_itself(record), std::back_inserter(problems));
-
   Report summarised = record.report;
   std::map<std::string, Problems> of_plans;
   std::mutex mutex;
@@ -134,15 +170,31 @@ Verification verify(const StoredReport& stored) {
   }
 
   const bool whole = record.certificate.missing_shards.empty();
-  check_verdicts(record.certificate.verdicts,
-                 whole ? certify(record.options, summarised).verdicts : Verdicts{}, problems);
+  const Certificate earned = whole ? certify(record.options, summarised) : Certificate{};
+  check_verdicts(record.certificate.verdicts, earned.verdicts, problems);
+  if (problems.empty() && record.certificate.classes != earned.classes) {
+    problems.emplace_back("its classes are not those of its plans and results");
+  }
   const Decision decision = decide(record.report, record.options, record.policy, false);
   if (record.report.complete &&
       (decision.status != record.decision.status || decision.reason != record.decision.reason)) {
     problems.push_back(strfmt(R"(the result is "{}", but the results give "{}")",
                               describe(record.decision), describe(decision)));
   }
+}
+
+}  // namespace
+
+Verification verify(const StoredReport& stored) {
+  const RunRecord& record = stored.record;
+  require_a_plan(record);
+  Verification result;
+  Problems& problems = result.problems;
+  check_completeness(record, problems);
+  check_derived_keys(stored, problems);
+  std::ranges::move(check_against_itself(record), std::back_inserter(problems));
   if (record.report.counts().total() == 0) problems.emplace_back("it has no case");
+  (has_same_suite(record) ? check_with_plans : check_without_plans)(record, result);
   return result;
 }
 

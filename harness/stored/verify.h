@@ -12,9 +12,11 @@ namespace opcert {
 struct Verification {
   std::vector<std::string> problems;  // any one rejects the report
   std::vector<std::string> notes;     // what could not be checked
+  std::string
+      needs;  // unless empty, why the report cannot be accepted here though nothing is wrong
 };
 
-// Throws Error if the report cannot be checked: it is of another suite version, or of no plan.
+// Throws Error if the report cannot be checked: it is of no plan.
 Verification verify(const StoredReport& stored);
 
 }  // namespace opcert

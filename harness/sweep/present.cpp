@@ -1,5 +1,6 @@
 #include <opcert/harness/sweep/present.h>
 
+#include <opcert/harness/report/files/findings_dir.h>
 #include <opcert/harness/report/files/measure_json.h>
 #include <opcert/harness/support/text.h>
 #include <opcert/harness/sweep/plot.h>

@@ -126,7 +126,7 @@ class Sweeper {
     while (job.begin < places().end) {
       job.seconds = std::min(report_seconds, measured_.seconds_left());
       if (job.seconds <= 0) {
-        measured_.mark_incomplete("the time was up");
+        measured_.mark_out_of_time();
         return skip(MeasureStatus::not_run, "the time was up");
       }
       if (job.begin >= job.end) job.end = end_of_allowed(job.begin, left_out);
@@ -278,7 +278,7 @@ class Sweeper {
   std::set<std::pair<std::int64_t, Kind>> heard_;
 };
 
-std::vector<SweptOp> choose_subjects(MeasuredBackend& measured, const Options& options) {
+std::vector<SweptOp> choose_ops(MeasuredBackend& measured, const Options& options) {
   const RunOptions& run = measured.options();
   const auto answer = measured.ask(measure::FindSweptOps{run.dtypes & swept_dtypes, options.attrs});
   std::vector<SweptOp> swept_ops =
@@ -314,7 +314,7 @@ std::vector<SweptOp> choose_subjects(MeasuredBackend& measured, const Options& o
 
 std::vector<Sweep> plan_sweeps(MeasuredBackend& measured, const Options& options) {
   std::vector<Sweep> sweeps;
-  for (const SweptOp& swept : choose_subjects(measured, options)) {
+  for (const SweptOp& swept : choose_ops(measured, options)) {
     const Patterns patterns(swept.dtype);
     const Places places = options.range
                               ? patterns.between(options.range->first, options.range->second)

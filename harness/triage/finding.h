@@ -28,6 +28,7 @@ struct Finding {
   // The kinds that its cases failed with, which known failures match. They differ from the
   // outcome's where triage found the fault to be unstable.
   std::set<Kind> case_kinds;
+  bool saved = false;  // an earlier run found it and it still fails, but no case of this run did
 };
 
 namespace detail {
@@ -48,6 +49,7 @@ struct ObservedFailure {
   std::int64_t from_end = 0;  // how many cases of the history did not come before it
   std::string output;
   bool large = false;
+  std::set<std::string> shared_with;  // other backends that fail the case in the same way
 };
 
 }  // namespace detail

@@ -19,7 +19,7 @@ Finding unshrunk(const ObservedFailure& observed, std::string why) {
   const Failure& failure = observed.failure;
   return {.smallest = failure.test,
           .outcome = failure.outcome,
-          .diagnosis = {.text = std::move(why)},
+          .diagnosis = {.text = std::move(why), .finished = false},
           .scope = {.dtypes = {failure.traits.dtype}},
           .operand_names = failure.operand_names,
           .backend_output = observed.output};

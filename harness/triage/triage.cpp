@@ -89,7 +89,7 @@ class Triager {
     if (auto repeated = by_repeating(alone, most_repeats)) return at_times(*repeated);
     return {std::move(failing),
             as_unstable(outcome),
-            {{}, "failed once, and did not fail again"},
+            {.text = "failed once, and did not fail again", .finished = false},
             false};
   }
 
@@ -111,6 +111,7 @@ class Triager {
   Triage study(Experiment& experiment, const Failing& failing) const {
     Shrunk smallest = shrink(experiment, failing, prober_.shrink_expired);
     Diagnosis diagnosis = diagnose(experiment, smallest, failing.test, prober_.expired);
+    diagnosis.finished = !prober_.expired();
     // The finding has to fit in a case file, or it could not be replayed.
     if (compact_data(smallest.test) > most_saved_values) smallest = {failing};
     return {std::move(smallest.test), std::move(smallest.outcome), std::move(diagnosis)};

@@ -10,9 +10,10 @@
 namespace opcert {
 
 struct Diagnosis {
-  Scope scope;        // the cases that the fault is taken to affect
-  std::string text;   // "fails only when out is not contiguous"
-  DTypeSet fails_in;  // the other dtypes in which the smallest case was tried, and failed too
+  Scope scope;           // the cases that the fault is taken to affect
+  std::string text;      // "fails only when out is not contiguous"
+  DTypeSet fails_in;     // the other dtypes in which the smallest case was tried, and failed too
+  bool finished = true;  // if not, `scope` says nothing of where the fault does not lie
 };
 
 // How triage runs cases. Given the same answers from these, it asks the same questions in the same

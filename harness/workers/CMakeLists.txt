@@ -1,4 +1,5 @@
 opcert_add_folder(workers
+  in_process_worker.cpp
   launch.cpp
   probing.cpp
   protocol.cpp
@@ -7,6 +8,7 @@ opcert_add_folder(workers
   session.cpp
   supervisor_main.cpp
   worker.cpp
+  worker_handle.cpp
   worker_main.cpp)
 if(OPCERT_HAS_CUDA)
   set_source_files_properties(provenance.cpp PROPERTIES

@@ -28,7 +28,7 @@ Launch launch_for(const RunOptions& options, int slot, const std::string& gpu) {
     throw Error("--import is for the backends torch:DEVICE and python:FILE");
   }
   if (launch.command.empty()) throw Error("no command to start a worker with was given");
-  for (char** entry = environ; *entry != nullptr; ++entry) launch.environment.emplace_back(*entry);
+  launch.environment = own_environment();
   // The cores are shared out among workers, and small cases gain nothing from threads.
   set_unless_set(launch, "OMP_NUM_THREADS", "1");
   // Lets a backend choose among several devices.

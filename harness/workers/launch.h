@@ -1,7 +1,7 @@
 // Which program serves a backend, and in what environment.
 #pragma once
 
-#include <opcert/harness/process/supervisor_handle.h>
+#include <opcert/harness/process/spawn.h>
 #include <opcert/harness/records/options.h>
 #include <opcert/harness/records/report.h>
 

@@ -2,23 +2,22 @@
 #include <opcert/harness/workers/session.h>
 #include <opcert/specs/error.h>
 
-#include <unistd.h>
-
 #include <algorithm>
 
 namespace opcert::workers {
 namespace {
 
-class JournalledProber {
+class ReplayingProber {
  public:
-  JournalledProber(Session& session, Channel& parent, const TriageJob& job)
-      : session_(session), parent_(parent), job_(job) {}
+  ReplayingProber(Session& session, const TriageJob& job, const std::function<Answer(Outcome)>& ask)
+      : session_(session), job_(job), ask_(ask) {}
 
-  Prober prober() {
-    return {.run = [this](const Case& test) { return probe(test, false); },
-            .run_fresh = [this](const Case& test) { return probe(test, true); },
-            .shrink_expired = [this] { return last_.shrink_expired; },
-            .expired = [this] { return last_.expired; }};
+  Prober prober(bool can_restart) {
+    Prober made{.run = [this](const Case& test) { return probe(test, false); },
+                .shrink_expired = [this] { return last_.shrink_expired; },
+                .expired = [this] { return last_.expired; }};
+    if (can_restart) made.run_fresh = [this](const Case& test) { return probe(test, true); };
+    return made;
   }
 
   std::int64_t probe_of(const Case& test) const {
@@ -29,7 +28,7 @@ class JournalledProber {
  private:
   Outcome probe(const Case& test, bool fresh) {
     const std::int64_t number = probes_++;
-    last_ = number < std::ssize(job_.journal) ? job_.journal[number] : run(test, fresh);
+    last_ = number < std::ssize(job_.answers) ? job_.answers[number] : run(test, fresh);
     last_.outcome = session_.counted(test, std::move(last_.outcome));
     if (!last_.outcome.failed()) return last_.outcome;
     // A new fault must not be shrunk into one that the project has accepted.
@@ -40,18 +39,14 @@ class JournalledProber {
 
   Answer run(const Case& test, bool fresh) {
     if (fresh && session_.has_run_a_case()) throw WantsFresh();
-    Probed probed;
+    Outcome outcome;
     try {
-      probed.outcome = session_.run(test);
+      outcome = session_.run(test);
     } catch (const Error& error) {
       // The user never asked for this case, so it must not end the run.
-      probed.outcome = {.status = Status::not_run, .message = error.what()};
+      outcome = {.status = Status::not_run, .message = error.what()};
     }
-    parent_.post(encode(Reply(std::move(probed))));
-    const std::optional<std::string> bytes = parent_.await();
-    std::optional<Request> answer = bytes ? decode_request(*bytes) : std::nullopt;
-    if (!answer) _exit(0);
-    return std::get<Answer>(std::move(*answer));
+    return ask_(std::move(outcome));
   }
 
   bool is_known(const Case& test, Kind kind) const {
@@ -63,8 +58,8 @@ class JournalledProber {
   }
 
   Session& session_;
-  Channel& parent_;
   const TriageJob& job_;
+  const std::function<Answer(Outcome)>& ask_;
   std::int64_t probes_ = 0;
   Answer last_;
   std::map<std::size_t, std::int64_t> failed_probes_;  // by digest
@@ -88,13 +83,14 @@ History history_of(Session& session, const TriageJob& job) {
 
 }  // namespace
 
-Reply triage_in_worker(Session& session, Channel& parent, const TriageJob& job) {
-  JournalledProber prober(session, parent, job);
+Reply triage_in_session(Session& session, const TriageJob& job, bool can_restart,
+                        const std::function<Answer(Outcome)>& ask) {
+  ReplayingProber prober(session, job, ask);
   const OpSpec& op = session.spec(job.op);
   const Domain domain = session.domain_around(job.op, job.failing);
   try {
-    Triaged result{
-        triage(op, domain, job.failing, job.outcome, history_of(session, job), prober.prober())};
+    Triaged result{triage(op, domain, job.failing, job.outcome, history_of(session, job),
+                          prober.prober(can_restart))};
     result.operand_names = operand_names(op, result.triage.smallest);
     result.probe = prober.probe_of(result.triage.smallest);
     return result;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <opcert/harness/execution/backend.h>
+#include <opcert/harness/measure/jobs.h>
 #include <opcert/harness/records/options.h>
 #include <opcert/harness/records/report.h>
 #include <opcert/harness/triage/finding.h>
@@ -63,6 +64,7 @@ struct Prepare {
 struct Prepared {
   std::vector<std::int64_t> indices;  // of the cases that have one of the chosen dtypes
   std::int64_t first_large = 0;
+  std::int64_t single_features = 0;  // see Plan
   std::int64_t feature_pairs = 0;
   std::int64_t first_probe = 0;  // from here to `first_large`, cases lie outside the domain
   PlanSummary plan_summary;
@@ -73,15 +75,20 @@ struct Batch {
   int op = 0;
   std::vector<std::int64_t> indices;
   std::vector<Case> cases;  // one per index, unless the plan or the fuzzer makes them
-  // Do not run them, but report them with this outcome: an earlier process died of them.
-  std::optional<Outcome> verdict;
   // By index: those that failed before the run was resumed, and so cannot pass now.
   std::map<std::int64_t, Kind> failed_before;
+};
+// Runs nothing, but reports a case with this outcome, as when an earlier process died of it.
+// Several cases count as the last one, with the others as its earlier calls. Reply: Results.
+struct Describe {
+  Batch batch;
+  Outcome outcome;
 };
 struct Results {
   OpReport tally;  // of all but the failures
   std::vector<detail::Failure> failures;
-  std::string marks;  // one per index of the batch
+  std::string marks;               // one per index of the batch
+  std::vector<std::string> files;  // of code that the process has loaded since its last reply
 };
 // The device is of no more use to this process. The status page has the suspects.
 struct Lost {
@@ -94,8 +101,8 @@ struct Answer {
   bool shrink_expired = false;
   bool expired = false;
 };
-// Reply: Probed for each probe past the journal, to which the parent sends the Answer; in the end
-// Triaged, WantsFresh or Lost.
+// Reply: Probed for each probe past those in `answers`, to which the parent sends the Answer; in
+// the end Triaged, WantsFresh or Lost.
 struct TriageJob {
   int op = 0;
   Case failing;
@@ -103,7 +110,7 @@ struct TriageJob {
   std::vector<detail::Span> history;
   std::vector<Case> replayed_history;
   std::vector<KnownFailure> known;
-  std::vector<Answer> journal;
+  std::vector<Answer> answers;
 };
 struct Probed {
   Outcome outcome;
@@ -115,22 +122,16 @@ struct Triaged {
   std::int64_t probe = -1;  // the last one that ran the smallest case and failed
 };
 
-// A step of a sweep or a benchmark, as harness/measure/ encodes it. Reply: Measured or Lost.
-struct Measure {
-  std::string job;
-};
-struct Measured {
-  std::string result;
-};
-
 // The reply to any request that ends in an Error.
 struct Refusal {
   std::string message;
 };
 
-using Request = std::variant<Setup, Check, Prepare, Batch, TriageJob, Answer, Measure, Share>;
+// The reply to a step of a sweep or a benchmark is its measure::Result, or Lost.
+using Request =
+    std::variant<Setup, Check, Prepare, Batch, Describe, TriageJob, Answer, measure::Job, Share>;
 using Reply = std::variant<Refusal, Loaded, Checked, Prepared, Results, Lost, Probed, WantsFresh,
-                           Triaged, Measured>;
+                           Triaged, measure::Result>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

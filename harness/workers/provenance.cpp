@@ -49,6 +49,24 @@ void add_provenance(BackendInfo& backend) {
 #endif
 }
 
+std::vector<std::string> LoadedFiles::take_new() {
+  std::vector<std::string> files = others_ ? others_() : std::vector<std::string>();
+  std::vector<std::string> names;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, std::size_t /*size*/, void* list) {
+        static_cast<std::vector<std::string>*>(list)->emplace_back(object->dlpi_name);
+        return 0;
+      },
+      &names);
+  for (const std::string& name : names) {
+    // The program and the kernel's own library have no path.
+    if (name.find('/') == std::string::npos || !libraries_.insert(name).second) continue;
+    std::error_code ignored;
+    files.push_back(std::filesystem::absolute(name, ignored));
+  }
+  return files;
+}
+
 std::string file_of_native_backend(const std::string& backend) {
   if (!backend.empty() && backend != "host" && backend != "cuda") return backend;
   std::error_code ignored;

@@ -1,9 +1,7 @@
 #include <opcert/harness/workers/session.h>
 
 #include <opcert/harness/certificate/plan_summary.h>
-#include <opcert/harness/process/gpus.h>
 #include <opcert/harness/workers/outside.h>
-#include <opcert/harness/workers/provenance.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/strfmt.h>
 #include <opcert/specs/values.h>
@@ -40,7 +38,9 @@ void at_place(const std::string& place, Action action) {
 }
 
 void count(OpReport& tally, const Case& test, const Outcome& outcome) {
-  for (const std::string& note : outcome.notes) ++tally.notes[note];
+  for (const Note& note : outcome.notes) ++tally.notes[note];
+  const bool judged = outcome.failed() ? outcome.kind != Kind::accepted_invalid : outcome.judged;
+  tally.judged += judged ? 1 : 0;
   if (outcome.failed()) return;
   Counts one;
   if (outcome.passed()) {
@@ -53,12 +53,24 @@ void count(OpReport& tally, const Case& test, const Outcome& outcome) {
   tally.dtypes[main_dtype(test)] += one;
 }
 
+Case as_sequence(std::vector<Case> cases) {
+  std::vector<Case> calls;
+  for (Case& test : cases) {
+    for (Case& earlier : std::exchange(test.before, {})) calls.push_back(std::move(earlier));
+    calls.push_back(std::move(test));
+  }
+  Case last = std::move(calls.back());
+  calls.pop_back();
+  last.before = std::move(calls);
+  return last;
+}
+
 }  // namespace
 
 Session::Session(Setup setup, LoadedBackend loaded_backend, StatusPage& page)
     : setup_(std::move(setup)),
       catalogue_(std::move(loaded_backend.catalogue)),
-      file_(std::move(loaded_backend.file)),
+
       page_(page),
       executor_(catalogue_, std::move(loaded_backend.backend),
                 {.accuracy = setup_.accuracy,
@@ -66,17 +78,22 @@ Session::Session(Setup setup, LoadedBackend loaded_backend, StatusPage& page)
                  .ignore_domain = setup_.probe_outside,
                  .watch = [this](const Activity& activity) { publish(activity); }}) {}
 
-Loaded Session::describe() const {
+Loaded Session::summary() const {
   Loaded loaded{{executor_.backend().info(), {}}, executor_.checks_not_made()};
-  loaded.gpus = gpus_to_share(loaded.summary.info.memory == OPCERT_MEMORY_CUDA);
-  loaded.summary.info.file = file_;
-  add_provenance(loaded.summary.info);
   for (const Op& op : catalogue_.ops()) {
     const OpSpec& one = op.spec;
     loaded.summary.ops.push_back(
         {one.name, one.family, one.torch_path, one.dtypes, one.forms, executor_.domain(one)});
   }
   return loaded;
+}
+
+Reply Session::answer(Request request) {
+  if (auto* batch = std::get_if<Batch>(&request)) return run(std::move(*batch), nullptr);
+  if (auto* one = std::get_if<Describe>(&request)) return run(std::move(one->batch), &one->outcome);
+  if (const auto* input = std::get_if<Check>(&request)) return check(*input);
+  if (const auto* op = std::get_if<Prepare>(&request)) return prepare(*op);
+  return share(std::get<Share>(std::move(request)));
 }
 
 Checked Session::check(const Check& request) const {
@@ -230,6 +247,7 @@ Prepared Session::prepare(const Prepare& request) {
   const std::int64_t first_probe = small_cases(op, false);
   Prepared prepared{
       .first_large = first_probe + small_cases(op, true),
+      .single_features = plan(op).single_features(),
       .feature_pairs = plan(op).feature_pairs(),
       .first_probe = first_probe,
       .plan_summary = ready ? std::move(ready.mapped())
@@ -258,7 +276,7 @@ const KnownFailure* Session::skipped_by(int op, const Case& test) const {
   return nullptr;
 }
 
-Results Session::run(Batch batch) {
+Results Session::run(Batch batch, const Outcome* given) {
   Results results{.marks = std::string(batch.indices.size(), mark::left_out)};
   std::vector<Case> cases;
   std::vector<std::int64_t> positions;
@@ -272,15 +290,19 @@ Results Session::run(Batch batch) {
     if (const KnownFailure* known = skipped_by(batch.op, *test)) {
       const char* why = known->skip ? "a known failure that is not to be run" : "known to hang";
       count(results.tally, *test, {.status = Status::not_run, .message = why});
+      ++results.tally.excused;
       results.marks[i] = mark::not_run;
       continue;
     }
     cases.push_back(std::move(*test));
     positions.push_back(i);
   }
-  std::vector<Outcome> outcomes = batch.verdict ? std::vector(cases.size(), *batch.verdict)
-                                                : execute(cases, positions, pool(batch.op));
-
+  if (given != nullptr && cases.size() > 1) {
+    cases = {as_sequence(std::move(cases))};
+    positions = {positions.back()};
+  }
+  std::vector<Outcome> outcomes = given != nullptr ? std::vector(cases.size(), *given)
+                                                   : execute(cases, positions, pool(batch.op));
   const OpSpec& op = spec(batch.op);
   for (std::size_t i = 0; i < cases.size(); ++i) {
     outcomes[i] = counted(cases[i], std::move(outcomes[i]));

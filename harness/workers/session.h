@@ -1,4 +1,4 @@
-// A loaded backend in a worker: makes the cases that the parent names, and runs them in its sight.
+// A loaded backend: makes the cases that a run names, runs them, and says on a page where it is.
 #pragma once
 
 #include <opcert/harness/execution/executor.h>
@@ -20,12 +20,10 @@ class Session {
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
-  // These throw Error, and `run` also DeviceLost.
-  Loaded describe() const;
-  Checked check(const Check& request) const;
-  Checked share(Share request);
-  Prepared prepare(const Prepare& request);
-  Results run(Batch batch);
+  // These throw Error, and those that run cases also DeviceLost.
+  Loaded summary() const;
+  // To a Check, Share, Prepare, Batch or Describe.
+  Reply answer(Request request);
   Outcome run(const Case& test);
 
   const OpSpec& spec(int op) const { return catalogue_.ops().at(op).spec; }
@@ -43,6 +41,11 @@ class Session {
   bool has_run_a_case() const { return has_run_a_case_; }
 
  private:
+  Checked check(const Check& request) const;
+  Checked share(Share request);
+  Prepared prepare(const Prepare& request);
+  // With `given`, that is the outcome, and nothing runs.
+  Results run(Batch batch, const Outcome* given);
   const KnownFailure* skipped_by(int op, const Case& test) const;
   Domain declared(int op) const;
   // With `wide`, as if the backend had no limits. The wide plan's cases follow the plan's small
@@ -63,7 +66,7 @@ class Session {
 
   Setup setup_;
   Catalogue catalogue_;
-  std::string file_;
+
   StatusPage& page_;
   detail::ThreadPool solo_{1};
   std::unique_ptr<detail::ThreadPool> pool_;
@@ -82,7 +85,9 @@ class Session {
   Activity last_;
 };
 
-// Replays the job's journal, and then runs probes, whose outcomes it tells the parent.
-Reply triage_in_worker(Session& session, Channel& parent, const TriageJob& job);
+// Replays the job's answers, and then runs probes, each of which `ask` turns into an answer. Gives
+// Triaged; or, if the process `can_restart`, WantsFresh.
+Reply triage_in_session(Session& session, const TriageJob& job, bool can_restart,
+                        const std::function<Answer(Outcome)>& ask);
 
 }  // namespace opcert::workers

@@ -1,14 +1,11 @@
-// One job slot as the parent sees it: a loaded backend that answers requests, or dies trying and is
-// replaced.
+// A loaded backend as a run sees it: it answers requests, or dies trying. It lives in a process of
+// its own (WorkerHandle) or in this one (InProcessWorker).
 #pragma once
 
-#include <opcert/harness/process/supervisor_handle.h>
-#include <opcert/harness/process/watchdog.h>
 #include <opcert/harness/workers/protocol.h>
 #include <opcert/specs/error.h>
 
 #include <functional>
-#include <memory>
 #include <variant>
 
 namespace opcert::workers {
@@ -36,53 +33,64 @@ struct Death {
   std::int64_t count = 0;
 };
 
+struct CallLimits {
+  double timeout = 10;    // for one small case
+  int memory_factor = 1;  // multiplies the memory that the backend may take
+};
+
+// Keeps the time and the answers of a triage, outside the process that a probe may kill.
+class Referee {
+ public:
+  virtual ~Referee() = default;
+  virtual CallLimits begin_probe() = 0;
+  virtual Answer end_probe(Outcome outcome) = 0;
+};
+
 class Worker {
  public:
-  // Starts nothing yet. `options` must outlive the worker. For `gpu`, see launch_for.
-  Worker(const RunOptions& options, int slot, std::string gpu = "");
+  // `options` must outlive the worker.
+  explicit Worker(const RunOptions& options) : options_(options) {}
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  virtual ~Worker() = default;
 
+  // In place of the options' `stop`.
   void cancel_when(std::function<bool()> cancelled) { cancelled_ = std::move(cancelled); }
+  bool is_cancelled() const {
+    return cancelled_ ? cancelled_() : options_.stop != nullptr && *options_.stop;
+  }
 
-  // Makes sure that there is a child with the backend loaded. Throws LoadError.
-  const Loaded& start();
-  // Holds for this child and for later ones.
-  void share(const Share& share);
-  // Ends the child if it has run a case, so that the next request meets a fresh one.
-  void refresh();
-  bool is_fresh() const { return !alive_ || !used_; }
+  // Makes sure that the backend is loaded and alive. Throws LoadError.
+  virtual const Loaded& start() = 0;
+  // Holds for this life and for later ones.
+  virtual void share(const Share& share) = 0;
 
-  // Starts a child if need be. `timeout` is for one small case. Never gives a Lost.
-  // `leeway` multiplies the memory that the backend may take.
-  std::variant<Reply, Death> ask(const Request& request, double timeout, int leeway = 1);
+  // Whether a new life can follow a death or a `refresh`.
+  virtual bool can_restart() const = 0;
+  // Ends this life if it has run a case, so that the next request meets a fresh one.
+  virtual void refresh() = 0;
+  virtual bool is_fresh() const = 0;
+
+  // These start a life if need be, and never give a Lost. `timeout` is for one small case.
+  virtual std::variant<Reply, Death> ask(const Request& request, double timeout) = 0;
+  virtual std::variant<Reply, Death> triage(const TriageJob& job, Referee& referee) = 0;
   // For a request that runs no case. Throws Error on a Refusal or a death.
   Reply require(const Request& request);
 
   // What was printed during the last request.
-  const std::string& output() const { return output_; }
+  virtual std::string output() const = 0;
+
+ protected:
+  const RunOptions& options() const { return options_; }
 
  private:
-  void launch();
-  void fork_child();
-  Control await_word();
-  std::variant<Reply, Death> exchange(const Request& request, const Limits& limits);
-  int end_child();
-  Death bury(std::optional<int> status);
-  void check_cancelled();
-  [[noreturn]] void fail_to_load(const std::string& cause);
-
   const RunOptions& options_;
-  int slot_;
-  std::string gpu_;
-  Share share_;
   std::function<bool()> cancelled_;
-  std::unique_ptr<Supervisor> supervisor_;
-  Channel channel_;
-  int child_ = 0;
-  bool alive_ = false;
-  bool used_ = false;
-  std::int64_t loaded_bytes_ = 0;
-  Loaded loaded_;
-  std::string output_;
 };
+
+Setup setup_for(const RunOptions& options);
+bool runs_cases(const Request& request);
+// The message, and then what a process printed, if anything.
+std::string with_output(const std::string& message, const std::string& output);
 
 }  // namespace opcert::workers

@@ -1,6 +1,7 @@
 // The loop of a worker's child: a request in, a reply out.
 #include <opcert/harness/execution/plugin_loading.h>
 #include <opcert/harness/measure/service.h>
+#include <opcert/harness/process/gpus.h>
 #include <opcert/harness/support/float_mode.h>
 #include <opcert/harness/workers/provenance.h>
 #include <opcert/harness/workers/session.h>
@@ -21,32 +22,57 @@ class Server {
         parent_(Descriptor(socket_fd).moved_up()),
         page_(map_status_page(Descriptor(page_fd).get())) {}
 
-  void serve() {
-    while (const std::optional<std::string> bytes = parent_.await()) {
-      std::optional<Request> request = decode_request(*bytes);
-      if (!request) return;
-      parent_.post(encode(reply_to(std::move(*request))));
-    }
+  [[noreturn]] void serve() {
+    Request request = await_request();
+    while (true) request = exchange(reply_to(std::move(request)));
   }
 
  private:
+  Request await_request() {
+    const std::optional<std::string> bytes = parent_.await();
+    std::optional<Request> request = bytes ? decode_request(*bytes) : std::nullopt;
+    if (request) return std::move(*request);
+    page_->cut_off = true;
+    _exit(0);
+  }
+
+  Request exchange(const Reply& reply) {
+    if (getpid() != process_) _exit(0);  // a child that the backend forked while it loaded
+    parent_.post(encode(reply));
+    return await_request();
+  }
+
+  Loaded load(const Setup& setup) {
+    LoadedBackend backend = load_(setup.backend);
+    const std::string file = backend.file;
+    files_ = LoadedFiles(backend.new_files);
+    session_ = std::make_unique<Session>(setup, std::move(backend), *page_);
+    Loaded loaded = session_->summary();
+    BackendInfo& info = loaded.summary.info;
+    loaded.gpus = gpus_to_share(info.memory == OPCERT_MEMORY_CUDA);
+    info.file = file;
+    info.loaded_files = files_.take_new();
+    add_provenance(info);
+    return loaded;
+  }
+
   // Any other exception came out of the backend or of damaged memory, and is left to be a crash.
   Reply reply_to(Request request) {
     try {
-      if (auto* setup = std::get_if<Setup>(&request)) {
-        session_ = std::make_unique<Session>(*setup, load_(setup->backend), *page_);
-        return session_->describe();
-      }
+      if (const auto* setup = std::get_if<Setup>(&request)) return load(*setup);
       const detail::OwnFloatMode mode;
-      if (auto* batch = std::get_if<Batch>(&request)) return session_->run(std::move(*batch));
-      if (auto* check = std::get_if<Check>(&request)) return session_->check(*check);
-      if (auto* prepare = std::get_if<Prepare>(&request)) return session_->prepare(*prepare);
-      if (auto* share = std::get_if<Share>(&request)) return session_->share(*share);
-      if (auto* step = std::get_if<Measure>(&request)) {
+      if (const auto* job = std::get_if<measure::Job>(&request)) {
         if (!measures_) measures_.emplace(session_->executor(), *page_);
-        return Measured{measures_->answer(step->job)};
+        return measures_->answer(*job);
       }
-      return triage_in_worker(*session_, parent_, std::get<TriageJob>(request));
+      if (const auto* job = std::get_if<TriageJob>(&request)) {
+        return triage_in_session(*session_, *job, /*can_restart=*/true, [this](Outcome outcome) {
+          return std::get<Answer>(exchange(Probed{std::move(outcome)}));
+        });
+      }
+      Reply reply = session_->answer(std::move(request));
+      if (auto* results = std::get_if<Results>(&reply)) results->files = files_.take_new();
+      return reply;
     } catch (const DeviceLost& lost) {
       return Lost{lost.outcome};
     } catch (const Error& error) {
@@ -54,6 +80,8 @@ class Server {
     }
   }
 
+  const pid_t process_ = getpid();
+  LoadedFiles files_;
   const std::function<LoadedBackend(const std::string&)>& load_;
   Channel parent_;
   std::shared_ptr<StatusPage> page_;
@@ -73,7 +101,6 @@ class Server {
 #endif
   Server server(load);
   server.serve();
-  _exit(0);
 }
 
 }  // namespace

@@ -22,6 +22,8 @@ struct LoadedBackend {
   Backend backend;
   Catalogue catalogue;
   std::string file;  // that holds the kernels, if that is known
+  // Gives the files of code that it has loaded since the last call, beside shared libraries.
+  std::function<std::vector<std::string>()> new_files;
 };
 
 // The life of a child: loads the backend, and runs what the parent asks for. `load` gets the text

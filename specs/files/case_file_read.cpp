@@ -3,15 +3,13 @@
 
 #include <opcert/specs/files/case_file_numbers.h>
 #include <opcert/specs/files/case_file_tensors.h>
+#include <opcert/specs/files/read_file.h>
 #include <opcert/specs/names.h>
 #include <opcert/specs/strfmt.h>
 #include <opcert/specs/values.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <functional>
-#include <system_error>
 
 namespace opcert {
 namespace {
@@ -178,33 +176,6 @@ void check_format(JsonValue root) {
   root.at("format");
 }
 
-std::string read_text(const std::filesystem::path& path) {
-  const auto fail = [&](std::string_view cause) {
-    throw Error(strfmt("{}: {}", path.string(), cause));
-  };
-  std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) fail("is a folder, not a case file");
-  std::ifstream file(path, std::ios::binary);
-  if (!file) fail("cannot be opened: " + std::generic_category().message(errno));
-
-  // By blocks, since a pipe has no size to ask for.
-  constexpr std::size_t block = 1U << 16U;
-  std::string text;
-  while (file) {
-    const std::size_t size = text.size();
-    text.resize(size + block);
-    file.read(&text[size], block);
-    text.resize(size + file.gcount());
-    if (std::ssize(text) > case_limits::file_bytes) {
-      fail(strfmt(
-          "the file is larger than the limit of {} MiB; split it, or use generators for its data",
-          case_limits::file_bytes >> 20));
-    }
-  }
-  if (file.bad()) fail("cannot be read");
-  return text;
-}
-
 }  // namespace
 
 std::vector<Case> parse_cases(std::string_view json, std::string_view file_name) {
@@ -217,7 +188,7 @@ std::vector<Case> parse_cases(std::string_view json, std::string_view file_name)
 }
 
 std::vector<Case> read_case_file(const std::filesystem::path& path) {
-  return parse_cases(read_text(path), path.string());
+  return parse_cases(read_file(path, case_limits::file_bytes), path.string());
 }
 
 }  // namespace opcert

@@ -13,7 +13,6 @@ namespace opcert {
 namespace {
 
 using Json = nlohmann::json;
-using namespace std::string_view_literals;
 
 bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
 bool is_separator(char c) { return is_space(c) || c == ',' || c == ':'; }
@@ -48,20 +47,6 @@ std::string as_strict_json(std::string_view text) {
   return strict;
 }
 
-// Why the text cannot be UTF-8 JSON at all, if that shows at its start.
-std::string_view wrong_encoding(std::string_view text) {
-  if (std::ranges::all_of(text, is_space)) return "the file is empty";
-  if (text.starts_with("\xff\xfe\0\0"sv) || text.starts_with("\0\0"sv) ||
-      text.substr(1).starts_with("\0\0\0"sv)) {
-    return "the file is UTF-32 or binary; save it as UTF-8";
-  }
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
-      text.substr(0, 2).find('\0') != std::string_view::npos) {
-    return "the file is UTF-16; save it as UTF-8";
-  }
-  return {};
-}
-
 // The usual slips of JSON written by hand or printed by Python. `at` is where the bad token starts.
 std::string_view likely_cause(std::string_view text, std::size_t at, bool after_comma) {
   const std::string_view rest = text.substr(at);
@@ -77,13 +62,6 @@ std::string_view likely_cause(std::string_view text, std::size_t at, bool after_
   if (starts({"nan", "inf", "-inf"})) return R"(write "nan", "inf" and "-inf" in quotes)";
   if (starts({"\u00a0"})) return "this is a no-break space";
   return {};
-}
-
-// From "[json.exception...] parse error at ...: syntax error while ... - CAUSE; last read: '...'".
-std::string library_cause(std::string_view message) {
-  message = message.substr(0, message.find("; last read"));
-  const std::size_t dash = message.find(" - ");
-  return std::string(message.substr(dash == std::string_view::npos ? 0 : dash + 3));
 }
 
 }  // namespace
@@ -135,10 +113,11 @@ class JsonTree::Builder {
     const std::size_t at = std::min(cursor_, std::max<std::size_t>(position, 1) - 1);
     constexpr int number_overflow = 406;
     if (error.id == number_overflow) tree_.fail(at, "", "the number is too large for any dtype");
-    std::string cause(likely_cause(tree_.text_, at, skipped.find(',') != std::string_view::npos));
-    if (cause.empty()) cause = library_cause(error.what());
-    if (cause.find("UTF-8") != std::string::npos) cause += "; save the file as UTF-8";
-    tree_.fail(at, "", "broken JSON: " + cause);
+    const std::string_view slip =
+        likely_cause(tree_.text_, at, skipped.find(',') != std::string_view::npos);
+    if (!slip.empty()) tree_.fail(at, "", strfmt("broken JSON: {}", slip));
+    // It ends in the token, which may be of any length.
+    tree_.fail(at, "", strfmt("broken JSON, or not UTF-8: {:.240}", error.what()));
   }
 
   // nlohmann takes a zero byte for the end of its input.
@@ -201,7 +180,6 @@ JsonTree::JsonTree(std::string_view text, std::string_view file_name, int most_n
   // nlohmann would skip one too, and leave the cursor behind.
   constexpr std::string_view bom = "\xef\xbb\xbf";
   while (text_.starts_with(bom)) text_.remove_prefix(bom.size());
-  if (const std::string_view cause = wrong_encoding(text_); !cause.empty()) fail(0, "", cause);
   if (text_.size() >= std::numeric_limits<std::uint32_t>::max())
     fail(0, "", "the text is too long");
 

@@ -35,6 +35,7 @@ class Planner {
     for (const Feature feature : features_of(space_)) {
       add(CaseRequest{.plain_share = 1}.with(feature.factor, feature.level));
     }
+    single_features_ = std::ssize(entries_);
     add(invalid_calls(space_));
     cover(coverage_, 0.35, [](const FeaturePair& pair) { return !pair.is_long(); });
     add(dtype_grid(space_));
@@ -106,6 +107,7 @@ class Planner {
   void add_full() { add(large_cases(space_)); }
 
   std::vector<Entry>& entries() { return entries_; }
+  std::int64_t single_features() const { return single_features_; }
   std::int64_t pairs() const { return coverage_.count(); }
 
  private:
@@ -142,6 +144,7 @@ class Planner {
 
   const CaseSpace& space_;
   std::uint64_t seed_;
+  std::int64_t single_features_ = 0;
   std::uint64_t draws_ = 0;
   std::uint64_t draws_apart_ = 0;
   Random random_;
@@ -162,6 +165,7 @@ struct Plan::State {
   CaseSpace space;
   std::vector<Entry> entries;
   std::array<std::int64_t, profile_names.size()> sizes{};
+  std::int64_t single_features = 0;
   std::int64_t pairs = 0;
 };
 
@@ -173,6 +177,7 @@ Plan::Plan(const OpSpec& op, const Domain& domain, Profile profile, std::uint64_
     if (i <= static_cast<int>(profile)) (planner.*stages[i])();
     state->sizes[i] = std::ssize(planner.entries());
   }
+  state->single_features = planner.single_features();
   state->pairs = planner.pairs();
   state->entries = std::move(planner.entries());
   state_ = std::move(state);
@@ -181,6 +186,8 @@ Plan::Plan(const OpSpec& op, const Domain& domain, Profile profile, std::uint64_
 std::int64_t Plan::size() const { return std::ssize(state_->entries); }
 
 std::int64_t Plan::size(Profile profile) const { return state_->sizes[static_cast<int>(profile)]; }
+
+std::int64_t Plan::single_features() const { return state_->single_features; }
 
 std::int64_t Plan::feature_pairs() const { return state_->pairs; }
 

@@ -16,6 +16,10 @@ Profile parse_profile(std::string_view text);
 
 inline constexpr std::uint64_t suite_seed = 1;
 
+// Names the plans, the accuracy rules and the rules for verdicts: it goes up whenever one changes.
+// The first suite went by its release's number, 0.1.0.
+inline constexpr int suite_number = 2;
+
 // An ordered list of distinct cases inside a domain, made on demand. Each profile is a prefix of
 // the next, and the order is breadth first: a run that stops early has seen the most features that
 // it could. A case's name is its address, "round/17".
@@ -29,6 +33,9 @@ class Plan {
   std::int64_t size() const;
   std::int64_t size(Profile profile) const;  // of this plan's profile or a smaller one
   Case at(std::int64_t index) const;
+
+  // How many cases, at the start, try each feature alone.
+  std::int64_t single_features() const;
 
   // How many pairs of features occur together in a case of the plan.
   std::int64_t feature_pairs() const;

@@ -130,18 +130,18 @@ TEST(CaseFile, RefusesValuesThatTheDTypeCannotHold) {
 }
 
 TEST(CaseFile, RefusesBrokenJson) {
-  expect_error(" \n", "the file is empty");
+  expect_error(" \n", "the file ends too soon");
   expect_error("{\"format\": 1,\n \"cases\": [",
                "a.json:2:12: broken JSON: the file ends too soon");
   expect_error(R"({"format": 1, "cases": [],})", "1:27: broken JSON: a comma must be followed");
-  expect_error(R"({"format": 1 "cases": []})", "1:14: broken JSON: unexpected string");
+  expect_error(R"({"format": 1 "cases": []})", "1:14: broken JSON, or not UTF-8: ");
   expect_error("{'format': 1}", "double quotes");
   expect_error(with_data("f32", "[1]", "[nan]"), "in quotes");
   expect_error(with_data("f32", "[1]", "[-NaN]"), "broken JSON");
   expect_error("{\"format\": 1, \"cases\": []}\0{"s, "a zero byte");
-  expect_error("{\"caf\xe9\": 1}", "save the file as UTF-8");
-  expect_error("\xff\xfe{\0}\0"s, "UTF-16");
-  expect_error("\0{\0}"s, "UTF-16");
+  expect_error("{\"caf\xe9\": 1}", "ill-formed UTF-8 byte");
+  expect_error("\xff\xfe{\0}\0"s, "not UTF-8");
+  expect_error("\0{\0}"s, "not UTF-8");
   expect_error(file_of(R"("op": "a", "inputs": [], "op": "b")"),
                R"(1:51: cases[0]: the key "op" is given twice)");
 }
@@ -197,9 +197,8 @@ TEST(CaseFile, RefusesWhatIsNoSmallFile) {
   const auto error_reading = [](const std::string& path) {
     return error_from([&] { read_case_file(path); });
   };
-  EXPECT_EQ(error_reading("absent.json"),
-            "absent.json: cannot be opened: No such file or directory");
-  EXPECT_EQ(error_reading("cases"), "cases: is a folder, not a case file");
+  EXPECT_EQ(error_reading("absent.json"), "absent.json: cannot be read: No such file or directory");
+  EXPECT_EQ(error_reading("cases"), "cases: cannot be read: Is a directory");
   const std::string path = testing::TempDir() + "opcert_large_case_file.json";
   std::ofstream(path).put(' ');
   std::filesystem::resize_file(path, case_limits::file_bytes + 1);

@@ -7,7 +7,8 @@ target_link_libraries(quirky_backend PRIVATE opcert::kernels)
 
 foreach(test
     verdicts_test.Verdicts verdicts_test.Eligibility stored_test.Verify stored_test.Reading
-    stored_test.Diff cluster_test.Merge cluster_test.Resume cluster_test.Addresses)
+    stored_test.Diff cluster_test.Merge cluster_test.Resume cluster_test.Addresses
+    releases_test.Releases)
   string(REGEX REPLACE ".*\\." "Certificate." name ${test})
   add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest ${test}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

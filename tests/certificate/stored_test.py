@@ -195,6 +195,8 @@ class Verify(ProgramTest):
                 (edit("verdicts.neg.f32.accuracy", "strict"), '(fast)"'),
                 (edit("verdicts.neg.f64", report["verdicts"]["neg"]["f32"]), 'give "no verdict"'),
                 (edit("options.profile", "full"), "neg: the plan has"),
+                (edit("classes.neg.0.results", "1p"), "its classes do not add up"),
+                (edit("classes.neg.0.dtypes", ["f64"]), "its classes are not those"),
             ],
         )
 
@@ -228,7 +230,10 @@ class Verify(ProgramTest):
             self.skipTest("no ssh-keygen")
         shutil.copy(FIXTURES / "report.json", self.folder)
         self.expect(0, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key")
-        self.expect(0, "ssh-keygen", "-Y", "sign", "-f", "key", "-n", "opcert", "report.json")
+        (self.folder / "report.json.sig").write_text("an old signature")
+        guide = (FIXTURES.parents[2] / "docs/guide/vendors.md").read_text()
+        recipe = next(line for line in guide.splitlines() if line.startswith("ssh-keygen -Y sign"))
+        self.expect(0, "sh", "-c", recipe, stdin=subprocess.DEVNULL)
         (self.folder / "signers").write_text("vendor " + (self.folder / "key.pub").read_text())
         check = ["ssh-keygen", "-Y", "verify", "-f", "signers", "-I", "vendor", "-n", "opcert"]
         check += ["-s", "report.json.sig"]
@@ -259,10 +264,10 @@ class Reading(ProgramTest):
         for plan in old["plans"].values():
             plan["digest"] = "0123456789abcdef"
         name = self.store(old)
-        self.assertIn("needs suite version 0.0.9", self.opcert(2, "report", "verify", name))
+        self.assertIn("its plans need opcert 0.1.0", self.opcert(2, "report", "verify", FIXTURES))
         self.run_quirky(0, "neg:domain:f32", "--ops", "neg")
         output = self.opcert(0, "report", "diff", name, "out")
-        self.assertRegex(output, r"fixed +neg  unwritten_output")
+        self.assertRegex(output, r"not tried +neg  unwritten_output")
         self.assertRegex(output, r"neg f32: rows .* -> strided")
         self.opcert(1, "report", "diff", "out", name)
 
@@ -360,6 +365,16 @@ class Diff(ProgramTest):
         self.assertRegex(self.opcert(0, "report", "diff", "a", "c"), r"remaining +neg  refused")
         output = self.opcert(1, "report", "diff", "c", "b")
         self.assertRegex(output, r"! cases +neg: \d+ failed with refused_valid -> failed with unw")
+
+    def test_other_cases_are_compared_by_their_shares(self) -> None:
+        (self.folder / "known.toml").write_text(KNOWN_NEG)
+        for effect, options in (("lacks", ()), ("refuses", ("--known", "known.toml"))):
+            few = f"neg:domain:f32 neg:{effect}:empty"
+            self.run_quirky(0, few, *QUICK, *options, out="a")
+            self.run_quirky(0, few, *QUICK, *options, "--seed", "2", out="b")
+            self.opcert(0, "report", "diff", "a", "b")
+            self.run_quirky(0, f"{few} neg:{effect}:gaps", *QUICK, *options, "--seed", "2", out="c")
+            self.assertIn("neg f32: passed -> ", self.opcert(1, "report", "diff", "a", "c"))
 
     def test_a_lower_verdict_is_a_regression(self) -> None:
         self.run_quirky(0, "neg", "--dtypes", "f32", out="a")

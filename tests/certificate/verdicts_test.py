@@ -135,7 +135,7 @@ class Eligibility(ProgramTest):
         (self.folder / "calls").touch()
         self.env["STALL_AFTER"] = "100"
         options = ("--seconds", "3", "--timeout", "60", "--jobs", "1")
-        report = self.run_quirky(0, "neg:domain:f32", *options)
+        report = self.run_quirky(2, "neg:domain:f32", *options)
         self.assertEqual(claim(report, "neg"), ("none", set()))
         self.assertIn("not run", report["verdicts"]["neg"]["f32"]["why_not_higher"])
         self.assertIn("incomplete", self.opcert(1, "report", "verify", "out"))
@@ -146,6 +146,6 @@ class Eligibility(ProgramTest):
         self.assertEqual(backend["sha256"], hashlib.sha256(Path(QUIRKY).read_bytes()).hexdigest())
         self.assertIn("libc", backend["libraries"])
         self.assertIn("wrong_stream", report["checks_not_made"])
-        self.assertEqual(f"opcert {report['suite']['version']}\n", self.opcert(0, "--version"))
+        self.assertEqual(f"opcert {report['version']}\n", self.opcert(0, "--version"))
         other = self.run_quirky(0, "neg:domain:f32", *QUICK, "--seed", "2")
         self.assertNotEqual(report["suite"]["plan_digest"], other["suite"]["plan_digest"])

@@ -8,7 +8,9 @@ target_link_libraries(cli_backend PRIVATE m)
 
 foreach(test
     commands_test.Commands commands_test.BadInput commands_test.Terminal commands_test.Signals
-    files_test.Reports files_test.KnownFailures files_test.Config)
+    files_test.Reports files_test.KnownFailures files_test.Config
+    passing_test.Evidence passing_test.KnownEntries passing_test.Processes
+    keeping_test.Findings keeping_test.Certificates keeping_test.Journals)
   string(REGEX REPLACE ".*\\." "Cli." name ${test})
   add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest ${test}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

@@ -2,11 +2,13 @@
  * Its calls wait for as long as there is a file named `hold`. */
 #include <opcert/backend.h>
 
+#include <dlfcn.h>
 #include <fenv.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <threads.h>
 #include <unistd.h>
 
@@ -32,11 +34,18 @@ static int32_t supports(void* state, const char* op, opcert_domain* domain) {
   domain->forms = OPCERT_OUT;
   domain->limits = OPCERT_ONE_DTYPE | OPCERT_VALID_ONLY | OPCERT_NO_ALIASING;
   domain->max_elements = 1024;
-  return strcmp(op, "round") == 0;
+  return strcmp(op, "round") == 0 || has_fault("stuck");
 }
 
 static opcert_status run(void* state, const opcert_call* call) {
   (void)state;
+  if (has_fault("stuck")) thrd_sleep(&(struct timespec){.tv_sec = 1000}, NULL);
+  if (has_fault("loads") && dlopen("./part.so", RTLD_NOW) == NULL) return OPCERT_FAILED;
+  if (has_fault("closes")) {
+    for (int file = 3; file < 128; ++file) close(file);
+  }
+  if (has_fault("forks")) waitpid(fork(), NULL, 0); /* the child returns to opcert */
+  if (has_fault("declines") && opcert_numel(&call->outs[0]) > 0) return OPCERT_UNSUPPORTED;
   if (has_fault("unsupported") || opcert_find_attr(call, "decimals")->integer != 0) {
     call->set_message(call, "not written yet");
     return OPCERT_UNSUPPORTED;
@@ -53,7 +62,8 @@ static opcert_status run(void* state, const opcert_call* call) {
   const int64_t count = opcert_numel(out);
   if (has_fault("hang") && count == 0) thrd_sleep(&(struct timespec){.tv_sec = 1000}, NULL);
   const bool skips_last = has_fault("long") && count > 100;
-  const bool negates = has_fault("strided") && count > 1 && element(out, 1) != element(out, 0) + 1;
+  const bool has_step = count > 1 && element(out, 1) != element(out, 0) + 1;
+  const bool negates = has_fault("negative") || (has_fault("strided") && has_step);
   const bool loses_zero_sign = has_fault("zero");
   for (int64_t i = 0; i < (skips_last ? count - 1 : count); ++i) {
     float value = nearbyintf(*element(call->inputs[0].tensor, i));

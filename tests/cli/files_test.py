@@ -81,7 +81,7 @@ class Reports(ProgramTest):
         self.opcert(0, "replay", "out/findings", "--backend", PLUGIN, "--out", "out")
         self.assertEqual(self.snapshot("out/findings"), before)
         self.assertEqual(self.report()["counts"]["passed"], len(findings))
-        self.opcert(0, *RUN_PLUGIN)
+        self.opcert(0, "run", "--profile=quick", "--backend", backend)
         self.assertEqual(self.snapshot("out/findings"), {})
 
     def test_a_backends_text_stays_text(self) -> None:

@@ -2,13 +2,15 @@
 
 import os
 import shutil
+import sys
 import unittest
 from pathlib import Path
 from typing import Any
 
 from program import OPCERT, PLUGIN, RUN_PLUGIN, ProgramTest
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples/slurm/certify.sbatch"
+ROOT = Path(__file__).resolve().parents[2]
+EXAMPLE = ROOT / "examples/slurm/certify.sbatch"
 MPIRUN = shutil.which("mpirun.openmpi")
 SCRIPT = "SLURM_JOB_ID=7 SLURM_PROCID=0 SLURM_NTASKS=4"
 TASK = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_NTASKS=8 SLURM_STEP_NUM_TASKS=2"
@@ -23,7 +25,7 @@ class ClusterTest(ProgramTest):
     def under(self, variables: str, status: int, *arguments: str) -> str:
         """What opcert says on stderr."""
         shutil.rmtree(self.folder / "out", ignore_errors=True)
-        return self.expect(status, ["env", *variables.split(), OPCERT, *arguments])[1]
+        return self.expect(status, ["env", *variables.split(), OPCERT, *arguments], start_new_session=True)[1]
 
     def reports(self) -> list[str]:
         return sorted(
@@ -35,6 +37,7 @@ class Ranks(ClusterTest):
     def test_each_process_takes_its_shard_and_folder(self) -> None:
         for variables, shard, shards in [
             (TASK, 1, 2),
+            (TASK + " SLURM_PTY_PORT=1", 1, 2),
             ("SLURM_PROCID=2 SLURM_NTASKS=3", 2, 3),
             ("PMI_RANK=3 PMI_SIZE=4", 3, 4),
             (TASK + " OMPI_COMM_WORLD_RANK=4 OMPI_COMM_WORLD_SIZE=6", 4, 6),
@@ -55,13 +58,29 @@ class Ranks(ClusterTest):
             SCRIPT,
             SCRIPT + " SLURM_STEP_ID=4294967290",
             SCRIPT + " SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1",
-            SCRIPT + " SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 SLURM_PTY_PORT=1",
             SCRIPT + array(5, 1, 5, 5),
             TASK + " OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1",
         ]:
             with self.subTest(variables):
                 self.assertEqual(self.under(variables, 0, *RUN_PLUGIN), "")
                 self.assertEqual(self.report()["options"]["shards"], 1)
+
+    def test_an_interactive_shell_runs_everything(self) -> None:
+        variables = (TASK + " SLURM_PTY_PORT=1").split()
+        on_a_terminal = "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)"
+        command = [sys.executable, "-c", on_a_terminal, "env", *variables, OPCERT, *RUN_PLUGIN]
+        self.expect(0, command, input=b"")
+        self.assertEqual(self.report()["options"]["shards"], 1)
+
+    def test_a_ctest_test_is_its_whole_op(self) -> None:
+        self.write("opcert.toml", "dtypes = ['f64']")
+        settings = {"program": OPCERT, "backend": PLUGIN, "prefix": "mine", "reports": self.folder / "out", "options": "--profile;quick"}
+        lines = [f"set({key} [[{value}]])" for key, value in settings.items()]
+        lines.append(f"include([[{ROOT}/cmake/opcert_conformance_tests.cmake]])")
+        self.write("build/CTestTestfile.cmake", "\n".join(lines))
+        self.expect(0, ["env", *array(3, 8, 0, 7).split(), "ctest", "--test-dir", "build"])
+        self.assertEqual(self.reports(), ["out/round"])
+        self.assertEqual(self.report("out/round")["options"]["shards"], 1)
 
     def test_flags_win(self) -> None:
         for flags, folder, shards in [

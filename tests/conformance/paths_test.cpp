@@ -14,7 +14,7 @@ TEST(KernelPaths, AreAllReachedByTheQuickProfile) {
   const Catalogue catalogue = Catalogue::builtin();
   Executor executor(catalogue, Backend::load("host"));
   std::set<std::string> unreached;
-  for (const std::string_view path : builtin_paths()) unreached.insert("path:" + std::string(path));
+  for (const std::string_view path : builtin_paths()) unreached.insert(std::string(path));
   ASSERT_FALSE(unreached.empty());
 
   // The start of each plan has every feature once, and so most of the paths.
@@ -26,7 +26,7 @@ TEST(KernelPaths, AreAllReachedByTheQuickProfile) {
         const Case test = plan.at(i);
         const Outcome outcome = executor.run(test);
         ASSERT_FALSE(outcome.failed()) << test.name << ": " << outcome.message;
-        for (const std::string& note : outcome.notes) unreached.erase(note);
+        for (const Note& note : outcome.notes) unreached.erase(note.text);
       }
     }
   }

@@ -82,7 +82,7 @@ TEST(Executor, DescribesTheCall) {
   };
   const Outcome outcome = run(kernel, test);
   EXPECT_EQ(label(outcome), "unsupported");
-  EXPECT_EQ(outcome.notes, std::vector<std::string>{"path:tiled"});
+  EXPECT_EQ(outcome.notes, (std::vector<Note>{{NoteKind::path, "tiled"}}));
 }
 
 // An unwritten 16-bit element is tried again with other poison, but in the same configuration.
@@ -114,8 +114,7 @@ TEST(Executor, WeighsTheStatusAgainstValidity) {
             "crash: the backend failed: no launch");
   EXPECT_EQ(text(run(answering(OPCERT_BAD_RESULT, "returned None"), round_of())),
             "wrong_shape: returned None");
-  EXPECT_EQ(label(run(answering(OPCERT_BAD_RESULT, "has dtype float8"), round_of())),
-            "wrong_dtype");
+  EXPECT_EQ(label(run(answering(OPCERT_BAD_DTYPE, "is float8"), round_of())), "wrong_dtype");
   EXPECT_EQ(label(run([](auto&) -> opcert_status { throw std::logic_error("x"); }, round_of())),
             "crash");
   EXPECT_EQ(error_of([] { run(answering(OPCERT_SETUP_ERROR, "bad signature"), round_of()); }),

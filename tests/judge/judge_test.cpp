@@ -134,10 +134,10 @@ TEST(Judge, NotesACaseThatNeedsAnAlternative) {
   const Trial trial{{.value = floats({1, 2}),
                      .alternatives = {floats({1, 3}), floats({1, inf})},
                      .alternative_note = "other"}};
-  using Notes = std::vector<std::string>;
+  using Notes = std::vector<Note>;
   EXPECT_EQ(trial.run(floats({1, 2})).notes, Notes{});
-  EXPECT_EQ(trial.run(floats({1, 3})).notes, Notes{"other"});
-  EXPECT_EQ(trial.run(floats({1, inf})).notes, (Notes{"other", "overflow"}));
+  EXPECT_EQ(trial.run(floats({1, 3})).notes, Notes{{.text = "other"}});
+  EXPECT_EQ(trial.run(floats({1, inf})).notes, (Notes{{.text = "other"}, {.text = "overflow"}}));
   EXPECT_EQ(trial(floats({3, 2})), "wrong_value");
   EXPECT_EQ(trial.run(floats({1, 2.5})).mismatch->allowed, "2 or 3 or inf");
 }

@@ -42,7 +42,7 @@ Finding finding_of(const std::string& op, DType dtype, const std::string& text) 
 void add_op(RunRecord& record, int number, const std::string& text) {
   const std::string op = "op" + std::to_string(1000 + number) + text;
   OpReport& result = record.report.ops[op];
-  result = {.domain = text, .notes = {{text, 1}}, .skipped = {{text, 1}}};
+  result = {.domain = text, .notes = {{{.text = text}, 1}}, .skipped = {{text, 1}}};
   int failures = number >= op_count - failing_ops ? findings_per_op : 0;
   for (const DType dtype : all_dtypes.list()) {
     Counts counts{.passed = 700};
@@ -66,7 +66,7 @@ void write_sample(const std::string& out, const std::string& text) {
   record.report.checks_not_made = {text};
   record.report.complete = false;
   record.report.incomplete_reason = text;
-  record.certificate.suite_version = text;
+  record.certificate.suite_version = record.certificate.release = text;
   const KnownFailure known{.op = text, .reason = text, .place = text};
   record.policy.known.push_back({.failure = known});
   record.decision = {exit_failed, text, {known}};
@@ -74,8 +74,7 @@ void write_sample(const std::string& out, const std::string& text) {
 
   const std::string svg = R"(<svg xmlns="http://www.w3.org/2000/svg" width="300" height="100">
     <script>alert(1)</script><image href="probe.png"/><text y="50" fill="#000">5% ×</text></svg>)";
-  write_out_dir(record, EarlierFindings::remove,
-                {"sweep", text, {text}, {{text}, {text}}, "l", {{text, svg}}}, {});
+  write_out_dir(record, {"sweep", text, {text}, {{text}, {text}}, "l", {{text, svg}}}, {});
 }
 
 }  // namespace

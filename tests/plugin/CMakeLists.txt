@@ -4,6 +4,8 @@ opcert_add_test(plugin
   SOURCES custom_op_test.cpp gtest_test.cpp
   LIBRARIES opcert::custom opcert::gtest)
 
+opcert_add_test(no_gpu SOURCES no_gpu_test.cpp LIBRARIES opcert::gtest)
+
 opcert_add_test(launch_syntax LIBRARIES opcert::backend)
 opcert_target_host_kernels(launch_syntax_test launch_syntax_test.cu)
 # clang-tidy would see the source before it is rewritten.

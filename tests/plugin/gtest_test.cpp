@@ -7,6 +7,8 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
+#include <set>
 
 namespace {
 
@@ -105,13 +107,52 @@ TEST(Suite, ShrinksDiagnosesAndSavesAFault) {
 
 TEST(Suite, NeverPassesWithoutRunningACase) {
   const auto declines = [](const KernelCall&) { throw opcert::Unsupported("not yet"); };
-  EXPECT_TEXT(only_failure(rounder(declines)), "no case ran: the backend does not support it");
-  EXPECT_TEXT(only_failure(rounder(), "roll"), "the backend has no roll");
+  EXPECT_TEXT(only_failure(rounder(declines)),
+              "no valid call was judged (the backend does not support it: not yet)");
+  EXPECT_TEXT(only_failure(rounder(), "roll"), "roll: the backend does not have it");
   EXPECT_TEXT(only_failure("missing.so"), "missing.so: No such file");
   const opcert::Plugin empty("empty");
   EXPECT_TEXT(only_failure(empty, opcert::Suite(empty).ops().at(0).c_str()), "supports no op");
   const auto unplugged = [](opcert::Plugin&) { throw std::runtime_error("unplugged"); };
   EXPECT_TEXT(only_failure(rounder().on_start(unplugged)), "cannot run here: unplugged");
+}
+
+TEST(Suite, DoesNotPassOnEmptyTensorsAlone) {
+  const auto only_empty = [](const KernelCall& call) {
+    if (View<const float>(call.input(0)).numel() > 0) throw opcert::Unsupported("not yet");
+  };
+  EXPECT_TEXT(only_failure(rounder(only_empty)), "no valid call was judged");
+}
+
+TEST(Suite, AcceptsKnownFailuresAndTellsOfStaleOnes) {
+  const std::string known = testing::TempDir() + "opcert-known-" + std::to_string(getpid());
+  std::ofstream(known) << "[[known]]\nop = 'round'\nkinds = ['wrong_value']\nreason = 'r'\n";
+  const opcert::SuiteOptions options{
+      .profile = opcert::Profile::quick, .findings = "", .known = known};
+  const opcert::SuiteResult result =
+      opcert::Suite(rounder(rounding(false)), options).conform("round", "");
+  opcert::expect_passed(result);
+  EXPECT_GT(result.known, 0);
+  EXPECT_NONFATAL_FAILURE(
+      opcert::expect_passed(opcert::Suite(rounder(), options).conform("round", "")),
+      "no longer fails");
+  std::filesystem::remove(known);
+}
+
+TEST(Suite, StopsAtItsTimeLimit) {
+  const opcert::Suite suite(rounder(),
+                            {.fuzz_cases = 1'000'000'000, .findings = "", .seconds = 0.5});
+  const opcert::SuiteResult result = suite.fuzz("round", 1, "");
+  opcert::expect_passed(result);
+  EXPECT_GT(result.not_run, result.passed);
+}
+
+TEST(Suite, FuzzesWithAFreshSeedWhereGoogleTestDrawsNone) {
+  EXPECT_EQ(opcert::detail::fuzz_seed(7, 0), 7);
+  EXPECT_EQ(opcert::detail::fuzz_seed(0, 8), 8);
+  std::set<int> seeds;
+  for (int i = 0; i < 10; ++i) seeds.insert(opcert::detail::fuzz_seed(0, 0));
+  EXPECT_GT(seeds.size(), 5U);
 }
 
 TEST(Plugin, TurnsExceptionsIntoFindings) {

@@ -250,7 +250,8 @@ TEST(Round, AdmitsTheFormulaAndTheExactResultButNothingBetween) {
 TEST(Round, AdmitsAndCountsOverflowOnlyWhereTheFormulaHasIt) {
   const Outcome outcome = Question(round_case(f16, 100.0625, 3)).answer(one(f16, inf));
   EXPECT_TRUE(outcome.passed());
-  EXPECT_EQ(outcome.notes, (std::vector<std::string>{"other decimal rounding", "overflow"}));
+  EXPECT_EQ(outcome.notes,
+            (std::vector<Note>{{.text = "other decimal rounding"}, {.text = "overflow"}}));
   EXPECT_EQ(rounded(f16, 100.0625, 3, 100.0625), "passed");
   EXPECT_EQ(rounded(f16, 100.0625, 3, -inf), "wrong_value");
   EXPECT_EQ(rounded(f16, 60, 3, inf), "wrong_value");

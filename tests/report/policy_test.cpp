@@ -22,7 +22,7 @@ class Deciding : public testing::Test {
   void SetUp() override { set_counts({.passed = 10}); }
 
   void set_counts(Counts counts) {
-    report.ops["round"] = {.counts = counts, .dtypes = {{f32, counts}}};
+    report.ops["round"] = {.counts = counts, .dtypes = {{f32, counts}}, .judged = counts.ran()};
   }
   void add_finding(Kind kind) {
     report.findings.push_back(
@@ -85,12 +85,15 @@ TEST_F(Deciding, AnUnmatchedEntryPassesARunThatMayHaveMissedIt) {
         options.op_accuracy["round"] = Accuracy::fast;
       },
       [&] { options.dtypes = {f32}; },
+      [&] { options.seed = 7; },
+      [&] { report.known_by_saved_case = {0}; },
+      [&] { policy.known[0].failure.backend = "torch:cpu"; },
       [&] { options.work = PlanWork{.shards = 2}; },
       [&] { options.work = FuzzWork{}; },
       [&] { options.work = ReplayWork{}; },
       [&] {
         report.complete = false;
-        options.seconds = 1;
+        report.out_of_time = true;
       },
       [&] { set_counts({.passed = 9, .not_run = 1}); },
   };
@@ -132,7 +135,9 @@ TEST(KnownFile, ErrorsNameTheLineAndTheCause) {
       {"\n\nop = round", "k:3:6: "},
       {"[.a]", "k:1:2: "},
       {"a" + std::string(2000, '.'), "k:1: more than 1000 dots"},
-      {"\xff\xfe", "k: this is UTF-16"},
+      {"\xff\xfe", "k:1:1: "},
+      {"[[known]]\ncases = -1", "k:2: \"cases\" takes a whole number"},
+      {"[[known]]\nsaved_case = '{'", "k:2: saved_case:1:"},
   };
   for (const auto& sample : samples) {
     const std::string message = message_of([&] { parse_known(sample.first, "k"); });
@@ -157,7 +162,9 @@ kinds = ["crash"]
 dtypes = ["f32"]
 conditions = ["rank>2"]
 profile = "standard"
+cases = 0
 reason = "a \"b\"\n\\"
+saved_case = '{"format": 1, "cases": [{"op": "round", "inputs": []}]}'
 )");
   EXPECT_EQ(extend_known(once.toml, "k", drafts).toml, once.toml);
 }

@@ -1,4 +1,5 @@
 // Findings as text, and the folder of --out.
+#include <opcert/harness/report/files/findings_dir.h>
 #include <opcert/harness/report/files/out_dir.h>
 #include <opcert/harness/report/text/finding_text.h>
 #include <opcert/harness/report/text/tensor_text.h>
@@ -124,15 +125,16 @@ class OutDir : public testing::Test {
   }
   void TearDown() override { fs::remove_all(folder); }
 
-  RunRecord write(int findings, EarlierFindings earlier = EarlierFindings::remove,
+  RunRecord write(int findings, bool earlier_ones_pass = true,
                   const std::string& op = "round") const {
     RunRecord record{.out = folder};
+    if (earlier_ones_pass) record.report.passed_saved = FindingsDir(folder).saved_for({}).places;
     for (int i = 0; i < findings; ++i) {
       record.report.findings.push_back(transposed_finding());
       record.report.findings.back().smallest.op = op;
       record.report.findings.back().smallest.repeats = 10 * findings + i;
     }
-    write_out_dir(record, earlier);
+    write_out_dir(record);
     return record;
   }
   std::string files_in(const std::string& part) const {
@@ -152,7 +154,7 @@ class OutDir : public testing::Test {
   fs::path folder;
 };
 
-TEST_F(OutDir, RemovesItsOwnStaleFindings) {
+TEST_F(OutDir, RemovesItsOwnFindingsOnceTheyPass) {
   write(3);
   write(1);
   EXPECT_EQ(files_in("findings"), "round-1.json ");
@@ -168,18 +170,18 @@ TEST_F(OutDir, LeavesFilesThatTheUserMadeOrChanged) {
   EXPECT_EQ(content("findings/round-1.json") + content("findings/round-2.json"), "changedmade");
 }
 
-TEST_F(OutDir, KeepsEarlierFindingsOnRequestAndStillOwnsThem) {
+TEST_F(OutDir, KeepsEarlierFindingsAndStillOwnsThem) {
   write(2);
   const std::string first = content("findings/round-1.json");
-  EXPECT_EQ(write(1, EarlierFindings::keep).report.findings[0].file, "findings/round-3.json");
-  EXPECT_EQ(write(1, EarlierFindings::keep).report.findings[0].file, "findings/round-3.json");
+  EXPECT_EQ(write(1, false).report.findings[0].file, "findings/round-3.json");
+  EXPECT_EQ(write(1, false).report.findings[0].file, "findings/round-3.json");
   EXPECT_EQ(content("findings/round-1.json"), first);
   write(0);
   EXPECT_EQ(files_in("findings"), "");
 }
 
 TEST_F(OutDir, AnOpNameCannotLeaveTheFolder) {
-  write(1, EarlierFindings::remove, "../a b");
+  write(1, true, "../a b");
   EXPECT_EQ(files_in("findings"), "___a_b-1.json ");
 }
 
@@ -193,7 +195,8 @@ TEST_F(OutDir, ChangesNothingIfOneFileCannotBeWritten) {
   EXPECT_EQ(content("report.json") + content("findings/round-1.json"), before);
   EXPECT_EQ(files_in("findings"), "round-1.json round-2.json ");
   EXPECT_EQ(files_in("."),
-            ".opcert-findings findings junit.xml report.html report.json summary.md ");
+            ".opcert-finding-runs .opcert-findings findings junit.xml report.html report.json "
+            "summary.md ");
 }
 
 TEST_F(OutDir, PutsFilesBackIfALaterOneCannotTakeItsPlace) {
@@ -228,7 +231,7 @@ TEST_F(OutDir, AListOfOwnFilesCannotReachOutsideItsFolder) {
 TEST_F(OutDir, ASectionStaysInTheReportsOfItsBackend) {
   RunRecord record{.out = folder};
   const auto sweep = [&](const std::string& heading, const std::vector<OutFile>& files) {
-    write_out_dir(record, EarlierFindings::remove, {.id = "sweep", .heading = heading}, files);
+    write_out_dir(record, {.id = "sweep", .heading = heading}, files);
   };
   sweep("First sweep", {{"sweep/a.svg", "a"}, {"sweep/b.svg", "b"}});
   std::ofstream(folder / "sweep/b.svg") << "changed";
@@ -239,7 +242,7 @@ TEST_F(OutDir, ASectionStaysInTheReportsOfItsBackend) {
   EXPECT_TRUE(holds_text(content("report.html"), "<h2>Second sweep</h2>"));
   EXPECT_FALSE(holds_text(content("report.html"), "First sweep"));
   record.report.backend.sha256 = "rebuilt";
-  write_out_dir(record, EarlierFindings::remove);
+  write_out_dir(record);
   EXPECT_FALSE(holds_text(content("report.html"), "Second sweep"));
   EXPECT_TRUE(holds_text(content("sweep.html"), "Second sweep"));
 }

@@ -19,7 +19,8 @@ void add_totals(pugi::xml_node node) {
   total("tests", ".//testcase");
   total("failures", ".//failure");
   total("errors", ".//error");
-  total("skipped", ".//skipped");
+  // The schema that Jenkins checks against does not allow it on the root.
+  if (node.parent().type() != pugi::node_document) total("skipped", ".//skipped");
 }
 
 void add_verdicts(pugi::xml_node suite, const Verdicts& verdicts, const std::string& op) {

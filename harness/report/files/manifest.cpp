@@ -10,13 +10,6 @@ namespace opcert {
 
 namespace fs = std::filesystem;
 
-// FNV-1a, which unlike std::hash is the same in every build.
-std::uint64_t content_digest(std::string_view content) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char c : content) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
-  return hash;
-}
-
 std::string content_of(const fs::path& file) {
   if (std::error_code ignored; !fs::is_regular_file(file, ignored)) return "";
   std::ostringstream content;
@@ -24,17 +17,23 @@ std::string content_of(const fs::path& file) {
   return content.str();
 }
 
-Manifest read_manifest(const fs::path& list, const fs::path& folder) {
+Manifest parse_manifest(const std::string& text) {
   Manifest manifest;
-  std::istringstream entries(content_of(list));
+  std::istringstream entries(text);
   std::uint64_t digest = 0;
-  for (std::string file; entries >> std::hex >> digest >> file;) {
-    const fs::path relative = file;
-    if (relative.is_absolute() || std::ranges::count(relative, fs::path("..")) > 0) continue;
+  for (std::string file; entries >> std::hex >> digest >> file;) manifest[file] = digest;
+  return manifest;
+}
+
+Manifest read_manifest(const fs::path& list, const fs::path& folder) {
+  Manifest manifest = parse_manifest(content_of(list));
+  std::erase_if(manifest, [&](const auto& entry) {
+    const fs::path relative = entry.first;
     std::error_code ignored;
-    if (!fs::is_regular_file(fs::symlink_status(folder / file, ignored))) continue;
-    if (content_digest(content_of(folder / file)) == digest) manifest[file] = digest;
-  }
+    return relative.is_absolute() || std::ranges::count(relative, fs::path("..")) > 0 ||
+           !fs::is_regular_file(fs::symlink_status(folder / relative, ignored)) ||
+           content_digest(content_of(folder / relative)) != entry.second;
+  });
   return manifest;
 }
 
@@ -49,6 +48,11 @@ void remove_outdated(const fs::path& folder, const Manifest& before, const Manif
     std::error_code ignored;
     if (!after.contains(entry.first)) fs::remove(folder / entry.first, ignored);
   }
+}
+
+bool is_taken(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
 }
 
 }  // namespace opcert

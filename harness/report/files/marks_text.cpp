@@ -5,6 +5,20 @@
 #include <charconv>
 
 namespace opcert {
+namespace {
+
+template <class Visit>
+void for_each_run_of_marks(std::string_view text, Visit visit) {
+  for (const char* at = text.data(); at != text.data() + text.size(); ++at) {
+    std::uint32_t count = 1;
+    at = std::from_chars(at, text.data() + text.size(), count).ptr;
+    if (at == text.data() + text.size()) throw Error("it ends in a number");
+    if (describe_mark(*at).empty()) throw Error(strfmt("\"{}\" is no result of a case", *at));
+    visit(*at, count);
+  }
+}
+
+}  // namespace
 
 std::string format_marks(std::string_view marks, const PlanWork& work) {
   std::string text;
@@ -21,19 +35,27 @@ std::string format_marks(std::string_view marks, const PlanWork& work) {
 std::string parse_marks(std::string_view text, const PlanWork& work, std::int64_t size) {
   std::string marks(size, mark::left_out);
   std::int64_t index = work.shard;
-  for (const char* at = text.data(); at != text.data() + text.size(); ++at) {
-    std::uint32_t count = 1;
-    at = std::from_chars(at, text.data() + text.size(), count).ptr;
-    if (at == text.data() + text.size()) throw Error("it ends in a number");
-    if (describe_mark(*at).empty()) throw Error(strfmt("\"{}\" is no result of a case", *at));
+  for_each_run_of_marks(text, [&](char letter, std::uint32_t count) {
     for (; count > 0; --count, index += work.shards) {
       if (index >= size) throw Error(strfmt("it has more results than the {} cases", size));
-      marks[index] = *at;
+      marks[index] = letter;
     }
-  }
+  });
   // What the text lacks was dropped, and is not to pass for filtered out.
   for (; index < size; index += work.shards) marks[index] = mark::missing;
   return marks;
+}
+
+std::string format_mark_counts(const std::map<char, std::int64_t>& counts) {
+  std::string text;
+  for (const auto& [letter, count] : counts) text += strfmt("{}{}", count, letter);
+  return text;
+}
+
+std::map<char, std::int64_t> parse_mark_counts(std::string_view text) {
+  std::map<char, std::int64_t> counts;
+  for_each_run_of_marks(text, [&](char letter, std::uint32_t count) { counts[letter] += count; });
+  return counts;
 }
 
 std::string describe_mark(char letter) {

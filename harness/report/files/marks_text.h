@@ -22,4 +22,8 @@ std::string describe_mark(char letter);
 // Adds a case with this mark.
 void count_mark(Counts& counts, char letter);
 
+// The same notation for how many cases have each mark: "3V120p". The second throws Error.
+std::string format_mark_counts(const std::map<char, std::int64_t>& counts);
+std::map<char, std::int64_t> parse_mark_counts(std::string_view text);
+
 }  // namespace opcert

@@ -1,11 +1,10 @@
 #include <opcert/harness/report/files/out_dir.h>
 
+#include <opcert/harness/report/files/findings_dir.h>
 #include <opcert/harness/report/files/manifest.h>
 #include <opcert/harness/report/files/markdown.h>
 #include <opcert/harness/report/html/page.h>
-#include <opcert/harness/report/script/script.h>
 #include <opcert/harness/support/staged_file.h>
-#include <opcert/specs/files/case_file.h>
 #include <opcert/specs/strfmt.h>
 
 #include <array>
@@ -28,48 +27,10 @@ fs::path manifest_of(const fs::path& out, std::string_view what) {
   return out / strfmt(".opcert-{}", what);
 }
 
-// A link counts, wherever it leads.
-bool is_taken(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
-
 void make_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) throw Error(strfmt("cannot make the folder {}: {}", folder.string(), error.message()));
-}
-
-// Returns the files that they take.
-Manifest stage_findings(RunRecord& record, const Manifest& before, EarlierFindings earlier,
-                        StagedFiles& staged) {
-  const fs::path findings = record.out / "findings";
-  Manifest after;
-  for (Finding& finding : record.report.findings) {
-    const std::string text = format_cases({&finding.smallest, 1});
-    const std::string script = python::format_script(record.options, record.report, finding);
-    const auto is_free = [&](const std::string& file, const std::string& content) {
-      if (after.contains(file)) return false;
-      const auto own = before.find(file);
-      if (own == before.end()) return !is_taken(findings / file);
-      return earlier == EarlierFindings::remove || own->second == content_digest(content);
-    };
-    const auto stage = [&](const std::string& file, const std::string& content) {
-      staged.emplace_back(findings / file, content);
-      after[file] = content_digest(content);
-      return "findings/" + file;
-    };
-    for (int number = 1;; ++number) {
-      const std::string stem = strfmt("{}-{}", file_stem(finding.smallest.op), number);
-      if (!is_free(stem + ".json", text)) continue;
-      if (!script.empty() && !is_free(stem + ".py", script)) continue;
-      finding.file = stage(stem + ".json", text);
-      finding.script = script.empty() ? "" : stage(stem + ".py", script);
-      break;
-    }
-  }
-  if (earlier == EarlierFindings::keep) after.insert(before.begin(), before.end());
-  return after;
 }
 
 void require_own(const fs::path& out, const std::string& file, const Manifest& own) {
@@ -124,16 +85,14 @@ std::string stage_foreign_copies(const fs::path& out, StagedFiles& staged) {
   return notice;
 }
 
-std::string replace_files(RunRecord& record, EarlierFindings earlier, const Section& section,
-                          std::vector<OutFile> files) {
+std::string replace_files(RunRecord& record, const Section& section, std::vector<OutFile> files) {
   const fs::path& out = record.out;
   make_folder(out / "findings");
-  const FolderLock lock(out);
+
   StagedFiles staged;
   std::string notice = stage_foreign_copies(out, staged);
-  const Manifest old_findings = read_manifest(manifest_of(out, "findings"), out / "findings");
-  const Manifest new_findings = stage_findings(record, old_findings, earlier, staged);
-  staged.emplace_back(manifest_of(out, "findings"), format_manifest(new_findings));
+  FindingsDir findings(out);
+  findings.stage(record, staged);
 
   std::string html = format_html(record);
   copy_earlier_sections(out, html);
@@ -153,20 +112,12 @@ std::string replace_files(RunRecord& record, EarlierFindings earlier, const Sect
   // Last, so that whoever sees the new report.json finds all that it names.
   staged.emplace_back(out / "report.json", format_json(record));
   StagedFile::commit_all(staged);
-  remove_outdated(out / "findings", old_findings, new_findings);
+  findings.remove_passed();
   remove_outdated(out, old_files, new_files);
   return notice;
 }
 
 }  // namespace
-
-std::string file_stem(std::string_view op) {
-  std::string stem(op.substr(0, 100));
-  for (char& c : stem) {
-    if (std::isalnum(static_cast<unsigned char>(c)) == 0) c = '_';
-  }
-  return stem;
-}
 
 void check_out_dir(const fs::path& folder) {
   for (const auto& [file, sign] : report_files) {
@@ -188,14 +139,12 @@ void check_section_files(const fs::path& folder, const std::string& id,
   for (const std::string& file : files) require_own(folder, file, own);
 }
 
-std::string write_out_dir(RunRecord& record, EarlierFindings earlier) {
-  return write_out_dir(record, earlier, {}, {});
-}
+std::string write_out_dir(RunRecord& record) { return write_out_dir(record, {}, {}); }
 
-std::string write_out_dir(RunRecord& record, EarlierFindings earlier, const Section& section,
+std::string write_out_dir(RunRecord& record, const Section& section,
                           const std::vector<OutFile>& files) {
   try {
-    return replace_files(record, earlier, section, files);
+    return replace_files(record, section, files);
   } catch (const Error&) {
     for (Finding& finding : record.report.findings) finding.file = finding.script = "";
     throw;

@@ -21,12 +21,11 @@ void check_out_dir(const std::filesystem::path& folder);
 void check_section_files(const std::filesystem::path& folder, const std::string& id,
                          std::vector<std::string> files);
 
-// What becomes of the case files that earlier runs wrote and nobody has changed since.
-enum class EarlierFindings : std::uint8_t { remove, keep };
-
+// The caller keeps other runs out of the folder.
+//
 // Writes to record.out, and sets each finding's `file`. If it throws Error, no file has changed.
 // Returns a line for the user on each file of theirs that was in the way, and has a new name.
-std::string write_out_dir(RunRecord& record, EarlierFindings earlier);
+std::string write_out_dir(RunRecord& record);
 
 struct OutFile {
   std::string path;  // relative to the folder, without spaces
@@ -36,10 +35,7 @@ struct OutFile {
 // The same, with these files and with the section as ID.html, in place of those of the earlier
 // section with that id. It is in report.html too, and in later ones of the same backend. It
 // refuses what check_section_files does.
-std::string write_out_dir(RunRecord& record, EarlierFindings earlier, const Section& section,
+std::string write_out_dir(RunRecord& record, const Section& section,
                           const std::vector<OutFile>& files);
-
-// An op's name as part of a file's: short, and only letters, digits and "_".
-std::string file_stem(std::string_view op);
 
 }  // namespace opcert

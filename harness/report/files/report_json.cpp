@@ -1,8 +1,9 @@
-// report.json, format 1. docs/reports.md describes its keys.
+// report.json, format 1. docs/reference/formats.md describes its keys. Those that the first release
+// did not have are left out where they say nothing, so that its reports are written back as they
+// were.
 #include <opcert/harness/report/files/marks_text.h>
 #include <opcert/harness/report/files/stored_names.h>
 #include <opcert/harness/report/text/run_record.h>
-#include <opcert/harness/support/version.h>
 #include <opcert/specs/files/case_file.h>
 #include <opcert/specs/strfmt.h>
 
@@ -61,10 +62,12 @@ Json options_json(const RunRecord& record) {
 }
 
 Json backend_json(const BackendInfo& backend) {
-  return {{"name", backend.name},     {"version", backend.version},
-          {"device", backend.device}, {"memory", stored::memory_names.at(backend.memory)},
-          {"file", backend.file},     {"sha256", backend.sha256},
-          {"driver", backend.driver}, {"libraries", backend.libraries}};
+  Json json{{"name", backend.name},     {"version", backend.version},
+            {"device", backend.device}, {"memory", stored::memory_names.at(backend.memory)},
+            {"file", backend.file},     {"sha256", backend.sha256},
+            {"driver", backend.driver}, {"libraries", backend.libraries}};
+  if (!backend.code_digest.empty()) json["code_digest"] = backend.code_digest;
+  return json;
 }
 
 Json verdicts_json(const Verdicts& verdicts) {
@@ -123,6 +126,21 @@ Json plan_json(const PlanResults& results, const PlanWork& work) {
   return json;
 }
 
+Json class_json(const ClassResults& one) {
+  const CaseClass& cases = one.cases;
+  Json json{{"level", name(cases.level)}, {"extensions", Json::array()}};
+  for (int i = 0; i < extension_count; ++i) {
+    const auto extension = static_cast<Extension>(i);
+    if (cases.needs(extension)) json["extensions"].push_back(name(extension));
+  }
+  json["dtypes"] = names_json(cases.dtypes.list());
+  if (!cases.earlier_dtypes.empty())
+    json["earlier_dtypes"] = names_json(cases.earlier_dtypes.list());
+  json["results"] = format_mark_counts(one.marks);
+  if (!one.fault.empty()) json["fault"] = one.fault;
+  return json;
+}
+
 std::string hex(const Array& array) {
   std::string text;
   for (const std::uint8_t byte : array.as<std::uint8_t>()) text += strfmt("{:02x}", unsigned{byte});
@@ -151,9 +169,12 @@ Json op_details_json(const OpReport& op) {
   Json json{{"dtypes", dtypes},
             {"domain", op.domain},
             {"feature_pairs", op.feature_pairs},
-            {"notes", op.notes},
+            {"notes", notes_in_words(op)},
             {"skipped", op.skipped}};
   if (const std::string_view ran = origin_of(op); !ran.empty()) json["ran"] = ran;
+  if (op.judged > 0) json["judged"] = op.judged;
+  if (op.excused > 0) json["excused"] = op.excused;
+  if (op.cut_early) json["cut_early"] = true;
   return json;
 }
 
@@ -182,7 +203,10 @@ Json finding_json(const RunRecord& record, const Finding& finding) {
   json["fails_in"] = names_json(finding.diagnosis.fails_in.list());
   json["case_kinds"] =
       names_json(std::vector(finding.case_kinds.begin(), finding.case_kinds.end()));
-  json["notes"] = outcome.notes;
+  json["notes"] = Json::array();
+  for (const Note& note : outcome.notes) json["notes"].push_back(to_string(note));
+  if (!finding.diagnosis.finished) json["diagnosed"] = false;
+  if (finding.saved) json["saved"] = true;
   // As text, since other JSON writers would not keep every bit of its numbers.
   json["case"] = format_cases({&finding.smallest, 1});
   return json;
@@ -204,6 +228,11 @@ Json known_json(const RunRecord& record) {
                     {"count", i < hits.size() ? hits[i] : 0},
                     {"stale", std::ranges::count(record.decision.stale, entry.place,
                                                  &KnownFailure::place) > 0}});
+    Json& json = list.back();
+    if (!entry.backend.empty()) json["backend"] = entry.backend;
+    if (const auto cases = record.policy.known[i].cases) json["cases"] = *cases;
+    if (!entry.saved_case.empty()) json["saved_case"] = entry.saved_case;
+    if (record.report.known_by_saved_case.contains(i)) json["saved_case_fails"] = true;
   }
   return list;
 }
@@ -235,29 +264,29 @@ void write_lines(const Json& json, int depth, std::string& text) {
 std::string format_json(const RunRecord& record) {
   const Report& report = record.report;
   const Certificate& certificate = record.certificate;
-  const std::string_view made_by =
-      certificate.suite_version.empty() ? version() : certificate.suite_version;
-  Json json{{"format", stored::format},
-            {"version", made_by},
-            {"command", record.command.empty() ? command_name(record.options) : record.command},
-            {"exit_status", record.decision.status},
-            {"result", record.decision.reason},
-            {"complete", report.complete},
-            {"incomplete_reason", report.incomplete_reason},
-            {"counts", counts_json(report.counts())},
-            {"seconds", report.seconds},
-            {"seed", record.options.seed},
-            {"suite", {{"version", made_by}, {"plan_digest", certificate.plan_digest}}},
-            {"backend", backend_json(report.backend)},
-            {"checks_not_made", report.checks_not_made},
-            {"options", options_json(record)},
-            {"verdicts", verdicts_json(certificate.verdicts)},
-            {"why_no_verdicts", certificate.why_no_verdicts},
-            {"ops", Json::object()},
-            {"findings", Json::array()},
-            {"known_failures", known_json(record)},
-            {"op_details", Json::object()},
-            {"plans", Json::object()}};
+  Json json{
+      {"format", stored::format},
+      {"version", certificate.release},
+      {"command", record.command.empty() ? command_name(record.options) : record.command},
+      {"exit_status", record.decision.status},
+      {"result", record.decision.reason},
+      {"complete", report.complete},
+      {"incomplete_reason", report.incomplete_reason},
+      {"counts", counts_json(report.counts())},
+      {"seconds", report.seconds},
+      {"seed", record.options.seed},
+      {"suite", {{"version", certificate.suite_version}, {"plan_digest", certificate.plan_digest}}},
+      {"backend", backend_json(report.backend)},
+      {"checks_not_made", report.checks_not_made},
+      {"options", options_json(record)},
+      {"verdicts", verdicts_json(certificate.verdicts)},
+      {"why_no_verdicts", certificate.why_no_verdicts},
+      {"ops", Json::object()},
+      {"findings", Json::array()},
+      {"known_failures", known_json(record)},
+      {"op_details", Json::object()},
+      {"plans", Json::object()}};
+  if (report.out_of_time) json["out_of_time"] = true;
   if (certificate.merged_shards > 0) {
     json["merged"] = {{"shards", certificate.merged_shards},
                       {"missing", certificate.missing_shards}};
@@ -272,6 +301,10 @@ std::string format_json(const RunRecord& record) {
   if (const auto* plan = std::get_if<PlanWork>(&record.options.work)) {
     for (const auto& [op, results] : report.plan_results)
       json["plans"][op] = plan_json(results, *plan);
+  }
+  for (const auto& [op, classes] : certificate.classes) {
+    Json& list = json["classes"][op] = Json::array();
+    for (const ClassResults& one : classes) list.push_back(class_json(one));
   }
   for (const Finding& triage : report.triages)
     json["triages"].push_back(finding_json(record, triage));

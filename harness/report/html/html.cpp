@@ -22,7 +22,7 @@ void add_facts(pugi::xml_node parent, const Facts& facts) {
 void add_header(pugi::xml_node header, const RunRecord& record) {
   const char* look = record.report.complete ? "result passed" : "result partial";
   if (record.decision.status != exit_passed) look = "result failed";
-  add_element(header, "p", "opcert " + record.certificate.suite_version, {{"class", "brand"}});
+  add_element(header, "p", "opcert " + record.certificate.release, {{"class", "brand"}});
   add_element(header, "h1", describe(record.decision), {{"class", look}});
   add_facts(header, main_facts(record));
 }
@@ -111,10 +111,10 @@ void add_coverage(Page& page, const RunRecord& record) {
                 align);
     row.append_attribute("id") = coverage_id(report, op).c_str();
     const pugi::xml_node cell = add_element(row, "td", "", {{"class", "more"}});
-    if (origin_of(result) == "fallback") add_element(cell, "p", "ran through a fallback");
+    if (result.has(NoteKind::fallback)) add_element(cell, "p", "ran through a fallback");
     add_folded(cell, "Not earned", shortfall_lines(record.certificate.verdicts, op));
     add_folded(cell, "Skipped", tally_lines(result.skipped));
-    add_folded(cell, "Paths and notes", tally_lines(result.notes));
+    add_folded(cell, "Paths and notes", tally_lines(notes_in_words(result)));
   }
 }
 

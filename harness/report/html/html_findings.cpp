@@ -74,8 +74,13 @@ void add_finding(pugi::xml_node part, const RunRecord& record, std::size_t posit
   add_element(heading, "b", strfmt("{} {}", fails ? "FAIL" : "WARN", name(kind)),
               {{"class", fails ? "failed" : "partial"}});
   add_text(heading, " " + finding.diagnosis.text);
-  std::string note = finding.smallest.op + ", " + counted(finding.count, "case");
-  if (!finding.first_case.empty()) note += ", the first " + finding.first_case;
+  std::string note = finding.smallest.op + ", ";
+  if (finding.saved) {
+    note += "kept from an earlier run as " + finding.first_case;
+  } else {
+    note += counted(finding.count, "case");
+    if (!finding.first_case.empty()) note += ", the first " + finding.first_case;
+  }
   note += strfmt("; severity {}{}", name(severity(kind)), fails ? "" : ", milder than --fail-on");
   add_element(article, "p", note, {{"class", "note"}});
   add_element(article, "pre", format_finding_details(finding, {.region = false}));

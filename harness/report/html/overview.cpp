@@ -59,6 +59,7 @@ Facts identity_facts(const RunRecord& record) {
     libraries.push_back(strfmt("{} {}", library, release));
   }
   return without_empty({
+      {"Suite", record.certificate.suite_version},
       {"Plan digest", record.certificate.plan_digest},
       {"Backend file", backend.file},
       {"Its SHA-256", backend.sha256},

@@ -49,15 +49,15 @@ std::string attr_literal(const Param& param, const Attr& value) {
   return strfmt("({}{})", text.substr(1, text.size() - 2), list->size() == 1 ? "," : "");
 }
 
-std::vector<std::string> notes_of(const Outcome& outcome, std::string_view prefix) {
+std::vector<std::string> notes_of(const Outcome& outcome, NoteKind kind) {
   std::vector<std::string> found;
-  for (const std::string& note : outcome.notes) {
-    if (note.starts_with(prefix)) found.push_back(note.substr(prefix.size()));
+  for (const Note& note : outcome.notes) {
+    if (note.kind == kind) found.push_back(note.text);
   }
   return found;
 }
 
-// How a call is written. The worker notes it as "call:FUNCTION(a, b, c=..., d=1)" where it is
+// How a call is written. The worker notes it as "FUNCTION(a, b, c=..., d=1)" where it is
 // unusual.
 struct Spelling {
   std::string function;
@@ -162,7 +162,7 @@ class Writer {
     for (const std::string& module : subject_.imports) text += loading(module, "extension");
     if (!is_torch_) text += loading(source_, "kernels");
     if (subject_.dispatched) text += "kernels.get(\"setup\", lambda: None)()\n";
-    for (const std::string& config : notes_of(finding_.outcome, "triton:")) {
+    for (const std::string& config : notes_of(finding_.outcome, NoteKind::triton_config)) {
       text += pinning(config);
     }
     if (finding_.outcome.kind == Kind::unwritten_output &&
@@ -226,7 +226,7 @@ class Writer {
   }
 
   std::string call(const Case& test) const {
-    const std::vector<std::string> noted = notes_of(finding_.outcome, "call:");
+    const std::vector<std::string> noted = notes_of(finding_.outcome, NoteKind::spelling);
     const Spelling spelling = noted.empty() || test.call != finding_.smallest.call
                                   ? usual_spelling(op_, test, is_torch_ || subject_.dispatched)
                                   : noted_spelling(noted.front());
@@ -374,8 +374,8 @@ std::string format_script(const RunOptions& options, const Report& report, const
   if (op == specs.end()) return "";
   // A call that crashed left no note, so the op's other calls count too.
   const auto own = report.ops.find(op->name);
-  const bool dispatched = (own != report.ops.end() && own->second.notes.contains("dispatched")) ||
-                          !notes_of(finding.outcome, "dispatched").empty();
+  const bool dispatched = (own != report.ops.end() && own->second.has(NoteKind::dispatched)) ||
+                          !notes_of(finding.outcome, NoteKind::dispatched).empty();
   try {
     const std::optional<Mismatch>& mismatch = finding.outcome.mismatch;
     if (mismatch && mismatch->result >= std::ssize(infer(*op, finding.smallest).results)) return "";

@@ -217,6 +217,7 @@ std::string format_finding(const Finding& finding, const FindingStyle& style) {
                                      : painted("FAIL", Colour::red, style.colour);
   text += strfmt(" {}  {}", printable(finding.smallest.op), name(finding.outcome.kind));
   if (finding.count > 0) text += strfmt("  ({})", counted(finding.count, "case"));
+  if (finding.saved) text += strfmt("  (an earlier run's {})", printable(finding.first_case));
   if (!finding.diagnosis.text.empty()) text += "   " + printable(finding.diagnosis.text);
   text += '\n' + format_finding_details(finding, style);
   if (!style.replay.empty()) text += "  " + printable(style.replay) + '\n';

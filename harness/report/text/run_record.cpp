@@ -55,15 +55,21 @@ std::string describe(const Counts& counts) {
 }
 
 std::string_view origin_of(const OpReport& op) {
-  for (const std::string_view origin : {"fallback", "native", "unknown"}) {
-    if (op.notes.contains(strfmt("ran:{}", origin))) return origin;
-  }
-  return "";
+  if (op.has(NoteKind::fallback)) return "fallback";
+  if (op.has(NoteKind::native)) return "native";
+  return op.has(NoteKind::unknown_origin) ? "unknown" : "";
+}
+
+std::map<std::string, std::int64_t> notes_in_words(const OpReport& op) {
+  std::map<std::string, std::int64_t> counts;
+  for (const auto& [note, count] : op.notes) counts[to_string(note)] += count;
+  return counts;
 }
 
 std::string describe(const Decision& decision) {
-  if (decision.status == exit_passed) return "PASSED: " + decision.reason;
-  return (decision.status == exit_failed ? "FAILED: " : "NOT DONE: ") + decision.reason;
+  const std::string reason = printable(decision.reason);
+  if (decision.status == exit_passed) return "PASSED: " + reason;
+  return (decision.status == exit_failed ? "FAILED: " : "NOT DONE: ") + reason;
 }
 
 std::string replay_command(const RunRecord& record, const Finding& finding) {

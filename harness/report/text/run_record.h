@@ -39,6 +39,7 @@ std::string describe(const Counts& counts);
 // Of a Python backend: "native", "fallback" if any call fell back to PyTorch or to the CPU, or
 // "unknown". Empty for other backends.
 std::string_view origin_of(const OpReport& op);
+std::map<std::string, std::int64_t> notes_in_words(const OpReport& op);
 
 // "PASSED: no findings"
 std::string describe(const Decision& decision);

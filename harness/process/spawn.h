@@ -1,0 +1,24 @@
+// Starts a program in a process group of its own.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace opcert::workers {
+
+struct Launch {
+  std::vector<std::string> command;
+  std::vector<std::string> environment;  // "NAME=value"
+};
+
+// This process's environment.
+std::vector<std::string> own_environment();
+
+// `descriptors` gives, for each number in the new process, the descriptor of this one that it gets.
+// Its input is otherwise empty. Throws Error with the cause.
+pid_t spawn(Launch launch, const std::map<int, int>& descriptors);
+
+}  // namespace opcert::workers
