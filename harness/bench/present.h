@@ -1,4 +1,4 @@
-// Timings as a table, as a bar chart and as bench.json, whose keys docs/bench.md describes.
+// Timings as a table, as a bar chart and as bench.json, which docs/reference/formats.md describes.
 #pragma once
 
 #include <opcert/harness/bench/bench.h>

@@ -11,7 +11,7 @@ namespace {
 constexpr std::string_view introduction = R"(# Ops
 
 The {} ops of the catalogue. `opcert list ops --markdown` writes this page; `opcert list ops --backend B`
-shows which of them a backend has. [Adding an op](adding-an-op.md) takes a few lines.
+shows which of them a backend has. [Adding an op](../contributing.md#adding-an-op) is short.
 
 | Column | Holds |
 |---|---|

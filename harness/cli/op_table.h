@@ -1,4 +1,4 @@
-// The catalogue as a Markdown page, which is docs/ops.md.
+// The catalogue as a Markdown page, which is docs/reference/ops.md.
 #pragma once
 
 #include <string>

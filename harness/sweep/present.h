@@ -1,4 +1,4 @@
-// Sweeps as a table, as plots and as sweep.json, whose keys docs/sweep.md describes.
+// Sweeps as a table, as plots and as sweep.json, which docs/reference/formats.md describes.
 #pragma once
 
 #include <opcert/harness/report/files/presentation.h>

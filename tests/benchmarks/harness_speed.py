@@ -1,4 +1,4 @@
-"""Times the harness beside a plain PyTorch test, and prints the tables of docs/harness-speed.md."""
+"""Times the harness beside a plain PyTorch test, for the figures of docs/results/speed.md."""
 
 import argparse
 import json

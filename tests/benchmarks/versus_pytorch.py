@@ -1,4 +1,4 @@
-"""Checks the built-in kernels against PyTorch, times both, and prints the tables of docs/speed.md.
+"""Checks the built-in kernels against PyTorch and times both, for docs/results/speed.md.
 
 Exits with 1 if a result differs, or if a row on a GPU is more than 3% behind PyTorch.
 """

@@ -1,9 +1,9 @@
-"""Writes the table of docs/sweep.md or of docs/bench.md from the JSON of `--against` runs.
+"""Writes a table of docs/results/speed.md from the JSON of `--against` runs.
 
-    doc_tables.py docs/sweep.md sweep.json...
-    doc_tables.py docs/bench.md bench.json...
+    doc_tables.py docs/results/speed.md sweep.json...
+    doc_tables.py docs/results/speed.md bench.json...
 
-The page's lines between the two marks are replaced. Later files take precedence.
+The page's lines between that table's two marks are replaced. Later files take precedence.
 """
 
 import json
@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-BEGIN, END = "<!-- results -->\n", "<!-- end of results -->\n"
 DTYPES = ("f16", "bf16", "f32")
 
 
@@ -87,10 +86,11 @@ def bench_table(documents: list[Any]) -> Iterator[str]:
 
 def main(page: str, *files: str) -> None:
     documents = [json.loads(Path(file).read_bytes()) for file in files]
-    table = sweep_table if "sweeps" in documents[0] else bench_table
-    head, rest = Path(page).read_text().split(BEGIN)
+    name, table = ("sweep", sweep_table) if "sweeps" in documents[0] else ("bench", bench_table)
+    begin, end = f"<!-- {name} -->\n", f"<!-- end of {name} -->\n"
+    head, rest = Path(page).read_text().split(begin)
     lines = "".join(line + "\n" for line in table(documents))
-    Path(page).write_text(head + BEGIN + lines + END + rest.split(END)[1])
+    Path(page).write_text(head + begin + lines + end + rest.split(end)[1])
 
 
 if __name__ == "__main__":

@@ -94,12 +94,12 @@ class ProbeOutside(PluginTest):
 
 class Guides(unittest.TestCase):
     def test_their_code_is_the_examples(self) -> None:
-        for guide in ("kernel-authors.md", "vendors.md"):
-            text = (ROOT / "docs" / guide).read_text()
+        for guide in ("cpp.md", "custom-ops.md", "vendors.md"):
+            text = (ROOT / "docs/guide" / guide).read_text()
             blocks = re.findall(r"^([^\n]*)\n\n```(?:c|cpp|cmake)\n(.*?)^```", text, re.M | re.S)
             self.assertGreater(len(blocks), 1)
             for lead, code in blocks:
                 with self.subTest(guide=guide, lead=lead):
                     source = re.search(r"\]\((\.\./[^)]+)\):$", lead)
                     assert source, "the line before a block must end with a link to its file"
-                    self.assertIn(code, (ROOT / "docs" / source[1]).read_text())
+                    self.assertIn(code, (ROOT / "docs/guide" / source[1]).read_text())

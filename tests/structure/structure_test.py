@@ -104,8 +104,8 @@ class Structure(unittest.TestCase):
         command = [os.environ["OPCERT"], "list", "ops", "--markdown", "--no-config"]
         table = subprocess.check_output(command, text=True)
         self.assertIn("| `torch.cat` | `tensors[]` | `dim=0` | new, out |", table)
-        page = (ROOT / "docs/ops.md").read_text()
-        self.assertEqual(page, table, "run: opcert list ops --markdown > docs/ops.md")
+        page = (ROOT / "docs/reference/ops.md").read_text()
+        self.assertEqual(page, table, "run: opcert list ops --markdown > docs/reference/ops.md")
 
     def test_the_checks_see_a_breach(self) -> None:
         for file, line in [

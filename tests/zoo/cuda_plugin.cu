@@ -90,7 +90,7 @@ std::int32_t supports(void* /*state*/, const char* op, opcert_domain* domain) {
 }
 
 const char* start(void* /*state*/) {
-  if (chosen() == Fault::unknown) return "set OPCERT_ZOO to a name from docs/zoo.md";
+  if (chosen() == Fault::unknown) return "set OPCERT_ZOO to a name from tests/zoo/README.md";
   return cudaFree(nullptr) == cudaSuccess ? nullptr : "there is no GPU";
 }
 

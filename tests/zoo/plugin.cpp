@@ -16,7 +16,7 @@ const Specimen* chosen() {
 }
 
 const char* start(void* /*state*/) {
-  return chosen() != nullptr ? nullptr : "set OPCERT_ZOO to a name from docs/zoo.md";
+  return chosen() != nullptr ? nullptr : "set OPCERT_ZOO to a name from tests/zoo/README.md";
 }
 
 std::int32_t supports(void* /*state*/, const char* op, opcert_domain* domain) {

@@ -1,7 +1,7 @@
-// Puts every specimen on trial, and rewrites the tables of docs/zoo.md.
+// Puts every specimen on trial, and rewrites the tables of tests/zoo/README.md.
 //
-//   zoo_table docs/zoo.md     the tables, after the marker in that page
-//   zoo_table NAME...         the findings for some specimens
+//   zoo_table tests/zoo/README.md     the tables, after the marker in that page
+//   zoo_table NAME...                 the findings for some specimens
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -109,7 +109,7 @@ void show(const std::string& specimen_name) {
 }  // namespace opcert::zoo
 
 int main(int argc, char** argv) try {
-  if (argc < 2) throw opcert::Error("give the path of docs/zoo.md, or names of specimens");
+  if (argc < 2) throw opcert::Error("give the path of tests/zoo/README.md, or names of specimens");
   for (const std::string argument : std::span(argv + 1, argc - 1)) {
     argument.ends_with(".md") ? opcert::zoo::rewrite_page(argument) : opcert::zoo::show(argument);
   }
