@@ -145,17 +145,6 @@ class Files(ProgramTest):
         self.assertEqual(self.kinds(), {("neg", "unstable"), ("floor", "unstable")})
         self.opcert(1, "replay", "out/findings", "--backend", backend)
 
-    def test_a_reused_buffer_is_found_in_any_result_and_beside_torch_compile(self) -> None:
-        backend = self.write("""
-            torch.compile(lambda x: x + 1, backend="eager")(torch.ones(1))
-            kept = torch.zeros(3, dtype=torch.int64)
-            def sort(x, **kwargs):
-                values, indices = torch.sort(x, **kwargs)
-                return values, kept.copy_(indices)
-            """)
-        call = {"op": "sort", "inputs": [{"dtype": "f32", "shape": [3], "data": [3, 1, 2]}]}
-        self.assertIn("shares memory", self.replay(1, backend, [{**call, "before": [call]}]))
-
     def test_an_element_that_admits_the_poison_leaves_the_others_unwritten(self) -> None:
         backend = self.write("def gelu_out(x, *, out, approximate='none'): pass")
         matrix = {"dtype": "bf16", "shape": [2, 2]}

@@ -163,6 +163,17 @@ class Catalogued(unittest.TestCase):
                 self.assertEqual(caught.exception.kind, kind, caught.exception)
                 self.assertIn(words, str(caught.exception))
 
+    def test_finds_a_reused_buffer_in_any_result_and_beside_torch_compile(self) -> None:
+        compiled, kept = torch.compile(lambda x: x + 1, backend="eager"), {}
+
+        def sort(x: Tensor, **kwargs: Any) -> tuple[Tensor, Tensor]:
+            compiled(torch.ones(1))
+            values, indices = torch.sort(x, **kwargs)
+            return values, kept.setdefault(x.shape, indices).copy_(indices)
+
+        with self.assertRaisesRegex(opcert.Finding, "shares memory"):
+            opcert.check(sort, "sort", device="cpu", dtypes=["f32"], domain={"max_elements": 8})
+
     def test_passes_right_kernels(self) -> None:
         for function, op in RIGHT:
             with self.subTest(function=function.__name__):

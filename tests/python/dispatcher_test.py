@@ -112,6 +112,12 @@ class Allocations(unittest.TestCase):
             self.assert_finds("stray_write", lambda x: (x - x).clone())
             self.assert_finds("stray_write", lambda x: (x - 1).clone())
 
+    def test_a_buffer_that_a_registered_kernel_keeps_is_not_moved(self):
+        kept = torch.zeros(8)
+        with torch.library._scoped_library("aten", "IMPL") as library:
+            library.impl("neg", lambda x: kept[: len(x)].copy_(x * -1), "CPU")
+            self.assert_finds("unstable", torch.neg)
+
     def test_pytorch_computes_what_it_does_unobserved(self):
         z = torch.randn(3, 4, dtype=torch.complex64)
         image = torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last)

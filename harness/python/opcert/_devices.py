@@ -125,12 +125,22 @@ class CudaDevice(Device):
 
     def can_guard(self) -> bool:
         # A band that a graph fills is not filled until the graph runs.
-        return not torch.cuda.is_current_stream_capturing()
+        if torch.cuda.is_current_stream_capturing():
+            return False
+        # torch.compile warms its graphs up on a stream of their own, and lets nobody hold tensors.
+        graphs = self._compiled_graphs()
+        return graphs is None or graphs.stream.cuda_stream != self._stream().value
 
     def reuses_results(self) -> bool:
         # The CUDA graphs of torch.compile do so by design.
+        return self._compiled_graphs() is not None
+
+    def _compiled_graphs(self) -> Any:
         trees = sys.modules.get("torch._inductor.cudagraph_trees")
-        return trees is not None and trees.get_manager(self.device.index, False) is not None
+        try:
+            return None if trees is None else trees.get_manager(self.device.index, False)
+        except AssertionError:  # this thread cannot have any
+            return None
 
     def fill(self, storage: Any, begin: int, size: int, word: int) -> None:
         target, stream = ctypes.c_uint64(storage.data_ptr() + begin), self._stream()

@@ -29,6 +29,7 @@ class Dispatch(NamedTuple):
     result: Any
     grown: list[tuple[Any, int]]  # the tensors that it gave more elements, and how many they had
     overridden: bool  # a kernel that a library registered from Python ran during it
+    opaque: bool  # what it called and allocated was not seen
 
 
 class Observer(Protocol):
@@ -106,12 +107,16 @@ class Dispatcher:
             return _run_whole(operator, arguments, keywords)
         sizes = [(one, one.numel()) for one in _resizable(operator, arguments, keywords)]
         overrides_run = self.overrides_run
-        if operator.is_composite or operator.is_replaced(self._device_key):
-            result = _run_open(operator, keys, arguments, keywords)
-        else:
+        whole = not operator.is_composite and not operator.is_replaced(self._device_key)
+        if whole:
             result = _run_whole(operator, arguments, keywords)
+        else:
+            result = _run_open(operator, keys, arguments, keywords)
         grown = [(one, count) for one, count in sizes if one.numel() > count]
-        dispatch = Dispatch(operator, arguments, result, grown, self.overrides_run > overrides_run)
+        overridden = self.overrides_run > overrides_run
+        dispatch = Dispatch(
+            operator, arguments, result, grown, overridden, whole and not overridden
+        )
         self._observers = ()
         try:
             for observer in observers:

@@ -82,7 +82,9 @@ class Poisoner:
             if any(self._storage_of(one) is storage for one in tensors_in(dispatch.arguments)):
                 continue
             size = storage.nbytes()
-            self._guard(tensor, storage, size, operator.stem, not operator.leaves_values_unset)
+            # Otherwise it has no band because it is not new: a library may keep a buffer.
+            if dispatch.opaque:
+                self._guard(tensor, storage, size, operator.stem, not operator.leaves_values_unset)
             if operator.leaves_values_unset and size > 0:
                 self._device.fill(storage, 0, size, self._poison_of(tensor))
 
@@ -102,7 +104,9 @@ class Poisoner:
 
     def _storage_of(self, tensor: Any) -> Any:
         """None unless it lies in ordinary memory of the device."""
-        plain = type(tensor) is torch.Tensor and tensor.layout == torch.strided
+        plain = (
+            type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+        )
         if not plain or tensor.is_nested or not self._device.holds(tensor):
             return None
         if torch._C._functorch.is_functorch_wrapped_tensor(tensor) or tensor._is_zerotensor():
