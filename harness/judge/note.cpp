@@ -8,7 +8,8 @@ namespace {
 
 // In the order of NoteKind.
 constexpr auto note_prefixes = std::to_array<std::string_view>(
-    {"", "path:", "triton:", "call:", "dispatched", "ran:fallback", "ran:native", "ran:unknown"});
+    {"", "path:", "triton:", "triton-tuning:", "call:", "dispatched", "ran:fallback", "ran:native",
+     "ran:unknown"});
 
 }  // namespace
 

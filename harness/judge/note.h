@@ -14,6 +14,7 @@ enum class NoteKind : std::uint8_t {
   allowance,      // the reference admitted the result by this exception, such as "overflow"
   path,           // a path that the kernel says it took
   triton_config,  // the configuration that an autotuned kernel was given
+  triton_tuning,  // the same, after the benchmark run of a first call
   spelling,       // how a Python function was called, where that is not the usual way
   // These have no text.
   dispatched,      // through PyTorch's own op, for which the backend has registered a kernel

@@ -110,8 +110,15 @@ void opcert_py_message(const opcert_call* call, const char* message) {
   call->set_message(call, message);
 }
 
+// On small tensors, running out of memory says more of the kernel than of the machine.
 void opcert_py_no_room(const opcert_call* call, const char* message) {
-  BackendCaller::of(*call).record().no_room = message;
+  constexpr double large_bytes = 1 << 28;
+  detail::CallRecord& record = BackendCaller::of(*call).record();
+  double bytes = record.prepared->device_bytes;
+  for (const ResultSpec& result : record.prepared->inference.results) {
+    bytes += static_cast<double>(result.shape.product()) * size_of(result.dtype);
+  }
+  if (bytes > large_bytes) record.no_room = message;
 }
 
 void opcert_py_note(const opcert_call* call, std::int32_t kind, const char* text) {

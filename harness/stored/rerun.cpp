@@ -1,6 +1,5 @@
 #include <opcert/harness/stored/rerun.h>
 
-#include <opcert/harness/certificate/eligibility.h>
 #include <opcert/harness/report/files/marks_text.h>
 #include <opcert/harness/run/runner.h>
 #include <opcert/harness/support/sha256.h>
@@ -106,9 +105,7 @@ void compare_results(const RunRecord& record, const Report& again, Rerun& result
       const char letter = results.marks[index];
       result.too_large += letter == mark::not_run ? 1 : 0;
       if (letter == mark::left_out || letter == mark::not_run || letter == mark::missing) continue;
-      // Other runs look for fallbacks in only some of their calls.
-      const bool may_fall_back = stated[index] == mark::fallback || !runs_the_suite(record.options);
-      if (letter == mark::passed || (letter == mark::fallback && may_fall_back)) {
+      if (letter == mark::passed || (letter == mark::fallback && stated[index] == mark::fallback)) {
         ++result.confirmed;
       } else if (refuted++ == 0) {
         first = strfmt("{}/{}, {}", op, index, describe_mark(letter));

@@ -1,6 +1,5 @@
 #include <opcert/harness/workers/launch.h>
 
-#include <opcert/harness/certificate/eligibility.h>
 #include <opcert/harness/workers/python_interpreter.h>
 #include <opcert/specs/error.h>
 
@@ -38,8 +37,6 @@ Launch launch_for(const RunOptions& options, int slot, const std::string& gpu) {
     std::erase_if(launch.environment, [&](const auto& entry) { return entry.starts_with(start); });
     launch.environment.push_back(start + gpu);
   }
-  // A verdict cannot rest on a sample of the calls.
-  if (runs_the_suite(options)) set_unless_set(launch, "OPCERT_WATCH_ALL", "");
   return launch;
 }
 

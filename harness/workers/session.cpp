@@ -53,6 +53,22 @@ void count(OpReport& tally, const Case& test, const Outcome& outcome) {
   tally.dtypes[main_dtype(test)] += one;
 }
 
+// A small call may have a huge result, which needs its time and memory too.
+std::int64_t elements_with_results(const Catalogue& catalogue, const Case& test) {
+  constexpr double most = 0x1p44;
+  auto elements = static_cast<double>(element_count(test));
+  if (test.call == CallForm::fresh) {
+    validate(test);
+    for (const ResultSpec& result : infer(catalogue.at(test.op).spec, test).results) {
+      elements += static_cast<double>(result.shape.product());
+    }
+  }
+  std::int64_t count = static_cast<std::int64_t>(std::min(elements, most));
+  for (const Case& earlier : test.before)
+    count = std::max(count, elements_with_results(catalogue, earlier));
+  return count;
+}
+
 Case as_sequence(std::vector<Case> cases) {
   std::vector<Case> calls;
   for (Case& test : cases) {
@@ -341,7 +357,7 @@ std::vector<Outcome> Session::execute(std::span<const Case> cases,
   elements_before_.assign(1, 0);
   std::int64_t largest = 0;
   for (const Case& test : cases) {
-    const std::int64_t elements = element_count(test);
+    const std::int64_t elements = elements_with_results(catalogue_, test);
     elements_before_.push_back(elements_before_.back() + elements);
     largest = std::max(largest, elements);
   }

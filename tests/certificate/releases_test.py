@@ -23,7 +23,9 @@ class Releases(ProgramTest):
             with self.subTest(folder):
                 self.opcert(0, "report", "show", RELEASE / folder, "--out", folder)
                 old, new = stored(folder), self.report(folder)
-                for finding in (x for r in (old, new) for k in ("findings", "triages") for x in r.get(k, [])):
+                for finding in (
+                    x for r in (old, new) for k in ("findings", "triages") for x in r.get(k, [])
+                ):
                     del finding["replay"]
                 self.assertEqual(new, old)
                 self.opcert(0, "report", "diff", RELEASE / folder, folder)

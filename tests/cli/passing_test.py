@@ -57,7 +57,9 @@ class Evidence(ProgramTest):
         output = self.opcert(2, *RUN_PLUGIN, "--seconds", "0.6", "--jobs", "1")
         self.assertIn("round: the run ended before each feature had been tried", output)
         output = self.opcert(0, *RUN_PLUGIN, "--seconds", "5", "--jobs", "2")
-        self.assertRegex(output, r"PASSED: .* incomplete run; \d+ of [\d,]+ cases ran, \d+ unsupported")
+        self.assertRegex(
+            output, r"PASSED: .* incomplete run; \d+ of [\d,]+ cases ran, \d+ unsupported"
+        )
 
     def test_every_case_file_of_a_folder_runs(self):
         self.opcert(0, "replay", CASES / "round.json", "--backend", "host", "--out", "cases/out")
@@ -106,7 +108,9 @@ class KnownEntries(ProgramTest):
         self.opcert(1, *RUN_PLUGIN, "--write-known", "drafted.toml", "--out", "drafts")
         saved = (self.folder / "drafted.toml").read_text().split("saved_case")[1].splitlines()[0]
         # No case of the plan meets the first entry.
-        entries = f'[[known]]\nop = "round"\nconditions = ["rank>20"]\nreason = "r"\nsaved_case{saved}\n'
+        entries = (
+            f'[[known]]\nop = "round"\nconditions = ["rank>20"]\nreason = "r"\nsaved_case{saved}\n'
+        )
         self.write("known.toml", entries + '[[known]]\nop = "round"\nreason = "r"\nflaky = true\n')
         self.opcert(0, *RUN_PLUGIN, "--known", "known.toml")
         self.opcert(0, "report", "verify", "out")
@@ -117,7 +121,9 @@ class KnownEntries(ProgramTest):
         self.env["FAULTS"] = "strided"
         (self.folder / "base.so").symlink_to(PLUGIN)
         for other, status in (("./base.so", 0), ("host", 1), ("./missing.so", 2)):
-            self.write("known.toml", f'backend = "{other}"\n[[known]]\nop = "round"\nreason = "r"\n')
+            self.write(
+                "known.toml", f'backend = "{other}"\n[[known]]\nop = "round"\nreason = "r"\n'
+            )
             for command in (RUN_PLUGIN, ("fuzz", "--backend", PLUGIN, "--cases", "200")):
                 with self.subTest(other=other, command=command):
                     self.opcert(status, *command, "--known", "known.toml")

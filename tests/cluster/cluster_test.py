@@ -25,7 +25,9 @@ class ClusterTest(ProgramTest):
     def under(self, variables: str, status: int, *arguments: str) -> str:
         """What opcert says on stderr."""
         shutil.rmtree(self.folder / "out", ignore_errors=True)
-        return self.expect(status, ["env", *variables.split(), OPCERT, *arguments], start_new_session=True)[1]
+        return self.expect(
+            status, ["env", *variables.split(), OPCERT, *arguments], start_new_session=True
+        )[1]
 
     def reports(self) -> list[str]:
         return sorted(
@@ -74,7 +76,13 @@ class Ranks(ClusterTest):
 
     def test_a_ctest_test_is_its_whole_op(self) -> None:
         self.write("opcert.toml", "dtypes = ['f64']")
-        settings = {"program": OPCERT, "backend": PLUGIN, "prefix": "mine", "reports": self.folder / "out", "options": "--profile;quick"}
+        settings = {
+            "program": OPCERT,
+            "backend": PLUGIN,
+            "prefix": "mine",
+            "reports": self.folder / "out",
+            "options": "--profile;quick",
+        }
         lines = [f"set({key} [[{value}]])" for key, value in settings.items()]
         lines.append(f"include([[{ROOT}/cmake/opcert_conformance_tests.cmake]])")
         self.write("build/CTestTestfile.cmake", "\n".join(lines))

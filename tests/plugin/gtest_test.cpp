@@ -174,28 +174,46 @@ TEST(Plugin, MayInferItsResults) {
   EXPECT_TEXT(only_failure(rounder(flattens).infers_results()), "wrong_shape");
 }
 
+// Its state is an int, which counts the allocations.
+const opcert_memory memory{.struct_size = sizeof memory,
+                           .allocate =
+                               [](void* count, std::uint64_t bytes) {
+                                 ++*static_cast<int*>(count);
+                                 return std::malloc(bytes);
+                               },
+                           .free = [](void*, void* handle) { std::free(handle); },
+                           .write =
+                               [](void*, void* handle, const void* source, std::uint64_t bytes) {
+                                 std::memcpy(handle, source, bytes);
+                                 return OPCERT_OK;
+                               },
+                           .read =
+                               [](void*, void* handle, void* target, std::uint64_t bytes) {
+                                 std::memcpy(target, handle, bytes);
+                                 return OPCERT_OK;
+                               }};
+
 TEST(Plugin, MayHaveMemoryOfItsOwn) {
   int allocations = 0;
-  const opcert_memory memory{.struct_size = sizeof memory,
-                             .allocate =
-                                 [](void* count, std::uint64_t bytes) {
-                                   ++*static_cast<int*>(count);
-                                   return std::malloc(bytes);
-                                 },
-                             .free = [](void*, void* handle) { std::free(handle); },
-                             .write =
-                                 [](void*, void* handle, const void* source, std::uint64_t bytes) {
-                                   std::memcpy(handle, source, bytes);
-                                   return OPCERT_OK;
-                                 },
-                             .read =
-                                 [](void*, void* handle, void* target, std::uint64_t bytes) {
-                                   std::memcpy(target, handle, bytes);
-                                   return OPCERT_OK;
-                                 }};
   const opcert::Suite suite(rounder().own_memory(memory, &allocations), quick);
   opcert::expect_passed(suite.conform("round", ""));
   EXPECT_GT(allocations, 100);
+}
+
+TEST(Suite, FailsOnALostDeviceAndInEveryTestAfterIt) {
+  static bool lost = false;
+  opcert_memory fragile = memory;
+  fragile.synchronize = [](void*) { return lost ? OPCERT_FAILED : OPCERT_OK; };
+  const auto faults = [](const KernelCall& call) {
+    lost = lost || View<const float>(call.input(0)).rank == 5;
+    rounding(true)(call);
+  };
+  int allocations = 0;
+  const opcert::Suite suite(rounder(faults).own_memory(fragile, &allocations), quick);
+  EXPECT_TEXT(suite.conform("round", "").failures.at(0), "FAIL round  crash");
+  const opcert::SuiteResult after = suite.fuzz("round", 1, "");
+  EXPECT_EQ(after.skipped, "");
+  EXPECT_TEXT(after.failures.at(0), "left the device unusable");
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ foreach(test
     backend_test.Files backend_test.BadInput backend_test.Devices triton_test.Triton
     dispatcher_test.Allocations dispatcher_test.Origins dispatcher_test.Extension
     wrappers_test.Wrappers wrappers_test.Compiled
-    certificate_test.Certificates
+    certificate_test.Certificates passing_test.Passing
     check_test.Catalogued check_test.Fused record_test.Record)
   string(REGEX REPLACE ".*\\." "" name ${test})
   opcert_add_python_test(${name} python -B -m unittest ${test})

@@ -196,7 +196,7 @@ class Catalogued(unittest.TestCase):
     def test_reads_the_parameters_of_a_pybind11_function(self) -> None:
         # It takes one argument, without a name.
         function = torch._C._functorch.is_batchedtensor
-        with self.assertRaisesRegex(opcert.SetupError, "no valid call ran"):
+        with self.assertRaisesRegex(opcert.SetupError, "no valid call was judged"):
             opcert.check(function, "softmax", device="cpu", dtypes=["f32"])
 
     def test_does_not_credit_pytorch(self) -> None:
@@ -219,7 +219,7 @@ class Catalogued(unittest.TestCase):
         for words, function, op, options in [
             ('did you mean "round"', torch.round, "rond", {}),
             ("argument: 'warps'", lambda x, *, warps: x.round(), "round", {}),
-            ("no valid call ran", unsupported, "round", {}),
+            ("no valid call was judged", unsupported, "round", {}),
             ('did you mean "ranks"', torch.round, "round", {"domain": {"rank": 2}}),
             ('did you mean "quick"', torch.round, "round", {"profile": "quik"}),
         ]:

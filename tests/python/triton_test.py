@@ -92,6 +92,7 @@ class Triton(ProgramTest):
             """)
         cases = calls(3, call="inplace") + calls(2, call="inplace")
         self.assert_finds("wrong_value", 4, backend, cases)
+        self.assertEqual(set(self.script_results()), {"AssertionError"})
 
     def test_reset_to_zero_holds_for_the_first_launch_alone(self):
         backend = self.write("""

@@ -99,6 +99,16 @@ TEST(Workers, ReplaceAProcessThatGrowsSlowlyWithoutBlamingACase) {
   EXPECT_EQ(run(options).counts(), Counts{.passed = many});
 }
 
+TEST(Workers, AllowMemoryForALargeResultOfSmallOperands) {
+  const auto matrix = [](const Dims& shape) {
+    return InputSpec::tensor(f64, Layout::row_major(shape));
+  };
+  RunOptions options = unruly(
+      "scratch", ReplayWork{{{.op = "mm", .inputs = {matrix({1500, 1}), matrix({1, 1500})}}}});
+  options.backend_memory = 64 << 20;
+  EXPECT_EQ(run(options).counts(), Counts{.passed = 1});
+}
+
 TEST(Workers, GiveUpAnOpThatKeepsHangingAndFinishTheOthers) {
   ReplayWork work{std::vector(30, round_case(f64, {1}))};
   work.cases.push_back(

@@ -73,6 +73,10 @@ bool misbehave(Unruly& self, const opcert_call* call) {
   if (how == "spawn") spawn_and_hang(self.file);
   if (how == "garble") write_to_every_socket();
   if (how == "leak") take_memory(8 << 20);
+  if (how == "scratch") {
+    take_memory(128 << 20);
+    std::this_thread::sleep_for(200ms);
+  }
   if (how == "late_fault") self.device_broken = true;
   if (how == "chatter") print_much();
   if (how == "chatter" || (how == "once" && std::remove(self.file.c_str()) == 0)) std::abort();
@@ -143,6 +147,11 @@ opcert::workers::LoadedBackend load(const std::string& name) {
   table.supports = [](void*, const char* op, opcert_domain*) -> std::int32_t {
     return std::strcmp(op, "round") == 0 || std::strcmp(op, "roll") == 0;
   };
+  if (self->how == "scratch") {
+    table.supports = [](void*, const char* op, opcert_domain*) -> std::int32_t {
+      return std::strcmp(op, "mm") == 0;
+    };
+  }
   if (self->how == "late_fault") {
     table.memory_kind = OPCERT_MEMORY_OWN;
     table.memory = &late_memory;

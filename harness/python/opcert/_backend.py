@@ -16,15 +16,12 @@ from ._devices import Device
 from ._dispatcher import dispatcher
 from ._domain import parse_domain
 from ._kernels import Kernels
-from ._native import Form, SetupError, Status, encode, library
+from ._native import Form, NoteKind, SetupError, Status, encode, library
 from ._origin import Watcher, origin_on_device
 from ._patches import Patches
 from ._poison import Poisoner
 from ._results import Fault, Results, metadata_change
 from ._triton import TritonHooks
-
-# Running out of memory on operands larger than this says more of the machine than of the kernel.
-_LARGE_BYTES = 1 << 28
 
 
 class Hooks:
@@ -51,9 +48,9 @@ class Hooks:
         if self.call is not None:
             library().opcert_py_pause(self.call, paused)
 
-    def _note(self, note: str) -> None:
+    def _note(self, kind: NoteKind, text: str) -> None:
         if self.call is not None:
-            library().opcert_py_note(self.call, encode(note))
+            library().opcert_py_note(self.call, kind, encode(text))
 
 
 class Backend:
@@ -148,8 +145,8 @@ class Backend:
                 return Status.REFUSED
             raise
         arguments = kernel.arrange(binding, keywords, values[len(inputs) :])
-        if binding.note:
-            self._library.opcert_py_note(call, binding.note)
+        if binding.spelling:
+            self._library.opcert_py_note(call, NoteKind.SPELLING, binding.spelling)
 
         def invoke() -> Any:
             return kernel.function(*arguments, **keywords)
@@ -161,20 +158,20 @@ class Backend:
             try:
                 returned = invoke()
             except Exception as error:
-                return self._refusal(call, error, owed is not None, tensors)
+                return self._refusal(call, error, owed is not None)
             origin = None if timed else origin_on_device(kernel.op, device)
         else:
             before = [(device.address(x), x.shape, x.stride(), x.dtype) for x in tensors]
             dispatched = op in self._kernels.dispatched
             if dispatched:
-                self._library.opcert_py_note(call, b"dispatched")
+                self._library.opcert_py_note(call, NoteKind.DISPATCHED, b"")
             hooks.begin(seed)
             watcher = Watcher(kernel.op, device, dispatcher(), dispatched)
             observers = (self._poisoner, watcher)
             try:
                 returned = dispatcher().observed(observers, device.dispatch_key, invoke)
             except BaseException as error:
-                return self._refusal(call, error, owed is not None, tensors)
+                return self._refusal(call, error, owed is not None)
             finally:
                 if overrun := self._poisoner.end():
                     self._library.opcert_py_reject(call, b"stray_write", encode(overrun))
@@ -187,7 +184,7 @@ class Backend:
                 )
         if owed is not None:
             if origin is not None:
-                self._library.opcert_py_note(call, origin)
+                self._library.opcert_py_note(call, origin, b"")
             self._results.deliver(call, returned, owed, tensors)
             if not self._own_ops and any(owed) and not device.reuses_results():
                 self._results.check_fresh(returned, tensors)
@@ -215,7 +212,7 @@ class Backend:
             tensors.append(tensor)
         return values, tensors
 
-    def _refusal(self, call: int, error: BaseException, valid: bool, tensors: list[Any]) -> Status:
+    def _refusal(self, call: int, error: BaseException, valid: bool) -> Status:
         if isinstance(error, KeyboardInterrupt) and not self.in_worker:
             raise error
         if not valid:
@@ -223,8 +220,7 @@ class Backend:
         if isinstance(error, NotImplementedError):
             return self._status(call, Status.UNSUPPORTED, _text(error).partition("\n")[0][:200])
         lacks_memory = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
-        lacks_memory = lacks_memory or "can't allocate memory" in _text(error)
-        if lacks_memory and sum(x.nbytes for x in tensors) > _LARGE_BYTES:
+        if lacks_memory or "can't allocate memory" in _text(error):
             self._library.opcert_py_no_room(call, b"the kernel ran out of memory")
         return self._status(call, Status.REFUSED, _describe(error))
 

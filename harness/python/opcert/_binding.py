@@ -26,7 +26,7 @@ class Unsupported(Exception):
 class Binding:
     positional: tuple[str, ...]
     defaults: dict[str, Any]  # for what the case leaves out and the function cannot do without
-    note: bytes = b""  # how the call is written, for its script, unless that is the usual way
+    spelling: bytes = b""  # how the call is written, for its script, unless that is as usual
 
 
 @dataclass
@@ -76,7 +76,7 @@ class Kernel:
             binding = self._bind(given)
             usual = binding == next(self._candidates(given)) and not self._is_unusual()
             if isinstance(binding, Binding) and not usual:
-                binding = replace(binding, note=encode("call:" + self._spelled(given, binding)))
+                binding = replace(binding, spelling=encode(self._spelled(given, binding)))
             self._bindings[given] = binding
         return binding
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ class Passed:
     unsupported: int
     ran: str  # "native", "fallback" or "unknown"
     tolerance: str  # of a fused op; the catalogue's ops have their own rules
+    known: int = 0  # cases that failed as a known failure says
 
 
 def check(
@@ -49,6 +51,8 @@ def check(
     accuracy: str = "strict",
     fail_on: str = "pedantic",
     seed: int = 1,
+    known: str | os.PathLike[str] | None = None,
+    seconds: float | None = None,
 ) -> Passed:
     """Raises Finding, an AssertionError, if `function` is wrong; SetupError if it cannot be tested.
 
@@ -62,6 +66,8 @@ def check(
         raise SetupError("give either the name of an op, or both reference= and inputs=")
     if accuracy not in ("strict", "fast"):
         raise SetupError(unknown_name("accuracy", accuracy, ["strict", "fast"]))
+    if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
+        raise SetupError(f"seconds must be a number above 0, not {seconds!r}")
     limits = dict(domain or {})
     if dtypes is not None:
         limits["dtypes"] = dtypes
@@ -87,17 +93,17 @@ def check(
         fail_on=encode(fail_on),
         fast=accuracy == "fast",
         seed=seed,
+        seconds=seconds or 0,
+        known=None if known is None else os.fsencode(known),
     )
     result = _run(kernels, device, request, fused)
     tolerance = fused.tolerance() if fused else ""
     if "kind" in result:
         text = result["text"] + (f"  {tolerance}\n" if fused else "")
         raise Finding(text.rstrip(), result["kind"], result["diagnosis"])
-    # A refusal of an invalid call passes, but says nothing of the kernel.
-    ran = [one for one in ("fallback", "native", "unknown") if f"ran:{one}" in result["notes"]]
-    if not ran:
-        raise SetupError(f"no valid call ran: {result['unsupported']} cases were unsupported")
-    return Passed(result["passed"], result["unsupported"], ran[0], tolerance)
+    return Passed(
+        result["passed"], result["unsupported"], result["ran"], tolerance, result["known"]
+    )
 
 
 def _kernel_named(name: str, function: Function) -> Kernel:

@@ -26,6 +26,16 @@ class Form(enum.IntEnum):
     INPLACE = 2
 
 
+class NoteKind(enum.IntEnum):
+    TRITON_CONFIG = 2
+    TRITON_TUNING = 3
+    SPELLING = 4
+    DISPATCHED = 5
+    FALLBACK = 6
+    NATIVE = 7
+    UNKNOWN_ORIGIN = 8
+
+
 class MemoryKind(enum.IntEnum):
     HOST = 0
     CUDA = 1
@@ -67,6 +77,7 @@ class Memory(ctypes.Structure):
 
 Supports = CFUNCTYPE(c_int32, c_char_p, POINTER(Domain))
 Run = CFUNCTYPE(c_int32, c_void_p, c_char_p)
+NewFiles = CFUNCTYPE(c_void_p)
 
 
 class Table(ctypes.Structure):
@@ -80,6 +91,7 @@ class Table(ctypes.Structure):
         ("run", Run),
         ("error", c_char_p),
         ("file", c_char_p),
+        ("new_files", NewFiles),
     )
 
 
@@ -121,6 +133,8 @@ class Request(ctypes.Structure):
         ("fail_on", c_char_p),
         ("fast", c_int32),
         ("seed", c_uint64),
+        ("seconds", ctypes.c_double),
+        ("known", c_char_p),
     )
 
 
@@ -137,7 +151,7 @@ _SIGNATURES = {
     "reject": (None, c_void_p, c_char_p, c_char_p),
     "message": (None, c_void_p, c_char_p),
     "no_room": (None, c_void_p, c_char_p),
-    "note": (None, c_void_p, c_char_p),
+    "note": (None, c_void_p, c_int32, c_char_p),
     "pause": (None, c_void_p, c_int32),
     "poison_word": (c_int32, c_int32),
     "poison": (None, c_void_p, c_int64, c_int32),

@@ -7,10 +7,13 @@ import torch
 from ._aten import operators_of, stems_of
 from ._devices import Device
 from ._dispatcher import Dispatch, Dispatcher
-from ._native import MemoryKind
+from ._native import MemoryKind, NoteKind
 from ._ops import Op
 
-NATIVE, FALLBACK, UNKNOWN = b"ran:native", b"ran:fallback", b"ran:unknown"
+NATIVE, FALLBACK, UNKNOWN = NoteKind.NATIVE, NoteKind.FALLBACK, NoteKind.UNKNOWN_ORIGIN
+
+# The operators that move data between devices, and which of their arguments they move.
+_COPIED_ARGUMENT = {"aten::_to_copy": 0, "aten::copy_": 1, "aten::copy": 1}
 
 
 class Watcher:
@@ -31,7 +34,7 @@ class Watcher:
         if dispatch.operator.stem in self._stems or self._moves_to_cpu(dispatch):
             self._fell_back = True
 
-    def origin(self, launched: bool) -> bytes:
+    def origin(self, launched: bool) -> NoteKind:
         """After the call. `launched` says that it launched a Triton kernel."""
         if self._fell_back:
             return FALLBACK
@@ -44,17 +47,17 @@ class Watcher:
         return UNKNOWN if any(one.is_shadowed(key) for one in operators_of(self._op)) else FALLBACK
 
     def _moves_to_cpu(self, dispatch: Dispatch) -> bool:
-        stem = dispatch.operator.stem
-        if stem not in ("to_copy", "copy") or self._device.memory_kind == MemoryKind.HOST:
+        copied = _COPIED_ARGUMENT.get(dispatch.operator.name.partition(".")[0])
+        if copied is None or self._device.memory_kind == MemoryKind.HOST:
             return False
-        source, target = dispatch.arguments[stem == "copy"], dispatch.result
+        source, target = dispatch.arguments[copied], dispatch.result
         if not isinstance(source, torch.Tensor) or not isinstance(target, torch.Tensor):
             return False
         return bool(target.is_cpu and self._device.holds(source) and target.numel() > 1)
 
 
 @functools.cache
-def origin_on_device(op: Op, device: Device) -> bytes:
+def origin_on_device(op: Op, device: Device) -> NoteKind:
     """For PyTorch's own function."""
     if device.memory_kind != MemoryKind.OWN:
         return NATIVE

@@ -1,6 +1,7 @@
 """Imports the user's code."""
 
 import ast
+import ctypes
 import importlib
 import importlib.machinery
 import importlib.util
@@ -91,3 +92,24 @@ class Outline:
             self.has_star |= node.name == "*"
         for child in ast.iter_child_nodes(node):
             self._visit(child)
+
+
+class LoadedModules:
+    """The files that modules were loaded from, by which --resume knows that nothing has changed."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+        self._text = ctypes.create_string_buffer(1)
+
+    def take_new(self) -> int:
+        """The address of those that no earlier call gave, one on each line."""
+        modules = dict(sys.modules)
+        files = []
+        for name in modules.keys() - self._seen:
+            # Not getattr, on which a lazy module would load.
+            file = inspect.getattr_static(modules[name], "__file__", None)
+            if isinstance(file, str):
+                files.append(os.fsencode(os.path.abspath(file)))
+        self._seen.update(modules)
+        self._text = ctypes.create_string_buffer(b"\n".join(files))
+        return ctypes.addressof(self._text)

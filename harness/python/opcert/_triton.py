@@ -10,6 +10,7 @@ from typing import Any
 
 from ._clock import Clock
 from ._dispatcher import dispatcher
+from ._native import NoteKind
 from ._ops import Function
 from ._patches import Patches
 
@@ -39,7 +40,9 @@ def _skipped_errors() -> tuple[type[Exception], ...]:
 
 
 class TritonHooks:
-    def __init__(self, patches: Patches, clock: Clock, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, patches: Patches, clock: Clock, note: Callable[[NoteKind, str], None]
+    ) -> None:
         self.seed: int | None = None  # of the call that is under way
         self.launched = False
         self._patches = patches
@@ -135,7 +138,7 @@ class TritonHooks:
             try:
                 return self._own_run(tuner, *arguments, **keywords)
             finally:
-                self._note_config(tuner, configs[max(tried - 1, 0)])
+                self._note_config(NoteKind.TRITON_TUNING, tuner, configs[max(tried - 1, 0)])
 
     def _launch_later(self, tuner: Any, configs: list[Any], launch: Callable[[], Any]) -> Any:
         """As once the autotuner has chosen the first config that compiles."""
@@ -150,8 +153,8 @@ class TritonHooks:
                         if config is configs[-1]:
                             raise
         finally:
-            self._note_config(tuner, config)
+            self._note_config(NoteKind.TRITON_CONFIG, tuner, config)
         return None
 
-    def _note_config(self, tuner: Any, config: Any) -> None:
-        self._note(f"triton:{tuner.base_fn.__name__}({config.all_kwargs()})")
+    def _note_config(self, kind: NoteKind, tuner: Any, config: Any) -> None:
+        self._note(kind, f"{tuner.base_fn.__name__}({config.all_kwargs()})")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from . import _native
 from ._native import SetupError, encode, library
-from ._sources import guarded, import_source, is_file_name
+from ._sources import LoadedModules, guarded, import_source, is_file_name
 
 if TYPE_CHECKING:
     from ._backend import Backend
@@ -67,6 +67,7 @@ def _load(name: str, imports: list[str]) -> "Backend":
 
 def _from_module(backend: "Backend", module: ModuleType) -> "Backend":
     """Adds what a certificate says of where the kernels come from."""
+    backend.table.new_files = _native.NewFiles(LoadedModules().take_new)
     backend.table.file = os.fsencode(getattr(module, "__file__", None) or "")
     if triton := getattr(sys.modules.get("triton"), "__version__", None):
         backend.table.version += encode(f", Triton {triton}")

@@ -163,7 +163,10 @@ class Writer {
     if (!is_torch_) text += loading(source_, "kernels");
     if (subject_.dispatched) text += "kernels.get(\"setup\", lambda: None)()\n";
     for (const std::string& config : notes_of(finding_.outcome, NoteKind::triton_config)) {
-      text += pinning(config);
+      text += pinning(config, 1);
+    }
+    for (const std::string& config : notes_of(finding_.outcome, NoteKind::triton_tuning)) {
+      text += pinning(config, 2);  // Triton does not benchmark a single one
     }
     if (finding_.outcome.kind == Kind::unwritten_output &&
         finding_.smallest.call == CallForm::fresh) {
@@ -188,16 +191,16 @@ class Writer {
   }
 
   // From "kernel({'BLOCK': 64})": makes that kernel's autotuner take this configuration.
-  static std::string pinning(const std::string& config) {
+  static std::string pinning(const std::string& config, int times) {
     const std::size_t open = config.find('(');
     return strfmt(
         "import triton\n"
         "triton.runtime.Autotuner.prune_configs = lambda tuner, keywords, "
         "prune=triton.runtime.Autotuner.prune_configs: "
         "[c for c in tuner.configs if tuner.base_fn.__name__ == {} and "
-        "str(c.all_kwargs()) == {}] or prune(tuner, keywords)\n",
+        "str(c.all_kwargs()) == {}] * {} or prune(tuner, keywords)\n",
         text_literal(config.substr(0, open)),
-        text_literal(config.substr(open + 1, config.size() - open - 2)));
+        text_literal(config.substr(open + 1, config.size() - open - 2)), times);
   }
 
   std::vector<std::string> names(const Case& test) const {
