@@ -216,7 +216,7 @@ bool Schedule::settle(const BatchTask& batch_task, BatchResult settled) {
     if (settled.fatal && (!known || kind == Kind::hang)) queue.charge(kind, settled.seconds_lost);
     observed.large = batch_task.large;
     if (known) continue;
-    gravest_ = std::min(gravest_.value_or(kind), kind);
+    if (!gravest_ || severity(kind) < severity(*gravest_)) gravest_ = kind;
     failures_.unknown.add(std::move(observed));
   }
   if (settled.fatal) give_up_if_all_hangs();

@@ -69,7 +69,7 @@ class Schedule {
   std::condition_variable ended_;
   std::vector<OpQueue> queues_;
   FailureBook failures_;
-  std::optional<Kind> gravest_;  // of the failures that are not known
+  std::optional<Kind> gravest_;  // of the first failure, not a known one, of the worst severity
   int triages_ = 0;
   std::string why_all_given_up_;
   int busy_ = 0;

@@ -8,11 +8,12 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <threads.h>
 #include <unistd.h>
 
 static const char awkward_text[] = "<script>alert(1)</script>]]>&amp; \x1b[2J\x01\xff";
+
+static int calls;
 
 static bool has_fault(const char* fault) {
   const char* faults = getenv("FAULTS");
@@ -44,7 +45,7 @@ static opcert_status run(void* state, const opcert_call* call) {
   if (has_fault("closes")) {
     for (int file = 3; file < 128; ++file) close(file);
   }
-  if (has_fault("forks")) waitpid(fork(), NULL, 0); /* the child returns to opcert */
+  if (has_fault("forks") && ++calls % 20 == 0) fork(); /* the child returns to opcert */
   if (has_fault("declines") && opcert_numel(&call->outs[0]) > 0) return OPCERT_UNSUPPORTED;
   if (has_fault("unsupported") || opcert_find_attr(call, "decimals")->integer != 0) {
     call->set_message(call, "not written yet");
@@ -55,6 +56,7 @@ static opcert_status run(void* state, const opcert_call* call) {
     call->set_message(call, awkward_text);
     return OPCERT_REFUSED;
   }
+  if (has_fault("crawling")) thrd_sleep(&(struct timespec){.tv_nsec = 500000000}, NULL);
   if (has_fault("slow")) thrd_sleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
   while (access("hold", F_OK) == 0) thrd_sleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 

@@ -1,6 +1,7 @@
 """Nothing in the folder of --out is lost: findings, certificates and journals."""
 
 import contextlib
+import re
 import shutil
 import subprocess
 import time
@@ -43,8 +44,14 @@ class Findings(Keeping):
             self.opcert(0, *other)
             self.assertEqual(self.snapshot("out/findings"), found)
 
-        # The first case alone is too short to show the fault.
-        small = (*RUN_PLUGIN, "--shard", "0/100000")
+        # This one case is too short to show the fault.
+        self.opcert(1, *RUN_PLUGIN, "--out", "whole")
+        letters = re.sub(
+            r"(\d+)(\D)",
+            lambda run: run[2] * int(run[1]),
+            self.report("whole")["plans"]["round"]["results"],
+        )
+        small = (*RUN_PLUGIN, "--shard", f"{letters.index('p')}/100000")
         self.opcert(0, *small, "--out", "fresh")
         self.assertIn("(an earlier run's findings/round-1.json)", self.opcert(1, *small))
         self.assertEqual(self.report()["counts"]["failed"], 0)

@@ -1,4 +1,4 @@
-"""A pass needs evidence: runs that judged too little, entries that hide too much, and odd processes."""
+"""A pass needs evidence: too little judged, entries that hide too much, and odd processes."""
 
 import json
 import os
@@ -87,8 +87,8 @@ class Evidence(ProgramTest):
 
 class KnownEntries(ProgramTest):
     def test_a_finding_without_a_diagnosis_gets_no_entry(self):
-        self.env["FAULTS"] = "slow negative"
-        output = self.opcert(1, *RUN_PLUGIN, "--jobs", "1", "--seconds", "1.2", "--write-known")
+        self.env["FAULTS"] = "crawling negative"
+        output = self.opcert(1, *RUN_PLUGIN, "--jobs", "1", "--seconds", "8", "--write-known")
         self.assertIn("without a diagnosis", output)
         self.assertNotIn("[[known]]", (self.folder / "known.toml").read_text())
 
@@ -131,10 +131,11 @@ class KnownEntries(ProgramTest):
 
 class Processes(ProgramTest):
     def test_a_forked_child_that_returns_does_no_harm(self):
+        self.opcert(0, *RUN_PLUGIN)
+        counts = self.report()["counts"]
         self.env["FAULTS"] = "forks"
-        self.opcert(0, "fuzz", "--backend", PLUGIN, "--cases", "100")
-        self.env["FAULTS"] = "forks strided"
-        self.opcert(1, "fuzz", "--backend", PLUGIN, "--cases", "100", "--seed", "1")
+        self.opcert(0, *RUN_PLUGIN)
+        self.assertEqual(self.report()["counts"], counts)
 
     def test_closed_descriptors_are_named(self):
         self.env["FAULTS"] = "closes"

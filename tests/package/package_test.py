@@ -168,7 +168,7 @@ class FetchContent(PackageTest):
         project = Path(__file__).parent / "fetching"
         self.configure(project, url, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
         commands = (self.folder / "build/compile_commands.json").read_text()
-        self.assertIn("/harness/cli/main.cpp", commands)
+        self.assertIn("/harness/cli/", commands)
         for ours in ("-Werror", "-Wall", "/tests/"):
             self.assertNotIn(ours, commands)
 

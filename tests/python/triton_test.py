@@ -29,8 +29,13 @@ KERNELS = """
             triton.runtime.interpreter.RESERVED_KWS += triton.Config({}).all_kwargs()
         tuner = triton.autotune(configs, key=["count"], **options)(kernel)
         # For the scripts, which have no GPU's timer either.
-        tuner.do_bench = triton.runtime.autotuner.do_bench = lambda *_, **__: [1.0] * 3
+        tuner.do_bench = triton.runtime.autotuner.do_bench = run_once
         return tuner
+
+    runs = []
+    def run_once(launch, *_, **__):
+        if not runs: runs.append(launch())
+        return [1.0] * 3
     """
 
 
