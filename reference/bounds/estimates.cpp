@@ -31,6 +31,32 @@ Expected either(Expected first, const Expected& second) {
   return first;
 }
 
+Expected one_of(Expected first, const Expected& second) {
+  constexpr int most_listed = 8;
+  const DType dtype = first.value.dtype();
+  const Reals first_value = to_reals(first.value);
+  const Reals first_low = to_reals(first.low);
+  const Reals first_high = to_reals(first.high);
+  Reals low = to_reals(second.low);
+  Reals high = to_reals(second.high);
+  std::vector<Reals> listed;
+  for (Eigen::Index i = 0; i < low.size(); ++i) {
+    const bool apart = low[i] > first_high[i] || high[i] < first_low[i];
+    if (!apart || next_after(dtype, low[i], most_listed - 1) < high[i]) continue;
+    listed.resize(most_listed, first_value);
+    for (int step = 0; step < most_listed; ++step) {
+      listed[step][i] = std::min(next_after(dtype, low[i], step), high[i]);
+    }
+    low[i] = first_low[i];
+    high[i] = first_high[i];
+  }
+  for (const Reals& values : listed) first.alternatives.push_back(from_reals(dtype, values));
+  Expected rest = second;
+  rest.low = from_reals(dtype, low);
+  rest.high = from_reals(dtype, high);
+  return either(std::move(first), rest);
+}
+
 Expected after_cast(const Call& call, DType dtype, const std::function<Expected(Reading)>& expect) {
   if (size_of(dtype) > 2 || info(call.inputs[0].dtype()).digits <= info(f32).digits) {
     return expect({dtype});

@@ -61,6 +61,10 @@ class Estimates {
 // Admits what either admits, and all that lies between. Both have intervals.
 Expected either(Expected first, const Expected& second);
 
+// The same without what lies between, wherever the second admits only a few values. For real
+// results.
+Expected one_of(Expected first, const Expected& second);
+
 // What `expect` gives for the first input cast to a floating or complex dtype, in either way that a
 // cast may round.
 Expected after_cast(const Call& call, DType dtype, const std::function<Expected(Reading)>& expect);

@@ -19,7 +19,15 @@ struct RowMoments {
       const auto& x = row.cast<T>();
       const T own_mean = x.sum() / added;
       const T shift = own_mean - mean;
-      deviations += (x - own_mean).square().sum() + shift * shift * count * added / (count + added);
+      const T between = shift * shift * count * added / (count + added);
+      const T within = (x - own_mean).square().sum();
+      deviations += within + between;
+      // Only a long row with a mean far from zero can gain by it.
+      const bool far = added >= least_shuffled && own_mean * own_mean * added > 64 * within;
+      patterned +=
+          between + (far ? largest_correlation(row - static_cast<double>(own_mean)) : within);
+      least = std::min(least, row.minCoeff());
+      most = std::max(most, row.maxCoeff());
       mean += shift * (added / (count + added));
       mass += x.abs().sum();
     }
@@ -39,6 +47,25 @@ struct RowMoments {
     return (count + 4) * P::unit * std::sqrt(v) * std::sqrt(v + mean * mean) + 4 * P::unit * v +
            shift * shift + (count + 2) * P::underflow(accuracy);
   }
+  // How far below the variance a result may lie. On a long row the bound above exceeds the
+  // variance, but only sorted or patterned values come near it. Where they are in no order, the
+  // means of any parts lie close together, so that nearly all of the variance is a sum of squares
+  // about some centre. An error of that centre only adds to it.
+  T variance_shortfall(Accuracy accuracy) const {
+    const T error = variance_error(accuracy);
+    const T v = variance();
+    if (error <= v / 2 || patterned > deviations / 10) return error;
+    const T spread = std::sqrt(v);
+    const T sum_error = (count + 4) * P::unit;
+    const T reach = std::max(most - mean, mean - least);
+    // A running mean is resolved well; a second pass may correct the first; and a formula in one
+    // pass may subtract an element first.
+    const bool resolved = 64 * P::unit * std::abs(mean) <= spread;
+    const bool corrects = 2 * sum_error * mean_error(accuracy) <= spread;
+    const bool shifts = 6 * sum_error * reach * reach <= v;
+    if (!resolved || !corrects || !shifts) return error;
+    return std::min(error, v / 2 + (count + 2) * P::underflow(accuracy));
+  }
   // Joining two parts, Welford's update multiplies the square of their distance by a count.
   bool may_overflow() const { return 2 * count * (deviations + mean * mean) > P::largest; }
 
@@ -46,7 +73,23 @@ struct RowMoments {
   T mean = 0;
   T deviations = 0;  // the sum of their squares
   T mass = 0;
+  T patterned = 0;  // the part of `deviations` that may be due to the order of the elements
+  double least = std::numeric_limits<double>::infinity();
+  double most = -std::numeric_limits<double>::infinity();
   bool finite = true;  // else only `count` means anything
+
+ private:
+  static constexpr int least_shuffled = 256;
+
+  // Of elements that are neighbours in the row, or in one lane of a vector or a warp.
+  static T largest_correlation(const Reals& centred) {
+    double largest = 0;
+    for (const int lag : {1, 2, 3, 4, 8, 16, 32, 64}) {
+      const Eigen::Index length = centred.size() - lag;
+      largest = std::max(largest, std::abs((centred.head(length) * centred.tail(length)).sum()));
+    }
+    return largest;
+  }
 };
 
 // The sum of exp(x - max).

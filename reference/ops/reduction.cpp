@@ -93,17 +93,17 @@ void estimate_spread(const Call& call, const RowMoments<T>& row, bool root, Esti
   if (!row.finite || row.count == 0) return estimates.set<T>(index, {nan});
   const T freedom = std::max<T>(row.count - correction, 0);
   const T v = row.variance();
-  const T error = row.count == 1 ? 0
-                                 : row.variance_error(call.accuracy) +
-                                       narrow_unit(call.results[0].dtype, call.accuracy) * v;
+  const T narrowing = narrow_unit(call.results[0].dtype, call.accuracy) * v;
+  const T error = row.count == 1 ? 0 : row.variance_error(call.accuracy) + narrowing;
+  const T shortfall = row.count == 1 ? 0 : row.variance_shortfall(call.accuracy) + narrowing;
   Leeway more = row.may_overflow() ? overflowed : leeway::none;
   if (freedom == 0) {
     // Infinite, or NaN if the deviations come to zero.
-    if (v <= error && error > 0) more = overflowed;
+    if (v <= shortfall && shortfall > 0) more = overflowed;
     return estimates.set<T>(index, {v / freedom, 0, more});
   }
   const T scale = row.count / freedom;
-  const T low = std::max<T>(v - error, 0) * scale;
+  const T low = std::max<T>(v - shortfall, 0) * scale;
   const T high = (v + error) * scale;
   if (high > Precision<T>::largest) more |= leeway::or_infinity;
   if (!root) return estimates.set_between(index, v * scale, low, high, more);

@@ -94,12 +94,14 @@ template <class T>
 struct Normaliser {
   using P = Precision<T>;
 
-  // From the mean square about the centre, with eps added, and its error.
-  void set_scale(T spread, T error, T relative) {
+  // From the mean square about the centre, with eps added, and how far below and above it may be.
+  void set_scale(T spread, T below, T above, T relative) {
     scale = 1 / std::sqrt(spread);
-    if (error > 0 && std::abs(spread) <= error) leeway |= leeway::unspecified;
-    const T highest = 1 / std::sqrt(spread - error);
-    scale_error = std::isfinite(highest) ? highest - scale + relative * highest : 0;
+    if (below > 0 && std::abs(spread) <= below) leeway |= leeway::unspecified;
+    const T highest = 1 / std::sqrt(spread - below);
+    const T lowest = 1 / std::sqrt(spread + above);
+    scale_error =
+        std::isfinite(highest) ? std::max(highest - scale, scale - lowest) + relative * highest : 0;
   }
 
   Estimate<T> operator()(double x) const {
@@ -139,7 +141,8 @@ Normaliser<T> normaliser(const RealRow& row, bool centres, T eps, DType dtype, A
     result.centre_error = moments.mean_error(accuracy) + narrow * std::abs(moments.mean);
     result.may_overflow = moments.may_overflow();
     if (result.may_overflow) result.leeway = overflowed;
-    result.set_scale(moments.variance() + eps, moments.variance_error(accuracy), roundings);
+    result.set_scale(moments.variance() + eps, moments.variance_shortfall(accuracy),
+                     moments.variance_error(accuracy), roundings);
     return result;
   }
   const T count = row.size();
@@ -154,7 +157,8 @@ Normaliser<T> normaliser(const RealRow& row, bool centres, T eps, DType dtype, A
   result.may_overflow = 2 * count * squares > P::largest;
   // Newton's step on the reciprocal root of infinity gives NaN.
   if (result.may_overflow) result.leeway = leeway::or_nan;
-  result.set_scale(squares / count + eps, relative * squares / count + underflow, roundings);
+  const T error = relative * squares / count + underflow;
+  result.set_scale(squares / count + eps, error, error, roundings);
   return result;
 }
 
@@ -182,12 +186,10 @@ std::int64_t norm_length(const Call& call, int /*result*/) {
 }
 
 template <class T>
-Expected expect_norm_in(const Call& call, const Range& range, bool centres) {
+Expected expect_norm_in(const Call& call, const Range& range, bool centres, T eps) {
   const Values& input = call.inputs[0];
   const DType dtype = input.dtype();
   const std::int64_t length = norm_length(call, 0);
-  // rms_norm's default is the epsilon of the type that it computes in.
-  const T eps = call.attrs.has("eps") ? call.attrs.number("eps") : Precision<T>::ulp;
   bool has_parameters = false;
   const auto parameter = [&](std::size_t index, double otherwise) -> Reals {
     if (index >= call.inputs.size() || call.inputs[index].is_absent()) {
@@ -220,8 +222,16 @@ Expected expect_norm_in(const Call& call, const Range& range, bool centres) {
 
 template <bool centres>
 Expected expect_norm(const Call& call, const Range& range) {
-  return in_higher_precision(call.inputs[0].dtype(),
-                             [&]<class T>(T) { return expect_norm_in<T>(call, range, centres); });
+  const DType dtype = call.inputs[0].dtype();
+  return in_higher_precision(dtype, [&]<class T>(T) {
+    const auto with_eps = [&](T eps) { return expect_norm_in<T>(call, range, centres, eps); };
+    if (call.attrs.has("eps")) return with_eps(call.attrs.number("eps"));
+    // rms_norm's default is the epsilon of the type that it computes in, or by PyTorch's documents
+    // and its older versions, of the input's.
+    Expected computed = with_eps(Precision<T>::ulp);
+    if (size_of(dtype) > 2) return computed;
+    return one_of(std::move(computed), with_eps(std::ldexp(1.0, 1 - info(dtype).digits)));
+  });
 }
 
 }  // namespace

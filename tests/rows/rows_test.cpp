@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -144,6 +145,17 @@ TEST(Var, FailsOnePassOnALargeMean) {
   EXPECT_EQ(along("std", f32, {7}, {nan}), "passed");
 }
 
+TEST(Var, CannotLoseHalfOfALongRowInNoOrder) {
+  const Array noise = generate(DataSpec::of(DataKind::normal, 5000, 1, 7), f32, {8192}, 0, 8192);
+  Numbers x(noise.as<float>().begin(), noise.as<float>().end());
+  EXPECT_EQ(along("var", f32, x, {1}), "passed");
+  EXPECT_EQ(along("var", f32, x, {0}), "wrong_value");
+  EXPECT_EQ(along("std", f32, x, {0.6}), "wrong_value");
+  // A running mean of sorted values may be rounded the same way at every step.
+  std::ranges::sort(x);
+  EXPECT_EQ(along("std", f32, x, {0.6}), "passed");
+}
+
 TEST(Var, MayRefuseAWiderOutOfOneElementAsPyTorchDoes) {
   const auto validity = [](DType input, DType out, const Dims& shape, const Dims& reduced) {
     const Case test{.op = "var",
@@ -229,6 +241,15 @@ TEST(Norms, GiveZeroOrNanBesideAnInfinity) {
   EXPECT_EQ(verdict(test, {nan, nan}), "passed");
   EXPECT_EQ(verdict(test, {1, nan}), "wrong_value");
   EXPECT_EQ(verdict(test, {0, inf}), "wrong_value");
+}
+
+TEST(Norms, TakeEitherEpsilonForAMissingEpsButNothingBetween) {
+  const Case test{.op = "rms_norm",
+                  .attrs = {{"normalized_shape", Integers{1}}},
+                  .inputs = {row(f16, {0x1p-5}), InputSpec::absent()}};
+  EXPECT_EQ(verdict(test, {1}), "passed");
+  EXPECT_EQ(verdict(test, {std::sqrt(0.5)}), "passed");
+  EXPECT_EQ(verdict(test, {0.95}), "wrong_value");
 }
 
 TEST(Norms, PutEpsUnderTheRoot) {
