@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstring>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 namespace opcert {
@@ -40,12 +41,25 @@ struct Tally {
   std::int64_t first = 0;  // of the worst
   std::int64_t count = 0;
   std::int64_t worst_count = 0;
+  std::int64_t plainly_wrong = 0;
+  std::int64_t first_wrong = 0;  // of those and the unwritten ones
 
   void add(Match match, std::int64_t index) {
     if (match == Match::right) return;
     ++count;
-    if (match > worst) *this = {match, index, count, 0};
+    if (match == Match::wrong) ++plainly_wrong;
+    if (match >= Match::wrong && worst < Match::wrong) first_wrong = index;
+    if (match > worst) std::tie(worst, first, worst_count) = std::tuple(match, index, 0);
     if (match == worst) ++worst_count;
+  }
+
+  // A narrow integer has so few values that some of many wrong ones equal any poison.
+  void discount_chance(DType dtype) {
+    if (!is_integer(dtype) || size_of(dtype) > 2) return;
+    if (worst != Match::unwritten || worst_count > plainly_wrong) return;
+    worst = Match::wrong;
+    first = first_wrong;
+    worst_count += plainly_wrong;
   }
 };
 
@@ -80,6 +94,7 @@ class ResultJudge {
       if (tally.worst < Match::wrong) tell_inaccurate();
       for (std::int64_t i = 0; i < range_.count; ++i) tally.add(comparison_.matches[i], begin + i);
     }
+    tally.discount_chance(got_.dtype());
     return tally;
   }
 

@@ -157,6 +157,16 @@ TEST(Judge, TakesPoisonForUnwrittenEvenWhereNanPasses) {
   EXPECT_EQ(inside(floats({1.5})), "passed");
 }
 
+TEST(Judge, TakesANarrowIntegerAmongWrongOnesToEqualThePoisonByChance) {
+  const Trial trial{.strict = {.value = Array::of(i8, {1, 2, -91, 4})},
+                    .poison = Array::of(i8, {-91})};
+  EXPECT_EQ(trial(Array::of(i8, {1, 2, -91, 4})), "passed");
+  EXPECT_EQ(trial(Array::of(i8, {1, 3, -91, 4})), "wrong_value");
+  EXPECT_EQ(trial(Array::of(i8, {-91, 3, -91, 5})), "wrong_value");
+  EXPECT_EQ(trial.run(Array::of(i8, {-91, 3, -91, 5})).message, "3 of 4 elements are wrong");
+  EXPECT_EQ(trial(Array::of(i8, {-91, -91, -91, 5})), "unwritten_output");
+}
+
 TEST(Judge, LetsAnInputsNanBecomeThePoison) {
   Trial trial{.strict = {.value = halves({0x7e00}), .leeway = leeway::nan_payload},
               .poison = halves({0x7ea5})};
