@@ -52,6 +52,7 @@ opcert_add_library(specs
   plan/dispatch.cpp
   plan/fast_paths.cpp
   plan/fuzzer.cpp
+  plan/large_dense.cpp
   plan/pairs.cpp
   plan/plan.cpp
   plan/requests.cpp

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
 
 namespace opcert {
@@ -32,6 +33,40 @@ void validate_operand(const InputSpec& spec, bool is_out) {
   if (spec.placement.slack < 0 || spec.placement.slack > most_slack) {
     throw Error(strfmt("slack {} is not between 0 and 2^30", spec.placement.slack));
   }
+}
+
+// Comparing pairs costs the square of their number, and marking addresses costs their elements.
+bool any_share_an_address(const std::vector<const Layout*>& views) {
+  constexpr std::int64_t most_marked = std::int64_t{1} << 30;
+  std::int64_t span = 0;
+  std::int64_t elements = 0;
+  for (const Layout* view : views) {
+    span = std::max(span, view->span_end());
+    elements += std::min(view->numel(), most_marked);
+  }
+  const std::int64_t pairs = std::ssize(views) * (std::ssize(views) - 1) / 2;
+  if (std::max(span, elements) >= most_marked || elements + span / 64 >= 16 * pairs) {
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      for (std::size_t j = 0; j < i; ++j) {
+        if (overlap(*views[i], *views[j])) return true;
+      }
+    }
+    return false;
+  }
+  std::vector<bool> taken(span);
+  bool found = false;
+  for (const Layout* view : views) {
+    const auto each_address = [&](auto visit) {
+      for_each_run(*view, 0, view->numel(), [&](auto address, auto stride, auto length) {
+        for (std::int64_t i = 0; i < length; ++i) visit(address + i * stride);
+      });
+    };
+    // In two steps, since a view may overlap itself.
+    each_address([&](std::int64_t address) { found = found || taken[address]; });
+    if (found) break;
+    each_address([&](std::int64_t address) { taken[address] = true; });
+  }
+  return found;
 }
 
 }  // namespace
@@ -74,18 +109,15 @@ Storages storages(const Case& test) {
   Storages result;
   result.list.reserve(test.operand_count());
   result.of_operand.assign(test.operand_count(), -1);
-  std::vector<std::pair<int, int>> shared;  // a storage's number, and its index in the list
+  std::map<int, int> shared;  // from a storage's number to its index in the list
   for (int i = 0; i < test.operand_count(); ++i) {
     const InputSpec& spec = test.operand(i);
     if (!spec.is_tensor()) continue;
-    const auto known = std::ranges::find(shared, spec.storage, &std::pair<int, int>::first);
-    int index = static_cast<int>(result.list.size());
-    if (known != shared.end()) {
-      index = known->second;
-    } else {
-      result.list.push_back({spec.dtype, 0, spec.placement});
-      if (spec.storage != InputSpec::own_storage) shared.emplace_back(spec.storage, index);
-    }
+    const int next = static_cast<int>(result.list.size());
+    const int index = spec.storage == InputSpec::own_storage
+                          ? next
+                          : shared.try_emplace(spec.storage, next).first->second;
+    if (index == next) result.list.push_back({spec.dtype, 0, spec.placement});
     std::int64_t& size = result.list[index].size;
     size = std::max({size, spec.layout.span_end(), spec.storage_size});
     result.of_operand[i] = index;
@@ -103,8 +135,20 @@ bool same_view(const InputSpec& a, const InputSpec& b) {
          a.storage == b.storage && a.layout == b.layout;
 }
 
+bool any_overlap(const Case& test, int operands) {
+  std::map<int, std::vector<const Layout*>> views;
+  for (int i = 0; i < operands; ++i) {
+    const InputSpec& spec = test.operand(i);
+    if (!spec.is_tensor() || spec.storage == InputSpec::own_storage) continue;
+    if (spec.layout.numel() > 0) views[spec.storage].push_back(&spec.layout);
+  }
+  return std::ranges::any_of(views,
+                             [](const auto& one) { return any_share_an_address(one.second); });
+}
+
 void validate(const Case& test) {
   constexpr int most_repeats = 10000;
+  constexpr int most_threads = 1024;
   const auto place = [&](int operand) {
     if (operand < std::ssize(test.inputs)) return strfmt("inputs[{}]", operand);
     return test.outs.size() == 1 ? "out" : strfmt("out[{}]", operand - test.inputs.size());
@@ -130,6 +174,9 @@ void validate(const Case& test) {
   }
   if (test.repeats < 1 || test.repeats > most_repeats) {
     throw Error(strfmt("repeats: {} is not between 1 and {}", test.repeats, most_repeats));
+  }
+  if (test.threads < 1 || test.threads > most_threads) {
+    throw Error(strfmt("threads: {} is not between 1 and {}", test.threads, most_threads));
   }
   for (std::size_t i = 0; i < test.before.size(); ++i) {
     try {

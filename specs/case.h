@@ -73,6 +73,9 @@ struct Claim {
   std::vector<Result> results;
 };
 
+// Several, as where kernels are used; and a number that few extents are a multiple of.
+inline constexpr int usual_threads = 3;
+
 struct Case {
   std::string name;
   std::string op;
@@ -83,8 +86,9 @@ struct Case {
   std::optional<Claim> expect;
 
   StreamMode stream = StreamMode::plain;
-  int repeats = 1;         // the call is made and judged this many times, on rebuilt operands
-  std::uint64_t seed = 0;  // handed to the backend, to choose among its configurations
+  int repeats = 1;              // the call is made and judged this many times, on rebuilt operands
+  int threads = usual_threads;  // that OpenMP gives the call
+  std::uint64_t seed = 0;       // handed to the backend, to choose among its configurations
   // Calls made first, in order and in the same process. They have no `before` of their own.
   std::vector<Case> before;
 
@@ -112,6 +116,8 @@ Storages storages(const Case& test);
 // Whether two operands have an element in common; and whether they are the very same view.
 bool overlap(const InputSpec& a, const InputSpec& b);
 bool same_view(const InputSpec& a, const InputSpec& b);
+// Whether any two of the first `operands` overlap.
+bool any_overlap(const Case& test, int operands);
 
 // The checks that need no OpSpec: layouts, data and storages. Throws Error, naming the operand.
 void validate(const Case& test);

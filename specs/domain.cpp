@@ -86,16 +86,6 @@ std::optional<std::string> out_fault(const Domain& domain, const OpSpec& op, con
   return domain.mixed_dtypes ? strfmt("dtype {}", name(test.outs[0].dtype)) : "mixed dtypes";
 }
 
-bool has_aliasing(const Case& test) {
-  for (int i = 0; i < test.operand_count(); ++i) {
-    if (test.operand(i).storage == InputSpec::own_storage) continue;
-    for (int j = 0; j < i; ++j) {
-      if (overlap(test.operand(i), test.operand(j))) return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 Domain intersect(const Domain& a, const Domain& b) {
@@ -182,7 +172,7 @@ std::optional<std::string> excludes(const Domain& domain, const OpSpec& op, cons
     if (!test.operand(i).is_tensor()) continue;
     if (const char* fault = layout_fault(domain, test.operand(i))) return fault;
   }
-  if (!domain.aliasing && has_aliasing(test)) return "operands that overlap";
+  if (!domain.aliasing && any_overlap(test, test.operand_count())) return "operands that overlap";
   if (!domain.invalid_calls && infer(op, test).validity != Validity::valid) {
     return "an invalid call";
   }

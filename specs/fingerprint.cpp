@@ -13,7 +13,7 @@ class Hasher {
   std::uint64_t value() const { return state_; }
 
   void add(const Case& test) {
-    add_all(test.op, test.call, test.stream, test.repeats, test.inputs.size());
+    add_all(test.op, test.call, test.stream, test.repeats, test.threads, test.inputs.size());
     for (const auto& [name, value] : test.attrs) add_all(name, to_string(value));
     for (int i = 0; i < test.operand_count(); ++i) add(test.operand(i));
     for (const Case& earlier : test.before) add(earlier);

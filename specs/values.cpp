@@ -121,28 +121,36 @@ const Array& Values::all() const {
 std::vector<Values> materialise(const Case& test) {
   std::vector<Values> values;
   values.reserve(test.inputs.size());
+  struct Usage {
+    std::int64_t storage_size = 0;
+    std::int64_t elements = 0;
+  };
+  std::unordered_map<int, Usage> usages;
+  for (const InputSpec& spec : test.inputs) {
+    if (!spec.is_tensor() || spec.storage == InputSpec::own_storage) continue;
+    Usage& usage = usages[spec.storage];
+    usage.storage_size = std::max(usage.storage_size, spec.layout.span_end());
+    usage.elements += spec.layout.numel();
+  }
   std::unordered_map<int, Agreement> shared;
+  std::optional<bool> overlapping;
   for (const InputSpec& spec : test.inputs) {
     try {
       if (!spec.is_tensor() || spec.storage == InputSpec::own_storage) {
         values.emplace_back(spec);
         continue;
       }
-      std::int64_t storage_size = 0;
-      std::int64_t elements = 0;
-      for (const InputSpec& other : test.inputs) {
-        if (!other.is_tensor() || other.storage != spec.storage) continue;
-        storage_size = std::max(storage_size, other.layout.span_end());
-        elements += other.layout.numel();
-      }
+      const auto [storage_size, elements] = usages.at(spec.storage);
       if (elements <= 2 * most_held) {
         Agreement& agreement =
             shared.try_emplace(spec.storage, storage_size, elements).first->second;
         values.emplace_back(spec.shape(), agreement.apply(spec, generate_all(spec)));
         continue;
       }
-      const InputSpec* first = std::find_if(
-          test.inputs.data(), &spec, [&](const auto& other) { return overlap(other, spec); });
+      if (!overlapping) overlapping = any_overlap(test, static_cast<int>(test.inputs.size()));
+      const InputSpec* first =
+          std::find_if(*overlapping ? test.inputs.data() : &spec, &spec,
+                       [&](const auto& other) { return overlap(other, spec); });
       if (first != &spec && !same_view(*first, spec)) {
         throw Error("inputs that overlap in part are limited to 2^23 elements");
       }

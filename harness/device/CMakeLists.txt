@@ -3,6 +3,7 @@ opcert_add_folder(device
   default_stream_blocker.cpp
   host_runtime.cpp
   machine.cpp
+  openmp.cpp
   own_memory.cpp
   traps.cpp)
 target_link_libraries(opcert_device_objects PRIVATE opcert::kernels)

@@ -175,6 +175,12 @@ void BackendCaller::call(CallRecord& record, void* stream) {
   record.first_extra = workspace_.size();
   const pid_t process = getpid();
   try {
+    std::optional<OpenMpRuntimes::Threads> threads;
+    if (record.prepared->purpose == CallPurpose::checked) {
+      threads.emplace(openmp_, test.threads);
+      if (!openmp_.empty())
+        add_note(record.notes, {NoteKind::threads, std::to_string(test.threads)});
+    }
     const BackendFloatMode mode;
     // Copied as bytes, since C lets the backend return what is no value of the enum.
     const opcert_status status = backend_.run(backend_.state, &call);

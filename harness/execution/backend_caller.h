@@ -1,6 +1,7 @@
 // One call across the C interface: builds the opcert_call, and answers its callbacks.
 #pragma once
 
+#include <opcert/harness/device/openmp.h>
 #include <opcert/harness/execution/call_record.h>
 #include <opcert/harness/memory/loader.h>
 
@@ -74,6 +75,7 @@ class BackendCaller {
   Workspace& workspace_;
   CallHooks hooks_;
   Loader loader_;  // the round's own may still be in use by the device
+  OpenMpRuntimes openmp_;
 
   CallRecord* record_ = nullptr;
   std::exception_ptr error_;  // from a callback, which must not throw through C

@@ -75,14 +75,19 @@ Outcome compare_inputs(const CallRecord& record, Blocks blocks, bool untouched, 
   const bool accepted_invalid =
       prepared.inference.validity == Validity::invalid && record.status == OPCERT_OK;
 
+  std::vector<bool> has_written_view(prepared.blocks.size());
+  for (int operand = 0; operand < test.operand_count(); ++operand) {
+    const int block = prepared.block_of[operand];
+    if (block >= 0 && prepared.is_written(operand)) has_written_view[block] = true;
+  }
+
   Outcome outcome;
   if (!untouched) erase(true);
   for (int input = 0; input < std::ssize(test.inputs) && !outcome.failed(); ++input) {
     if (prepared.block_of[input] < 0) continue;
     if (!untouched && (accepted_invalid || prepared.is_written(input))) continue;
     const Block& block = block_of(input);
-    const bool partly_erased = !untouched && block.plan->views > 1 &&
-                               prepared.is_written(prepared.operand_of(prepared.block_of[input]));
+    const bool partly_erased = !untouched && has_written_view[prepared.block_of[input]];
     const Values& values = prepared.values[input];
     if (const auto change =
             first_difference(block, test.inputs[input].layout, values, partly_erased, pool)) {

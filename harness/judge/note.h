@@ -21,6 +21,8 @@ enum class NoteKind : std::uint8_t {
   fallback,        // PyTorch's own kernel or the CPU did the work
   native,          // the backend's own code did
   unknown_origin,  // it is not known whose code did
+  // How many threads OpenMP gave the call, if the process has a runtime of it.
+  threads,
 };
 
 struct Note {

@@ -134,6 +134,19 @@ void ask_axis(Diagnoser& diagnoser) {
   }
 }
 
+void ask_threads(Diagnoser& diagnoser) {
+  const int threads = diagnoser.smallest().threads;
+  if (threads > usual_threads && diagnoser.needs(with_threads(threads - 1)) &&
+      diagnoser.effect(with_threads(threads + 1)) == Effect::stays) {
+    diagnoser.conclude(strfmt("threads>{}", threads - 1),
+                       strfmt("it runs on more than {} threads", threads - 1));
+  } else if (threads > 1 && diagnoser.needs(with_threads(1))) {
+    diagnoser.conclude("threads>1", "it runs on several threads");
+  } else if (threads == 1 && diagnoser.needs(with_threads(usual_threads))) {
+    diagnoser.conclude("threads<2", "it runs on one thread");
+  }
+}
+
 // The values of an input that the shrinker could not make plain.
 ValueSummary remarkable_values(const InputSpec& input, double tie_unit) {
   ValueSummary summary;
@@ -281,6 +294,7 @@ void diagnose_call(Diagnoser& diagnoser) {
     if (!param.is_input()) ask_attr(diagnoser, param);
   }
   ask_axis(diagnoser);
+  ask_threads(diagnoser);
 }
 
 void inquire_values(Diagnoser& diagnoser) {

@@ -4,6 +4,7 @@
 #include <opcert/harness/triage/call_history.h>
 #include <opcert/harness/triage/triage.h>
 
+#include <algorithm>
 #include <memory>
 #include <set>
 #include <string>
@@ -30,6 +31,13 @@ struct Finding {
   std::set<Kind> case_kinds;
   bool saved = false;  // an earlier run found it and it still fails, but no case of this run did
 };
+
+// Whether the number of threads is worth telling: for most kernels it makes no difference.
+inline bool may_need_its_threads(const Finding& finding) {
+  return finding.smallest.threads != usual_threads ||
+         std::ranges::any_of(finding.diagnosis.scope.conditions,
+                             [](const std::string& one) { return one.starts_with("threads"); });
+}
 
 namespace detail {
 

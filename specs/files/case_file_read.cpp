@@ -94,7 +94,7 @@ class CaseReader {
  public:
   Case read(JsonValue value, bool is_earlier_call) {
     value.allow_only({"name", "op", "call", "attrs", "inputs", "out", "expect", "stream", "repeats",
-                      "seed", "before"});
+                      "threads", "seed", "before"});
     Case test;
     if (const auto name = value.find("name")) test.name = name->string();
     read_call(value, test);
@@ -104,6 +104,7 @@ class CaseReader {
           [&] { return parse_name<StreamMode>("stream mode", stream_names, stream->string()); });
     }
     if (const auto repeats = value.find("repeats")) test.repeats = read_small_integer(*repeats);
+    if (const auto threads = value.find("threads")) test.threads = read_small_integer(*threads);
     if (const auto seed = value.find("seed")) test.seed = read_seed(*seed);
     value.blame([&] {
       validate(test);

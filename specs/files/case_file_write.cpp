@@ -144,7 +144,8 @@ std::string case_json(const Case& test, const std::string& margin) {
   if (test.stream != StreamMode::plain) {
     object.add("stream", json_string(name_in(stream_names, test.stream)));
   }
-  object.add_unless("repeats", test.repeats, 1).add_unless("seed", test.seed, 0);
+  object.add_unless("repeats", test.repeats, 1).add_unless("threads", test.threads, usual_threads);
+  object.add_unless("seed", test.seed, 0);
 
   // Items line up under the first, after ` "inputs": [` or another key of that length.
   const std::string line = margin + " ";

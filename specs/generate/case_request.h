@@ -146,8 +146,10 @@ enum class DataClass : std::uint8_t {
   subnormal,
   limit,
   spike,
-  hole,      // a zero among ones
-  all_bits,  // only where a request asks
+  hole,  // a zero among ones
+  // These come only where a request asks, and go to every input.
+  all_bits,
+  far_mean,  // so far from zero that f32 cannot hold both its square and the variance
 };
 constexpr bool has_position(DataClass data_class) {
   return data_class >= DataClass::nan && data_class <= DataClass::hole;
@@ -209,8 +211,10 @@ struct CaseRequest {
   int count = 0;                    // in place of a list length
   bool small = false;               // rank 3, extents 1 to 8
   std::optional<int> options_from;  // a variant, some of whose options the call takes too
-  bool nudges = false;  // the middle call of a sequence differs in its numbers' last digits
-  bool flush = false;   // a guard page at the end leaves no slack
+  bool nudges = false;     // the middle call of a sequence differs in its numbers' last digits
+  bool flush = false;      // a guard page at the end leaves no slack
+  bool same_data = false;  // every input gets the data class
+  int threads = 0;         // if not left to chance
 
   template <class Level>
   CaseRequest with(Factor factor, Level level) const {

@@ -15,7 +15,15 @@ namespace {
 constexpr int tries = 10;
 
 // Each stage draws from a stream of its own, so that changing one feature leaves the others alone.
-enum Stage : std::uint8_t { choosing, shaping, arguments, dressing, sequencing, lending };
+enum Stage : std::uint8_t {
+  choosing,
+  shaping,
+  arguments,
+  dressing,
+  sequencing,
+  lending,
+  threading
+};
 
 template <class Level, class Keep>
 std::vector<int> levels_up_to(Level last, Keep keep) {
@@ -180,19 +188,9 @@ bool fits(Invalidity invalidity, Validity validity) {
   return invalidity == Invalidity::any_validity || validity == Validity::invalid;
 }
 
-// PyTorch's CPU kernel for joining tensors divides by the stride that a dense `out` has on the
-// axis, even where that has extent 1; see docs/found.md. Kernels that wrap it must count as right,
-// so these few calls are kept in a case file instead.
-bool trips_pytorch(const OpSpec& op, const Case& test) {
-  const auto has_elements = [](const InputSpec& input) { return input.layout.numel() > 0; };
-  if (test.outs.empty() || op.params[0].type != ParamType::tensor_list ||
-      std::ranges::count_if(test.inputs, has_elements) != 1) {
-    return false;
-  }
-  const Layout& out = test.outs[0].layout;
-  return out.is_dense() && std::ranges::any_of(out.strides, [&](std::int64_t stride) {
-           return stride == 0 || out.numel() % stride != 0;
-         });
+// One thread takes a library's serial path, and 16 are more than most cases have rows.
+int draw_threads(Random random) {
+  return random.chance(0.6) ? usual_threads : random.pick({1, 1, 1, 1, 2, 2, 2, 4, 4, 7, 7, 16});
 }
 
 }  // namespace
@@ -341,18 +339,25 @@ std::optional<Drawn> CaseSpace::build(const CaseRequest& request, const Levels& 
   Drawn drawn{std::move(draw.drawn_), chosen};
   drawn.test.op = op_.name;
   drawn.test.seed = seed >> 48U;
+  drawn.test.threads =
+      request.threads > 0 ? request.threads : draw_threads(Random(derive_seed(seed, threading)));
   if (request.shape || request.small) drawn.features.set(Factor::shape_class, Levels::unset);
   drawn.features.set(Factor::axis, place_of(choices->axis, choices->shape.size()));
   if (chosen[Factor::count] > static_cast<int>(ListLength::one) && choices->count == 2) {
     drawn.features.set(Factor::count, ListLength::two);
   }
-  const CallContext context{
-      op_,          domain_, *choices, draw.inputs_with_data_, draw.out_shape_, request.invalidity,
-      request.flush};
+  const CallContext context{op_,
+                            domain_,
+                            *choices,
+                            draw.inputs_with_data_,
+                            draw.out_shape_,
+                            request.invalidity,
+                            request.flush,
+                            request.same_data};
   if (!complete_case(context, derive_seed(seed, dressing), drawn)) return std::nullopt;
   if (!meets(request.pinned, drawn.features)) return std::nullopt;
   if (!fits(request.invalidity, infer(op_, drawn.test).validity)) return std::nullopt;
-  if (excludes(domain_, op_, drawn.test) || trips_pytorch(op_, drawn.test)) return std::nullopt;
+  if (excludes(domain_, op_, drawn.test)) return std::nullopt;
   return drawn;
 }
 

@@ -153,7 +153,7 @@ class Dresser {
     const auto data_class = features_.as<DataClass>(Factor::data_class);
     // Sums are exact only if every term is, and promotion may cast any of the inputs.
     const bool casts = data_class == DataClass::big_integers && features_[Factor::other_dtype] > 0;
-    const Operands with_data_class = casts || data_class == DataClass::exact ||
+    const Operands with_data_class = casts || with_.same_data || data_class == DataClass::exact ||
                                              data_class >= DataClass::all_bits || random.chance(0.4)
                                          ? values_
                                          : one_or_all(values_, random);

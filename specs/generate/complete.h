@@ -14,6 +14,7 @@ struct CallContext {
   const std::optional<Dims>& out_shape;
   Invalidity invalidity;
   bool flush;
+  bool same_data;
 };
 
 // Applies the levels in drawn.features, and corrects those that could not take effect. False if the

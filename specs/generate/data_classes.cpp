@@ -64,6 +64,7 @@ class DataDrawer {
       case DataClass::spike: return spike(position);
       case DataClass::hole: return placed(constant(1), 0.0, position);
       case DataClass::all_bits: return DataSpec::of(DataKind::bits);
+      case DataClass::far_mean: return far_mean();
       case DataClass::friendly: break;
     }
     return friendly();
@@ -84,6 +85,11 @@ class DataDrawer {
     // The bound on a variance grows with both the mean and the length.
     const double for_length = std::floor(4e6 / static_cast<double>(length_));
     return part_of(dtype_) == f32 ? std::clamp(for_length, 1500.0, 1e4) : 1e9;
+  }
+
+  DataSpec far_mean() {
+    const auto distance = static_cast<double>(random_.between(5000, 12000));
+    return of(DataKind::normal, sign() * distance, 1);
   }
 
   DataSpec large() {
@@ -293,6 +299,7 @@ bool suits(DType dtype, DataClass data_class) {
     case DataClass::spike:
     case DataClass::hole: return true;
     case DataClass::bool_bytes: return dtype == boolean;
+    case DataClass::far_mean: return dtype == f32;
     case DataClass::negative: return dtype != boolean && dtype != u8;
     case DataClass::tiny:
     case DataClass::ties:

@@ -230,7 +230,8 @@ Inference pad_rule(const Case& test, const Attrs& attrs) {
   const Inference inference = Inference::of(input.dtype, shape);
   const auto* whole = std::get_if<std::int64_t>(attrs.find("value"));
   if (whole == nullptr) return with_constant(inference, attrs.number("value"), written);
-  if (input.dtype == i64 && std::abs(attrs.number("value")) >= 0x1p53) {
+  const double rounded = attrs.number("value");
+  if (input.dtype == i64 && (rounded >= 0x1p63 || static_cast<std::int64_t>(rounded) != *whole)) {
     return {Validity::unspecified, inference.results, "PyTorch passes the value as a double"};
   }
   return with_constant(inference, *whole, written);

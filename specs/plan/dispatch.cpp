@@ -25,6 +25,28 @@ CaseRequests unit_dim_patterns(const CaseSpace& space, bool once, Random& random
   return requests;
 }
 
+CaseRequests unit_axis_strides(const CaseSpace& space) {
+  CaseRequests requests;
+  const bool has_list = !space.levels(Factor::count).empty();
+  if (!space.op().has_axis && !has_list) return requests;
+  CaseRequest call = plain_request.with(Factor::variant, 0);
+  call.count = 1;
+  for (const Factor operand : {Factor::first_layout, Factor::out_layout}) {
+    if (!offers(space, operand, LayoutClass::unit_dim_strides)) continue;
+    for (const int dtype : tuned_dtypes(space)) {
+      const CaseRequest strided =
+          call.with(Factor::dtype, dtype).with(operand, LayoutClass::unit_dim_strides);
+      for (const Dims& shape : {Dims{1, 1}, Dims{3, 1}, Dims{1, 3}, Dims{2, 1, 3}}) {
+        for (int axis = 0; axis < shape.size() && has_rank(space, shape.size()); ++axis) {
+          // Each draws one of several strides.
+          if (shape[axis] == 1) requests.insert(requests.end(), 3, shaped(strided, shape, axis));
+        }
+      }
+    }
+  }
+  return requests;
+}
+
 CaseRequests model_widths(const CaseSpace& space, Random& random) {
   CaseRequests requests;
   const OpSpec& op = space.op();
@@ -38,7 +60,7 @@ CaseRequests model_widths(const CaseSpace& space, Random& random) {
         const CaseRequest typed = plain_request.with(Factor::dtype, dtype);
         add(revealing(space, typed.with(Factor::variant, 0)), factor * power);
         add(typed, factor * power);
-        // Past this, no bound that is fair to every order of a sum shows a cancellation.
+        // Wider rows need a mean that is farther out; see far_means.
         if (op.accumulates && dtype == static_cast<int>(f32) && factor * power <= 2560) {
           add(typed.with(Factor::data_class, DataClass::large_mean), factor * power);
         }

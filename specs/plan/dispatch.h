@@ -10,6 +10,10 @@ namespace opcert {
 // past rank 5. `once` draws one axis for each, and else comes every axis.
 CaseRequests unit_dim_patterns(const CaseSpace& space, bool once, Random& random);
 
+// Arbitrary strides on an axis of extent 1, which stays so in the result of a list of one. They
+// mean nothing, yet kernels step and divide by them.
+CaseRequests unit_axis_strides(const CaseSpace& space);
+
 // Rows of 3, 5 and 7 times a power of two, such as 768 and 5,120, as wide as those of models.
 CaseRequests model_widths(const CaseSpace& space, Random& random);
 

@@ -70,7 +70,8 @@ Fuzzer::Fuzzer(const OpSpec& op, const Domain& domain, std::uint64_t seed, bool 
 std::optional<Case> Fuzzer::at(std::int64_t index) const {
   Random random(derive_seed(state_->seed, index));
   const CaseRequest open{.plain_share = random.pick({0.3, 0.6, 0.9}), .small = state_->small};
-  const CaseRequest request = state_->request_at(index, open, random);
+  CaseRequest request = state_->request_at(index, open, random);
+  if (index == 0) request.threads = usual_threads;  // as in a plan
   std::optional<Drawn> drawn = state_->space.draw(request, random.bits());
   if (!drawn) drawn = state_->space.draw(open, random.bits());
   if (!drawn) drawn = state_->space.draw({.plain_share = 1, .small = open.small}, random.bits());

@@ -3,6 +3,7 @@
 #include <opcert/specs/names.h>
 #include <opcert/specs/plan/dispatch.h>
 #include <opcert/specs/plan/fast_paths.h>
+#include <opcert/specs/plan/large_dense.h>
 #include <opcert/specs/plan/pairs.h>
 #include <opcert/specs/plan/sections.h>
 #include <opcert/specs/plan/sizes.h>
@@ -33,7 +34,9 @@ class Planner {
   void add_quick() {
     // Each feature alone, then every pair, packed many to a case.
     for (const Feature feature : features_of(space_)) {
-      add(CaseRequest{.plain_share = 1}.with(feature.factor, feature.level));
+      // A kernel may keep the number of threads of its first call, which must not be one.
+      const CaseRequest first{.plain_share = 1, .threads = usual_threads};
+      add(first.with(feature.factor, feature.level));
     }
     single_features_ = std::ssize(entries_);
     add(invalid_calls(space_));
@@ -64,6 +67,10 @@ class Planner {
     add_apart(flush_ends(space_, {Factor::shape_class, Factor::dtype, Factor::form, Factor::variant,
                                   Factor::count}));
     add_apart(flush_starts(space_));
+    add_named("unit axis strides", unit_axis_strides(space_));
+    add_named("few far means", far_means(space_, true));
+    add_named("few thread counts", thread_counts(space_, {7}));
+    add_named("few millions", million_elements(space_, true));
   }
 
   void add_standard() {
@@ -102,6 +109,9 @@ class Planner {
     add(large_planes(space_, random_));
     add(long_rows(space_, 33000, true, random_));
     add(size_sweep(space_, 13, 17, random_));
+    add_named("far means", far_means(space_, false));
+    add_named("thread counts", thread_counts(space_, {1, 2, 4, 16, 67}));
+    add_named("millions", million_elements(space_, false));
   }
 
   void add_full() { add(large_cases(space_)); }
@@ -130,6 +140,14 @@ class Planner {
     for (const CaseRequest& request : requests) {
       const std::uint64_t seed = derive_seed(derive_seed(seed_, "apart"), draws_apart_++);
       if (space_.draw(request, seed)) entries_.push_back({request, seed});
+    }
+  }
+
+  // The same, with seeds that depend on no other section either.
+  void add_named(std::string_view section, const CaseRequests& requests) {
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      const std::uint64_t seed = derive_seed(derive_seed(seed_, section), i);
+      if (space_.draw(requests[i], seed)) entries_.push_back({requests[i], seed});
     }
   }
 

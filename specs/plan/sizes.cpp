@@ -93,6 +93,30 @@ CaseRequests long_rows(const CaseSpace& space, std::int64_t length, bool once, R
   return requests;
 }
 
+CaseRequests far_means(const CaseSpace& space, bool few) {
+  CaseRequests requests;
+  if (std::ranges::count(space.op().params, RevealingData::peaks, &Param::revealing) == 0 ||
+      !offers(space, Factor::dtype, f32)) {
+    return requests;
+  }
+  const CaseRequest far =
+      plain_request.with(Factor::dtype, f32).with(Factor::data_class, DataClass::far_mean);
+  // What is left of such a variance is as often too high, which the bound cannot tell. So there are
+  // several rows, and each length comes with more than one mean.
+  const auto add = [&](int variant, std::int64_t length) {
+    const CaseRequest rows = padded_to_rank(space, far.with(Factor::variant, variant), {4, length});
+    requests.insert(requests.end(), few && length > 20000 ? 1 : 2, rows);
+    if (few || !space.op().has_axis || !has_rank(space, 2)) return;
+    requests.push_back(shaped(rows, {length, 4}, 0));
+  };
+  for (const int variant : space.levels(Factor::variant)) add(variant, few ? 8192 : 17001);
+  for (const std::int64_t length :
+       few ? Dims{2051, 4096, 16411, 65552} : Dims{3072, 5120, 8209, 12288, 32768, 40009, 70001}) {
+    add(0, length);
+  }
+  return requests;
+}
+
 CaseRequests size_sweep(const CaseSpace& space, int least, int most, Random& random) {
   CaseRequests requests;
   for (int exponent = least; exponent <= most; ++exponent) {

@@ -9,6 +9,10 @@ namespace opcert {
 // blocks and joins. Each is drawn once, or else in every dtype and in every variant.
 CaseRequests long_rows(const CaseSpace& space, std::int64_t length, bool once, Random& random);
 
+// Long rows with a mean far from zero, on which a variance that cancels is lost. `few` gives the
+// op's plainest use at each length, and every variant at one; else come more lengths, and columns.
+CaseRequests far_means(const CaseSpace& space, bool few);
+
 // 2^k - 1, 2^k, 2^k + 1 and an odd size above, for k in [least, most]: on the op's axis and off it,
 // with several rows, per dtype.
 CaseRequests size_sweep(const CaseSpace& space, int least, int most, Random& random);

@@ -104,6 +104,8 @@ Edit to_new_call() {
   };
 }
 
+Edit with_threads(int threads) { return reset(&Case::threads, threads); }
+
 Edit unshare() {
   return [](Case& test) {
     bool changed = false;
@@ -167,8 +169,11 @@ Edit natural_out_dtype(const OpSpec& op) {
 }
 
 std::vector<Edit> simpler_execution(const OpSpec& /*op*/, const Case& test) {
-  std::vector<Edit> edits{reset(&Case::stream, StreamMode::plain),
+  std::vector<Edit> edits{reset(&Case::stream, StreamMode::plain), with_threads(usual_threads),
                           unplace(0, test.operand_count())};
+  for (int step = (test.threads - usual_threads) / 2; step > 0; step /= 2) {
+    edits.push_back(with_threads(test.threads - step));
+  }
   for (int i = 0; i < test.operand_count(); ++i) {
     if (test.operand(i).placement.edge == Placement::Edge::none) continue;
     edits.push_back(unplace(i, i + 1));

@@ -35,6 +35,7 @@ std::int64_t compact_data(Case& test);
 
 // Steps that diagnosis takes too.
 Edit to_new_call();
+Edit with_threads(int threads);
 Edit unshare();
 Edit expand(const OpSpec& op, int input);  // one that is broadcast, to the shape of the result
 Edit unify_input_dtypes(const OpSpec& op);

@@ -18,8 +18,9 @@ constexpr auto case_features = std::to_array<std::string_view>(
      "shared-storage", "invalid", "axis:last", "axis:not-last", "axis:first", "axis:not-first",
      "guard-page", "delayed-stream", "repeats", "earlier-calls", "result:16-bit-float",
      "32-bit-index"});
-constexpr auto case_measures = std::to_array<std::string_view>(
-    {"rank", "elements", "extent", "last-extent", "axis-length", "inputs", "span", "magnitude"});
+constexpr auto case_measures =
+    std::to_array<std::string_view>({"rank", "elements", "extent", "last-extent", "axis-length",
+                                     "inputs", "span", "magnitude", "threads"});
 
 struct Bound {
   std::string measure;
@@ -70,6 +71,7 @@ class Describer {
     note_if(test_.stream == StreamMode::delayed, "delayed-stream");
     note_if(test_.repeats > 1, "repeats");
     note_if(!test_.before.empty(), "earlier-calls");
+    raise("threads", test_.threads);
     raise("inputs", std::ssize(test_.inputs));
     for (int i = 0; i < test_.operand_count(); ++i) describe_operand(i);
     describe_attrs();

@@ -272,13 +272,14 @@ TEST(CaseFile, WritesEveryMemberAndReadsItBack) {
       .expect = Claim{.results = {{{}, Array::of(boolean, {1})}}},
       .stream = StreamMode::delayed,
       .repeats = 3,
+      .threads = 7,
       .seed = ~std::uint64_t{0},
       .before = {{.op = "first",
                   .call = CallForm::inplace,
                   .attrs = {{"e", -inf}, {"f", "inf"s}, {"g", "tanh"s}, {"h", Integers{1}}},
                   .expect = Claim{.error = true}}}};
   const std::string text = R"({"format": 1, "cases": [
-{"name": "a \"b\"\n", "op": "made_up", "call": "out", "attrs": {"a": null, "b": true, "c": 2, "d": 2.0}, "stream": "delayed", "repeats": 3, "seed": 18446744073709551615,
+{"name": "a \"b\"\n", "op": "made_up", "call": "out", "attrs": {"a": null, "b": true, "c": 2, "d": 2.0}, "stream": "delayed", "repeats": 3, "threads": 7, "seed": 18446744073709551615,
  "inputs": [{"dtype": "f16", "shape": [2], "strides": [-3], "offset": 5, "storage": 0, "storage_size": 9, "placement": {"edge": "end", "slack": 16}, "data": {"kind": "custom", "values": [0.1, -0.0], "patches": [{"begin": 1, "value": "inf"}]}},
             {"dtype": "i8", "shape": [9], "data": {"kind": "constant", "value": true, "patches": [{"begin": 0, "count": 3, "step": 4, "value": -5}]}},
             null,

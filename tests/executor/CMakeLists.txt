@@ -7,7 +7,7 @@ foreach(library executor_plugin executor_not_a_plugin)
 endforeach()
 
 opcert_add_test(executor
-  SOURCES calls_test.cpp memory_test.cpp tensor_test.cpp
+  SOURCES calls_test.cpp memory_test.cpp scale_test.cpp tensor_test.cpp
   LIBRARIES opcert::harness)
 add_dependencies(executor_test executor_plugin executor_not_a_plugin)
 target_compile_definitions(executor_test PRIVATE

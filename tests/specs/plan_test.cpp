@@ -104,6 +104,26 @@ TEST_P(EveryOp, HasAQuickPlanThatPutsEachRankFlushAgainstBothGuardPages) {
   EXPECT_EQ(missing, decltype(missing){});
 }
 
+TEST_P(EveryOp, HasAQuickPlanWithSeveralThreadCountsAndAMillionDenseElementsInEachForm) {
+  const OpSpec& op = spec(GetParam());
+  const Plan plan(op, {}, Profile::quick);
+  std::set<CallForm> forms(op.forms.begin(), op.forms.end());
+  std::set<int> threads{1, 2, 3, 4, 7, 16};
+  const auto is_dense = [](const InputSpec& input) { return input.layout.is_contiguous(); };
+  const auto is_large = [](const InputSpec& input) { return input.layout.numel() > 1 << 20; };
+  for (std::int64_t i = plan.size() - 1; i >= 0 && !(forms.empty() && threads.empty()); --i) {
+    const Case test = plan.at(i);
+    threads.erase(test.threads);
+    const std::vector<ResultSpec> results = infer(op, test).results;
+    if (results.empty() || !std::ranges::all_of(test.inputs, is_dense)) continue;
+    if (std::ranges::any_of(test.inputs, is_large) || results[0].shape.product() > 1 << 20) {
+      forms.erase(test.call);
+    }
+  }
+  EXPECT_EQ(forms, decltype(forms){});
+  EXPECT_EQ(threads, decltype(threads){});
+}
+
 TEST_P(EveryOp, HasVariantsThatCanAllBeDrawn) {
   const OpSpec& op = spec(GetParam());
   const CaseSpace space(op, {});

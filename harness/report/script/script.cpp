@@ -114,6 +114,7 @@ class Writer {
   std::string write() {
     const Case& test = finding_.smallest;
     std::string body;
+    if (may_need_its_threads(finding_)) body = strfmt("torch.set_num_threads({})\n", test.threads);
     for (const Case& earlier : test.before) {
       if (earlier.op != op_.name) continue;
       const auto operands = operand_statements(earlier, names(earlier), 0);

@@ -160,6 +160,8 @@ std::vector<std::string> circumstances(const Finding& finding) {
   if (test.stream == StreamMode::delayed) {
     notes.emplace_back("called on a stream of its own, on which the inputs are written late");
   }
+  if (may_need_its_threads(finding))
+    notes.push_back("called on " + counted(test.threads, "thread"));
   if (test.repeats > 1) notes.push_back("called " + counted(test.repeats, "time"));
   const std::size_t hidden = test.before.size() - std::min(test.before.size(), most_calls_shown);
   if (hidden > 0) notes.push_back("after " + counted(std::int64_t(hidden), "earlier call"));
