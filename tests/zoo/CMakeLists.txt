@@ -9,20 +9,28 @@ endfunction()
 add_library(zoo_specimens STATIC
   faults/arguments.cpp
   faults/combinations.cpp
+  faults/dense.cpp
   faults/dispatch.cpp
   faults/execution.cpp
   faults/fast_paths.cpp
   faults/indices.cpp
   faults/layouts.cpp
+  faults/moments.cpp
   faults/pointwise.cpp
   faults/rows.cpp
   faults/sizes.cpp
+  faults/threads.cpp
   faults/unusual.cpp
   faults/values.cpp
   job.cpp
+  rows.cpp
   zoo.cpp)
 zoo_target(zoo_specimens)
 target_link_libraries(zoo_specimens PUBLIC opcert::kernels Threads::Threads)
+find_package(OpenMP COMPONENTS CXX QUIET)
+if(OpenMP_CXX_FOUND)
+  target_link_libraries(zoo_specimens PRIVATE OpenMP::OpenMP_CXX)
+endif()
 # The faults have to reach opcert as they would in any other build.
 target_compile_options(zoo_specimens PRIVATE -O1 -fno-sanitize=all)
 

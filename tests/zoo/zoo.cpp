@@ -19,6 +19,9 @@ const std::vector<Specimen>& specimens() {
              fast_path_faults,
              combination_faults,
              dispatch_faults,
+             dense_faults,
+             moment_faults,
+             thread_faults,
              unusual_kernels,
          }) {
       for (Specimen& specimen : file()) list.push_back(std::move(specimen));
