@@ -98,7 +98,7 @@ void opcert_py_return(const opcert_call* call, std::int32_t index, const std::in
 
   Array poison(dtype, 1);
   opcert_py_poison(poison.data(), poison.size_bytes(),
-                   opcert_py_poison_word(static_cast<int>(dtype)));
+                   opcert_py_poison_word(call, static_cast<int>(dtype)));
   BackendCaller::of(*call).adopt_result(index, result, poison);
 }
 
@@ -130,12 +130,15 @@ void opcert_py_pause(const opcert_call* call, std::int32_t paused) {
 }
 
 // NaN in every floating type, and not the NaN that any arithmetic makes; else far from zero.
-std::int32_t opcert_py_poison_word(std::int32_t dtype) {
+std::int32_t opcert_py_poison_word(const opcert_call* call, std::int32_t dtype) {
   // A 16-bit NaN has so few payloads that a computed one can be any, but it is never signalling.
   const auto type = static_cast<DType>(dtype);
   if (type == f16) return 0xFD55;
   if (type == bf16) return 0xFF95;
-  return is_inexact(type) ? 0xFFD5 : 0xA5A5;
+  if (is_inexact(type)) return 0xFFD5;
+  // A wrong integer may equal it, which the executor tells by calling again with other poison.
+  const detail::PreparedCase& prepared = *BackendCaller::of(*call).record().prepared;
+  return 0xA5A5 - 0x0707 * static_cast<std::int32_t>(prepared.poison_seed - prepared.test->seed);
 }
 
 void opcert_py_poison(void* memory, std::int64_t bytes, std::int32_t word) {

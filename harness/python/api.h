@@ -85,9 +85,9 @@ void opcert_py_no_room(const opcert_call* call, const char* message);
 void opcert_py_note(const opcert_call* call, std::int32_t kind, const char* text);  // a NoteKind
 void opcert_py_pause(const opcert_call* call, std::int32_t paused);
 
-// The 16 bits that fill new memory of a DType; filling host memory with them; and how many bytes
-// there are no longer what they were filled with.
-std::int32_t opcert_py_poison_word(std::int32_t dtype);
+// The 16 bits that fill a call's new memory of a DType; filling host memory with them; and how many
+// bytes there are no longer what they were filled with.
+std::int32_t opcert_py_poison_word(const opcert_call* call, std::int32_t dtype);
 void opcert_py_poison(void* memory, std::int64_t bytes, std::int32_t word);
 std::int64_t opcert_py_changed(const void* memory, std::int64_t bytes, std::int32_t word);
 

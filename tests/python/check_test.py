@@ -154,6 +154,14 @@ RIGHT: list[tuple[Callable[..., Any], str]] = [
 
 
 class Catalogued(unittest.TestCase):
+    def test_tells_a_wrong_integer_that_equals_the_poison_from_an_unwritten_one(self) -> None:
+        def off_by_one(x: Tensor) -> Tensor:
+            return torch.where(x == -90, -91, x)
+
+        with self.assertRaisesRegex(opcert.Finding, "wrong_value") as raised:
+            opcert.check(off_by_one, "floor", dtypes=["i8"])
+        self.assertNotIn("unwritten_output", str(raised.exception))
+
     def test_finds_each_fault(self) -> None:
         for function, op, kind, words in WRONG:
             with self.subTest(function=function.__name__, words=words):

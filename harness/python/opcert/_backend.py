@@ -166,6 +166,7 @@ class Backend:
             if dispatched:
                 self._library.opcert_py_note(call, NoteKind.DISPATCHED, b"")
             hooks.begin(seed)
+            self._poisoner.begin(call)
             watcher = Watcher(kernel.op, device, dispatcher(), dispatched)
             observers = (self._poisoner, watcher)
             try:

@@ -153,7 +153,7 @@ _SIGNATURES = {
     "no_room": (None, c_void_p, c_char_p),
     "note": (None, c_void_p, c_int32, c_char_p),
     "pause": (None, c_void_p, c_int32),
-    "poison_word": (c_int32, c_int32),
+    "poison_word": (c_int32, c_void_p, c_int32),
     "poison": (None, c_void_p, c_int64, c_int32),
     "changed": (c_int64, c_void_p, c_int64, c_int32),
 }

@@ -58,14 +58,14 @@ class Poisoner:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._words: dict[Any, int] = {
-            dtype: library().opcert_py_poison_word(number)
-            for dtype, number in catalogue().dtype_number.items()
-        }
+        self._call = 0
         self._guards: dict[int, _Guard] = {}
         self._count = 0
         self._bytes_since_sweep = 0
         self._overrun: str | None = None
+
+    def begin(self, call: int) -> None:
+        self._call = call
 
     def see(self, dispatch: Dispatch) -> None:
         operator = dispatch.operator
@@ -100,7 +100,10 @@ class Poisoner:
         return overrun
 
     def _poison_of(self, tensor: Any) -> int:
-        return self._words.get(tensor.dtype, _OTHER_POISON)
+        number = catalogue().dtype_number.get(tensor.dtype)
+        if number is None:
+            return _OTHER_POISON
+        return int(library().opcert_py_poison_word(self._call, number))
 
     def _storage_of(self, tensor: Any) -> Any:
         """None unless it lies in ordinary memory of the device."""
