@@ -21,13 +21,13 @@ bool fail_alike(const Outcome& ours, const Outcome& theirs) {
 }  // namespace
 
 workers::Worker& Inheritance::worker_of(const KnownFailure& entry) {
-  const auto [other, is_new] =
-      others_.try_emplace(entry.backend, RunOptions{.work = ReplayWork{},
-                                                    .backend = entry.backend,
-                                                    .accuracy = options_.accuracy,
-                                                    .op_accuracy = options_.op_accuracy,
-                                                    .timeout = options_.timeout,
-                                                    .worker_command = options_.worker_command});
+  const auto [other, is_new] = others_.try_emplace(
+      entry.backend, RunOptions{.work = FuzzWork{},  // it is given all its cases
+                                .backend = entry.backend,
+                                .accuracy = options_.accuracy,
+                                .op_accuracy = options_.op_accuracy,
+                                .timeout = options_.timeout,
+                                .worker_command = options_.worker_command});
   workers::Worker& worker = other->second.worker;
   if (is_new) worker.cancel_when([this] { return worker_.is_cancelled(); });
   try {

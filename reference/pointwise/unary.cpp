@@ -1,6 +1,6 @@
 // Pointwise ops of one tensor, the activations among them. The bounds in ulp are those that
 // OpenCL's full profile has for f32, except for sqrt and reciprocal, where it allows more than
-// `strict` does. docs/pointwise.md has them all in one table.
+// `strict` does. docs/reference/accuracy.md has them all in one table.
 #include <opcert/reference/families.h>
 #include <opcert/reference/pointwise/rule.h>
 
