@@ -26,12 +26,14 @@ class Inheritance {
     workers::WorkerHandle worker{options, 0};
   };
 
-  workers::Worker& worker_of(const KnownFailure& entry);
+  workers::Worker& worker_of(const std::string& backend, const std::vector<std::string>& imports);
+  std::vector<Outcome> run_on(workers::Worker& worker, std::vector<Case> cases) const;
+  bool is_racy_fault_of(workers::Worker& other, const Failure& ours, const Outcome& theirs);
   void compare(const KnownFailure& entry, std::span<ObservedFailure* const> failures);
 
   const RunOptions& options_;
   const workers::Worker& worker_;
-  std::map<std::string, Other> others_;
+  std::map<std::pair<std::string, std::vector<std::string>>, Other> others_;
 };
 
 }  // namespace opcert::detail

@@ -354,10 +354,12 @@ std::vector<Outcome> Session::execute(std::span<const Case> cases,
                                       std::vector<std::int64_t> positions,
                                       detail::ThreadPool& pool) {
   positions_ = std::move(positions);
+  std::vector<std::int64_t> sizes(cases.size());
+  detail::for_each(&pool, std::ssize(cases), std::ssize(cases) * detail::cost_of_a_case,
+                   [&](std::int64_t i) { sizes[i] = elements_with_results(catalogue_, cases[i]); });
   elements_before_.assign(1, 0);
   std::int64_t largest = 0;
-  for (const Case& test : cases) {
-    const std::int64_t elements = elements_with_results(catalogue_, test);
+  for (const std::int64_t elements : sizes) {
     elements_before_.push_back(elements_before_.back() + elements);
     largest = std::max(largest, elements);
   }

@@ -141,11 +141,16 @@ class Allocations(unittest.TestCase):
             ]
 
         def neg(x):
-            for got, wanted in zip(compute(), expected, strict=True):
+            for got, wanted in zip(compute(), expected[torch.get_num_threads()], strict=True):
                 torch.testing.assert_close(got, wanted, rtol=0, atol=0, check_stride=True)
             return x * -1
 
-        expected = compute()
+        # The last bits depend on the number of threads, which each case sets.
+        expected, threads = {}, torch.get_num_threads()
+        for count in (1, 2, 3, 4, 7, 16, 67):
+            torch.set_num_threads(count)
+            expected[count] = compute()
+        torch.set_num_threads(threads)
         check(neg)
 
 
