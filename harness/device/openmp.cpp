@@ -4,6 +4,7 @@
 #include <link.h>
 
 #include <algorithm>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -74,9 +75,9 @@ OpenMpRuntimes::Threads::Threads(OpenMpRuntimes& runtimes, int count) : runtimes
 
 OpenMpRuntimes::Threads::~Threads() {
   // Backwards, since two libraries may stand for one runtime.
-  for (auto it = runtimes_.loaded_.rbegin(); it != runtimes_.loaded_.rend(); ++it) {
-    it->set_threads(it->threads_outside);
-    it->set_dynamic(it->dynamic_outside);
+  for (const Loaded& runtime : std::views::reverse(runtimes_.loaded_)) {
+    runtime.set_threads(runtime.threads_outside);
+    runtime.set_dynamic(runtime.dynamic_outside);
   }
 }
 
