@@ -1,0 +1,22 @@
+"""The limits of a right kernel's results, worked out from a PyTorch reference op by op.
+
+`Tracer` runs the reference. Beside each computed tensor it keeps an estimate (`model.py`), which
+each op's rule carries on. `limits_of` turns a result's estimate into what the judge needs.
+"""
+
+from .limits import Limits, Typical, limits_of
+from .model import ErrorModel, NoRule, Undecided
+from .plain import PlainRun, TooMuchWork
+from .tracer import Tracer
+
+__all__ = [
+    "ErrorModel",
+    "Limits",
+    "NoRule",
+    "PlainRun",
+    "TooMuchWork",
+    "Tracer",
+    "Typical",
+    "Undecided",
+    "limits_of",
+]

@@ -1,0 +1,85 @@
+"""From the estimate of a result to what the judge holds a kernel to."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .model import NARROW, ErrorModel, Estimate, high, low, rounding_of
+from .tracer import Tracer
+
+# The errors of f32 functions and constants are systematic, and noisy runs do not show that.
+_WIDE_SAMPLES = 4.0
+
+
+@dataclass(frozen=True)
+class Typical:
+    size: Any  # of each element's error; 0 where it is not known
+    samples: float  # how many independent errors the result has
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Dense tensors of the result's shape. In f64 ones, a complex element is two."""
+
+    value: Any  # in the result's dtype, as are the next three
+    low: Any  # None if the value is exact
+    high: Any
+    native: Any  # what PyTorch itself gives, which is never wrong
+    unspecified: Any
+    exact: Any = None  # the true value
+    reach: Any = None  # how far from it a result may lie, its own rounding included
+    typical: Typical | None = None
+    keeps_zero_sign: bool = False
+
+
+def _typical(model: ErrorModel, estimate: Estimate, dtype: Any) -> Typical:
+    if dtype in NARROW:
+        estimate = model.narrowed(estimate, dtype)
+    value, errors = estimate[0], estimate[3:] - estimate[0]
+    size = errors.square().mean(0).sqrt_().nan_to_num_(0, 0, 0)
+    # Few runs can all fall short, but not of the result's own rounding.
+    relative, least = rounding_of(dtype)
+    size = torch.maximum(size, (value.abs() * relative + least) / math.sqrt(3)) * (size > 0)
+    known = (size > 0) & (value.abs() + 24 * size < torch.finfo(dtype).max)
+    size = size.masked_fill_(~known, 0)
+    count = int(known.sum())
+    if count == 0:
+        return Typical(size, 0)
+    # An error that many elements share counts once. It shows in how the runs' means differ.
+    scores, signs = errors[:, known] / size[known], value[known].sign()
+    squares = scores.square().mean(1)
+    variances = [scores.mean(1).square().mean(), (scores * signs).mean(1).square().mean()]
+    variances.append(squares.var() / squares.mean().square().clamp(min=1e-9))
+    samples = 1 / max(1 / count, *map(float, variances))
+    return Typical(size, samples if dtype in NARROW else min(samples, _WIDE_SAMPLES))
+
+
+def limits_of(tracer: Tracer, result: Any) -> Limits:
+    native = result.detach().resolve_conj().resolve_neg().contiguous()
+    if not tracer.shadows.has(result) or result.numel() == 0:
+        nowhere = torch.zeros(result.shape, dtype=torch.bool)
+        return Limits(native, None, None, native, nowhere, keeps_zero_sign=tracer.facts.only_moves)
+
+    estimate, dtype = tracer.shadows.held(result), result.dtype
+    if dtype.is_complex:
+        estimate, dtype = torch.view_as_real(estimate), dtype.to_real()
+    exact, ends = estimate[0].contiguous(), estimate[1:3]
+    unspecified = ends.isnan().any(0) & ~exact.isnan()
+    if dtype == torch.bool:
+        unspecified |= low(estimate) != high(estimate)
+    reach, typical = (ends - exact).abs_().amax(0), None
+    if dtype.is_floating_point:
+        relative, least = rounding_of(dtype)
+        reach += (exact.abs() + reach) * relative + least
+        typical = _typical(tracer.model, estimate, dtype) if tracer.model.noisy else None
+        stored = list(estimate[:3].to(dtype).contiguous())
+    else:
+        # An integer that is certain may have more digits than f64.
+        certain = ends[0] == ends[1]
+        stored = [torch.where(certain, native, one.nan_to_num(0).to(dtype)) for one in estimate[:3]]
+    if result.is_complex():
+        stored, unspecified = [torch.view_as_complex(one) for one in stored], unspecified.any(-1)
+    value, least_stored, most_stored = stored
+    return Limits(value, least_stored, most_stored, native, unspecified, exact, reach, typical)

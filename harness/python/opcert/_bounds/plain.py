@@ -1,0 +1,183 @@
+"""Runs a reference on the CPU as it is written, and counts its work."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from .model import NARROW, NoRule
+from .step import Schema, map_tensors, schema_of, tensors_in
+
+# Work is counted in elements of results. Following an op at all takes as long as this many.
+_WORK_OF_AN_OP = 2000
+_PRODUCTS_PER_ELEMENT = 40
+_PRODUCTS = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1}  # the position of the first factor
+# On the CPU, PyTorch takes far longer for these in 16 bits than in f32.
+_SLOW_WHEN_NARROW = {*_PRODUCTS, "convolution", "convolution_backward"}
+# PyTorch divides by extents in functions with such names, and the process dies of a zero.
+_DIVIDING = ("attention", "conv", "pool", "norm", "shuffle", "fold", "interpolate", "upsample")
+_READERS = ("numpy", "__array__", "data_ptr", "__dlpack__")
+
+
+class TooMuchWork(Exception):
+    """The call is too large to judge."""
+
+
+def _is_device(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.partition(":")[0] in ("cuda", torch._C._get_privateuse1_backend_name())
+    return isinstance(value, torch.device) and value.type not in ("cpu", "meta")
+
+
+def _on_cpu(tensor: Any) -> Any:
+    return tensor if tensor.is_cpu else tensor.cpu()
+
+
+def _norm(function: Any, x: Any, shape: Any, *args: Any, **kwargs: Any) -> Any:
+    """In two steps, since the normalised value may be rounded before the weight."""
+    names = ("weight", "bias", "eps") if function is functional.layer_norm else ("weight", "eps")
+    given = {**dict(zip(names, args, strict=False)), **kwargs}
+    weight, bias = given.pop("weight", None), given.pop("bias", None)
+    if weight is None or x.dtype not in NARROW or tuple(weight.shape) != tuple(shape):
+        return function(x, shape, *args, **kwargs)
+    scaled = function(x, shape, **given).float() * weight.float()
+    return (scaled if bias is None else scaled + bias.float().view(shape)).to(x.dtype)
+
+
+class _Calls(TorchFunctionMode):  # type: ignore[misc]
+    """What has to be seen before PyTorch takes a call apart, or looks for its device."""
+
+    def __init__(self, on_list: Callable[[Any], None]) -> None:
+        super().__init__()
+        self._on_list = on_list
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name, kwargs = getattr(function, "__name__", ""), kwargs or {}
+        if name == "__get__":
+            return function(*args, **kwargs)
+        if name == "cuda":
+            return _on_cpu(args[0])
+        if name in _READERS:
+            raise NoRule(f"Tensor.{name}, which takes values out of PyTorch")
+        if name == "tolist":
+            self._on_list(args[0])
+        if name == "to":
+            args = tuple("cpu" if _is_device(one) else one for one in args)
+        if _is_device(kwargs.get("device")):
+            kwargs = {**kwargs, "device": "cpu"}
+        tensors = list(tensors_in([*args, *kwargs.values()]))
+        if not all(one.is_cpu for one in tensors):
+            args, kwargs = map_tensors(_on_cpu, (args, kwargs))
+        if any(0 in one.shape[1:] for one in tensors) and any(part in name for part in _DIVIDING):
+            raise ValueError(f"{name} is not called with an extent of 0")
+        if function in (functional.layer_norm, functional.rms_norm):
+            return _norm(function, *args, **kwargs)
+        return function(*args, **kwargs)
+
+
+def _by_way_of_f32(op: Any, args: Any, kwargs: Any) -> Any:
+    narrow = next(one.dtype for one in tensors_in(args) if one.dtype in NARROW)
+    wide = map_tensors(lambda one: one.float() if one.dtype == narrow else one, (args, kwargs))
+    result = op(*wide[0], **wide[1])
+    if schema_of(op).written:
+        return args[0].copy_(wide[0][0])
+    return map_tensors(lambda one: one.to(narrow) if one.dtype == torch.float32 else one, result)
+
+
+def run_natively(op: Any, schema: Schema, args: Any, kwargs: Any) -> Any:
+    """Also where PyTorch has no kernel for a 16-bit type on the CPU."""
+    if schema.name in _SLOW_WHEN_NARROW and not kwargs.keys() & {"out"}:
+        dtypes = {one.dtype for one in tensors_in(args)}
+        if len(dtypes) == 1 and dtypes.pop() in NARROW:
+            return _by_way_of_f32(op, args, kwargs)
+    try:
+        result = op(*args, **kwargs)
+    except RuntimeError as error:
+        names_type = "Half" in str(error) or "BFloat16" in str(error)
+        lacking = "not implemented" in str(error).lower() or "unsupported" in str(error).lower()
+        if not (names_type and lacking and any(one.dtype in NARROW for one in tensors_in(args))):
+            raise
+        return _by_way_of_f32(op, args, kwargs)
+    # Whatever the memory held would make two runs differ.
+    return result.zero_() if "empty" in schema.name else result
+
+
+def _size_ahead(schema: Schema, args: Any) -> int:
+    """The work of those ops that can be far larger than their operands; else 0."""
+    if schema.is_pointwise:
+        shapes = [one.shape[::-1] for one in args if isinstance(one, torch.Tensor)]
+        rank = max(map(len, shapes), default=0)
+        return math.prod(max(one[at] for one in shapes if at < len(one)) for at in range(rank))
+    if schema.name in _PRODUCTS:
+        first, second = args[_PRODUCTS[schema.name] :][:2]
+        size = math.prod(first.shape[:-1]) * second.shape[-1]
+        return int(size * (1 + first.shape[-1] / _PRODUCTS_PER_ELEMENT) + second.numel())
+    at = schema.positions.get("size", len(args))
+    return math.prod(args[at]) if at < len(args) and isinstance(args[at], list) else 0
+
+
+class PlainRun(TorchDispatchMode):  # type: ignore[misc]
+    """Raises TooMuchWork before it would pass `most_work`."""
+
+    def __init__(self, most_work: float = math.inf) -> None:
+        super().__init__()
+        self.work = 0
+        self.ops = 0
+        self.read: set[int] = set()  # the storages whose values were used
+        self._most_work = most_work
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Or PyTorch would import its compiler, which takes seconds."""
+        return False
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        # As a formula, attention is made of ops that have rules.
+        with sdpa_kernel(SDPBackend.MATH), _Calls(self._listed), self:
+            yield
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        schema, kwargs = schema_of(op), kwargs or {}
+        if schema.is_view and not is_composite(op):
+            return op(*args, **kwargs)
+        if schema.is_random:
+            raise NoRule(f"{op}, which is random")
+        ahead = _size_ahead(schema, args)
+        self._count(_WORK_OF_AN_OP + ahead)
+        self.ops += 1
+        result = self._perform(op, schema, args, kwargs)
+        if ahead == 0:
+            sizes = [one.numel() for one in tensors_in([args[:1], result])]
+            if schema.name.startswith("convolution"):
+                weight = args[1 + schema.name.endswith("backward")]
+                sizes.append(max(sizes) * math.prod(weight.shape[1:]) // 10)
+            self._count(max(sizes, default=0))
+        return result
+
+    def _perform(self, op: Any, schema: Schema, args: Any, kwargs: Any) -> Any:
+        self.read.update(one.untyped_storage()._cdata for one in tensors_in(args))
+        return run_natively(op, schema, args, kwargs)
+
+    def _listed(self, tensor: Any) -> None:
+        self.read.add(tensor.untyped_storage()._cdata)
+
+    def _count(self, work: int) -> None:
+        self.work += work
+        if self.work > self._most_work:
+            raise TooMuchWork("the call is too large")
+
+
+@functools.cache
+def is_composite(op: Any) -> bool:
+    """Autograd takes these apart, so they arrive only from below it. They may or may not copy."""
+    return bool(op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd))

@@ -1,0 +1,199 @@
+"""Rules for matrix products and convolutions."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .model import NARROW, Estimate, all_below, high, is_whole, low, radius, rounding_of
+from .pointwise import add, multiply, operands_of
+from .shadows import in_backward
+from .step import Step, by_layer, rule
+from .sums import accumulate, sum_error, typical_sum_error
+
+Product = Callable[[Any, Any], Any]
+
+# Tensor cores may truncate f32 to TF32's 10 bits.
+_TF32_LOSS = 2.0**-10
+
+
+def _factor(step: Step, tensor: Any) -> Estimate:
+    """Tensor cores take a computed factor in the narrow type."""
+    model = step.model
+    factor = step.shadows.read(tensor, as_factor=True)
+    if model.is_wide(step.dtype) or not step.dtype.is_floating_point:
+        return factor
+    if model.narrow is None:
+        return model.widen(factor, factor.abs() * _TF32_LOSS) if model.fast else factor
+    # Attention's backward may form its row term from the rounded output. That errs as if the
+    # values had been rounded; see the rule for softmax's backward.
+    if model.fast or (step.facts.normalises and in_backward() and len(factor) == 1):
+        return model.narrowed(factor, model.narrow, even_exact=True)
+    return factor
+
+
+def _finite_part(factor: Estimate, limit: float) -> tuple[Estimate, Any]:
+    """And where the value is left out."""
+    wild = ~(factor[0].abs() <= limit)
+    return factor.masked_fill(wild, 0), wild
+
+
+def _touched(product: Product, first: Any, second: Any, padded: bool) -> Any:
+    """Which results have a term with a marked factor."""
+    ones = [torch.ones(mark.shape, dtype=torch.float64) for mark in (first, second)]
+    touched = (product(first.double(), ones[1]) + product(ones[0], second.double())) > 0
+    # A kernel may multiply by the zeros of the padding, which the reference leaves out.
+    return touched | second.any() if padded else touched
+
+
+def _bounded_product(step: Step, product: Product, a: Estimate, b: Estimate, terms: int) -> Any:
+    model, unit = step.model, step.unit
+    value, sizes = product(a[0], b[0]), [a[0].abs(), b[0].abs()]
+    if model.narrow == torch.float16:
+        # Tensor cores align a subnormal factor as if it were the least normal one.
+        sizes = [size.clamp(min=2.0**-14).mul_(size != 0) for size in sizes]
+    mass = product(*sizes)
+    carried = torch.zeros_like(value)
+    if len(a) > 1:
+        reach = radius(a)
+        carried += product(reach, sizes[1])
+        sizes[0] = sizes[0] + reach
+    if len(b) > 1:
+        carried += product(sizes[0], radius(b))
+    result = value[None]
+    if len(a) > 1 or len(b) > 1:
+        result = torch.stack([value, value - carried, value + carried])
+        if model.noisy:
+            runs = by_layer(product, *(one[3:] if len(one) > 1 else one for one in (a, b)))
+            result = torch.cat([result, runs])
+    if not step.dtype.is_floating_point:
+        return result
+
+    most = mass + carried
+    error = sum_error(2 * (terms + 2), most, unit, is_whole(a) and is_whole(b))
+    error += most.clamp(max=(terms + 1) * model.least_normal(step.dtype))
+    typical = typical_sum_error(terms, value, mass, unit) + 2 * unit * mass
+    # What a sum of random signs comes to, or else the sum itself.
+    usual = value.abs() + mass / math.sqrt(max(terms, 1))
+    if model.fast and model.narrow is not None:
+        error += 4 * rounding_of(model.narrow)[0] * most
+        typical += 2 * rounding_of(model.narrow)[0] * usual
+    result = model.widen(result, error[None], typical)
+    if model.noisy:
+        # Tensor cores truncate, so each block of terms loses a part of the total, and all results
+        # err to one side. So does TF32.
+        drift = terms * unit * (0.3 * value.abs() + 0.1 * usual)
+        if model.fast and model.narrow is None:
+            drift += 2 * _TF32_LOSS * value.abs()
+        result[3:].addcmul_(drift.copysign_(value), model.noise([1] * value.dim()))
+    return model.unbounded(result, most > model.largest(step.dtype))
+
+
+def contract(
+    step: Step, product: Product, first: Any, second: Any, terms: int, padded: bool = False
+) -> Estimate:
+    """For a function of two tensors that sums `terms` products of their elements."""
+    model = step.model
+    a, b = _factor(step, first), _factor(step, second)
+    limit = model.largest_factor(step.dtype)
+    if all_below(a, limit) and all_below(b, limit):
+        result = _bounded_product(step, product, a, b, terms)
+        if all_below(result[0], limit):
+            return result
+        return model.in_range(result, limit, torch.tensor(False))
+
+    (plain_a, wild_a), (plain_b, wild_b) = _finite_part(a, limit), _finite_part(b, limit)
+    result = _bounded_product(step, product, plain_a, plain_b, terms)
+    model.has_unknowns = True
+    result = model.in_range(result, limit, torch.tensor(False))
+    result = model.void(result, _touched(product, wild_a, wild_b, padded))
+    # NaN is passed on, unless its other factor may be zero: a kernel need not read those terms.
+    counts = [((low(one) > 0) | (high(one) < 0) | one[0].isnan()).double() for one in (a, b)]
+    nans = [one[0].isnan().double() for one in (a, b)]
+    return result.masked_fill(product(nans[0], counts[1]) + product(counts[0], nans[1]) > 0, math.nan)
+
+
+def _with_bias(step: Step, product: Estimate, bias: Estimate, terms: int) -> Estimate:
+    """The bias may start the sum, or be added to a product that was stored first."""
+    model = step.model
+    if step.dtype in NARROW:
+        product = model.narrowed(product, step.dtype)
+    total = add(step, product, bias)
+    if not step.dtype.is_floating_point:
+        return total
+    size = bias[:1].abs() * step.unit
+    return model.widen(total, size * (2 * terms), size[0] * (terms**0.5 + terms / 3))
+
+
+@rule("mm", "bmm", "mv", "dot", "vdot", "_int_mm")
+def _matrix_product(step: Step) -> Estimate:
+    first, second = step.args[:2]
+    return contract(step, torch.matmul, first, second, first.shape[-1])
+
+
+@rule("addmm", "baddbmm", "addmv")
+def _scaled_product(step: Step) -> Estimate:
+    bias, first, second = step.args[:3]
+
+    def scaled(estimate: Estimate, name: str) -> Estimate:
+        if step[name] == 1:
+            return estimate
+        return multiply(step, estimate, *operands_of(step, step[name]), by_number=True)
+
+    product = scaled(contract(step, torch.matmul, first, second, first.shape[-1]), "alpha")
+    if step["beta"] == 0:
+        return product
+    return _with_bias(step, product, scaled(operands_of(step, bias)[0], "beta"), first.shape[-1])
+
+
+def _channel_terms(weight: Any, groups: int, along_first: bool) -> int:
+    channels = weight.shape[0] // groups if along_first else weight.shape[1]
+    return int(channels * math.prod(weight.shape[2:]))
+
+
+@rule("convolution", "_convolution")
+def _convolution(step: Step) -> Estimate:
+    weight, bias = step["weight"], step["bias"]
+    terms = _channel_terms(weight, step["groups"], step["transposed"])
+
+    def convolve(x: Any, filters: Any) -> Any:
+        return step.call(input=x, weight=filters, bias=None)
+
+    product = contract(step, convolve, step["input"], weight, terms, padded=True)
+    if bias is None:
+        return product
+    by_channel = step.read(bias)[(slice(None), None, slice(None), *[None] * (weight.dim() - 2))]
+    return _with_bias(step, product, by_channel, terms)
+
+
+@rule("convolution_backward")
+def _convolution_backward(step: Step) -> tuple[Any, ...]:
+    incoming, x, weight = step.args[:3]
+    wide = {"input": x.double(), "weight": weight.double()}
+
+    def part(index: int, other: str) -> Product:
+        mask = [at == index for at in range(3)]
+        return lambda gradient, factor: step.call(
+            **{**wide, other: factor}, grad_output=gradient, output_mask=mask
+        )[index]
+
+    places = max(one.numel() // max(one.shape[1], 1) for one in (incoming, x))
+    results: list[Any] = [None] * 3
+    if step["output_mask"][0]:
+        terms = _channel_terms(weight, step["groups"], not step["transposed"])
+        results[0] = contract(step, part(0, "weight"), incoming, weight, terms, padded=True)
+        if step.dtype in NARROW:
+            # By col2im, each tap of the window is stored, and added, in the tensor's type.
+            mass = part(0, "weight")(step.read(incoming)[0].abs(), step.read(weight)[0].abs())
+            taps, unit = math.prod(weight.shape[2:]), rounding_of(step.dtype)[0]
+            usual = results[0][0].abs() + mass / math.sqrt(max(terms, 1))
+            results[0] = step.model.widen(results[0], (mass * taps * unit)[None], usual * taps**0.5 * unit)
+    if step["output_mask"][1]:
+        results[1] = contract(step, part(1, "input"), incoming, x, places, padded=True)
+    if step["output_mask"][2]:
+        dims = [dim for dim in range(incoming.dim()) if dim != 1]
+        results[2] = accumulate(
+            step, lambda layer: layer.sum(dims), [step.read(incoming)], places + 1, step.unit, 1
+        )
+    return tuple(results)
