@@ -25,6 +25,13 @@ inline constexpr Leeway or_infinity = 8;  // either infinity passes too
 inline constexpr Leeway unspecified = 16;
 }  // namespace leeway
 
+// How far a right kernel usually errs. Give it only for random data: on constant data, errors add
+// up as in the worst case.
+struct TypicalError {
+  std::vector<double> sizes;  // root mean squares; empty, or 0 for an element, where not known
+  double samples = 0;         // how many independent errors they are; one that a row shares is one
+};
+
 // An element passes if it has the bits of `value` or of an alternative, lies in [low, high], or is
 // let off by its leeway. All arrays have the dtype in which the result is stored, and the length of
 // the range; the parts of a complex element are judged apart. An interval of one point admits no
@@ -38,6 +45,11 @@ struct Expected {
   std::vector<Leeway> element_leeway;  // empty, or more for each element
   // If not empty, the report counts under this name the cases that passed only by an alternative.
   std::string alternative_note;
+
+  // Optional, for a real dtype: the true values. A finding then sets the error beside its limit.
+  std::vector<double> exact;
+  // Needs `exact`. With it, the elements are also judged together.
+  TypicalError typical;
 };
 
 }  // namespace opcert

@@ -3,4 +3,5 @@ opcert_add_folder(judge
   compare.cpp
   judge.cpp
   note.cpp
-  outcome.cpp)
+  outcome.cpp
+  typical.cpp)

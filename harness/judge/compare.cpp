@@ -167,6 +167,15 @@ void check_fit(const Array& got, const Expected& expected) {
     throw Error(strfmt("the reference gave leeway for {} elements where {} were asked for",
                        expected.element_leeway.size(), got.size()));
   }
+  const auto size = static_cast<std::size_t>(got.size());
+  const bool has_typical = !expected.typical.sizes.empty();
+  if (((has_typical || !expected.exact.empty()) && expected.exact.size() != size) ||
+      (has_typical && expected.typical.sizes.size() != size)) {
+    throw Error(
+        strfmt("the reference gave true values or typical errors for other than the {} "
+               "elements that were asked for",
+               size));
+  }
 }
 
 }  // namespace

@@ -1,11 +1,13 @@
 #include <opcert/harness/judge/judge.h>
 
 #include <opcert/harness/judge/compare.h>
+#include <opcert/harness/judge/typical.h>
 #include <opcert/harness/support/thread_pool.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstring>
 #include <optional>
 #include <tuple>
@@ -90,12 +92,35 @@ class ResultJudge {
       load(begin);
       if (comparison_.by_alternative) note_allowance(notes, expected_.alternative_note);
       if (comparison_.by_overflow) note_allowance(notes, "overflow");
+      scores_.add(got_, expected_, begin);
       if (comparison_.matches.empty()) continue;
       if (tally.worst < Match::wrong) tell_inaccurate();
       for (std::int64_t i = 0; i < range_.count; ++i) tally.add(comparison_.matches[i], begin + i);
     }
     tally.discount_chance(got_.dtype());
     return tally;
+  }
+
+  // After `scan`, for a result whose elements all are admitted, if only under `fast`.
+  std::optional<Outcome> judge_together() {
+    const std::optional<std::string> fault = scores_.fault();
+    if (!fault) return std::nullopt;
+    Outcome outcome = Outcome::failure(Kind::wrong_value, *fault);
+    outcome.is_statistical = true;
+    if (call_.accuracy == Accuracy::strict) {
+      Call relaxed = call_;
+      relaxed.accuracy = Accuracy::fast;
+      ResultJudge fast(reference_, relaxed, range_.result, observed_, extra_, {});
+      std::vector<Note> unused;
+      fast.scan(unused);
+      if (!fast.scores_.fault()) outcome.kind = Kind::inaccurate;
+    }
+    outcome.mismatch = describe({Match::wrong, scores_.worst_index(), 1, 1});
+    const std::int64_t at = load(scores_.worst_index());
+    outcome.mismatch->allowed =
+        strfmt("about {:.7g}: off by {:.2g}, and typically by {:.2g}", expected_.exact[at],
+               std::abs(error_at(at)), expected_.typical.sizes[at]);
+    return outcome;
   }
 
   Mismatch describe(const Tally& tally) {
@@ -109,13 +134,23 @@ class ResultJudge {
     const bool unwritten = tally.worst == Match::unwritten;
     mismatch.got =
         unwritten && !is_complex(got_.dtype()) ? "nothing" : element_text(got_, at, bits);
-    mismatch.allowed = allowed_text(expected_, at, bits && !unwritten);
+    mismatch.allowed = allowed_text(expected_, at, bits && !unwritten) + error_text(at);
     place_window(mismatch);
     fill_window(mismatch, tally.first);
     return mismatch;
   }
 
  private:
+  double error_at(std::int64_t at) const { return to_double(got_.get(at)) - expected_.exact[at]; }
+
+  std::string error_text(std::int64_t at) const {
+    if (expected_.exact.empty() || expected_.low.empty() || !std::isfinite(error_at(at))) return "";
+    const double error = error_at(at);
+    const double end = to_double((error < 0 ? expected_.low : expected_.high).get(at));
+    return strfmt(": off by {:.2g}, where the limit is {:.2g}", std::abs(error),
+                  std::abs(end - expected_.exact[at]));
+  }
+
   std::int64_t whole_granules(std::int64_t elements) const {
     return std::max<std::int64_t>(elements / granule_, 1) * granule_;
   }
@@ -141,6 +176,7 @@ class ResultJudge {
       const bool right = std::ranges::all_of(found.matches, is_right);
       const std::scoped_lock lock(mutex);
       if (!right) doubtful = std::min(doubtful.load(), begin);
+      if (!part.expected_.typical.sizes.empty()) doubtful = 0;  // the scan adds up the scores
       if (found.by_alternative) note_allowance(notes, part.expected_.alternative_note);
       if (found.by_overflow) note_allowance(notes, "overflow");
     };
@@ -254,6 +290,7 @@ class ResultJudge {
   Array got_;
   Expected expected_;
   Comparison comparison_;
+  Scores scores_;
 };
 
 std::string summary(const Tally& tally, const Dims& shape) {
@@ -282,14 +319,20 @@ Outcome judge_with(const Reference& reference, const Call& call, std::span<const
   Outcome outcome;
   std::vector<Note> notes;
   Match worst = Match::right;
+  std::optional<Outcome> together;
   for (int result = 0; result < std::ssize(results); ++result) {
     ResultJudge one(reference, call, result, results[result], extra, aids);
     const Tally tally = one.scan(notes);
+    if (tally.worst < Match::wrong && (!together || together->kind != Kind::wrong_value)) {
+      if (std::optional<Outcome> own = one.judge_together()) together = std::move(own);
+    }
     if (tally.worst <= worst) continue;
     worst = tally.worst;
     outcome = Outcome::failure(kind_of(worst), summary(tally, call.results[result].shape));
     outcome.mismatch = one.describe(tally);
   }
+
+  if (together && (outcome.passed() || together->kind < outcome.kind)) return *std::move(together);
 
   // A pedantic fault, which a user may choose to let pass, must not hide a broken predicate.
   if (reference.verify && worst < Match::wrong) {

@@ -76,6 +76,8 @@ struct Outcome {
   std::vector<Note> notes;
   int earlier_call = -1;  // which of Case::before this is about, if not the case's own call
   bool judged = false;    // the call was valid, and elements of its results were judged
+  // It failed by its typical errors alone, which a right kernel does now and then.
+  bool is_statistical = false;
 
   bool passed() const { return status == Status::passed; }
   bool failed() const { return status == Status::failed; }

@@ -1,17 +1,20 @@
 # The package, with the library that it loads inside it. The build tree has it where an installation
 # does, as links to the sources.
 set(package_dir lib/opcert/python/opcert)
-file(GLOB package_files CONFIGURE_DEPENDS opcert/*.py opcert/py.typed)
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${package_dir})
+file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/opcert
+  opcert/*.py opcert/py.typed)
 foreach(file IN LISTS package_files)
-  cmake_path(GET file FILENAME name)
-  file(CREATE_LINK ${file} ${PROJECT_BINARY_DIR}/${package_dir}/${name} SYMBOLIC)
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${package_dir}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/opcert/${file}
+    ${PROJECT_BINARY_DIR}/${package_dir}/${file} SYMBOLIC)
 endforeach()
 
 add_library(opcert_python MODULE
   api.cpp
   check.cpp
   fused.cpp
+  fused_run.cpp
   hosted.cpp
   messages.cpp)
 opcert_configure_target(opcert_python)
@@ -30,5 +33,6 @@ if(SKBUILD)
   install(TARGETS opcert_python DESTINATION opcert COMPONENT wheel)
 elseif(NOT OPCERT_SANITIZE)
   install(TARGETS opcert_python DESTINATION ${package_dir})
-  install(FILES ${package_files} DESTINATION ${package_dir})
+  install(DIRECTORY opcert/ DESTINATION ${package_dir}
+    FILES_MATCHING PATTERN *.py PATTERN py.typed PATTERN __pycache__ EXCLUDE)
 endif()

@@ -30,22 +30,75 @@ struct opcert_py_array {
   std::int32_t rank;
   std::int64_t shape[OPCERT_MAX_RANK];  // NOLINT(modernize-avoid-c-arrays)
   const void* data;
-  std::int64_t least;  // of an example that holds integers
-  std::int64_t most;
+  const std::int64_t*
+      strides;           // of an input that Python gives with its data: the layout it is to get
   std::int32_t updates;  // of a result: the input that it overwrites, or -1
 };
 
-// An op that is defined by a reference in Python and one example of its inputs.
+enum opcert_py_param_kind : std::int32_t {
+  OPCERT_PY_VALUES,
+  OPCERT_PY_MASK,
+  OPCERT_PY_INDICES,  // any tensor of integers
+  OPCERT_PY_FLAG,
+  OPCERT_PY_INTEGER,
+  OPCERT_PY_NUMBER,
+};
+
+struct opcert_py_param {
+  const char* name;
+  opcert_py_param_kind kind;
+  std::int32_t is_shown;  // Python draws this tensor's values, and `infer` needs them
+  double low;             // the range of everyday values
+  double high;
+};
+
+// One for each parameter; the tensors come first.
+struct opcert_py_call {
+  opcert_py_array* tensors;
+  double* numbers;
+};
+
+// A whole result's Expected. Python sets the pointers that it has, and they last until its next
+// call.
+struct opcert_py_expected {
+  std::int64_t count;
+  const void* value;
+  const void* low;
+  const void* high;
+  const void* alternative;
+  const std::uint8_t* leeway;
+  const double* exact;
+  const double* typical;
+  double samples;
+};
+
+// An element of a result of indices that its interval admits, but the rest of its row does not.
+struct opcert_py_repeat {
+  std::int32_t result;
+  std::int64_t index;
+};
+
+// An op that is defined by a reference in Python and one example of its inputs. Each function
+// returns 0 where it has no answer.
 struct opcert_py_fused {
-  const opcert_py_array* examples;
-  std::int32_t example_count;
+  const opcert_py_param* params;
+  std::int32_t param_count;
+  std::int32_t most_results;
   std::uint32_t dtypes;
-  std::int32_t vary_shapes;
-  // Gives up to 8 results' dtypes and shapes, and their number; 0 if the reference refuses.
-  std::int32_t (*infer)(const opcert_py_array* inputs, opcert_py_array* results);
-  // Fills in one result's Expected; 0 if the reference refuses these values.
-  std::int32_t (*expect)(const opcert_py_array* inputs, std::int32_t result, void* value, void* low,
-                         void* high, std::uint8_t* unspecified);
+  double most_work;  // of all cases of the plan together
+  // A call with about the dtype and extents of `like`.
+  std::int32_t (*draw)(opcert_py_call* call, std::int32_t variant, const opcert_py_array* like,
+                       std::int32_t axis, std::int64_t seed);
+  // See draw_sample; -1 for a call that cannot be made.
+  std::int32_t (*sample)(opcert_py_call* call, std::int32_t is_random, std::int32_t index,
+                         std::int32_t attempt);
+  // Gives the results' dtypes and shapes, and returns their number.
+  std::int32_t (*infer)(const opcert_py_call* call, opcert_py_array* results, double* work);
+  std::int32_t (*expect)(const opcert_py_call* call, std::int32_t fast, std::int32_t is_random,
+                         std::int32_t result, opcert_py_expected* expected);
+  // Sees the results that were not wrong, to count what was judged.
+  std::int32_t (*observe)(const opcert_py_call* call, std::int32_t fast, std::int32_t is_random,
+                          const opcert_py_array* results, opcert_py_repeat* repeat);
 };
 
 struct opcert_py_request {
@@ -70,7 +123,7 @@ const char* opcert_py_unknown_name(const char* what, const char* given, const ch
 const char* opcert_py_refute(const char* json, const opcert_py_array* results, std::int32_t count);
 
 // Runs one op's plan in this process, until a case fails. Gives JSON: {"error"}, {"kind",
-// "diagnosis", "text"}, or {"passed", "unsupported", "known", "ran"}.
+// "diagnosis", "text", "case"}, or {"passed", "unsupported", "known", "ran"}.
 const char* opcert_py_check(const opcert_py_backend* backend, const opcert_py_request* request);
 
 // The life of a worker. Only the supervisor returns, with the exit status.

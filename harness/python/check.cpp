@@ -1,7 +1,7 @@
 #include <opcert/harness/python/check.h>
 
 #include <opcert/harness/policy/decision.h>
-#include <opcert/harness/python/fused.h>
+#include <opcert/harness/python/fused_run.h>
 #include <opcert/harness/report/text/finding_text.h>
 #include <opcert/harness/report/text/run_record.h>
 #include <opcert/harness/run/runner.h>
@@ -13,29 +13,31 @@
 namespace opcert::python {
 namespace {
 
-// Of those that fail the check, the one that was shrunk, if any was.
+// Of those that fail the check, one that is not pedantic and one that was shrunk, if there is any.
 const Finding* finding_to_raise(const Report& report, const Policy& policy) {
+  const auto rank = [](const Finding& finding) {
+    return std::pair(severity(finding.outcome.kind) == Severity::pedantic,
+                     !finding.diagnosis.finished);
+  };
   const Finding* chosen = nullptr;
   for (const Finding& finding : report.findings) {
     const auto is_grave = [&](Kind kind) { return severity(kind) <= policy.fail_on; };
     if (!policy.fails(finding) && std::ranges::none_of(finding.case_kinds, is_grave)) continue;
-    if (chosen == nullptr || (finding.diagnosis.finished && !chosen->diagnosis.finished))
-      chosen = &finding;
+    if (chosen == nullptr || rank(finding) < rank(*chosen)) chosen = &finding;
   }
   return chosen;
 }
 
 std::string finding_json(Finding finding) {
   finding.count = 0;  // it would only say how soon the run stopped
-  return strfmt(R"({{"kind":"{}","diagnosis":{},"text":{}}})", name(finding.outcome.kind),
-                json_string(finding.diagnosis.text), json_string(format_finding(finding)));
+  return strfmt(R"({{"kind":"{}","diagnosis":{},"text":{},"case":{}}})", name(finding.outcome.kind),
+                json_string(finding.diagnosis.text), json_string(format_finding(finding)),
+                json_string(finding.first_case));
 }
 
 }  // namespace
 
 std::string check(Backend backend, const opcert_py_request& request) {
-  Catalogue catalogue = request.fused != nullptr ? Catalogue() : Catalogue::builtin();
-  if (request.fused != nullptr) catalogue.add(fused_op(request.op, *request.fused));
   Policy policy{parse_severity(request.fail_on)};
   if (request.known != nullptr) policy.known = read_known_file(request.known);
   std::erase_if(policy.known,
@@ -51,7 +53,9 @@ std::string check(Backend backend, const opcert_py_request& request) {
   // A check has only one call form, so it need not meet a failure that is still there.
   for (KnownEntry& entry : policy.known) entry.failure.flaky = true;
 
-  const Report report = run_in_process(options, {std::move(backend), std::move(catalogue)});
+  const Report report = request.fused != nullptr
+                            ? run_fused(*request.fused, backend, options)
+                            : run_in_process(options, {std::move(backend), Catalogue::builtin()});
   if (const Finding* finding = finding_to_raise(report, policy)) return finding_json(*finding);
   const Decision decision = decide(report, options, policy, false);
   if (decision.status != exit_passed) throw Error(decision.reason);

@@ -1,7 +1,6 @@
 #include <opcert/harness/python/fused.h>
 
 #include <opcert/specs/draw.h>
-#include <opcert/specs/strfmt.h>
 
 #include <algorithm>
 #include <cstring>
@@ -9,7 +8,9 @@
 namespace opcert::python {
 namespace {
 
-constexpr std::size_t most_results = 8;
+// The names of the variants, in the order of Variant in _fused/calls.py.
+constexpr auto variant_names = std::to_array<std::string_view>(
+    {"the first input's extents", "any extents", "one extent", "the example's extents"});
 
 DType dtype_of(const opcert_py_array& array) { return static_cast<DType>(array.dtype); }
 
@@ -20,134 +21,157 @@ opcert_py_array array_of(DType dtype, const Dims& shape, const void* data = null
   return array;
 }
 
-class Examples {
+Array copy_of(const void* data, DType dtype, std::int64_t size) {
+  Array array(dtype, size);
+  if (size > 0) std::memcpy(array.data(), data, array.size_bytes());
+  return array;
+}
+
+DataSpec values_of(const opcert_py_array& array) {
+  return DataSpec::custom(copy_of(array.data, dtype_of(array), shape_of(array).product()));
+}
+
+// A call on its way to Python, or from there.
+class Message {
  public:
-  explicit Examples(const opcert_py_fused& fused)
-      : examples_(fused.examples, fused.example_count), vary_(fused.vary_shapes != 0) {}
-
-  std::span<const opcert_py_array> all() const { return examples_; }
-  Dims first() const { return shape_of(examples_[0]); }
-
-  DType dtype(std::size_t input, DType of_first) const {
-    return examples_[input].dtype == examples_[0].dtype ? of_first : dtype_of(examples_[input]);
+  explicit Message(const opcert_py_fused& fused) : params_(fused.params, fused.param_count) {
+    const auto is_tensor = [](const opcert_py_param& one) { return one.kind <= OPCERT_PY_INDICES; };
+    tensors.resize(std::ranges::count_if(params_, is_tensor));
+    numbers_.resize(params_.size() - tensors.size());
+    call_ = {tensors.data(), numbers_.data()};
   }
-
-  // An input's shape, if the first has the extents `wanted` as far as its ties allow.
-  Dims shape(std::size_t input, const Dims& wanted) const {
-    Dims extents = shape_of(examples_[input]);
-    for (int dim = 0; dim < extents.size() && vary_; ++dim)
-      extents[dim] = follow(extents[dim], wanted);
-    return extents;
-  }
-
- private:
-  std::int64_t follow(std::int64_t extent, const Dims& wanted) const {
-    const Dims own = first();
-    if (extent == 1) return 1;
-    for (int dim = own.size() - 1; dim >= 0; --dim) {
-      if (own[dim] == extent)
-        return is_halved(extent) ? wanted[dim] + wanted[dim] % 2 : wanted[dim];
-    }
-    if (std::ranges::count(own, 2 * extent) > 0) return follow(2 * extent, wanted) / 2;
-    const bool doubled = extent % 2 == 0 && extent > 2 && std::ranges::count(own, extent / 2) > 0;
-    return doubled ? 2 * follow(extent / 2, wanted) : extent;
-  }
-
-  bool is_halved(std::int64_t extent) const {
-    if (extent % 2 != 0 || extent == 2 || std::ranges::count(first(), extent / 2) > 0) return false;
-    return std::ranges::any_of(examples_, [&](const opcert_py_array& example) {
-      return std::ranges::count(shape_of(example), extent / 2) > 0;
+  Message(const opcert_py_fused& fused, const Call& call) : Message(fused) {
+    set_attrs(call.attrs);
+    std::ranges::transform(call.inputs, tensors.begin(), [](const Values& input) {
+      return array_of(input.dtype(), input.shape(), input.all().data());
     });
   }
+  Message(const Message&) = delete;
+  Message& operator=(const Message&) = delete;
 
-  std::span<const opcert_py_array> examples_;
-  bool vary_;
+  opcert_py_call* get() { return &call_; }
+
+  void set_attrs(const Attrs& attrs) {
+    for (std::size_t i = 0; i < numbers_.size(); ++i) numbers_[i] = attrs.number(number(i).name);
+  }
+
+  Attrs attrs() const {
+    Attrs attrs;
+    for (std::size_t i = 0; i < numbers_.size(); ++i) {
+      Attr value = numbers_[i];
+      if (number(i).kind == OPCERT_PY_FLAG) value = numbers_[i] != 0;
+      if (number(i).kind == OPCERT_PY_INTEGER) value = static_cast<std::int64_t>(numbers_[i]);
+      attrs.set(number(i).name, std::move(value));
+    }
+    return attrs;
+  }
+
+  std::vector<opcert_py_array> tensors;
+
+ private:
+  const opcert_py_param& number(std::size_t index) const { return params_[tensors.size() + index]; }
+
+  std::span<const opcert_py_param> params_;
+  std::vector<double> numbers_;
+  opcert_py_call call_{};
 };
 
-Param param_for(const opcert_py_array& example, std::size_t input) {
-  Param param{.name = strfmt("input{}", input)};
-  if (dtype_of(example) == boolean) param.role = Role::mask;
-  if (is_integer(dtype_of(example))) {
-    param.role = Role::index;
-    if (example.least >= 0)
-      param.index_limit = [limit = example.most + 1](const Case&) { return limit; };
+Param param_for(const opcert_py_param& given) {
+  Param param{.name = given.name};
+  switch (given.kind) {
+    case OPCERT_PY_VALUES:
+      std::tie(param.low, param.high) = std::pair(given.low, given.high);
+      break;
+    case OPCERT_PY_MASK: param.role = Role::mask; break;
+    case OPCERT_PY_INDICES: param.role = Role::index; break;
+    case OPCERT_PY_FLAG: param.type = ParamType::flag; break;
+    case OPCERT_PY_INTEGER: param.type = ParamType::integer; break;
+    default: param.type = ParamType::number; break;
   }
   return param;
 }
 
-// Keeps the last `kept` extents of the example, which a reference may have built in.
-Variant variant_for(std::string name, const Examples& examples, int kept) {
-  return {std::move(name), [=](Draw& draw) {
-            Dims wanted = draw.shape();
-            for (int dim = std::max(wanted.size() - kept, 0); dim < wanted.size(); ++dim) {
-              wanted[dim] = examples.first()[dim];
-            }
-            for (std::size_t i = 0; i < examples.all().size(); ++i) {
-              const opcert_py_array& example = examples.all()[i];
-              const DType dtype = examples.dtype(i, draw.dtype());
-              if (!is_integer(dtype)) {
-                draw.tensor(examples.shape(i, wanted), dtype);
-                continue;
-              }
-              draw.tensor(
-                  examples.shape(i, wanted), dtype,
-                  DataSpec::of(DataKind::integers, static_cast<double>(example.least),
-                               static_cast<double>(example.most), draw.random().below(1 << 30)));
-            }
-          }};
+void draw_call(const opcert_py_fused& fused, int variant, Draw& draw) {
+  Message message(fused);
+  const opcert_py_array like = array_of(draw.dtype(), draw.shape());
+  const auto seed = static_cast<std::int64_t>(draw.random().bits() >> 8U);
+  if (fused.draw(message.get(), variant, &like, draw.axis(), seed) <= 0) return draw.reject();
+  for (const opcert_py_array& array : message.tensors) {
+    if (array.strides != nullptr) {
+      draw.tensor(shape_of(array), dtype_of(array), values_of(array));
+    } else if (dtype_of(array) == boolean) {
+      const double share = draw.random().pick({0.1, 0.5, 0.5, 0.9});
+      draw.tensor(shape_of(array), boolean,
+                  DataSpec::of(DataKind::bernoulli, share, 0, draw.random().bits() >> 40U));
+    } else {
+      draw.tensor(shape_of(array), dtype_of(array));
+    }
+  }
+  for (const auto& [name, value] : message.attrs()) draw.attr(name, value);
 }
 
-Inference infer_fused(const opcert_py_fused& fused, const Case& test) {
-  const Examples examples(fused);
-  const InputSpec& first = test.inputs[0];
-  std::vector<opcert_py_array> inputs;
+Inference infer_fused(const opcert_py_fused& fused, const Case& test, double& work) {
+  Message message(fused);
+  message.set_attrs(test.attrs);
+  std::vector<Array> shown(test.inputs.size());
   for (std::size_t i = 0; i < test.inputs.size(); ++i) {
     const InputSpec& input = test.inputs[i];
-    if (first.layout.rank() != examples.first().size() ||
-        input.shape() != examples.shape(i, first.shape()) ||
-        input.dtype != examples.dtype(i, first.dtype) ||
-        !DTypeSet::from_bits(fused.dtypes).contains(first.dtype)) {
-      return Inference::invalid("it is not like the example");
+    if (fused.params[i].is_shown != 0) {
+      shown[i] = Values(input).all();
+      if (input.data.kind == DataKind::custom && input.layout.overlaps_itself() &&
+          shown[i] != generate(input.data, input.dtype, input.shape(), 0, shown[i].size())) {
+        return Inference::invalid("its layout cannot hold its values");
+      }
     }
-    inputs.push_back(array_of(input.dtype, input.shape()));
+    message.tensors[i] = array_of(input.dtype, input.shape(), shown[i].data());
   }
-  std::array<opcert_py_array, most_results> results{};
-  const std::int32_t count = fused.infer(inputs.data(), results.data());
-  if (count <= 0) return Inference::invalid("the reference refuses it");
+  std::vector<opcert_py_array> results(fused.most_results);
+  results.resize(std::max(fused.infer(message.get(), results.data(), &work), 0));
+  if (results.empty()) return Inference::invalid("it is unlike the example, or too large");
   Inference inference;
-  for (const opcert_py_array& result : std::span(results).first(count)) {
+  for (const opcert_py_array& result : results) {
     inference.results.push_back({dtype_of(result), shape_of(result), result.updates});
   }
   return inference;
 }
 
-Expected expect_fused(const opcert_py_fused& fused, const Call& call, const Range& range) {
-  std::vector<opcert_py_array> inputs;
-  inputs.reserve(call.inputs.size());
-  for (const Values& input : call.inputs) {
-    inputs.push_back(array_of(input.dtype(), input.shape(), input.all().data()));
-  }
+Expected expect_fused(const opcert_py_fused& fused, Data data, const Call& call,
+                      const Range& range) {
   const DType dtype = call.stored[range.result];
-  const std::int64_t size = call.results[range.result].shape.product();
-  Array value(dtype, size);
-  Array low(dtype, size);
-  Array high(dtype, size);
-  std::vector<std::uint8_t> unspecified(size);
-  if (fused.expect(inputs.data(), range.result, value.data(), low.data(), high.data(),
-                   unspecified.data()) <= 0) {
-    std::memset(value.data(), 0, value.size_bytes());
-    return {.value = value.slice(range.begin, range.count), .leeway = leeway::unspecified};
+  opcert_py_expected given{.count = range.count};
+  if (fused.expect(Message(fused, call).get(), call.accuracy == Accuracy::fast,
+                   data == Data::random, range.result, &given) <= 0) {
+    Expected anything{.value = Array(dtype, range.count), .leeway = leeway::unspecified};
+    std::memset(anything.value.data(), 0, anything.value.size_bytes());
+    return anything;
   }
-  Expected expected{.value = value.slice(range.begin, range.count)};
-  if (is_inexact(dtype)) {
-    expected.low = low.slice(range.begin, range.count);
-    expected.high = high.slice(range.begin, range.count);
-    expected.leeway = leeway::nan_payload | leeway::zero_sign;
-  }
-  for (const std::uint8_t flag : std::span(unspecified).subspan(range.begin, range.count)) {
-    expected.element_leeway.push_back(flag != 0 ? leeway::unspecified : leeway::none);
-  }
+  const auto array = [&](const void* values) {
+    return values == nullptr ? Array() : copy_of(values, dtype, range.count);
+  };
+  const auto reals = [&](const double* values) {
+    return values == nullptr ? std::vector<double>() : std::vector(values, values + range.count);
+  };
+  Expected expected{.value = array(given.value),
+                    .low = array(given.low),
+                    .high = array(given.high),
+                    .element_leeway = {given.leeway, given.leeway + range.count},
+                    .exact = reals(given.exact),
+                    .typical = {reals(given.typical), given.samples}};
+  if (given.alternative != nullptr) expected.alternatives.push_back(array(given.alternative));
   return expected;
+}
+
+std::optional<Violation> observe(const opcert_py_fused& fused, Data data, const Call& call,
+                                 std::span<const Array> results) {
+  std::vector<opcert_py_array> arrays;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    arrays.push_back(array_of(results[i].dtype(), call.results[i].shape, results[i].data()));
+  }
+  opcert_py_repeat repeat{.result = -1};
+  fused.observe(Message(fused, call).get(), call.accuracy == Accuracy::fast, data == Data::random,
+                arrays.data(), &repeat);
+  if (repeat.result < 0) return std::nullopt;
+  return Violation{repeat.result, repeat.index, "an index is given twice, or is no candidate"};
 }
 
 }  // namespace
@@ -158,32 +182,69 @@ Dims shape_of(const opcert_py_array& array) {
   return shape;
 }
 
-Op fused_op(const std::string& name, const opcert_py_fused& fused) {
-  const Examples examples(fused);
+Op fused_op(const std::string& name, const opcert_py_fused& fused, Data data) {
   Op op;
+  // The plan's shapes only suggest extents, so a few ranks serve operands of any.
   op.spec = {.name = name,
              .dtypes = DTypeSet::from_bits(fused.dtypes),
              .domain = {.invalid_calls = false},
-             .rule = [&fused](const Case& test, const Attrs&) { return infer_fused(fused, test); },
-             .least_rank = examples.first().size(),
-             .most_rank = examples.first().size(),
+             .rule =
+                 [&fused](const Case& test, const Attrs&) {
+                   double work = 0;
+                   return infer_fused(fused, test, work);
+                 },
+             .least_rank = 2,
+             .most_rank = 3,
              .has_axis = true,
-             .accumulates = examples.first().size() < 3,
-             .variants = {variant_for("any extents", examples, 0),
-                          variant_for("the example's last extent", examples, 1),
-                          variant_for("the example's extents", examples, max_rank)}};
-  for (std::size_t i = 0; i < examples.all().size(); ++i) {
-    op.spec.params.push_back(param_for(examples.all()[i], i));
+             .accumulates = true};
+  for (int variant = 0; variant < std::ssize(variant_names); ++variant) {
+    op.spec.variants.push_back({std::string(variant_names[variant]), [&fused, variant](Draw& draw) {
+                                  draw_call(fused, variant, draw);
+                                }});
   }
-  op.reference = {
-      .op = name,
-      .expect = [&fused](const Call& call,
-                         const Range& range) { return expect_fused(fused, call, range); },
-      .granule =
-          [](const Call& call, int result) {
-            return std::max<std::int64_t>(call.results[result].shape.product(), 1);
-          }};
+  for (const opcert_py_param& param : std::span(fused.params, fused.param_count)) {
+    op.spec.params.push_back(param_for(param));
+  }
+  op.reference = {.op = name,
+                  .expect =
+                      [&fused, data](const Call& call, const Range& range) {
+                        return expect_fused(fused, data, call, range);
+                      },
+                  .granule =
+                      [](const Call& call, int result) {
+                        return std::max<std::int64_t>(call.results[result].shape.product(), 1);
+                      },
+                  .verify =
+                      [&fused, data](const Call& call, std::span<const Array> results) {
+                        return observe(fused, data, call, results);
+                      }};
   return op;
+}
+
+bool draw_sample(const std::string& name, const opcert_py_fused& fused, Data data, int index,
+                 int attempt, std::optional<Case>& test) {
+  Message message(fused);
+  const std::int32_t status = fused.sample(message.get(), data == Data::random, index, attempt);
+  test.reset();
+  if (status <= 0) return status < 0;
+  test = Case{.name = data == Data::random ? "random data" : "the example",
+              .op = name,
+              .attrs = message.attrs()};
+  for (const opcert_py_array& array : message.tensors) {
+    Dims strides = shape_of(array);
+    std::copy_n(array.strides, array.rank, strides.data());
+    test->inputs.push_back(InputSpec::tensor(
+        dtype_of(array), Layout::strided(shape_of(array), strides), values_of(array)));
+  }
+  return true;
+}
+
+double work_of(const opcert_py_fused& fused, const Case& test) {
+  double work = 0;
+  infer_fused(fused, test, work);
+  work *= test.repeats > 1 ? 1.5 : 1;
+  for (const Case& earlier : test.before) work += work_of(fused, earlier) / 2;
+  return work;
 }
 
 }  // namespace opcert::python

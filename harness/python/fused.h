@@ -4,15 +4,29 @@
 #include <opcert/harness/judge/catalogue.h>
 #include <opcert/harness/python/api.h>
 
+#include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 namespace opcert::python {
 
-// Its calls vary the extents of the first example. Extents that are equal in the examples stay
-// equal, and so do halves and doubles of the first's; the others stay as they are.
-//
+// What the inputs of the cases that an op will judge hold.
+enum class Data : std::uint8_t {
+  any,
+  random,  // so that typical errors hold too
+};
+
 // `fused` must outlive the result.
-Op fused_op(const std::string& name, const opcert_py_fused& fused);
+Op fused_op(const std::string& name, const opcert_py_fused& fused, Data data);
+
+// The example in each dtype; or calls on random data, of which each `attempt` draws other values.
+// False past the last. `test` stays empty for one that cannot be made.
+bool draw_sample(const std::string& name, const opcert_py_fused& fused, Data data, int index,
+                 int attempt, std::optional<Case>& test);
+
+// What judging a valid case takes, in the units of opcert_py_fused::most_work.
+double work_of(const opcert_py_fused& fused, const Case& test);
 
 Dims shape_of(const opcert_py_array& array);
 

@@ -16,7 +16,10 @@ foreach(test
     dispatcher_test.Allocations dispatcher_test.Origins dispatcher_test.Extension
     wrappers_test.Wrappers wrappers_test.Compiled
     certificate_test.Certificates passing_test.Passing
-    check_test.Catalogued check_test.Fused record_test.Record)
+    check_test.Catalogued bounds_test.Rules
+    fused_test.Norms fused_test.Gradients fused_test.Attention fused_test.Products
+    fused_test.Integers fused_test.References
+    record_test.Record)
   string(REGEX REPLACE ".*\\." "" name ${test})
   opcert_add_python_test(${name} python -B -m unittest ${test})
 endforeach()

@@ -3,16 +3,17 @@
 import ctypes
 import json
 import os
+import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ._backend import Backend, Hooks
 from ._binding import Kernel
 from ._devices import open_device
 from ._domain import parse_domain
-from ._fused import FusedOp
+from ._fused import FusedOp, Options
 from ._kernels import SUFFIXES, Kernels
 from ._native import Form, Request, SetupError, encode, library, unknown_name
 from ._ops import Function, catalogue
@@ -35,6 +36,12 @@ class Passed:
     ran: str  # "native", "fallback" or "unknown"
     tolerance: str  # of a fused op; the catalogue's ops have their own rules
     known: int = 0  # cases that failed as a known failure says
+    # The rest are of a fused op.
+    unjudged: Mapping[str, int] = field(default_factory=dict)  # calls not in `cases`, by reason
+    judged: float = 1.0  # the share of a result's elements that had limits, on average
+    worst: float = 0.0  # the largest error, as a share of its limit
+    gradients: tuple[str, ...] = ()  # the inputs whose gradients were checked
+    never_varied: tuple[str, ...] = ()
 
 
 def check(
@@ -47,6 +54,7 @@ def check(
     dtypes: Iterable[Any] | None = None,
     domain: Mapping[str, Any] | None = None,
     vary_shapes: bool = True,
+    grad: bool | None = None,
     profile: str = "quick",
     accuracy: str = "strict",
     fail_on: str = "pedantic",
@@ -58,6 +66,8 @@ def check(
 
     Either `op` names what it is, as a backend's file would: "round", "round_out" or "round_". Or
     `reference` computes the same with PyTorch, and `inputs` are the arguments of one example call.
+    Gradients are then checked if an input has `requires_grad` and the function's result is
+    differentiable; `grad=True` demands them, of a module's parameters too.
     """
     __tracebackhide__ = True
     if not callable(function):
@@ -72,15 +82,24 @@ def check(
     if dtypes is not None:
         limits["dtypes"] = dtypes
 
-    fused = None
+    began, fused = time.monotonic(), None
     if reference is not None and inputs is not None:
-        only = (
-            parse_domain({"dtypes": limits.pop("dtypes")}, "check") if "dtypes" in limits else None
-        )
-        fused = FusedOp(function, reference, inputs, only.dtypes if only else 0, vary_shapes)
+        main = parse_domain({"dtypes": limits.pop("dtypes")} if "dtypes" in limits else {}, "check")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            fused = FusedOp(
+                function,
+                reference,
+                inputs,
+                Options(
+                    main.dtypes, parse_domain(limits, "domain"), vary_shapes, grad, profile, seed
+                ),
+            )
         kernel = fused.kernel
         limits.setdefault("max_elements", fused.most_elements)
         device = device or fused.device
+    elif grad is not None:
+        raise SetupError("grad= needs reference= and inputs=")
     else:
         kernel = _kernel_named(str(op), function)
     kernels = Kernels(domains={kernel.op.name: parse_domain(limits, "domain")})
@@ -93,16 +112,30 @@ def check(
         fail_on=encode(fail_on),
         fast=accuracy == "fast",
         seed=seed,
-        seconds=seconds or 0,
+        seconds=max(seconds - (time.monotonic() - began), 1e-3) if seconds else 0,
         known=None if known is None else os.fsencode(known),
     )
     result = _run(kernels, device, request, fused)
-    tolerance = fused.tolerance() if fused else ""
     if "kind" in result:
-        text = result["text"] + (f"  {tolerance}\n" if fused else "")
+        text = result["text"] + (fused.remarks_on(result) if fused else "")
         raise Finding(text.rstrip(), result["kind"], result["diagnosis"])
-    return Passed(
-        result["passed"], result["unsupported"], result["ran"], tolerance, result["known"]
+    passed = Passed(result["passed"], result["unsupported"], result["ran"], "", result["known"])
+    return passed if fused is None else _with_ledger(passed, fused)
+
+
+def _with_ledger(passed: Passed, fused: FusedOp) -> Passed:
+    ledger = fused.ledger
+    if shortfall := ledger.shortfall():
+        raise SetupError(f"too little can be judged: {shortfall}")
+    return replace(
+        passed,
+        cases=max(passed.cases - ledger.unjudged.total(), 0),
+        tolerance=ledger.tolerance(),
+        unjudged=dict(ledger.unjudged),
+        judged=ledger.judged_share(),
+        worst=ledger.worst,
+        gradients=fused.gradient_names,
+        never_varied=fused.never_varied,
     )
 
 
@@ -131,6 +164,8 @@ def _run(kernels: Kernels, device: Any, request: Request, fused: FusedOp | None)
         answer = library().opcert_py_check(backend.table, request)
     if backend.interrupt is not None:
         raise backend.interrupt
+    if fused is not None and fused.error is not None:
+        raise fused.error
     result: dict[str, Any] = json.loads(answer.decode(errors="replace"))
     if "error" in result:
         raise SetupError(result["error"])

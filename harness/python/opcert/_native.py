@@ -4,7 +4,17 @@ import ctypes
 import enum
 import functools
 from collections.abc import Iterable
-from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int32, c_int64, c_uint32, c_uint64, c_void_p
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    c_char_p,
+    c_double,
+    c_int32,
+    c_int64,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
 from pathlib import Path
 
 
@@ -104,24 +114,71 @@ class Array(ctypes.Structure):
         ("rank", c_int32),
         ("shape", c_int64 * MOST_RANK),
         ("data", c_void_p),
-        ("least", c_int64),
-        ("most", c_int64),
+        ("strides", POINTER(c_int64)),
         ("updates", c_int32),
     )
 
 
-Infer = CFUNCTYPE(c_int32, POINTER(Array), POINTER(Array))
-Expect = CFUNCTYPE(c_int32, POINTER(Array), c_int32, c_void_p, c_void_p, c_void_p, c_void_p)
+class ParamKind(enum.IntEnum):
+    VALUES = 0
+    MASK = 1
+    INDICES = 2
+    FLAG = 3
+    INTEGER = 4
+    NUMBER = 5
+
+
+class FusedParam(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("kind", c_int32),
+        ("is_shown", c_int32),
+        ("low", c_double),
+        ("high", c_double),
+    )
+
+
+class FusedCall(ctypes.Structure):
+    _fields_ = (("tensors", POINTER(Array)), ("numbers", POINTER(c_double)))
+
+
+class Expected(ctypes.Structure):
+    _fields_ = (
+        ("count", c_int64),
+        ("value", c_void_p),
+        ("low", c_void_p),
+        ("high", c_void_p),
+        ("alternative", c_void_p),
+        ("leeway", c_void_p),
+        ("exact", c_void_p),
+        ("typical", c_void_p),
+        ("samples", c_double),
+    )
+
+
+class Repeat(ctypes.Structure):
+    _fields_ = (("result", c_int32), ("index", c_int64))
+
+
+Draw = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, POINTER(Array), c_int32, c_int64)
+Sample = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, c_int32)
+Infer = CFUNCTYPE(c_int32, POINTER(FusedCall), POINTER(Array), POINTER(c_double))
+Expect = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, c_int32, POINTER(Expected))
+Observe = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, POINTER(Array), POINTER(Repeat))
 
 
 class Fused(ctypes.Structure):
     _fields_ = (
-        ("examples", POINTER(Array)),
-        ("example_count", c_int32),
+        ("params", POINTER(FusedParam)),
+        ("param_count", c_int32),
+        ("most_results", c_int32),
         ("dtypes", c_uint32),
-        ("vary_shapes", c_int32),
+        ("most_work", c_double),
+        ("draw", Draw),
+        ("sample", Sample),
         ("infer", Infer),
         ("expect", Expect),
+        ("observe", Observe),
     )
 
 
@@ -133,7 +190,7 @@ class Request(ctypes.Structure):
         ("fail_on", c_char_p),
         ("fast", c_int32),
         ("seed", c_uint64),
-        ("seconds", ctypes.c_double),
+        ("seconds", c_double),
         ("known", c_char_p),
     )
 

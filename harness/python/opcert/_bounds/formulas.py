@@ -39,7 +39,9 @@ def _complex_product(first: Any, second: Any) -> Any:
 
 
 def _by_part(op: Function) -> Function:
-    return lambda z, *args, **kwargs: torch.complex(*(op(part, *args, **kwargs) for part in _parts(z)))
+    return lambda z, *args, **kwargs: torch.complex(
+        *(op(part, *args, **kwargs) for part in _parts(z))
+    )
 
 
 _COMPLEX: dict[str, Function] = {
@@ -50,10 +52,13 @@ _COMPLEX: dict[str, Function] = {
     "mm": _complex_product,
     "bmm": _complex_product,
     "abs": lambda z: (z.real.square() + z.imag.square()).sqrt(),
+    "sgn": lambda z: z / z.abs().masked_fill(z.abs() == 0, 1),
     "angle": lambda z: torch.atan2(z.imag, z.real),
     "exp": lambda z: torch.polar(z.real.exp(), z.imag),
     "polar": lambda size, angle: torch.complex(size * angle.cos(), size * angle.sin()),
-    "complex": lambda *parts: torch.view_as_complex(torch.stack(torch.broadcast_tensors(*parts), -1)),
+    "complex": lambda *parts: torch.view_as_complex(
+        torch.stack(torch.broadcast_tensors(*parts), -1)
+    ),
     "_conj_physical": lambda z: torch.complex(z.real, -z.imag),
     **{name: _by_part(getattr(torch, name)) for name in ("neg", "sum", "mean", "cumsum")},
 }
@@ -79,6 +84,10 @@ def _index_add(x: Any, dim: int, index: Any, source: Any, *, alpha: Any) -> Any:
 def _mish(x: Any) -> Any:
     wide = _wide(x)
     return (wide * torch.nn.functional.softplus(wide).tanh()).to(x.dtype)
+
+
+def _shrink_backward(incoming: Any, x: Any, edge: float) -> Any:
+    return incoming.masked_fill(x.abs() <= edge, 0)
 
 
 def _log_softmax_backward(incoming: Any, logs: Any, dim: int, dtype: Any) -> Any:
@@ -128,6 +137,8 @@ _OWN: dict[str, Function] = {
     "_pdist_forward": _pair_distances,
     "index_add": _index_add,
     "mish": _mish,
+    "hardshrink_backward": _shrink_backward,
+    "softshrink_backward": _shrink_backward,
     "_log_softmax_backward_data": _log_softmax_backward,
     "_embedding_bag": _embedding_bag,
     "_embedding_bag_forward_only": _embedding_bag,
@@ -135,7 +146,9 @@ _OWN: dict[str, Function] = {
     "frac": lambda x: x - x.trunc(),
     "copysign": lambda x, y: torch.where(torch.signbit(torch.as_tensor(y)), -x.abs(), x.abs()),
     "hypot": lambda x, y: (_wide(x).square() + _wide(y).square()).sqrt().to(x.dtype),
-    "round": lambda x, *, decimals: ((_wide(x) * 10.0**decimals).round() / 10.0**decimals).to(x.dtype),
+    "round": lambda x, *, decimals: ((_wide(x) * 10.0**decimals).round() / 10.0**decimals).to(
+        x.dtype
+    ),
 }
 
 

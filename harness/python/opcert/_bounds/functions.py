@@ -126,6 +126,15 @@ def _softplus(step: Step) -> Estimate:
     return _with_error(step, x, result, _Function(error, _absolute(9 / abs(beta)), has_steps=True))
 
 
+@rule("elu")
+def _elu(step: Step) -> Estimate:
+    (x,) = operands_of(step, step.args[0])
+    result = settle(step, evaluate(lambda x: step.call(self=x), [x]), [x])
+    scaled = 0 if step["scale"] == step["input_scale"] == 1 else 2
+    fast = _absolute(8 * abs(step["alpha"] * step["scale"]))
+    return _with_error(step, x, result, _Function(_ulps(4 + scaled), fast))
+
+
 _ROOTS = {0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import torch
 
 from .model import NARROW, ErrorModel, Estimate, high, low, rounding_of
+from .step import Ranking
 from .tracer import Tracer
 
 # The errors of f32 functions and constants are systematic, and noisy runs do not show that.
-_WIDE_SAMPLES = 4.0
+_FEW_SAMPLES = 4.0
 
 
 @dataclass(frozen=True)
@@ -23,18 +24,19 @@ class Typical:
 class Limits:
     """Dense tensors of the result's shape. In f64 ones, a complex element is two."""
 
-    value: Any  # in the result's dtype, as are the next three
+    value: Any  # in the result's dtype, as are the ends
     low: Any  # None if the value is exact
     high: Any
-    native: Any  # what PyTorch itself gives, which is never wrong
     unspecified: Any
     exact: Any = None  # the true value
     reach: Any = None  # how far from it a result may lie, its own rounding included
     typical: Typical | None = None
+    native: Any = None  # what PyTorch itself gives, which is admitted too
+    ranking: Ranking | None = None  # if the result is the indices of one
     keeps_zero_sign: bool = False
 
 
-def _typical(model: ErrorModel, estimate: Estimate, dtype: Any) -> Typical:
+def _typical(model: ErrorModel, estimate: Estimate, dtype: Any, native: Any) -> Typical:
     if dtype in NARROW:
         estimate = model.narrowed(estimate, dtype)
     value, errors = estimate[0], estimate[3:] - estimate[0]
@@ -53,15 +55,26 @@ def _typical(model: ErrorModel, estimate: Estimate, dtype: Any) -> Typical:
     variances = [scores.mean(1).square().mean(), (scores * signs).mean(1).square().mean()]
     variances.append(squares.var() / squares.mean().square().clamp(min=1e-9))
     samples = 1 / max(1 / count, *map(float, variances))
-    return Typical(size, samples if dtype in NARROW else min(samples, _WIDE_SAMPLES))
+    # Some of PyTorch's kernels round inside. No kernel has to beat its reference.
+    own = (native.double() - value).abs_().nan_to_num_(0, 0, 0) * known
+    score = float((own[known] / size[known]).square().mean().sqrt())
+    size = torch.maximum(size * max(score, 1), own / 4)
+    is_systematic = dtype not in NARROW or score > 1.25
+    return Typical(size, min(samples, _FEW_SAMPLES) if is_systematic else samples)
 
 
-def limits_of(tracer: Tracer, result: Any) -> Limits:
-    native = result.detach().resolve_conj().resolve_neg().contiguous()
+def _is_same(first: Estimate, second: Estimate) -> bool:
+    return bool(torch.equal(first[:3].flatten(), second[:3].flatten()))
+
+
+def limits_of(tracer: Tracer, result: Any, native: Any = None) -> Limits:
+    """Of a tensor that was made while `tracer` ran. `native` is that of a plain run, if it differs."""
+    own = result.detach().resolve_conj().resolve_neg().contiguous()
     if not tracer.shadows.has(result) or result.numel() == 0:
         nowhere = torch.zeros(result.shape, dtype=torch.bool)
-        return Limits(native, None, None, native, nowhere, keeps_zero_sign=tracer.facts.only_moves)
+        return Limits(own, None, None, nowhere, keeps_zero_sign=tracer.facts.only_moves)
 
+    native = own if native is None else native
     estimate, dtype = tracer.shadows.held(result), result.dtype
     if dtype.is_complex:
         estimate, dtype = torch.view_as_real(estimate), dtype.to_real()
@@ -73,13 +86,17 @@ def limits_of(tracer: Tracer, result: Any) -> Limits:
     if dtype.is_floating_point:
         relative, least = rounding_of(dtype)
         reach += (exact.abs() + reach) * relative + least
-        typical = _typical(tracer.model, estimate, dtype) if tracer.model.noisy else None
+        if tracer.model.noisy and not result.is_complex():
+            typical = _typical(tracer.model, estimate, dtype, native)
         stored = list(estimate[:3].to(dtype).contiguous())
     else:
         # An integer that is certain may have more digits than f64.
         certain = ends[0] == ends[1]
-        stored = [torch.where(certain, native, one.nan_to_num(0).to(dtype)) for one in estimate[:3]]
+        stored = [torch.where(certain, own, one.nan_to_num(0).to(dtype)) for one in estimate[:3]]
     if result.is_complex():
         stored, unspecified = [torch.view_as_complex(one) for one in stored], unspecified.any(-1)
     value, least_stored, most_stored = stored
-    return Limits(value, least_stored, most_stored, native, unspecified, exact, reach, typical)
+    ranking = next((one for one in tracer.facts.rankings if _is_same(one.indices, estimate)), None)
+    return Limits(
+        value, least_stored, most_stored, unspecified, exact, reach, typical, native, ranking
+    )

@@ -102,7 +102,9 @@ def _directions(layers: int, rank: int) -> Any:
 class ErrorModel:
     def __init__(self, dtypes: list[Any], fast: bool = False, seed: int | None = None) -> None:
         """For a call with inputs of `dtypes`. With a seed, estimates have noisy runs."""
-        floats = [dtype.to_real() for dtype in dtypes if dtype.is_floating_point or dtype.is_complex]
+        floats = [
+            dtype.to_real() for dtype in dtypes if dtype.is_floating_point or dtype.is_complex
+        ]
         self.narrow = next((dtype for dtype in NARROW[::-1] if dtype in floats), None)
         self.fast = fast
         self.noisy = seed is not None

@@ -18,8 +18,16 @@ MOVES = (
     *("cat", "stack", "clone", "flip", "roll", "repeat", "tril", "triu", "constant_pad_nd"),
     *("im2col", "diag_embed", "pixel_shuffle", "pixel_unshuffle", "channel_shuffle"),
     *(f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
-    *(f"{kind}{rank}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for rank in (1, 2, 3)),
-    *(f"{view}_{use}" for view in ("slice", "select", "diagonal") for use in ("scatter", "backward")),
+    *(
+        f"{kind}{rank}d"
+        for kind in ("upsample_nearest", "_upsample_nearest_exact")
+        for rank in (1, 2, 3)
+    ),
+    *(
+        f"{view}_{use}"
+        for view in ("slice", "select", "diagonal")
+        for use in ("scatter", "backward")
+    ),
     "lift_fresh_copy",
 )
 GATHERS = ("index", "_unsafe_index", "gather", "index_select", "embedding", "take")
@@ -165,7 +173,17 @@ def _embedding_backward(step: Step) -> Any:
     return _settle_scatter(step, scattered_sum(step, None, "grad_output"))
 
 
-@rule(*(f"{name}_backward" for name in ("max_pool2d_with_indices", "max_pool3d_with_indices", "adaptive_max_pool2d", "adaptive_max_pool3d")))
+@rule(
+    *(
+        f"{name}_backward"
+        for name in (
+            "max_pool2d_with_indices",
+            "max_pool3d_with_indices",
+            "adaptive_max_pool2d",
+            "adaptive_max_pool3d",
+        )
+    )
+)
 def _max_pool_backward(step: Step) -> Estimate:
     rank = int(step.schema.name.partition("pool")[2][0])
     index, incoming = step.shadows.held(step["indices"]).flatten(-rank), step.read(step.args[0])

@@ -9,7 +9,7 @@ import torch
 
 from .model import Estimate, high, low, spread, unknown
 from .pointwise import truth_of
-from .step import Step, by_layer, rule
+from .step import Ranking, Step, by_layer, rule
 
 
 def _ordered(step: Step, pick: Callable[[Any], Any], x: Estimate) -> Estimate:
@@ -54,7 +54,10 @@ def _candidates(step: Step, x: Estimate, dim: int, picked: Estimate, index: Any)
     places = _places(may, dim)
     first = places.masked_fill(~may, math.inf).amin(dim, keepdim=True)
     last = places.masked_fill(~may, -1).amax(dim, keepdim=True)
-    return step.model.between(index, first, last)
+    indices = step.model.between(index, first, last)
+    if len(indices) > 1:
+        step.facts.rankings.append(Ranking(indices, dim, may.long()))
+    return indices
 
 
 @rule("argmax", "argmin", "kthvalue", "median")
@@ -120,9 +123,10 @@ def _sort(step: Step) -> Any:
     indices = model.between(
         index.narrow(dim, 0, count), of_group(places, "amin"), of_group(places, "amax")
     )
-    values = _ordered(
-        step, lambda layer: layer.sort(dim, descending)[0].narrow(dim, 0, count), x
-    )
+    if len(indices) > 1:
+        groups = torch.empty_like(group).scatter_(dim, index, group)
+        step.facts.rankings.append(Ranking(indices, dim, groups))
+    values = _ordered(step, lambda layer: layer.sort(dim, descending)[0].narrow(dim, 0, count), x)
     if len(x) > 1 and model.has_unknowns:
         vague = unknown(x).any(dim + 1, keepdim=True)
         values = values.masked_fill(vague, math.nan)
@@ -155,7 +159,11 @@ def _window_candidates(step: Step, x: Estimate, values: Estimate, index: Any) ->
     return step.model.between(index, first, last)
 
 
-@rule(*(f"max_pool{rank}d_with_indices" for rank in (2, 3)), "adaptive_max_pool2d", "adaptive_max_pool3d")
+@rule(
+    *(f"max_pool{rank}d_with_indices" for rank in (2, 3)),
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+)
 def _max_pool(step: Step) -> Any:
     if not step.shadows.has(step.args[0]):
         return None

@@ -23,6 +23,7 @@ _PRODUCTS = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1}  # the position of the
 _SLOW_WHEN_NARROW = {*_PRODUCTS, "convolution", "convolution_backward"}
 # PyTorch divides by extents in functions with such names, and the process dies of a zero.
 _DIVIDING = ("attention", "conv", "pool", "norm", "shuffle", "fold", "interpolate", "upsample")
+COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _READERS = ("numpy", "__array__", "data_ptr", "__dlpack__")
 
 
@@ -40,7 +41,7 @@ def _on_cpu(tensor: Any) -> Any:
     return tensor if tensor.is_cpu else tensor.cpu()
 
 
-def _norm(function: Any, x: Any, shape: Any, *args: Any, **kwargs: Any) -> Any:
+def _norm(function: Any, x: Any, shape: Any, /, *args: Any, **kwargs: Any) -> Any:
     """In two steps, since the normalised value may be rounded before the weight."""
     names = ("weight", "bias", "eps") if function is functional.layer_norm else ("weight", "eps")
     given = {**dict(zip(names, args, strict=False)), **kwargs}
@@ -54,8 +55,9 @@ def _norm(function: Any, x: Any, shape: Any, *args: Any, **kwargs: Any) -> Any:
 class _Calls(TorchFunctionMode):  # type: ignore[misc]
     """What has to be seen before PyTorch takes a call apart, or looks for its device."""
 
-    def __init__(self, on_list: Callable[[Any], None]) -> None:
+    def __init__(self, on_list: Callable[[Any], None], splits_norms: bool) -> None:
         super().__init__()
+        self._splits_norms = splits_norms
         self._on_list = on_list
 
     def __torch_function__(
@@ -79,7 +81,7 @@ class _Calls(TorchFunctionMode):  # type: ignore[misc]
             args, kwargs = map_tensors(_on_cpu, (args, kwargs))
         if any(0 in one.shape[1:] for one in tensors) and any(part in name for part in _DIVIDING):
             raise ValueError(f"{name} is not called with an extent of 0")
-        if function in (functional.layer_norm, functional.rms_norm):
+        if self._splits_norms and function in (functional.layer_norm, functional.rms_norm):
             return _norm(function, *args, **kwargs)
         return function(*args, **kwargs)
 
@@ -128,6 +130,8 @@ def _size_ahead(schema: Schema, args: Any) -> int:
 class PlainRun(TorchDispatchMode):  # type: ignore[misc]
     """Raises TooMuchWork before it would pass `most_work`."""
 
+    _splits_norms = False
+
     def __init__(self, most_work: float = math.inf) -> None:
         super().__init__()
         self.work = 0
@@ -143,7 +147,7 @@ class PlainRun(TorchDispatchMode):  # type: ignore[misc]
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         # As a formula, attention is made of ops that have rules.
-        with sdpa_kernel(SDPBackend.MATH), _Calls(self._listed), self:
+        with sdpa_kernel(SDPBackend.MATH), _Calls(self._listed, self._splits_norms), self:
             yield
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -180,4 +184,4 @@ class PlainRun(TorchDispatchMode):  # type: ignore[misc]
 @functools.cache
 def is_composite(op: Any) -> bool:
     """Autograd takes these apart, so they arrive only from below it. They may or may not copy."""
-    return bool(op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd))
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), COMPOSITE))

@@ -120,7 +120,9 @@ def multiply(step: Step, first: Estimate, second: Estimate, by_number: bool = Fa
         # Nor need it read what it would multiply by zero.
         vanishes = _any_of((low(one) <= 0) & (high(one) >= 0) for one in factors)
         product = step.model.void(product, product[0].isnan() & vanishes)
-    return product if _is_exact(step, product, factors) else step.model.rounded(product, step.dtype, 2)
+    return (
+        product if _is_exact(step, product, factors) else step.model.rounded(product, step.dtype, 2)
+    )
 
 
 def negated(estimate: Estimate) -> Estimate:
@@ -157,7 +159,9 @@ def _div(step: Step) -> Estimate:
         quotient = step.model.rounded(quotient, step.dtype, 6 if step.model.fast else 3)
         size, limit = operands[1][0].abs(), step.model.largest_factor(step.dtype)
         if not all_below(size.log2().nan_to_num_(0, 0, 0), math.log2(limit)):
-            quotient = step.model.void(quotient, size.isfinite() & ((size > limit) | (size < 1 / limit)))
+            quotient = step.model.void(
+                quotient, size.isfinite() & ((size > limit) | (size < 1 / limit))
+            )
     mode = "floor" if step.schema.name == "floor_divide" else step["rounding_mode"]
     if mode is None:
         return quotient

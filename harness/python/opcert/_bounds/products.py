@@ -16,6 +16,7 @@ Product = Callable[[Any, Any], Any]
 
 # Tensor cores may truncate f32 to TF32's 10 bits.
 _TF32_LOSS = 2.0**-10
+_LARGEST_F16 = torch.finfo(torch.float16).max
 
 
 def _factor(step: Step, tensor: Any) -> Estimate:
@@ -26,6 +27,8 @@ def _factor(step: Step, tensor: Any) -> Estimate:
         return factor
     if model.narrow is None:
         return model.widen(factor, factor.abs() * _TF32_LOSS) if model.fast else factor
+    if model.narrow == torch.float16 and len(factor) > 1 and not all_below(factor, _LARGEST_F16):
+        factor = model.void(factor, factor[1:3].abs().amax(0) > _LARGEST_F16)
     # Attention's backward may form its row term from the rounded output. That errs as if the
     # values had been rounded; see the rule for softmax's backward.
     if model.fast or (step.facts.normalises and in_backward() and len(factor) == 1):
@@ -111,7 +114,9 @@ def contract(
     # NaN is passed on, unless its other factor may be zero: a kernel need not read those terms.
     counts = [((low(one) > 0) | (high(one) < 0) | one[0].isnan()).double() for one in (a, b)]
     nans = [one[0].isnan().double() for one in (a, b)]
-    return result.masked_fill(product(nans[0], counts[1]) + product(counts[0], nans[1]) > 0, math.nan)
+    return result.masked_fill(
+        product(nans[0], counts[1]) + product(counts[0], nans[1]) > 0, math.nan
+    )
 
 
 def _with_bias(step: Step, product: Estimate, bias: Estimate, terms: int) -> Estimate:
@@ -188,7 +193,9 @@ def _convolution_backward(step: Step) -> tuple[Any, ...]:
             mass = part(0, "weight")(step.read(incoming)[0].abs(), step.read(weight)[0].abs())
             taps, unit = math.prod(weight.shape[2:]), rounding_of(step.dtype)[0]
             usual = results[0][0].abs() + mass / math.sqrt(max(terms, 1))
-            results[0] = step.model.widen(results[0], (mass * taps * unit)[None], usual * taps**0.5 * unit)
+            results[0] = step.model.widen(
+                results[0], (mass * taps * unit)[None], usual * taps**0.5 * unit
+            )
     if step["output_mask"][1]:
         results[1] = contract(step, part(1, "input"), incoming, x, places, padded=True)
     if step["output_mask"][2]:

@@ -80,7 +80,9 @@ def _log_total(step: Step, x: Estimate, dims: list[int]) -> Estimate:
     total = x.logsumexp(dims, keepdim=True)
     _, worst, typical = _exponentials(step, x, dims)
     top = x[:1].amax(dims, keepdim=True)
-    own = step.model.inner_unit(step.dtype) * 7 * (total[:1] - top) + 2 * step.unit * total[:1].abs()
+    own = (
+        step.model.inner_unit(step.dtype) * 7 * (total[:1] - top) + 2 * step.unit * total[:1].abs()
+    )
     return step.model.widen(total, worst + own, (typical + own)[0])
 
 
@@ -112,7 +114,9 @@ def _logcumsumexp(step: Step) -> Any:
     if x.numel() == 0:
         return None
     result = _settle_rows(step, x.logcumsumexp(dims[0]), x, dims)
-    result = step.model.void(result, x[0].isnan().any(dims[0] - 1, keepdim=True).expand(x.shape[1:]))
+    result = step.model.void(
+        result, x[0].isnan().any(dims[0] - 1, keepdim=True).expand(x.shape[1:])
+    )
     # Each step may take a logarithm of its own.
     own = (12 + 2 * result.abs()) * step.unit
     count = x.shape[dims[0]]
@@ -127,7 +131,9 @@ def _softmax_backward(step: Step) -> Any:
     if incoming.numel() == 0:
         return None
     terms = multiply(step, incoming, shares)
-    row = accumulate(step, lambda layer: layer.sum(dim, keepdim=True), [terms], count + 1, step.unit)
+    row = accumulate(
+        step, lambda layer: layer.sum(dim, keepdim=True), [terms], count + 1, step.unit
+    )
     if model.noisy and len(incoming) > 1:
         # In attention, this term may be the sum of dO times the rounded O. Its error then neither
         # averages out over the row nor cancels with that of `incoming`.

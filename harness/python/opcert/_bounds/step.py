@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -60,6 +60,23 @@ def map_tensors(change: Callable[[Any], Any], value: Any) -> Any:
     return value
 
 
+@dataclass(frozen=True)
+class Ranking:
+    """Indices that were picked among ties. An interval of them also holds places that do not tie."""
+
+    indices: Estimate
+    dim: int
+    groups: Any  # of each place along `dim`: those that may tie have one number
+
+    def first_misfit(self, got: Any) -> int | None:
+        """The first of `got` that is repeated in its row, or that ties with no right one."""
+        got = got.long().view(self.indices.shape[1:]).clamp(0, self.groups.shape[self.dim] - 1)
+        wanted = self.groups.gather(self.dim, self.indices[0].long())
+        counts = torch.zeros_like(self.groups).scatter_add_(self.dim, got, torch.ones_like(got))
+        misfits = (self.groups.gather(self.dim, got) != wanted) | (counts.gather(self.dim, got) > 1)
+        return int(misfits.flatten().nonzero()[0]) if misfits.any() else None
+
+
 @dataclass
 class Facts:
     """What the ops so far mean for later ones, and for the call as a whole."""
@@ -69,6 +86,7 @@ class Facts:
     normalises: bool = False  # there was a softmax, or an exp that may be part of one
     only_moves: bool = True
     scatters: bool = False  # it wrote to places that a tensor of indices gave
+    rankings: list["Ranking"] = field(default_factory=list)
 
 
 @dataclass

@@ -58,13 +58,19 @@ def accumulate(
         total = model.unbounded(total, (mass > limit) & ~passes_nan)
     if not step.dtype.is_floating_point:
         return total
-    whole = divisor is not None and all(is_whole(one) and all_below(one, _SMALL_WHOLE) for one in operands)
+    whole = divisor is not None and all(
+        is_whole(one) and all_below(one, _SMALL_WHOLE) for one in operands
+    )
     error = sum_error(terms, mass * (divisor or 1), unit, whole) / (divisor or 1)
-    error += torch.minimum(mass, torch.as_tensor(terms * model.least_normal(step.dtype), dtype=mass.dtype))
+    error += torch.minimum(
+        mass, torch.as_tensor(terms * model.least_normal(step.dtype), dtype=mass.dtype)
+    )
     typical = None
     if model.noisy:
         mass = add_up(*(one[0].abs() for one in operands))
-        typical = torch.minimum(typical_sum_error(terms, total[0], mass, unit), mass * (terms * unit))
+        typical = torch.minimum(
+            typical_sum_error(terms, total[0], mass, unit), mass * (terms * unit)
+        )
     return model.widen(total, error[None], typical)
 
 
@@ -102,8 +108,16 @@ def _window_terms(step: Step) -> int:
 _POOLS = [f"{kind}avg_pool{rank}d" for kind in ("", "_adaptive_") for rank in (2, 3)]
 _SPREADS = [
     *(f"{name}_backward" for name in _POOLS),
-    *(f"{kind}_pad{rank}d_backward" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
-    *(f"{kind}{rank}d_backward" for kind in ("upsample_nearest", "_upsample_nearest_exact") for rank in (1, 2, 3)),
+    *(
+        f"{kind}_pad{rank}d_backward"
+        for kind in ("reflection", "replication")
+        for rank in (1, 2, 3)
+    ),
+    *(
+        f"{kind}{rank}d_backward"
+        for kind in ("upsample_nearest", "_upsample_nearest_exact")
+        for rank in (1, 2, 3)
+    ),
     "unfold_backward",
     "col2im",
 ]
@@ -187,5 +201,7 @@ def _prod(step: Step) -> Estimate:
     product = model.void(product, leaves | multiply(1 + unknown(x)[-1:].double())[0].gt(1))
     if not step.dtype.is_floating_point:
         return step.shaped(product)
-    first_order = count * step.unit + min(count, 32) * 3 * (model.inner_unit(step.dtype) - step.unit)
+    first_order = count * step.unit + min(count, 32) * 3 * (
+        model.inner_unit(step.dtype) - step.unit
+    )
     return step.shaped(model.widen(product, product.abs() * (first_order * (1 + first_order))))

@@ -15,7 +15,7 @@ from . import functions, order, products, rows  # noqa: F401 (they fill the tabl
 from .formulas import formula_of
 from .model import NARROW, ErrorModel, Estimate, NoRule
 from .moves import GATHERS, MOVES, escape
-from .plain import PlainRun, is_composite, run_natively
+from .plain import COMPOSITE, PlainRun, is_composite, run_natively
 from .shadows import Shadows, in_backward
 from .step import RULES, Facts, Schema, Step, map_tensors, schema_of, tensors_in
 
@@ -43,6 +43,8 @@ def _functional_form(op: Any) -> Any:
 class Tracer(PlainRun):
     """Raises NoRule for a reference that cannot be followed, and Undecided for such a call."""
 
+    _splits_norms = True
+
     def __init__(self, model: ErrorModel, most_work: float = math.inf) -> None:
         super().__init__(most_work)
         self.model = model
@@ -59,7 +61,7 @@ class Tracer(PlainRun):
     def _perform(self, op: Any, schema: Schema, args: Any, kwargs: Any) -> Any:
         if is_composite(op):
             with self:
-                return op.decompose(*args, **kwargs)
+                return op._op_dk(COMPOSITE, *args, **kwargs)
         if schema.written and "batch_norm" not in schema.name:
             return self._update(op, schema, args, kwargs)
         # The decomposition updates a batch norm's statistics, so PyTorch's kernel gets copies.

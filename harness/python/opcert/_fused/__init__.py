@@ -1,0 +1,6 @@
+"""An op that the catalogue lacks, made from one example call and a reference in PyTorch."""
+
+from .definition import Options
+from .op import FusedOp
+
+__all__ = ["FusedOp", "Options"]

@@ -1,0 +1,215 @@
+"""The example call, as a flat list of tensors and plain numbers with the function's own names."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+
+from .._native import MOST_RANK, SetupError
+from .._ops import Function, catalogue
+from .._signatures import signature_of
+
+Shape = tuple[int, ...]
+Number = bool | int | float
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str
+    tensor: Any  # on the CPU, with the example's strides
+    requires_grad: bool
+    # Of a module's parameter or buffer: its name in the kernel's module. `name` is the reference's.
+    twin: str | None = None
+    is_buffer: bool = False
+
+    @property
+    def is_inexact(self) -> bool:
+        return bool(self.tensor.is_floating_point() or self.tensor.is_complex())
+
+
+class Call(NamedTuple):
+    """All of a call but its values and layouts."""
+
+    dtype: Any  # of the operands that have the example's main dtype
+    shapes: tuple[Shape, ...]
+    numbers: tuple[Number, ...]
+    wanted: tuple[bool, ...]  # by operand: whether it has `requires_grad`
+
+
+def _rebuilt(value: Any, name: str, leaf: Callable[[Any, str], Any]) -> Any:
+    if isinstance(value, torch.Tensor) or type(value) in (bool, int, float):
+        return leaf(value, name)
+    if type(value) in (list, tuple, torch.Size):
+        items = [_rebuilt(item, f"{name}[{at}]", leaf) for at, item in enumerate(value)]
+        return type(value)(items)
+    if type(value) is dict:
+        return {key: _rebuilt(item, f"{name}[{key!r}]", leaf) for key, item in value.items()}
+    return value
+
+
+def _own_names(function: Function) -> Iterator[str]:
+    signature = signature_of(function)
+    for parameter in signature.parameters.values() if signature else ():
+        if parameter.kind > inspect.Parameter.POSITIONAL_OR_KEYWORD:
+            return
+        yield parameter.name
+
+
+def _on_cpu(tensor: Any) -> Any:
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    if tensor.is_cpu:
+        return tensor
+    span = 1 + sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+    memory = tensor.as_strided([span if tensor.numel() else 0], [1]).cpu()
+    return memory.as_strided(tensor.shape, tensor.stride())
+
+
+def _paired_parameters(kernel: Any, reference: Any) -> list[tuple[str, str]]:
+    """By name; else in order, as modules that are built after the same seed agree."""
+    theirs, ours = dict(reference.named_parameters()), dict(kernel.named_parameters())
+    pairs = [(name, name) for name in theirs if name in ours]
+    if len(pairs) < len(theirs) == len(ours):
+        pairs = list(zip(theirs, ours, strict=True))
+    if len(pairs) < min(len(theirs), len(ours)):
+        raise SetupError(
+            f"the modules' parameters cannot be paired: the reference has {', '.join(theirs)}, "
+            f"and the kernel {', '.join(ours)}"
+        )
+    for first, second in pairs:
+        if theirs[first].numel() != ours[second].numel():
+            raise SetupError(
+                f"the parameter {first} of the reference has the shape {list(theirs[first].shape)}, "
+                f"but {second} of the kernel has {list(ours[second].shape)}"
+            )
+    return pairs
+
+
+class Example:
+    def __init__(self, kernel: Function, reference: Function, inputs: Any) -> None:
+        if isinstance(inputs, torch.Tensor):
+            inputs = [inputs]
+        if not isinstance(inputs, Sequence) or isinstance(inputs, str):
+            raise SetupError(f"inputs must be a list of arguments, not a {type(inputs).__name__}")
+        self.operands: list[Operand] = []
+        self.number_names: list[str] = []
+        self._numbers: list[Number] = []
+        self._arguments = list(inputs)
+        self._kernel, self._reference = kernel, reference
+        devices = []
+
+        def take(value: Any, name: str) -> Any:
+            if isinstance(value, torch.Tensor):
+                self._add(name, value)
+                devices.append(value.device)
+            else:
+                self.number_names.append(name)
+                self._numbers.append(value)
+            return value
+
+        names = max(
+            list(_own_names(kernel)),
+            list(_own_names(reference)),
+            key=lambda own: min(len(own), len(inputs)),
+        )
+        for at, argument in enumerate(inputs):
+            _rebuilt(argument, names[at] if at < len(names) else f"inputs[{at}]", take)
+        if not self.operands:
+            raise SetupError("inputs must hold the arguments of one call, with at least one tensor")
+        self.device = next((one for one in devices if one.type != "cpu"), devices[0])
+        # A kernel may want some, such as lengths, on the CPU.
+        self._on_host = [one != self.device for one in devices]
+        self._add_state()
+        main = next((one for one in self.operands if one.is_inexact), self.operands[0])
+        self.call = Call(
+            main.tensor.dtype,
+            tuple(tuple(one.tensor.shape) for one in self.operands),
+            tuple(self._numbers),
+            tuple(one.requires_grad for one in self.operands),
+        )
+
+    def dtypes(self, call: Call) -> list[Any]:
+        own = [one.tensor.dtype for one in self.operands]
+        return [call.dtype if dtype == self.call.dtype else dtype for dtype in own]
+
+    def tensors(self, call: Call) -> list[Any]:
+        """The example's own values, in the call's dtypes."""
+        pairs = zip(self.operands, self.dtypes(call), strict=True)
+        return [one.tensor.to(dtype) for one, dtype in pairs]
+
+    def call_reference(self, tensors: Sequence[Any], numbers: Sequence[Number]) -> Any:
+        state = {one.name: x for one, x in zip(self.operands, tensors, strict=True) if one.twin}
+        return self._call(self._reference, state, tensors, numbers, torch.device("cpu"))
+
+    def call_kernel(self, tensors: Sequence[Any], numbers: Sequence[Number]) -> Any:
+        state = {}
+        for one, tensor in zip(self.operands, tensors, strict=True):
+            if one.twin is not None:
+                # A module allocates its parameters itself, so it may count on their layout.
+                is_plain = tensor.is_contiguous() and tensor.data_ptr() % 16 == 0
+                keeps = is_plain or one.is_buffer
+                state[one.twin] = (
+                    tensor if keeps else tensor.clone(memory_format=torch.contiguous_format)
+                )
+        device = tensors[0].device
+        if any(self._on_host):
+            pairs = zip(tensors, self._on_host, strict=False)
+            tensors = [tensor.cpu() if on_host else tensor for tensor, on_host in pairs]
+        return self._call(self._kernel, state, tensors, numbers, device)
+
+    def _call(
+        self,
+        function: Function,
+        state: dict[str, Any],
+        tensors: Sequence[Any],
+        numbers: Sequence[Number],
+        device: Any,
+    ) -> Any:
+        rest = iter(tensors), iter(numbers)
+        arguments = _rebuilt(
+            self._arguments, "", lambda old, _: next(rest[not isinstance(old, torch.Tensor)])
+        )
+        if not isinstance(function, torch.nn.Module):
+            return function(*arguments)
+        pairs = zip(self.operands, tensors, strict=False)
+        main = next((x.dtype for one, x in pairs if one.tensor.dtype == self.call.dtype))
+        for name, own in [*function.named_parameters(), *function.named_buffers()]:
+            if name in state:
+                state[name] = (
+                    state[name].view(own.shape) if state[name].shape != own.shape else state[name]
+                )
+            else:
+                # A copy, so that no call changes the module.
+                dtype = main if own.dtype == self.call.dtype else own.dtype
+                state[name] = own.detach().to(device, dtype, copy=True)
+        return torch.func.functional_call(function, state, tuple(arguments))
+
+    def _add(
+        self, name: str, tensor: Any, twin: str | None = None, is_buffer: bool = False
+    ) -> None:
+        if tensor.dtype not in catalogue().dtype_number:
+            raise SetupError(f"{name} has the dtype {tensor.dtype}, which opcert does not take")
+        if tensor.dim() > MOST_RANK or tensor.layout != torch.strided or tensor.is_meta:
+            raise SetupError(f"{name} must be a strided tensor of rank {MOST_RANK} at most")
+        requires_grad = tensor.requires_grad and twin is None
+        self.operands.append(Operand(name, _on_cpu(tensor), requires_grad, twin, is_buffer))
+
+    def _add_state(self) -> None:
+        """What both modules have is an input, with the reference's values."""
+        kernel, reference = self._kernel, self._reference
+        if not isinstance(kernel, torch.nn.Module) or not isinstance(reference, torch.nn.Module):
+            return
+        for name, twin in _paired_parameters(kernel, reference):
+            self._add(name, reference.get_parameter(name), twin)
+        shapes = {name: buffer.shape for name, buffer in kernel.named_buffers()}
+        for name, buffer in reference.named_buffers():
+            if buffer.is_floating_point() and shapes.get(name) == buffer.shape:
+                self._add(name, buffer, name, is_buffer=True)
+
+    def trainable(self, operand: Operand) -> bool:
+        """Whether it is a parameter that is not frozen."""
+        if operand.twin is None or operand.is_buffer:
+            return False
+        reference: Any = self._reference
+        return bool(reference.get_parameter(operand.name).requires_grad)

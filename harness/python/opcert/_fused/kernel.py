@@ -1,0 +1,80 @@
+"""The caller's kernel as one function, whose results include the gradients."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .definition import Definition
+from .example import Call
+from .reference import gradients, returned_tensors
+
+
+def _shares_memory(tensor: Any, others: Sequence[Any]) -> bool:
+    storage = tensor.untyped_storage()._cdata
+    return any(storage == other.untyped_storage()._cdata for other in others)
+
+
+def whole_results(op: Definition, call: Call, tensors: Sequence[Any]) -> Any:
+    """Raises NotImplementedError for a call that the kernel need not take, and does not."""
+    try:
+        return _results(op, call, tensors)
+    except NotImplementedError:
+        raise
+    except Exception as error:
+        if _is_optional(op, call):
+            raise NotImplementedError(f"unlike the example, and refused: {error!r}") from error
+        if _reference_refuses(op, call, tensors):
+            raise NotImplementedError("the reference refuses these values too") from error
+        raise
+
+
+def _is_optional(op: Definition, call: Call) -> bool:
+    return call[1:3] != op.usual[1:3] and op.signature.leaves_example(call, op.usual)
+
+
+def _reference_refuses(op: Definition, call: Call, tensors: Sequence[Any]) -> bool:
+    try:
+        own = [one.detach().cpu() for one in tensors[: len(call.shapes)]]
+    except RuntimeError:
+        return False  # the device is lost
+    return op.calls.outline(call, own) is None
+
+
+def _results(op: Definition, call: Call, tensors: Sequence[Any]) -> Any:
+    own = [
+        tensor.detach().requires_grad_() if wanted else tensor
+        for tensor, wanted in zip(tensors, call.wanted, strict=False)
+    ]
+    with torch.enable_grad():
+        returned = returned_tensors(op.example.call_kernel(own, call.numbers))
+    updated = [own[at] for at in op.reference.updated]
+    results = [one for one in returned if not any(one is other for other in updated)]
+    shapes = tuple(tuple(one.shape) if isinstance(one, torch.Tensor) else None for one in results)
+    outline = None if op.shapes_need_values else op.calls.outline(call)
+    fits = outline is None or shapes == outline.shapes[: op.study.returned_count]
+    if not fits and _is_optional(op, call):
+        raise NotImplementedError("unlike the example, and the result has another shape")
+    if None not in shapes and len(results) == op.study.returned_count:
+        if op.study.returns_views:
+            results = [one.clone() if _shares_memory(one, tensors) else one for one in results]
+        results += _gradients(op, call, own, results, tensors[len(own) :])
+        results = [one.detach() if one.requires_grad else one for one in results]
+    return results[0] if len(results) == 1 else tuple(results) or None
+
+
+def _gradients(
+    op: Definition, call: Call, own: list[Any], results: list[Any], incoming: Sequence[Any]
+) -> list[Any]:
+    outputs = [results[at] for at in op.reference.differentiable]
+    if outputs and call.wanted == op.usual.wanted and not any(one.requires_grad for one in outputs):
+        raise RuntimeError("the result is not differentiable")
+    # A result of the wrong shape is the finding, and not what autograd makes of it.
+    if [one.shape for one in outputs] != [one.shape for one in incoming]:
+        outputs, incoming = [], []
+    found: list[Any] = []
+    for gradient in gradients(outputs, incoming, [own[at] for at in op.leaves if call.wanted[at]]):
+        # Autograd lets a backward hand on the incoming gradient, or one tensor twice.
+        is_shared = _shares_memory(gradient, [*own, *incoming, *results, *found])
+        found.append(gradient.clone() if is_shared else gradient)
+    return found

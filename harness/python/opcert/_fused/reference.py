@@ -1,0 +1,115 @@
+"""Calls the caller's reference: plainly, for its shapes and refusals, or traced, for its limits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .._bounds import ErrorModel, Limits, PlainRun, Tracer, limits_of
+from .example import Call, Example, Shape
+
+# Following a backward pass takes about this many times the work of the forward one.
+_BACKWARD_WORK = 2.5
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The forward results of a call."""
+
+    shapes: tuple[Shape, ...]
+    dtypes: tuple[Any, ...]
+    work: int
+
+
+def returned_tensors(returned: Any) -> list[Any]:
+    """In order, whatever holds them. Anything else but None is kept, for the caller to refuse."""
+    if isinstance(returned, dict):
+        returned = list(returned.values())
+    if isinstance(returned, list | tuple):
+        return [one for item in returned for one in returned_tensors(item)]
+    return [] if returned is None else [returned]
+
+
+def gradients(results: Sequence[Any], incoming: Sequence[Any], leaves: Sequence[Any]) -> list[Any]:
+    """Zeros where none arrives."""
+    pairs = [pair for pair in zip(results, incoming, strict=True) if pair[0].requires_grad]
+    found = [None] * len(leaves)
+    if pairs and leaves:
+        outputs, given = zip(*pairs, strict=True)
+        found = torch.autograd.grad(outputs, leaves, given, allow_unused=True)
+    return [
+        torch.zeros_like(x) if own is None else own for x, own in zip(leaves, found, strict=True)
+    ]
+
+
+class Reference:
+    """A call's results are what it returns, the inputs that it overwrites, and the gradients."""
+
+    def __init__(self, example: Example) -> None:
+        self.example = example
+        self.updated: list[int] = []  # operands
+        self.differentiable: list[int] = []  # returned results; none if gradients are not checked
+        self.spent = 0  # the work of all plain runs
+
+    def forward(self, call: Call, tensors: Sequence[Any]) -> list[Any]:
+        """`tensors` become the reference's own."""
+        for tensor, wanted in zip(tensors, call.wanted, strict=True):
+            tensor.requires_grad_(wanted)
+        returned = returned_tensors(self.example.call_reference(tensors, call.numbers))
+        for one in returned:
+            if not isinstance(one, torch.Tensor):
+                raise TypeError(f"it returns a {type(one).__name__}, which is no tensor")
+        updated = [tensors[at] for at in self.updated]
+        return [one for one in returned if not any(one is other for other in updated)] + updated
+
+    def plainly(
+        self, call: Call, tensors: Sequence[Any], most_work: float = math.inf
+    ) -> tuple[list[Any], PlainRun]:
+        """The forward results. Raises what the reference does, or TooMuchWork."""
+        run, own = PlainRun(most_work), self._own(tensors)
+        try:
+            with torch.enable_grad(), run.running():
+                results = self.forward(call, own)
+        finally:
+            self.spent += run.work
+        run.read.update(one.untyped_storage()._cdata for one in results)
+        run.read = {at for at, x in enumerate(own) if x.untyped_storage()._cdata in run.read}
+        return [result.detach() for result in results], run
+
+    def outline(self, call: Call, tensors: Sequence[Any], most_work: float = math.inf) -> Outline:
+        scale = 1 + _BACKWARD_WORK * bool(self.differentiable)
+        results, run = self.plainly(call, tensors, most_work / scale)
+        shapes = tuple(tuple(result.shape) for result in results)
+        return Outline(shapes, tuple(one.dtype for one in results), int(run.work * scale))
+
+    def limits(
+        self, call: Call, tensors: Sequence[Any], fast: bool, seed: int | None
+    ) -> list[Limits]:
+        """`tensors` are the operands and then the incoming gradients. A seed adds typical errors."""
+        model = ErrorModel(self.example.dtypes(call), fast, seed)
+        tracer = Tracer(model)
+        results = self._whole(tracer, call, tensors)
+        natives: Sequence[Any] = [None] * len(results)
+        if model.narrow is not None:
+            own = self._whole(PlainRun(), call, tensors)
+            # Rounding may have changed a shape that depends on values.
+            pairs = zip(own, results, strict=True)
+            natives = [x.detach().contiguous() if x.shape == y.shape else None for x, y in pairs]
+        return [limits_of(tracer, *pair) for pair in zip(results, natives, strict=True)]
+
+    def _whole(self, run: PlainRun, call: Call, tensors: Sequence[Any]) -> list[Any]:
+        count = len(call.shapes)
+        own = self._own(tensors[:count])
+        with torch.enable_grad(), run.running():
+            results = self.forward(call, own)
+            if self.differentiable:
+                leaves = [x for x, wanted in zip(own, call.wanted, strict=True) if wanted]
+                outputs = [results[at] for at in self.differentiable]
+                results += gradients(outputs, tensors[count:], leaves)
+        return results
+
+    @staticmethod
+    def _own(tensors: Sequence[Any]) -> list[Any]:
+        return [one.detach().clone(memory_format=torch.contiguous_format) for one in tensors]

@@ -1,0 +1,176 @@
+"""What one traced run of the example shows, and whether the reference can judge a kernel at all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .._bounds import ErrorModel, NoRule, PlainRun, Tracer, Undecided, limits_of
+from .._native import MOST_RANK, SetupError
+from .._ops import catalogue
+from .contents import Kind, moments
+from .example import Call
+from .inference import Prober
+from .reference import Reference, returned_tensors
+
+MOST_RESULTS = 16
+
+
+@dataclass(frozen=True)
+class Study:
+    work: int
+    unused: set[int]  # operands
+    writes: bool  # it overwrites an input, or stores at indices
+    returned_count: int
+    returns_views: bool  # of its inputs
+
+
+def refusal_text(error: BaseException) -> str:
+    """The first line of it."""
+    text = str(error).strip().partition("\n")[0][:300]
+    if isinstance(error, NoRule):
+        return f"opcert has no rule for the error of {text}"
+    return (
+        text
+        if isinstance(error, Undecided)
+        else f"the reference raised {type(error).__name__}: {text}"
+    )
+
+
+def refused(error: BaseException, place: str) -> SetupError:
+    if isinstance(error, NoRule):
+        return SetupError(f"the reference cannot judge a kernel: {refusal_text(error)}")
+    return SetupError(f"the reference must run on the CPU, and does not on {place}: {error!r}")
+
+
+def study(reference: Reference, call: Call) -> Study:
+    """Also sets the inputs that the reference updates."""
+    example = reference.example
+    tensors = [one.clone(memory_format=torch.contiguous_format) for one in example.tensors(call)]
+    storages = [tensor.untyped_storage()._cdata for tensor in tensors]
+    tracer = Tracer(ErrorModel(example.dtypes(call)))
+    try:
+        try:
+            with torch.enable_grad(), tracer.running():
+                returned = reference.forward(call, tensors)
+            writes = tracer.facts.scatters
+            reference.updated = [at for at, one in enumerate(storages) if one in tracer.written]
+        except Undecided:
+            # Other values may well be decided. PyTorch counts the writes to each tensor too.
+            tensors = [one.clone() for one in example.tensors(call)]
+            with torch.enable_grad(), PlainRun().running():
+                returned = reference.forward(call, tensors)
+            writes = True
+            reference.updated = [at for at, one in enumerate(tensors) if one._version > 0]
+        results, run = reference.plainly(call, example.tensors(call))
+        again, _ = reference.plainly(call, example.tensors(call))
+    except Exception as error:
+        raise refused(error, "the example") from error
+
+    kept = {
+        one.untyped_storage()._cdata
+        for at, one in enumerate(tensors)
+        if at not in reference.updated
+    }
+    if not 0 < len(results) <= MOST_RESULTS:
+        raise SetupError(f"the reference must return or overwrite 1 to {MOST_RESULTS} tensors")
+    for result, other in zip(results, again, strict=False):
+        if result.dtype not in catalogue().dtype_number or result.dim() > MOST_RANK:
+            raise SetupError(
+                f"opcert does not take a result of {result.dtype} and rank {result.dim()}"
+            )
+        if result.shape != other.shape or not torch.equal(result.nan_to_num(), other.nan_to_num()):
+            raise SetupError(
+                "the reference is random, or keeps state: two calls gave different results"
+            )
+    return Study(
+        run.work,
+        set(range(len(tensors))) - run.read,
+        writes or bool(reference.updated),
+        len(results) - len(reference.updated),
+        any(one.untyped_storage()._cdata in kept for one in returned),
+    )
+
+
+def gradient_call(reference: Reference, demanded: bool | None, kinds: Sequence[Kind]) -> Call:
+    """The example with the gradients to check. Sets the reference's differentiable results."""
+    example = reference.example
+    call, operands = example.call, example.operands
+    if demanded is False or (demanded is None and not any(call.wanted)):
+        return call
+    wanted = list(call.wanted)
+    for at, operand in enumerate(operands if demanded else ()):
+        is_data = kinds[at] in (Kind.VALUES, Kind.POSITIVE) and at not in reference.updated
+        is_implied = is_data and operand.twin is None and not any(call.wanted)
+        wanted[at] = wanted[at] or is_implied or example.trainable(operand)
+    call = call._replace(wanted=tuple(wanted))
+    if demanded is None and not _kernel_is_differentiable(reference):
+        return call
+    tensors = [one.clone() for one in example.tensors(call)]
+    try:
+        with torch.enable_grad(), PlainRun().running():
+            results = reference.forward(call, tensors)
+    except Exception as error:
+        raise refused(error, "the example with requires_grad") from error
+    returned = results[: len(results) - len(reference.updated)]
+    reference.differentiable = [at for at, one in enumerate(returned) if one.requires_grad]
+    if demanded and not reference.differentiable:
+        raise SetupError("grad=True, but no result of the reference is differentiable")
+    return call
+
+
+def _kernel_is_differentiable(reference: Reference) -> bool:
+    example = reference.example
+    tensors = [
+        one.tensor.to(example.device, copy=True).requires_grad_(one.requires_grad)
+        for one in example.operands
+    ]
+    try:
+        with torch.enable_grad():
+            returned = returned_tensors(example.call_kernel(tensors, example.call.numbers))
+    except Exception:
+        return True  # the example will show the exception
+    return any(getattr(one, "requires_grad", False) for one in returned)
+
+
+def require_dependence(reference: Reference, prober: Prober, call: Call) -> None:
+    """Against a result that is always the same, any kernel that returns it would pass."""
+    example, tensors = reference.example, reference.example.tensors(call)
+    usual = prober.results(call, tensors) or []
+    draws = []
+    for seed, scale, shift in ((1, 1, 0), (2, 4, 1), (3, 16, -1), (4, 0.05, 0)):
+        drawn = prober.tensors(call, seed)
+        for at, contents in enumerate(prober.contents):
+            if contents.kind == Kind.VALUES:
+                drawn[at] = (drawn[at] + shift * moments(example.operands[at].tensor)[1]) * scale
+        draws.append(drawn)
+    if any(one.numel() == 0 for one in usual):
+        return
+
+    def traced(given: Sequence[Any]) -> list[Any]:
+        tracer = Tracer(ErrorModel(example.dtypes(call)))
+        with torch.enable_grad(), tracer.running():
+            results = reference.forward(call, [one.clone() for one in given])
+        return [limits_of(tracer, result) for result in results]
+
+    try:
+        first = traced(tensors)
+        for drawn in draws:
+            if any(_differ(*pair) for pair in zip(first, traced(drawn), strict=True)):
+                return
+    except Exception:
+        return  # that depends on the values too
+    raise SetupError(
+        "the reference's result hardly depends on its inputs, so it cannot judge a kernel"
+    )
+
+
+def _differ(first: Any, second: Any) -> bool:
+    if first.value.shape != second.value.shape:
+        return True
+    if first.exact is None or second.exact is None:
+        return not torch.equal(first.value.nan_to_num(), second.value.nan_to_num())
+    # By more than f64's own rounding, of which the limits give the scale.
+    reach = (first.reach + second.reach).nan_to_num(0, 0, 0)
+    return not bool(((first.exact - second.exact).abs() <= 1e-3 * reach).all())

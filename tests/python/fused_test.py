@@ -1,0 +1,349 @@
+"""opcert.check with a reference: right kernels pass, wrong ones do not, and the result is honest."""
+
+import functools
+import random
+import time
+import unittest
+
+import fused_kernels as kernels
+import opcert
+import torch
+import torch.nn.functional as F
+from torch import bfloat16, float16, nn
+
+
+def randn(*shape, dtype=torch.float32, grad=False):
+    return torch.randn(shape).to(dtype).requires_grad_(grad)
+
+
+def norm_inputs(dtype=torch.float32, grad=False):
+    return [randn(5, 48, dtype=dtype, grad=grad), randn(48, dtype=dtype, grad=grad), 1e-5]
+
+
+def attention_inputs(dtype=torch.float32, grad=False):
+    return [randn(2, 3, length, 16, dtype=dtype, grad=grad) for length in (5, 40, 40)]
+
+
+class Checking(unittest.TestCase):
+    def setUp(self):
+        torch.manual_seed(0)
+
+    def passes(self, kernel, reference, inputs, **options):
+        passed = opcert.check(kernel, reference=reference, inputs=inputs, **options)
+        self.assertGreater(passed.cases, 50)
+        self.assertGreater(passed.judged, 0.5)
+        return passed
+
+    def fails(self, kernel, reference, inputs, words="", kind="wrong_value", **options):
+        with self.assertRaises(opcert.Finding) as caught:
+            opcert.check(kernel, reference=reference, inputs=inputs, **options)
+        self.assertIn(caught.exception.kind, kind.split(), caught.exception)
+        self.assertRegex(str(caught.exception), words)
+
+    def refuses(self, kernel, reference, inputs, words, **options):
+        with self.assertRaisesRegex(opcert.SetupError, words):
+            opcert.check(kernel, reference=reference, inputs=inputs, **options)
+
+
+class Norms(Checking):
+    def test_passes_a_sum_in_blocks(self):
+        passed = self.passes(
+            kernels.fused_rms_norm, kernels.rms_norm, norm_inputs(), dtypes=["f32", "f16", "bf16"]
+        )
+        self.assertRegex(passed.tolerance, r"for float32 typically \S+e-0[56]")
+        self.assertTrue(0.3 < passed.worst <= 1, passed)
+        self.assertEqual(passed.never_varied, ())
+
+    def test_passes_welford_but_not_the_mean_of_squares(self):
+        def one_pass(x, weight, bias):
+            mean = x.mean(-1, keepdim=True)
+            variance = x.square().mean(-1, keepdim=True) - mean * mean
+            return (x - mean) * (variance + 1e-5).rsqrt() * weight + bias
+
+        inputs = [randn(5, 48), randn(48), randn(48)]
+        self.passes(kernels.welford_layer_norm, kernels.layer_norm, inputs, dtypes=["f32", "bf16"])
+        self.fails(one_pass, kernels.layer_norm, inputs, domain={"non_finite": False})
+
+    def test_finds_small_errors_in_bf16(self):
+        def high(x, weight, eps):
+            return (kernels.wide_rms_norm(x, weight, eps) * 1.03).to(x.dtype)
+
+        def cut(x, weight, eps):
+            return kernels.truncated(kernels.wide_rms_norm(x, weight, eps), 16).to(x.dtype)
+
+        inputs = norm_inputs(bfloat16)
+        self.fails(high, kernels.rms_norm, inputs, "off by .* the limit is")
+        self.fails(cut, kernels.textbook_rms_norm, inputs, "near zero", "wrong_value inaccurate")
+        self.fails(lambda x: kernels.truncated(x.float(), 18).to(x.dtype), torch.clone, inputs[:1])
+
+    def test_judges_where_the_reference_overflows_f16(self):
+        def flipped(x, weight, eps):
+            return kernels.fused_rms_norm(torch.where(x.abs() > 256, -x, x), weight, eps)
+
+        reference, inputs = kernels.textbook_rms_norm, norm_inputs(float16)
+        self.fails(flipped, reference, inputs)
+        self.passes(reference, reference, inputs)
+
+    def test_varies_layouts_extents_and_numbers(self):
+        def dense_weight(x, weight, eps):
+            step = min(weight.stride(0), 1)
+            return kernels.rms_norm(x, weight.as_strided(weight.shape, [step]), eps)
+
+        def one_block(x, weight, eps):
+            total = x[..., :1024].square().sum(-1, keepdim=True)
+            return x * torch.rsqrt(total / x.shape[-1] + eps) * weight
+
+        for kernel, words in [
+            (dense_weight, "weight is not contiguous"),
+            (one_block, "1025"),
+            (lambda x, weight, eps: kernels.rms_norm(x, weight, 1e-5), "eps="),
+            (lambda x, weight, eps: kernels.rms_norm(x, weight.half(), eps), "the example itself"),
+        ]:
+            with self.subTest(words=words):
+                self.fails(kernel, kernels.rms_norm, norm_inputs(), words)
+
+    def test_varies_the_rank(self):
+        def first_rows(x, weight, dy):
+            return kernels.layer_norm_backward(x, weight, dy, rows=len(x))
+
+        inputs = [randn(5, 12), randn(12), randn(5, 12)]
+        self.fails(first_rows, kernels.layer_norm_gradients, inputs, r"x +f32\[\d+,\d+,\d+\]")
+        self.passes(kernels.layer_norm_backward, kernels.layer_norm_gradients, inputs)
+
+
+class Gradients(Checking):
+    def test_passes_a_backward_by_another_formula(self):
+        inputs = norm_inputs(grad=True)
+        passed = self.passes(
+            kernels.rms_norm_function(), kernels.rms_norm, inputs, dtypes=["f32", "bf16"]
+        )
+        self.assertEqual(passed.gradients, ("x", "weight"))
+
+    def test_finds_wrong_backwards(self):
+        for fault, words in [
+            ("zeros", "is the gradient of x"),
+            ("strides", "grad_output"),
+            ("subset", "x.requires_grad=False"),
+        ]:
+            with self.subTest(fault=fault):
+                kernel = kernels.rms_norm_function(fault)
+                self.fails(
+                    kernel,
+                    kernels.rms_norm,
+                    norm_inputs(grad=True),
+                    words,
+                    "wrong_value refused_valid",
+                )
+
+    def test_demands_gradients_only_if_asked(self):
+        def detached(x):
+            return x.detach().tanh()
+
+        self.assertEqual(self.passes(detached, torch.tanh, [randn(9, grad=True)]).gradients, ())
+        self.fails(
+            detached, torch.tanh, [randn(9)], "not differentiable", "refused_valid", grad=True
+        )
+
+    def test_finds_a_missing_term_of_label_smoothing(self):
+        def smoothed(logits, labels):
+            return F.cross_entropy(logits.float(), labels, label_smoothing=0.1)
+
+        def lacking(logits, labels):
+            extra = 0.1 * logits.float().mean()
+            return smoothed(logits, labels) + (extra - extra.detach()).nan_to_num(0)
+
+        inputs = [randn(3, 8192, dtype=bfloat16, grad=True), torch.tensor([0, 5, 9])]
+        self.fails(lacking, smoothed, inputs, "the gradient of logits")
+
+    def test_passes_pytorchs_attention_and_its_backward(self):
+        inputs = attention_inputs(bfloat16, grad=True)
+        self.passes(
+            kernels.own_attention, kernels.eager_attention, inputs, domain={"non_finite": False}
+        )
+
+    def test_takes_parameters_as_inputs(self):
+        class Scaled(nn.Module):
+            def __init__(self, uses_weight):
+                super().__init__()
+                self.gain, self.shift = nn.Parameter(torch.ones(8)), nn.Parameter(torch.zeros(8))
+                self.uses_weight = uses_weight
+
+            def forward(self, x):
+                normed = F.layer_norm(x, (8,))
+                return (normed * self.gain if self.uses_weight else normed) + self.shift
+
+        self.fails(Scaled(False), nn.LayerNorm(8), [randn(5, 8)], "weight")
+        passed = self.passes(Scaled(True), nn.LayerNorm(8), [randn(5, 8)], grad=True)
+        self.assertEqual(passed.gradients, ("x", "weight", "bias"))
+
+
+class Attention(Checking):
+    def test_passes_tiles(self):
+        tiled = functools.partial(kernels.tiled_attention, base_2=True)
+        self.passes(tiled, kernels.eager_attention, attention_inputs(), dtypes=["f32", "bf16"])
+
+    def test_survives_pytorchs_own_as_the_reference(self):
+        self.passes(
+            kernels.tiled_attention, F.scaled_dot_product_attention, attention_inputs(float16)
+        )
+
+    def test_finds_a_result_three_percent_high(self):
+        high = functools.partial(kernels.tiled_attention, gain=1.03)
+        self.fails(high, kernels.eager_attention, attention_inputs(bfloat16))
+
+    def test_finds_a_causal_mask_at_the_top_left(self):
+        inputs = [randn(2, 3, 7, 16) for _ in range(3)]
+        kernel = functools.partial(kernels.tiled_attention, causal=True, top_left=True)
+        self.fails(kernel, functools.partial(kernels.eager_attention, causal=True), inputs)
+
+    def test_finds_nan_for_a_mask_of_the_least_value(self):
+        kernel = functools.partial(kernels.tiled_attention, base_2=True)
+        self.fails(
+            kernel, kernels.eager_attention, [*attention_inputs(), torch.zeros(5, 40)], "nan"
+        )
+
+    def test_draws_pages_and_lengths(self):
+        table, lengths = torch.tensor([[4, 1, 6], [0, 8, 2]]), torch.tensor([9, 5])
+        inputs = [randn(2, 16), randn(10, 4, 16), randn(10, 4, 16), table, lengths]
+        passed = self.passes(kernels.gathered_attention, kernels.paged_attention, inputs)
+        self.assertEqual(passed.never_varied, ("the rank",))
+        self.fails(
+            functools.partial(kernels.gathered_attention, extra=1), kernels.paged_attention, inputs
+        )
+
+
+class Products(Checking):
+    def test_varies_each_extent(self):
+        def whole_tiles(a, b):
+            kept = b.shape[1] // 16 * 16
+            return F.pad(a @ b[:, :kept], (0, b.shape[1] - kept))
+
+        self.fails(whole_tiles, torch.mm, [randn(8, 24), randn(24, 32)])
+
+    def test_calls_tf32_inaccurate(self):
+        def tf32(a, b):
+            a, b = (torch.where(x.isnan(), x, kernels.truncated(x, 13)) for x in (a, b))
+            return a @ b
+
+        inputs = [randn(8, 24), randn(24, 32)]
+        self.fails(tf32, torch.mm, inputs, 'accuracy="fast"', "inaccurate")
+        self.passes(tf32, torch.mm, inputs, accuracy="fast")
+
+    def test_passes_im2col(self):
+        inputs = [randn(2, 4, 9, 8), randn(5, 4, 3, 3), randn(5), 2, 1]
+        self.passes(
+            kernels.im2col_conv2d, F.conv2d, inputs, dtypes=["f32", "bf16"], domain={"empty": False}
+        )
+
+    def test_finds_a_window_that_starts_in_the_padding(self):
+        def pool(x):
+            return F.max_pool2d(x, 2, 2, 1, ceil_mode=True)
+
+        def one_more(x):
+            extra = [1 + size % 2 for size in x.shape[2:]]
+            return F.max_pool2d(
+                F.pad(x, (1, extra[1], 1, extra[0]), value=-torch.inf), 2, 2, ceil_mode=True
+            )
+
+        self.fails(one_more, pool, [randn(2, 3, 6, 8)], kind="wrong_shape")
+
+
+class Integers(Checking):
+    def test_admits_each_side_of_a_step(self):
+        inputs = [randn(5, 48, dtype=bfloat16)]
+        self.passes(functools.partial(kernels.quantise, reciprocal=True), kernels.quantise, inputs)
+        self.fails(
+            functools.partial(kernels.quantise, rounding=torch.trunc), kernels.quantise, inputs
+        )
+
+    def test_admits_ties_in_any_order_but_no_repeat(self):
+        def repeating(x):
+            values = x.topk(2)[0]
+            is_at = (x[..., None, :] == values[..., None]) | (
+                x[..., None, :].isnan() & values[..., None].isnan()
+            )
+            return values, is_at.int().argmax(-1)
+
+        self.passes(kernels.top_2_from_the_back, lambda x: x.topk(2), [randn(5, 8)])
+        self.fails(repeating, lambda x: x.topk(2), [randn(5, 8)], "given twice")
+
+    def test_draws_labels(self):
+        def counting_all(logits, labels):
+            return F.cross_entropy(logits, labels, reduction="sum") / len(labels)
+
+        inputs = [randn(4, 100), torch.tensor([3, -100, 99, 0])]
+        self.passes(F.cross_entropy, F.cross_entropy, inputs, dtypes=["f32", "bf16"])
+        self.fails(counting_all, F.cross_entropy, inputs, "the example itself")
+
+    def test_draws_offsets_and_distinct_slots(self):
+        self.passes(
+            kernels.checked_ragged_sums,
+            kernels.ragged_sums,
+            [randn(11, 6), torch.tensor([0, 2, 7, 11])],
+        )
+        inputs = [randn(12, 6), randn(4, 6), torch.tensor([7, 0, 3, 9])]
+        self.passes(kernels.write_cache_backwards, kernels.write_cache, inputs)
+
+
+class References(Checking):
+    def test_judges_the_inputs_that_it_overwrites(self):
+        def reference(x, residual):
+            x.copy_(residual.add_(x).tanh())
+
+        def forgetful(x, residual):
+            x.copy_((residual + x).tanh())
+
+        self.passes(reference, reference, [randn(9), randn(9)])
+        self.fails(forgetful, reference, [randn(9), randn(9)], "residual after the call")
+
+    def test_takes_them_as_they_are_written(self):
+        def reference(x):
+            ramp = torch.arange(x.shape[-1], device="cuda")
+            return ((x.cuda() + ramp) / max(x.abs().max().item(), 1.0),)
+
+        def kernel(x):
+            return ((x + torch.arange(x.shape[-1])) * (1 / x.abs().max().clamp(min=1)),)
+
+        self.passes(
+            kernel, reference, [randn(3, 5)], vary_shapes=False, domain={"non_finite": False}
+        )
+
+    def test_judges_f16_without_a_kernel_for_it(self):
+        def wrong_in_f16(x):
+            return F.avg_pool3d(x.float(), 2).to(x.dtype) * (1.1 if x.dtype == float16 else 1)
+
+        inputs = [randn(2, 3, 4, 6, 8)]
+        self.fails(wrong_in_f16, lambda x: F.avg_pool3d(x, 2), inputs, "f16", dtypes=["f32", "f16"])
+
+    def test_counts_what_it_could_not_judge(self):
+        def picky(x):
+            assert x.isfinite().all(), "finite values only"
+            return x * 3
+
+        passed = self.passes(lambda x: x * 3, picky, [randn(3, 5)])
+        self.assertTrue(any("finite values only" in why for why in passed.unjudged), passed)
+
+    def test_refuses_those_that_cannot_judge(self):
+        x = [randn(3, 5)]
+        for words, reference, inputs in [
+            ("the reference must run.*must match", torch.add, [torch.ones(3), torch.ones(2)]),
+            ("random", lambda x: F.dropout(x, 0.5), x),
+            ("random", lambda x: x * random.random(), x),
+            ("no rule .*aten.digamma", torch.digamma, x),
+            ("hardly depends", lambda x: (x - x.mean(-1, keepdim=True)).mean(-1), x),
+            ("could be judged", lambda x: x / (x.exp() - x.exp()), x),
+            ("float8_e4m3fn", torch.clone, [x[0].to(torch.float8_e4m3fn)]),
+        ]:
+            with self.subTest(words=words):
+                self.refuses(reference, reference, inputs, words)
+
+    def test_keeps_to_the_time_and_the_domain(self):
+        def reference(x):
+            sizes.append(x.numel())
+            return x.softmax(-1)
+
+        sizes, began = [], time.monotonic()
+        options = {"domain": {"max_elements": 200}, "profile": "standard", "seconds": 6}
+        self.passes(lambda x: x.softmax(-1), reference, [randn(3, 5)], **options)
+        self.assertLess(time.monotonic() - began, 15)
+        self.assertLessEqual(max(sizes), 200)
