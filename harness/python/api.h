@@ -85,11 +85,12 @@ struct opcert_py_fused {
   std::int32_t param_count;
   std::int32_t most_results;
   std::uint32_t dtypes;
-  double most_work;  // of all cases of the plan together
+  std::int32_t calls_per_class;  // of the plan's shapes
+  double most_work;              // of all cases of the plan together
   // A call with about the dtype and extents of `like`.
-  std::int32_t (*draw)(opcert_py_call* call, std::int32_t variant, const opcert_py_array* like,
-                       std::int32_t axis, std::int64_t seed);
-  // See draw_sample; -1 for a call that cannot be made.
+  std::int32_t (*draw)(opcert_py_call* call, const opcert_py_array* like, std::int32_t axis,
+                       std::int64_t seed);
+  // See FusedOp::sample; -1 for a call that cannot be made.
   std::int32_t (*sample)(opcert_py_call* call, std::int32_t is_random, std::int32_t index,
                          std::int32_t attempt);
   // Gives the results' dtypes and shapes, and returns their number.

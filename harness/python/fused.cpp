@@ -3,14 +3,13 @@
 #include <opcert/specs/draw.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <map>
+#include <unordered_map>
 
 namespace opcert::python {
 namespace {
-
-// The names of the variants, in the order of Variant in _fused/calls.py.
-constexpr auto variant_names = std::to_array<std::string_view>(
-    {"the first input's extents", "any extents", "one extent", "the example's extents"});
 
 DType dtype_of(const opcert_py_array& array) { return static_cast<DType>(array.dtype); }
 
@@ -66,6 +65,39 @@ class Message {
     return attrs;
   }
 
+  // Tensors that came without data get the default.
+  Case to_case() const {
+    Case test{.attrs = attrs()};
+    for (const opcert_py_array& array : tensors) {
+      InputSpec input = InputSpec::tensor(dtype_of(array), Layout::row_major(shape_of(array)));
+      if (array.strides != nullptr) {
+        std::copy_n(array.strides, array.rank, input.layout.strides.data());
+        input.data = values_of(array);
+      }
+      test.inputs.push_back(std::move(input));
+    }
+    return test;
+  }
+
+  // All of it but the values, which it has a hash of.
+  std::string digest() const {
+    std::string bytes;
+    const auto add = [&](const auto& value) {
+      bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+    };
+    std::ranges::for_each(numbers_, add);
+    for (const opcert_py_array& array : tensors) {
+      const Dims shape = shape_of(array);
+      const std::size_t size =
+          array.data != nullptr ? shape.product() * size_of(dtype_of(array)) : 0;
+      add(array.dtype);
+      add(array.rank);
+      std::ranges::for_each(shape, add);
+      add(std::hash<std::string_view>()({static_cast<const char*>(array.data), size}));
+    }
+    return bytes;
+  }
+
   std::vector<opcert_py_array> tensors;
 
  private:
@@ -91,49 +123,99 @@ Param param_for(const opcert_py_param& given) {
   return param;
 }
 
-void draw_call(const opcert_py_fused& fused, int variant, Draw& draw) {
-  Message message(fused);
-  const opcert_py_array like = array_of(draw.dtype(), draw.shape());
-  const auto seed = static_cast<std::int64_t>(draw.random().bits() >> 8U);
-  if (fused.draw(message.get(), variant, &like, draw.axis(), seed) <= 0) return draw.reject();
-  for (const opcert_py_array& array : message.tensors) {
-    if (array.strides != nullptr) {
-      draw.tensor(shape_of(array), dtype_of(array), values_of(array));
-    } else if (dtype_of(array) == boolean) {
-      const double share = draw.random().pick({0.1, 0.5, 0.5, 0.9});
-      draw.tensor(shape_of(array), boolean,
-                  DataSpec::of(DataKind::bernoulli, share, 0, draw.random().bits() >> 40U));
-    } else {
-      draw.tensor(shape_of(array), dtype_of(array));
-    }
-  }
-  for (const auto& [name, value] : message.attrs()) draw.attr(name, value);
-}
+}  // namespace
 
-Inference infer_fused(const opcert_py_fused& fused, const Case& test, double& work) {
-  Message message(fused);
-  message.set_attrs(test.attrs);
-  std::vector<Array> shown(test.inputs.size());
-  for (std::size_t i = 0; i < test.inputs.size(); ++i) {
-    const InputSpec& input = test.inputs[i];
-    if (fused.params[i].is_shown != 0) {
-      shown[i] = Values(input).all();
-      if (input.data.kind == DataKind::custom && input.layout.overlaps_itself() &&
-          shown[i] != generate(input.data, input.dtype, input.shape(), 0, shown[i].size())) {
-        return Inference::invalid("its layout cannot hold its values");
+// Python's answers, kept: a plan draws ten times the cases that it keeps, and asks about each.
+class FusedOp::Answers {
+ public:
+  explicit Answers(const opcert_py_fused& fused) : fused_(fused) {}
+
+  void draw(Draw& draw) {
+    const std::optional<Case>& call = call_like(draw);
+    if (!call) return draw.reject();
+    for (const InputSpec& input : call->inputs) {
+      if (input.data.kind == DataKind::custom) {
+        draw.tensor(input.shape(), input.dtype, input.data);
+      } else if (input.dtype == boolean) {
+        const double share = draw.random().pick({0.1, 0.5, 0.5, 0.9});
+        draw.tensor(input.shape(), boolean,
+                    DataSpec::of(DataKind::bernoulli, share, 0, draw.random().bits() >> 40U));
+      } else {
+        draw.tensor(input.shape(), input.dtype);
       }
     }
-    message.tensors[i] = array_of(input.dtype, input.shape(), shown[i].data());
+    for (const auto& [name, value] : call->attrs) draw.attr(name, value);
   }
-  std::vector<opcert_py_array> results(fused.most_results);
-  results.resize(std::max(fused.infer(message.get(), results.data(), &work), 0));
-  if (results.empty()) return Inference::invalid("it is unlike the example, or too large");
-  Inference inference;
-  for (const opcert_py_array& result : results) {
-    inference.results.push_back({dtype_of(result), shape_of(result), result.updates});
+
+  struct Outline {
+    Inference inference;
+    double work = 0;
+  };
+
+  Outline outline(const Case& test) {
+    Message message(fused_);
+    message.set_attrs(test.attrs);
+    std::vector<Array> shown(test.inputs.size());
+    for (std::size_t i = 0; i < test.inputs.size(); ++i) {
+      const InputSpec& input = test.inputs[i];
+      if (fused_.params[i].is_shown != 0) {
+        if (!holds_its_values(input)) return {Inference::invalid("its layout has too few places")};
+        shown[i] = Values(input).all();
+      }
+      message.tensors[i] = array_of(input.dtype, input.shape(), shown[i].data());
+    }
+    const auto [place, is_new] = outlines_.try_emplace(message.digest());
+    if (is_new) place->second = ask(message);
+    return place->second;
   }
-  return inference;
-}
+
+ private:
+  // What the plan means by a shape. Each class gets only a few calls, as each costs a run of the
+  // reference.
+  using ShapeClass = std::tuple<DType, int, int, std::int64_t, bool, int>;
+
+  const std::optional<Case>& call_like(Draw& draw) {
+    const Dims& shape = draw.shape();
+    const auto [least, most] = std::ranges::minmax(shape);
+    const ShapeClass shape_class{
+        draw.dtype(),
+        std::bit_width(static_cast<std::uint64_t>(most)),
+        std::bit_width(static_cast<std::uint64_t>(shape.product())) / 3,
+        std::min<std::int64_t>(least, 2),
+        most % 16 == 0,
+        draw.random().below(fused_.calls_per_class * (most < 16 && least > 0 ? 4 : 1))};
+    const auto [place, is_new] = calls_.try_emplace(shape_class);
+    const auto seed = static_cast<std::int64_t>(draw.random().bits() >> 8U);
+    if (!is_new) return place->second;
+    Message message(fused_);
+    const opcert_py_array like = array_of(draw.dtype(), shape);
+    if (fused_.draw(message.get(), &like, draw.axis(), seed) > 0) place->second = message.to_case();
+    return place->second;
+  }
+
+  static bool holds_its_values(const InputSpec& input) {
+    if (input.data.kind != DataKind::custom || !input.layout.overlaps_itself()) return true;
+    return Values(input).all() ==
+           generate(input.data, input.dtype, input.shape(), 0, input.layout.numel());
+  }
+
+  Outline ask(Message& message) const {
+    Outline outline;
+    std::vector<opcert_py_array> results(fused_.most_results);
+    results.resize(std::max(fused_.infer(message.get(), results.data(), &outline.work), 0));
+    if (results.empty()) return {Inference::invalid("it is unlike the example, or too large")};
+    for (const opcert_py_array& result : results) {
+      outline.inference.results.push_back({dtype_of(result), shape_of(result), result.updates});
+    }
+    return outline;
+  }
+
+  const opcert_py_fused& fused_;
+  std::map<ShapeClass, std::optional<Case>> calls_;
+  std::unordered_map<std::string, Outline> outlines_;
+};
+
+namespace {
 
 Expected expect_fused(const opcert_py_fused& fused, Data data, const Call& call,
                       const Range& range) {
@@ -182,30 +264,29 @@ Dims shape_of(const opcert_py_array& array) {
   return shape;
 }
 
-Op fused_op(const std::string& name, const opcert_py_fused& fused, Data data) {
+FusedOp::FusedOp(std::string name, const opcert_py_fused& fused)
+    : name_(std::move(name)), fused_(fused), answers_(std::make_shared<Answers>(fused)) {}
+
+Op FusedOp::op(Data data) const {
+  const opcert_py_fused& fused = fused_;
   Op op;
   // The plan's shapes only suggest extents, so a few ranks serve operands of any.
-  op.spec = {.name = name,
-             .dtypes = DTypeSet::from_bits(fused.dtypes),
-             .domain = {.invalid_calls = false},
-             .rule =
-                 [&fused](const Case& test, const Attrs&) {
-                   double work = 0;
-                   return infer_fused(fused, test, work);
-                 },
-             .least_rank = 2,
-             .most_rank = 3,
-             .has_axis = true,
-             .accumulates = true};
-  for (int variant = 0; variant < std::ssize(variant_names); ++variant) {
-    op.spec.variants.push_back({std::string(variant_names[variant]), [&fused, variant](Draw& draw) {
-                                  draw_call(fused, variant, draw);
-                                }});
-  }
+  op.spec = {
+      .name = name_,
+      .dtypes = DTypeSet::from_bits(fused.dtypes),
+      .domain = {.invalid_calls = false},
+      .rule = [answers = answers_](const Case& test,
+                                   const Attrs&) { return answers->outline(test).inference; },
+      .least_rank = 2,
+      .most_rank = 3,
+      .has_axis = true,
+      .accumulates = true,
+      .variants = {
+          {"like the example", [answers = answers_](Draw& draw) { answers->draw(draw); }}}};
   for (const opcert_py_param& param : std::span(fused.params, fused.param_count)) {
     op.spec.params.push_back(param_for(param));
   }
-  op.reference = {.op = name,
+  op.reference = {.op = name_,
                   .expect =
                       [&fused, data](const Call& call, const Range& range) {
                         return expect_fused(fused, data, call, range);
@@ -221,29 +302,20 @@ Op fused_op(const std::string& name, const opcert_py_fused& fused, Data data) {
   return op;
 }
 
-bool draw_sample(const std::string& name, const opcert_py_fused& fused, Data data, int index,
-                 int attempt, std::optional<Case>& test) {
-  Message message(fused);
-  const std::int32_t status = fused.sample(message.get(), data == Data::random, index, attempt);
+bool FusedOp::sample(Data data, int index, int attempt, std::optional<Case>& test) const {
+  Message message(fused_);
+  const std::int32_t status = fused_.sample(message.get(), data == Data::random, index, attempt);
   test.reset();
   if (status <= 0) return status < 0;
-  test = Case{.name = data == Data::random ? "random data" : "the example",
-              .op = name,
-              .attrs = message.attrs()};
-  for (const opcert_py_array& array : message.tensors) {
-    Dims strides = shape_of(array);
-    std::copy_n(array.strides, array.rank, strides.data());
-    test->inputs.push_back(InputSpec::tensor(
-        dtype_of(array), Layout::strided(shape_of(array), strides), values_of(array)));
-  }
+  test = message.to_case();
+  test->name = data == Data::random ? "random data" : "the example";
+  test->op = name_;
   return true;
 }
 
-double work_of(const opcert_py_fused& fused, const Case& test) {
-  double work = 0;
-  infer_fused(fused, test, work);
-  work *= test.repeats > 1 ? 1.5 : 1;
-  for (const Case& earlier : test.before) work += work_of(fused, earlier) / 2;
+double FusedOp::work_of(const Case& test) const {
+  double work = answers_->outline(test).work * (test.repeats > 1 ? 1.5 : 1);
+  for (const Case& earlier : test.before) work += work_of(earlier) / 2;
   return work;
 }
 

@@ -5,9 +5,9 @@
 #include <opcert/harness/python/api.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 namespace opcert::python {
 
@@ -17,16 +17,27 @@ enum class Data : std::uint8_t {
   random,  // so that typical errors hold too
 };
 
-// `fused` must outlive the result.
-Op fused_op(const std::string& name, const opcert_py_fused& fused, Data data);
+class FusedOp {
+ public:
+  // `fused` must outlive this, and the ops that it gives.
+  FusedOp(std::string name, const opcert_py_fused& fused);
 
-// The example in each dtype; or calls on random data, of which each `attempt` draws other values.
-// False past the last. `test` stays empty for one that cannot be made.
-bool draw_sample(const std::string& name, const opcert_py_fused& fused, Data data, int index,
-                 int attempt, std::optional<Case>& test);
+  Op op(Data data) const;
 
-// What judging a valid case takes, in the units of opcert_py_fused::most_work.
-double work_of(const opcert_py_fused& fused, const Case& test);
+  // The example in each dtype; or calls on random data, of which each `attempt` draws other values.
+  // False past the last. `test` stays empty for one that cannot be made.
+  bool sample(Data data, int index, int attempt, std::optional<Case>& test) const;
+
+  // What judging a valid case takes, in the units of opcert_py_fused::most_work.
+  double work_of(const Case& test) const;
+
+ private:
+  class Answers;
+
+  std::string name_;
+  const opcert_py_fused& fused_;
+  std::shared_ptr<Answers> answers_;
+};
 
 Dims shape_of(const opcert_py_array& array);
 

@@ -37,7 +37,11 @@ double work_cap(const std::vector<double>& works, const std::vector<double>& wor
 class FusedRun {
  public:
   FusedRun(const opcert_py_fused& fused, const Backend& backend, const RunOptions& options)
-      : fused_(fused), backend_(backend), options_(options), name_(options.ops.at(0)) {}
+      : fused_(fused),
+        backend_(backend),
+        options_(options),
+        name_(options.ops.at(0)),
+        op_(name_, fused) {}
 
   Report run() {
     replay(examples(), true);
@@ -52,7 +56,7 @@ class FusedRun {
  private:
   Catalogue catalogue(Data data) const {
     Catalogue ops;
-    ops.add(fused_op(name_, fused_, data));
+    ops.add(op_.op(data));
     return ops;
   }
 
@@ -66,7 +70,7 @@ class FusedRun {
   std::vector<Case> examples() const {
     std::vector<Case> cases;
     std::optional<Case> test;
-    for (int index = 0; draw_sample(name_, fused_, Data::any, index, 0, test); ++index) {
+    for (int index = 0; op_.sample(Data::any, index, 0, test); ++index) {
       if (test) cases.push_back(std::move(*test));
     }
     return cases;
@@ -100,7 +104,7 @@ class FusedRun {
     std::vector<double> works;
     std::vector<double> worths;
     for (std::int64_t i = 0; i < plan.size(); ++i) {
-      works.push_back(work_of(fused_, all.emplace_back(plan.at(i))));
+      works.push_back(op_.work_of(all.emplace_back(plan.at(i))));
       worths.push_back(i < plan.single_features() ? single_feature_worth : 1);
     }
     const double cap = work_cap(works, worths, fused_.most_work);
@@ -131,11 +135,11 @@ class FusedRun {
     Counts& counts = report_.ops[name_].counts;
     std::optional<Finding> found;
     std::optional<Case> test;
-    for (int index = 0; draw_sample(name_, fused_, Data::random, index, 0, test); ++index) {
+    for (int index = 0; op_.sample(Data::random, index, 0, test); ++index) {
       if (!test) continue;
       Outcome outcome = run_one(executor, *test);
       for (int attempt = 1; attempt < draws_to_fail && outcome.is_statistical; ++attempt) {
-        draw_sample(name_, fused_, Data::random, index, attempt, test);
+        op_.sample(Data::random, index, attempt, test);
         if (!test) break;
         const Kind before = outcome.kind;
         outcome = run_one(executor, *test);
@@ -179,6 +183,7 @@ class FusedRun {
   const Backend& backend_;
   const RunOptions& options_;
   const std::string& name_;
+  FusedOp op_;
   const Clock::time_point began_ = Clock::now();
   Report report_;
 };

@@ -34,7 +34,7 @@ class Checking(unittest.TestCase):
         self.assertGreater(passed.judged, 0.5)
         return passed
 
-    def fails(self, kernel, reference, inputs, words="", kind="wrong_value", **options):
+    def fails(self, kernel, reference, inputs, words=".", kind="wrong_value", **options):
         with self.assertRaises(opcert.Finding) as caught:
             opcert.check(kernel, reference=reference, inputs=inputs, **options)
         self.assertIn(caught.exception.kind, kind.split(), caught.exception)

@@ -160,7 +160,7 @@ class Repeat(ctypes.Structure):
     _fields_ = (("result", c_int32), ("index", c_int64))
 
 
-Draw = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, POINTER(Array), c_int32, c_int64)
+Draw = CFUNCTYPE(c_int32, POINTER(FusedCall), POINTER(Array), c_int32, c_int64)
 Sample = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, c_int32)
 Infer = CFUNCTYPE(c_int32, POINTER(FusedCall), POINTER(Array), POINTER(c_double))
 Expect = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, c_int32, POINTER(Expected))
@@ -173,6 +173,7 @@ class Fused(ctypes.Structure):
         ("param_count", c_int32),
         ("most_results", c_int32),
         ("dtypes", c_uint32),
+        ("calls_per_class", c_int32),
         ("most_work", c_double),
         ("draw", Draw),
         ("sample", Sample),

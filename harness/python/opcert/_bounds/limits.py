@@ -51,7 +51,7 @@ def _typical(model: ErrorModel, estimate: Estimate, dtype: Any, native: Any) -> 
         return Typical(size, 0)
     # An error that many elements share counts once. It shows in how the runs' means differ.
     scores, signs = errors[:, known] / size[known], value[known].sign()
-    squares = scores.square().mean(1)
+    squares = scores[1:].square().mean(1)  # the first run really rounds, which errs less
     variances = [scores.mean(1).square().mean(), (scores * signs).mean(1).square().mean()]
     variances.append(squares.var() / squares.mean().square().clamp(min=1e-9))
     samples = 1 / max(1 / count, *map(float, variances))

@@ -37,7 +37,7 @@ def _data_names(step: Step) -> list[str]:
     return [
         name
         for name in step.schema.positions
-        if name not in _SELECTORS and any(True for _ in tensors_in(step[name]))
+        if name not in _SELECTORS and tensors_in(step[name])
     ]
 
 

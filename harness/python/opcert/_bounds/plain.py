@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from .model import NARROW, NoRule
 from .step import Schema, map_tensors, schema_of, tensors_in
 
 # Work is counted in elements of results. Following an op at all takes as long as this many.
-_WORK_OF_AN_OP = 2000
+_WORK_OF_AN_OP = 8000
 _PRODUCTS_PER_ELEMENT = 40
 _PRODUCTS = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1}  # the position of the first factor
 # On the CPU, PyTorch takes far longer for these in 16 bits than in f32.
@@ -55,10 +55,9 @@ def _norm(function: Any, x: Any, shape: Any, /, *args: Any, **kwargs: Any) -> An
 class _Calls(TorchFunctionMode):  # type: ignore[misc]
     """What has to be seen before PyTorch takes a call apart, or looks for its device."""
 
-    def __init__(self, on_list: Callable[[Any], None], splits_norms: bool) -> None:
+    def __init__(self, run: "PlainRun") -> None:
         super().__init__()
-        self._splits_norms = splits_norms
-        self._on_list = on_list
+        self._run = run
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -71,17 +70,18 @@ class _Calls(TorchFunctionMode):  # type: ignore[misc]
         if name in _READERS:
             raise NoRule(f"Tensor.{name}, which takes values out of PyTorch")
         if name == "tolist":
-            self._on_list(args[0])
+            self._run.on_list(args[0])
         if name == "to":
             args = tuple("cpu" if _is_device(one) else one for one in args)
         if _is_device(kwargs.get("device")):
             kwargs = {**kwargs, "device": "cpu"}
-        tensors = list(tensors_in([*args, *kwargs.values()]))
+        tensors = tensors_in([*args, *kwargs.values()])
         if not all(one.is_cpu for one in tensors):
             args, kwargs = map_tensors(_on_cpu, (args, kwargs))
         if any(0 in one.shape[1:] for one in tensors) and any(part in name for part in _DIVIDING):
             raise ValueError(f"{name} is not called with an extent of 0")
-        if self._splits_norms and function in (functional.layer_norm, functional.rms_norm):
+        if self._run.splits_norms and function in (functional.layer_norm, functional.rms_norm):
+            self._run.is_as_written = False
             return _norm(function, *args, **kwargs)
         return function(*args, **kwargs)
 
@@ -130,12 +130,13 @@ def _size_ahead(schema: Schema, args: Any) -> int:
 class PlainRun(TorchDispatchMode):  # type: ignore[misc]
     """Raises TooMuchWork before it would pass `most_work`."""
 
-    _splits_norms = False
+    splits_norms = False
 
     def __init__(self, most_work: float = math.inf) -> None:
         super().__init__()
         self.work = 0
         self.ops = 0
+        self.is_as_written = True  # so its results have the bits that PyTorch gives
         self.read: set[int] = set()  # the storages whose values were used
         self._most_work = most_work
 
@@ -147,7 +148,7 @@ class PlainRun(TorchDispatchMode):  # type: ignore[misc]
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         # As a formula, attention is made of ops that have rules.
-        with sdpa_kernel(SDPBackend.MATH), _Calls(self._listed, self._splits_norms), self:
+        with sdpa_kernel(SDPBackend.MATH), _Calls(self), self:
             yield
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -172,7 +173,7 @@ class PlainRun(TorchDispatchMode):  # type: ignore[misc]
         self.read.update(one.untyped_storage()._cdata for one in tensors_in(args))
         return run_natively(op, schema, args, kwargs)
 
-    def _listed(self, tensor: Any) -> None:
+    def on_list(self, tensor: Any) -> None:
         self.read.add(tensor.untyped_storage()._cdata)
 
     def _count(self, work: int) -> None:

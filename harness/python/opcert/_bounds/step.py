@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,8 @@ import torch
 
 from .model import NARROW, ErrorModel, Estimate, rounding_of
 from .shadows import Shadows
+
+_SEQUENCES = (list, tuple)
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,16 @@ def schema_of(op: Any) -> Schema:
     )
 
 
-def tensors_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from tensors_in(item)
+def tensors_in(value: Any) -> list[Any]:
+    if not isinstance(value, _SEQUENCES):
+        return [value] if isinstance(value, torch.Tensor) else []
+    found = []
+    for item in value:
+        if isinstance(item, _SEQUENCES):
+            found += tensors_in(item)
+        elif isinstance(item, torch.Tensor):
+            found.append(item)
+    return found
 
 
 def map_tensors(change: Callable[[Any], Any], value: Any) -> Any:
@@ -109,7 +115,7 @@ class Step:
 
     @property
     def first_result(self) -> Any:
-        return next(tensors_in(self.result))
+        return self.result if isinstance(self.result, torch.Tensor) else tensors_in(self.result)[0]
 
     @property
     def dtype(self) -> Any:

@@ -43,7 +43,7 @@ def _functional_form(op: Any) -> Any:
 class Tracer(PlainRun):
     """Raises NoRule for a reference that cannot be followed, and Undecided for such a call."""
 
-    _splits_norms = True
+    splits_norms = True
 
     def __init__(self, model: ErrorModel, most_work: float = math.inf) -> None:
         super().__init__(most_work)
@@ -53,8 +53,8 @@ class Tracer(PlainRun):
         self.written: set[int] = set()  # storages
         self._taken_apart: list[Any] = []
 
-    def _listed(self, tensor: Any) -> None:
-        super()._listed(tensor)
+    def on_list(self, tensor: Any) -> None:
+        super().on_list(tensor)
         with _disable_current_modes():
             escape(self.shadows, self.facts, tensor)
 
@@ -84,7 +84,7 @@ class Tracer(PlainRun):
 
     def _estimates(self, step: Step) -> Any:
         name = step.schema.name
-        operands = list(tensors_in([*step.args, *step.kwargs.values()]))
+        operands = tensors_in([*step.args, *step.kwargs.values()])
         tensors = [*operands, *tensors_in(step.result)]
         if not any(map(_is_inexact, tensors)) and not any(map(self.shadows.has, operands)):
             if not any(part in name for part in _NOT_UNIQUE):
@@ -139,7 +139,7 @@ class Tracer(PlainRun):
         else:
             keywords = {key: value for key, value in kwargs.items() if key not in schema.written}
             with self:
-                sources = list(tensors_in(_functional_form(op)(*args, **keywords)))
+                sources = tensors_in(_functional_form(op)(*args, **keywords))
         for target, source in zip(targets, sources, strict=True):
             if not in_place and target.shape != source.shape:
                 target.resize_(source.shape)

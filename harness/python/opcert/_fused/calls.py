@@ -19,9 +19,7 @@ _SHORT = (1, 2, 2, 3, 3, 4, 5, 7)
 _MEDIUM = (8, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 80, 127, 129)
 
 
-class Variant(enum.IntEnum):
-    """As fused.cpp lists them."""
-
+class Variant(enum.Enum):
     FIRST = 0  # the plan's extents are the first operand's
     ANY = 1  # they are those of any dims
     ONE = 2  # one dim differs from the example
@@ -49,7 +47,7 @@ class Calls:
         self._inner = {shape[-1].dim for shape in signature.shapes if shape}
         self._accepted: list[Call] = []
         # Past this, calls that are known to be valid are used again.
-        self._most_spent = reference.spent + 24 * sizes.most_work
+        self._most_spent = reference.spent + 16 * sizes.most_work
 
     def outline(self, call: Call, tensors: Sequence[Any] | None = None) -> Outline | None:
         """None if the reference refuses it, or it is too large."""
@@ -79,9 +77,10 @@ class Calls:
             self._outlines[key] = found
         return found
 
-    def draw(self, variant: Variant, dtype: Any, shape: Shape, axis: int, seed: int) -> Call | None:
+    def draw(self, dtype: Any, shape: Shape, axis: int, seed: int) -> Call | None:
         chance = random.Random(seed)
         wanted = self._wanted(chance)
+        variant = chance.choices(list(Variant), (8, 8, 3, 1))[0]
         if self._reference.spent > self._most_spent:
             known = [call for call in self._accepted if call.dtype == dtype]
             if known:

@@ -21,6 +21,7 @@ from .study import gradient_call, refused, require_dependence, study
 _MOST_ELEMENTS = 1 << 17
 # The example may be larger than a call's budget, and calls near it must still fit.
 _EXAMPLE_ROOM = 1.25
+_OPS_OF_A_NORM = 8
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,13 @@ class Budget:
     call_work: float
     plan_work: float
     random_shapes: int
+    calls_per_class: int  # of the plan's shapes
 
 
 _BUDGETS = {
-    "quick": Budget(3e6, 8e7, 9),
-    "standard": Budget(2e7, 1e9, 36),
-    "full": Budget(1e8, 4e9, 72),
+    "quick": Budget(4e6, 8e7, 9, 4),
+    "standard": Budget(2e7, 1e9, 36, 32),
+    "full": Budget(1e8, 4e9, 72, 128),
 }
 
 
@@ -90,6 +92,9 @@ class Definition:
             domain.inner_multiple or 1,
             domain.max_inner or math.inf,
         )
+        # A longer reference gets more time, though not in proportion.
+        length = self.study.ops * (3 if self.leaves else 1) / _OPS_OF_A_NORM
+        self.plan_work = options.budget.plan_work * min(max(length**0.5, 1), 3)
         self.calls = Calls(self.reference, self.prober, self.signature, self.usual, sizes)
         # As those of `nonzero` do. Otherwise, calls are outlined on values that are all the same.
         self.shapes_need_values = any(

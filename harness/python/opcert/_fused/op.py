@@ -15,7 +15,6 @@ from .._binding import Kernel
 from .._bounds import Limits
 from .._native import Form, ParamKind
 from .._ops import Function, Op, Param, catalogue
-from .calls import Variant
 from .contents import admits, draw
 from .definition import Definition, Options
 from .example import Call
@@ -25,6 +24,7 @@ from .reference import Outline
 from .study import MOST_RESULTS, refusal_text
 
 _KEPT_LIMITS = 6
+_WORK_OF_A_CASE = 30000  # whatever its reference does
 
 # The leeway of reference/expected.h.
 _NAN_PAYLOAD, _ZERO_SIGN, _OVERFLOWED, _UNSPECIFIED = 1, 2, 12, 16
@@ -49,7 +49,6 @@ class FusedOp:
         self.on_interrupt: Callable[[KeyboardInterrupt], None] = lambda _: None
         self.error: Exception | None = None  # of opcert's own, in a callback
         self._options = options
-        self._draws: dict[Any, Call | None] = {}
         self._limits: OrderedDict[Any, list[Limits] | str] = OrderedDict()
         self._last_observed: Any = None
         self._samples: list[Call] | None = None
@@ -67,7 +66,8 @@ class FusedOp:
             len(params),
             MOST_RESULTS + len(op.leaves),
             sum(1 << catalogue().dtype_number[dtype] for dtype in op.dtypes),
-            options.budget.plan_work,
+            max(options.budget.calls_per_class // len(op.dtypes), 1),
+            op.plan_work,
             _native.Draw(self._guarded(self._draw)),
             _native.Sample(self._guarded(self._sample)),
             _native.Infer(self._guarded(self._outline)),
@@ -140,14 +140,10 @@ class FusedOp:
 
         return guarded
 
-    def _draw(self, message: Any, variant: int, like: Any, axis: int, seed: int) -> int:
+    def _draw(self, message: Any, like: Any, axis: int, seed: int) -> int:
         op = self._op
         dtype, shape = catalogue().dtypes[like[0].dtype], tuple(like[0].shape[: like[0].rank])
-        # A plan draws each case twice, and must get the same.
-        key = variant, dtype, shape, axis, seed
-        if key not in self._draws:
-            self._draws[key] = op.calls.draw(Variant(variant), dtype, shape, axis, seed)
-        if (call := self._draws[key]) is None:
+        if (call := op.calls.draw(dtype, shape, axis, seed)) is None:
             return 0
         try:
             tensors = [
@@ -231,7 +227,7 @@ class FusedOp:
             results[at] = _native.Array(
                 catalogue().dtype_number[dtype], len(shape), shape, updates=targets.get(at, -1)
             )
-        work[0] = outline.work
+        work[0] = outline.work + _WORK_OF_A_CASE
         return len(specs)
 
     def _limits_of(

@@ -92,7 +92,7 @@ class Reference:
         tracer = Tracer(model)
         results = self._whole(tracer, call, tensors)
         natives: Sequence[Any] = [None] * len(results)
-        if model.narrow is not None:
+        if model.narrow is not None and not tracer.is_as_written:
             own = self._whole(PlainRun(), call, tensors)
             # Rounding may have changed a shape that depends on values.
             pairs = zip(own, results, strict=True)

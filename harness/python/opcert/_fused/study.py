@@ -20,6 +20,7 @@ MOST_RESULTS = 16
 @dataclass(frozen=True)
 class Study:
     work: int
+    ops: int
     unused: set[int]  # operands
     writes: bool  # it overwrites an input, or stores at indices
     returned_count: int
@@ -86,6 +87,7 @@ def study(reference: Reference, call: Call) -> Study:
             )
     return Study(
         run.work,
+        run.ops,
         set(range(len(tensors))) - run.read,
         writes or bool(reference.updated),
         len(results) - len(reference.updated),
