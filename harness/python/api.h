@@ -85,6 +85,7 @@ struct opcert_py_fused {
   std::int32_t param_count;
   std::int32_t most_results;
   std::uint32_t dtypes;
+  std::uint32_t ranks;           // a bit for each that the first input may have
   std::int32_t calls_per_class;  // of the plan's shapes
   double most_work;              // of all cases of the plan together
   // A call with about the dtype and extents of `like`.

@@ -195,8 +195,9 @@ class FusedOp::Answers {
 
   static bool holds_its_values(const InputSpec& input) {
     if (input.data.kind != DataKind::custom || !input.layout.overlaps_itself()) return true;
-    return Values(input).all() ==
-           generate(input.data, input.dtype, input.shape(), 0, input.layout.numel());
+    Case alone{.inputs = {input}};
+    reconcile(alone);
+    return alone.inputs[0].data.values == input.data.values;
   }
 
   Outline ask(Message& message) const {
@@ -274,7 +275,7 @@ Op FusedOp::op(Data data) const {
   op.spec = {
       .name = name_,
       .dtypes = DTypeSet::from_bits(fused.dtypes),
-      .domain = {.invalid_calls = false},
+      .domain = {.ranks = fused.ranks, .invalid_calls = false},
       .rule = [answers = answers_](const Case& test,
                                    const Attrs&) { return answers->outline(test).inference; },
       .least_rank = 2,

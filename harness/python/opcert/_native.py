@@ -173,6 +173,7 @@ class Fused(ctypes.Structure):
         ("param_count", c_int32),
         ("most_results", c_int32),
         ("dtypes", c_uint32),
+        ("ranks", c_uint32),
         ("calls_per_class", c_int32),
         ("most_work", c_double),
         ("draw", Draw),

@@ -5,7 +5,7 @@ each op's rule carries on. `limits_of` turns a result's estimate into what the j
 """
 
 from .limits import Limits, Typical, limits_of
-from .model import ErrorModel, NoRule, Undecided
+from .model import ErrorModel, NoRule, RandomOp, Undecided
 from .plain import PlainRun, TooMuchWork
 from .tracer import Tracer
 
@@ -14,6 +14,7 @@ __all__ = [
     "Limits",
     "NoRule",
     "PlainRun",
+    "RandomOp",
     "TooMuchWork",
     "Tracer",
     "Typical",

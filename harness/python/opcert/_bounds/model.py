@@ -22,8 +22,8 @@ Estimate = Any
 NARROW = (torch.float16, torch.bfloat16)
 RUN_COUNT = 8
 LARGEST = torch.finfo(torch.float32).max
-# With a larger factor or product, whether f32 overflows depends on the order of the factors.
-LARGEST_FACTOR = 2.0**104
+# Three such factors fit in f32. With larger ones, overflow depends on the order of the factors.
+LARGEST_FACTOR = 2.0**42
 # An end may pass the largest value by the roundings that were allowed on the way.
 _END_SLACK = 1.02
 # A noisy run can be this many times its typical size away, as far as steps and kinks go.
@@ -33,6 +33,10 @@ _RUN_STEP = 4099  # between the runs' windows in the pool; a prime, so that it i
 
 class NoRule(Exception):
     """The reference does something whose error cannot be bounded."""
+
+
+class RandomOp(NoRule):
+    """The reference draws random numbers."""
 
 
 class Undecided(Exception):
@@ -132,7 +136,7 @@ class ErrorModel:
         return 2.0**1022 if self.is_wide(dtype) else LARGEST
 
     def largest_factor(self, dtype: Any) -> float:
-        return 2.0**970 if self.is_wide(dtype) else LARGEST_FACTOR
+        return 2.0**340 if self.is_wide(dtype) else LARGEST_FACTOR
 
     def least_normal(self, dtype: Any) -> float:
         return 2.0**-1022 if self.is_wide(dtype) else 2.0**-126

@@ -35,9 +35,7 @@ GATHERS = ("index", "_unsafe_index", "gather", "index_select", "embedding", "tak
 
 def _data_names(step: Step) -> list[str]:
     return [
-        name
-        for name in step.schema.positions
-        if name not in _SELECTORS and tensors_in(step[name])
+        name for name in step.schema.positions if name not in _SELECTORS and tensors_in(step[name])
     ]
 
 

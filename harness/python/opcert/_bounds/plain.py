@@ -12,7 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .model import NARROW, NoRule
+from .model import NARROW, NoRule, RandomOp
 from .step import Schema, map_tensors, schema_of, tensors_in
 
 # Work is counted in elements of results. Following an op at all takes as long as this many.
@@ -156,7 +156,7 @@ class PlainRun(TorchDispatchMode):  # type: ignore[misc]
         if schema.is_view and not is_composite(op):
             return op(*args, **kwargs)
         if schema.is_random:
-            raise NoRule(f"{op}, which is random")
+            raise RandomOp(str(op))
         ahead = _size_ahead(schema, args)
         self._count(_WORK_OF_AN_OP + ahead)
         self.ops += 1

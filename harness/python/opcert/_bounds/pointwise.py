@@ -52,20 +52,25 @@ def _any_of(masks: Any) -> Any:
     return functools.reduce(torch.logical_or, masks)
 
 
-def settle(
-    step: Step, result: Estimate, operands: Sequence[Estimate], is_product: bool = False
-) -> Estimate:
+def settle(step: Step, result: Estimate, operands: Sequence[Estimate]) -> Estimate:
     """Voids the elements that depend on the order of operations, or on the range of f32."""
     model = step.model
-    limit = model.largest_factor(step.dtype) if is_product else model.largest(step.dtype)
+    limit = model.largest(step.dtype)
     if all_below(result, limit) and not model.has_unknowns:
         return result
     value = result[0]
-    passes_nan = _any_of(one[0].isnan() for one in operands)
-    special = value.isnan() & passes_nan
-    if not is_product:
-        special |= value.isinf() & _any_of(one[0].isinf() for one in operands)
+    special = value.isnan() & _any_of(one[0].isnan() for one in operands)
+    special |= value.isinf() & _any_of(one[0].isinf() for one in operands)
     return inherit(step, model.in_range(result, limit, special), operands)
+
+
+def _without_huge_factors(step: Step, product: Estimate, factors: Sequence[Estimate]) -> Estimate:
+    limit = step.model.largest_factor(step.dtype)
+    if not step.dtype.is_floating_point or all(all_below(one[0], limit) for one in factors):
+        return product
+    return step.model.void(
+        product, _any_of(one[0].abs() > limit for one in factors).expand(product.shape[1:])
+    )
 
 
 def inherit(step: Step, result: Estimate, operands: Sequence[Estimate]) -> Estimate:
@@ -115,7 +120,9 @@ def multiply(step: Step, first: Estimate, second: Estimate, by_number: bool = Fa
         product = evaluate(torch.square, [first], turns=[0])
     else:
         product = evaluate(torch.mul, factors)
-    product = settle(step, product, factors, is_product=not by_number)
+    product = settle(step, product, factors)
+    if not by_number and first is not second:
+        product = _without_huge_factors(step, product, factors)
     if not all_below(product, math.inf):
         # Nor need it read what it would multiply by zero.
         vanishes = _any_of((low(one) <= 0) & (high(one) >= 0) for one in factors)
@@ -151,17 +158,13 @@ def _mul(step: Step) -> Estimate:
 @rule("div", "true_divide", "floor_divide")
 def _div(step: Step) -> Estimate:
     operands = operands_of(step, *step.args[:2], cast_numbers=False)
-    is_product = isinstance(step.args[1], torch.Tensor)
-    quotient = settle(step, evaluate(torch.div, operands), operands, is_product)
-    quotient = beside_pole(step, quotient, operands[1])
+    quotient = beside_pole(step, settle(step, evaluate(torch.div, operands), operands), operands[1])
     if step.dtype.is_floating_point:
-        # It may be a product with the reciprocal, which underflows for a huge divisor.
+        # It may be a product with the reciprocal.
         quotient = step.model.rounded(quotient, step.dtype, 6 if step.model.fast else 3)
-        size, limit = operands[1][0].abs(), step.model.largest_factor(step.dtype)
-        if not all_below(size.log2().nan_to_num_(0, 0, 0), math.log2(limit)):
-            quotient = step.model.void(
-                quotient, size.isfinite() & ((size > limit) | (size < 1 / limit))
-            )
+        if isinstance(step.args[1], torch.Tensor):
+            divisor = operands[1][:1]
+            quotient = _without_huge_factors(step, quotient, [operands[0], divisor, 1 / divisor])
     mode = "floor" if step.schema.name == "floor_divide" else step["rounding_mode"]
     if mode is None:
         return quotient

@@ -101,15 +101,11 @@ def contract(
     a, b = _factor(step, first), _factor(step, second)
     limit = model.largest_factor(step.dtype)
     if all_below(a, limit) and all_below(b, limit):
-        result = _bounded_product(step, product, a, b, terms)
-        if all_below(result[0], limit):
-            return result
-        return model.in_range(result, limit, torch.tensor(False))
+        return _bounded_product(step, product, a, b, terms)
 
     (plain_a, wild_a), (plain_b, wild_b) = _finite_part(a, limit), _finite_part(b, limit)
     result = _bounded_product(step, product, plain_a, plain_b, terms)
     model.has_unknowns = True
-    result = model.in_range(result, limit, torch.tensor(False))
     result = model.void(result, _touched(product, wild_a, wild_b, padded))
     # NaN is passed on, unless its other factor may be zero: a kernel need not read those terms.
     counts = [((low(one) > 0) | (high(one) < 0) | one[0].isnan()).double() for one in (a, b)]

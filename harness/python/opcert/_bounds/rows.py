@@ -10,6 +10,11 @@ from .pointwise import add, evaluate, multiply, negated
 from .step import Step, rule
 from .sums import accumulate, typical_sum_error
 
+# Where a computed score is larger, its rounding alone can overflow an exponential. A larger one still
+# can only be a mask's, which a kernel must take.
+_VAGUE_SCORE = 2.0**26
+_MASKING_SCORE = 2.0**104
+
 
 def _settle_rows(step: Step, result: Estimate, x: Estimate, dims: list[int]) -> Estimate:
     """A row with NaN is NaN. One with +inf, or with nothing above -inf, is unspecified."""
@@ -31,9 +36,10 @@ def _exponentials(step: Step, x: Estimate, dims: list[int]) -> tuple[Any, Any, A
     term = (6 + 3.4 * below) * unit
     if len(x) > 1:
         term += 6.8 * unit * radius(x).clamp_(max=1e3)
-    if step.model.fast:
-        # The exponent may be formed from x and max apart.
-        term += 4 * step.unit * x[:1].amax(dims, keepdim=True).abs()
+    if step.model.fast or len(x) > 1:
+        # The exponent may be formed from x and max apart, as when the scale of the scores is
+        # fused into it, or a backward takes it from the logsumexp.
+        term += (4 * step.unit * x[:1].amax(dims, keepdim=True).abs()).clamp_(max=4)
     weights = below.neg().exp_()
     shared = (weights * term).sum(dims, keepdim=True) / weights.sum(dims, keepdim=True)
     merges = 3 * math.ceil(math.log2(count)) * step.unit
@@ -64,6 +70,10 @@ def _softmax(step: Step) -> Any:
     if x.numel() == 0:
         return None
     shares = _settle_rows(step, _shares(x, dims[0]), x, dims)
+    if len(x) > 1 and not all_below(x[0], _VAGUE_SCORE):
+        top = x[0].amax(dims[0] - 1, keepdim=True).abs()
+        is_vague = (top > _VAGUE_SCORE) & (top < _MASKING_SCORE) & (step.unit > 2.0**-30)
+        shares = model.void(shares, is_vague.expand(x.shape[1:]))
     term, worst, typical = _exponentials(step, x, dims)
     flushed = shares.clamp(max=model.least_normal(step.dtype))
     result = model.widen(shares, shares * (term + 5 * step.unit) + flushed)

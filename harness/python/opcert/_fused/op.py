@@ -66,6 +66,7 @@ class FusedOp:
             len(params),
             MOST_RESULTS + len(op.leaves),
             sum(1 << catalogue().dtype_number[dtype] for dtype in op.dtypes),
+            sum(1 << len(op.usual.shapes[0]) + rank - 1 for rank in op.signature.batch_ranks),
             max(options.budget.calls_per_class // len(op.dtypes), 1),
             op.plan_work,
             _native.Draw(self._guarded(self._draw)),
@@ -227,7 +228,7 @@ class FusedOp:
             results[at] = _native.Array(
                 catalogue().dtype_number[dtype], len(shape), shape, updates=targets.get(at, -1)
             )
-        work[0] = outline.work + _WORK_OF_A_CASE
+        work[0] = outline.work * op.study.traced_work / max(op.study.work, 1) + _WORK_OF_A_CASE
         return len(specs)
 
     def _limits_of(

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .._bounds import ErrorModel, NoRule, PlainRun, Tracer, Undecided, limits_of
+from .._bounds import ErrorModel, NoRule, PlainRun, RandomOp, Tracer, Undecided, limits_of
 from .._native import MOST_RANK, SetupError
 from .._ops import catalogue
 from .contents import Kind, moments
@@ -20,7 +20,8 @@ MOST_RESULTS = 16
 @dataclass(frozen=True)
 class Study:
     work: int
-    ops: int
+    ops: int  # that are followed, once the others are taken apart
+    traced_work: int
     unused: set[int]  # operands
     writes: bool  # it overwrites an input, or stores at indices
     returned_count: int
@@ -40,6 +41,10 @@ def refusal_text(error: BaseException) -> str:
 
 
 def refused(error: BaseException, place: str) -> SetupError:
+    if isinstance(error, RandomOp):
+        return SetupError(
+            f"the reference is random: it calls {error}. Has it dropout, outside eval mode?"
+        )
     if isinstance(error, NoRule):
         return SetupError(f"the reference cannot judge a kernel: {refusal_text(error)}")
     return SetupError(f"the reference must run on the CPU, and does not on {place}: {error!r}")
@@ -87,7 +92,8 @@ def study(reference: Reference, call: Call) -> Study:
             )
     return Study(
         run.work,
-        run.ops,
+        max(tracer.ops, run.ops),
+        max(tracer.work, run.work),
         set(range(len(tensors))) - run.read,
         writes or bool(reference.updated),
         len(results) - len(reference.updated),
@@ -169,7 +175,7 @@ def require_dependence(reference: Reference, prober: Prober, call: Call) -> None
 
 
 def _differ(first: Any, second: Any) -> bool:
-    if first.value.shape != second.value.shape:
+    if first.value.shape != second.value.shape or first.unspecified.all():
         return True
     if first.exact is None or second.exact is None:
         return not torch.equal(first.value.nan_to_num(), second.value.nan_to_num())
