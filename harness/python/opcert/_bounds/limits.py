@@ -34,6 +34,7 @@ class Limits:
     native: Any = None  # what PyTorch itself gives, which is admitted too
     ranking: Ranking | None = None  # if the result is the indices of one
     keeps_zero_sign: bool = False
+    may_overflow: bool = False  # NaN and the infinities pass too
 
 
 def _typical(model: ErrorModel, estimate: Estimate, dtype: Any, native: Any) -> Typical:

@@ -251,6 +251,7 @@ def _to_copy(step: Step) -> Any:
     widens = source.dtype in (*NARROW, step.dtype) and step.dtype.is_floating_point
     if widens and step.dtype not in NARROW and not step.shadows.has(source):
         return None
+    step.factor_error = step.shadows.factor_error(source)
     return cast(step, source, step.dtype)
 
 

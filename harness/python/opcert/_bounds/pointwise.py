@@ -132,6 +132,24 @@ def multiply(step: Step, first: Estimate, second: Estimate, by_number: bool = Fa
     )
 
 
+def scaled_early(step: Step, product: Estimate, factor_error: Any) -> Estimate:
+    """A kernel may put a matrix product's scale on a factor, which is then a computed one."""
+    if factor_error is None:
+        return product
+    factor_error = factor_error.reshape(2, *product.shape[1:])
+    return step.model.widen(product, factor_error[:1], factor_error[1])
+
+
+def _factors(step: Step) -> list[Estimate]:
+    given = step.args[:2]
+    factors = operands_of(step, *given, cast_numbers=False)
+    for at, (own, other) in enumerate((given, given[::-1])):
+        count = other.numel() if isinstance(other, torch.Tensor) else 1
+        if isinstance(own, torch.Tensor) and (count == 1 or count < own.numel()):
+            factors[at] = scaled_early(step, factors[at], step.shadows.factor_error(own))
+    return factors
+
+
 def negated(estimate: Estimate) -> Estimate:
     return evaluate(torch.neg, [estimate])
 
@@ -150,14 +168,14 @@ def _add(step: Step) -> Estimate:
 
 @rule("mul")
 def _mul(step: Step) -> Estimate:
-    first, second = operands_of(step, *step.args, cast_numbers=False)
+    first, second = _factors(step)
     by_number = not all(isinstance(one, torch.Tensor) for one in step.args)
     return multiply(step, first, first if step.args[0] is step.args[1] else second, by_number)
 
 
 @rule("div", "true_divide", "floor_divide")
 def _div(step: Step) -> Estimate:
-    operands = operands_of(step, *step.args[:2], cast_numbers=False)
+    operands = _factors(step)
     quotient = beside_pole(step, settle(step, evaluate(torch.div, operands), operands), operands[1])
     if step.dtype.is_floating_point:
         # It may be a product with the reciprocal.

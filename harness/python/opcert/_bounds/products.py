@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .model import NARROW, Estimate, all_below, high, is_whole, low, radius, rounding_of
-from .pointwise import add, multiply, operands_of
+from .pointwise import add, multiply, operands_of, scaled_early
 from .shadows import in_backward
 from .step import Step, by_layer, rule
 from .sums import accumulate, sum_error, typical_sum_error
@@ -17,6 +17,7 @@ Product = Callable[[Any, Any], Any]
 # Tensor cores may truncate f32 to TF32's 10 bits.
 _TF32_LOSS = 2.0**-10
 _LARGEST_F16 = torch.finfo(torch.float16).max
+_LATE_SCALE = 64
 
 
 def _factor(step: Step, tensor: Any) -> Estimate:
@@ -27,8 +28,10 @@ def _factor(step: Step, tensor: Any) -> Estimate:
         return factor
     if model.narrow is None:
         return model.widen(factor, factor.abs() * _TF32_LOSS) if model.fast else factor
-    if model.narrow == torch.float16 and len(factor) > 1 and not all_below(factor, _LARGEST_F16):
-        factor = model.void(factor, factor[1:3].abs().amax(0) > _LARGEST_F16)
+    # A backward kernel may round a gradient first, and scale it later.
+    largest = _LARGEST_F16 / (_LATE_SCALE if in_backward() else 1)
+    if model.narrow == torch.float16 and len(factor) > 1 and not all_below(factor, largest):
+        factor = model.void(factor, factor[1:3].abs().amax(0) > largest)
     # Attention's backward may form its row term from the rounded output. That errs as if the
     # values had been rounded; see the rule for softmax's backward.
     if model.fast or (step.facts.normalises and in_backward() and len(factor) == 1):
@@ -82,6 +85,8 @@ def _bounded_product(step: Step, product: Product, a: Estimate, b: Estimate, ter
     if model.fast and model.narrow is not None:
         error += 4 * rounding_of(model.narrow)[0] * most
         typical += 2 * rounding_of(model.narrow)[0] * usual
+    elif model.narrow is not None:
+        step.factor_error = torch.stack([most, usual]) * rounding_of(model.narrow)[0]
     result = model.widen(result, error[None], typical)
     if model.noisy:
         # Tensor cores truncate, so each block of terms loses a part of the total, and all results
@@ -142,7 +147,10 @@ def _scaled_product(step: Step) -> Estimate:
             return estimate
         return multiply(step, estimate, *operands_of(step, step[name]), by_number=True)
 
-    product = scaled(contract(step, torch.matmul, first, second, first.shape[-1]), "alpha")
+    product = contract(step, torch.matmul, first, second, first.shape[-1])
+    if step["alpha"] != 1:
+        product = scaled(scaled_early(step, product, step.factor_error), "alpha")
+    step.factor_error = None
     if step["beta"] == 0:
         return product
     return _with_bias(step, product, scaled(operands_of(step, bias)[0], "beta"), first.shape[-1])

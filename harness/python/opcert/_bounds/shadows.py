@@ -21,6 +21,8 @@ class _Shadow:
     dtype: Any
     is_narrowed: bool = False  # it is a wider copy of a narrow tensor
     stored_as: Any = None  # the narrow dtype that the forward pass cast it to
+    # Of a matrix product: what rounding a factor would do to it, at worst and typically.
+    factor_error: Any = None
     narrowed: dict[Any, Any] = field(default_factory=dict)
 
 
@@ -89,9 +91,20 @@ class Shadows:
             exact = torch.empty(0, dtype=part).set_(tensor.untyped_storage()).double()
             shadow = _Shadow(exact.repeat(self._model.layers, 1), part)
             self._by_storage[tensor.untyped_storage()] = shadow
-        shadow.is_narrowed = False
+        shadow.is_narrowed, shadow.factor_error = False, None
         shadow.narrowed.clear()
         _view(shadow.layers, tensor).copy_(estimate.clone())
+
+    def factor_error(self, tensor: Any) -> Any:
+        shadow = self._find(tensor)
+        if shadow is None or shadow.factor_error is None:
+            return None
+        return _view(shadow.factor_error, tensor)
+
+    def note_factor_error(self, tensor: Any, error: Any) -> None:
+        if (shadow := self._find(tensor)) is not None and not tensor.is_complex():
+            shadow.factor_error = shadow.layers.new_zeros(2, shadow.layers.shape[1])
+            _view(shadow.factor_error, tensor).copy_(error)
 
     def note_stored(self, tensor: Any, dtype: Any) -> None:
         """A backward kernel may have only the rounded copy."""

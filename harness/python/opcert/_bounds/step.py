@@ -105,6 +105,7 @@ class Step:
     model: ErrorModel
     shadows: Shadows
     facts: Facts
+    factor_error: Any = None  # a rule may set it for the result; see `Shadows`
 
     def __getitem__(self, name: str) -> Any:
         """An argument by the schema's name; None if this overload lacks it."""

@@ -80,6 +80,8 @@ class Tracer(PlainRun):
             if tensor is not None and estimate is not None and tensor.numel() > 0:
                 self._adopt(tensor, estimate)
                 self.shadows.attach(tensor, estimate, is_narrowed and tensor.dtype not in NARROW)
+        if step.factor_error is not None and not several:
+            self.shadows.note_factor_error(result, step.factor_error)
         return result
 
     def _estimates(self, step: Step) -> Any:

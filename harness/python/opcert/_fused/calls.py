@@ -13,7 +13,7 @@ from .inference import Prober
 from .reference import Outline, Reference
 from .signature import Extent, Signature
 
-_TRIES = 5
+_TRIES = 8
 _SHORT = (1, 2, 2, 3, 3, 4, 5, 7)
 # Around the sizes of tiles, for the dims that the plan says nothing of.
 _MEDIUM = (8, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 80, 127, 129)
@@ -105,26 +105,28 @@ class Calls:
             chance.random() if chance.random() > plain_share else 0 for _ in signature.numbers
         ]
         rank = chance.choice(signature.batch_ranks) if chance.random() > plain_share else 1
+        tied = []
         for group in signature.twins:
             # Half of the calls keep what the example has equal.
             if chance.random() < 0.5 or min(dims[at] for at in group) < 2:
                 shared = dims[focus if focus in group else group[0]]
+                tied.append(group)
                 dims = [shared if at in group else extent for at, extent in enumerate(dims)]
         for attempt in range(_TRIES):
             call = self._call(dtype, dims, rank, choices)
             for _ in range(64):
                 if max(map(math.prod, call.shapes)) <= self.sizes.most_elements:
                     break
-                dims = self._shorter(dims, focus, 2)
+                dims = self._shorter(dims, focus, tied, 2)
                 call = self._call(dtype, dims, rank, choices)
             found = self._outline(call) if signature.dims_of(call) is not None else ValueError
             if isinstance(found, Outline):
                 return call
             if found is TooMuchWork:
-                dims = self._shorter(dims, focus, 4)
+                dims = self._shorter(dims, focus, tied, 4)
                 continue
             dims = [
-                dim.example if (at != focus or attempt > 1) and chance.random() < 0.6 else extent
+                dim.example if (at != focus or attempt > 2) and chance.random() < 0.6 else extent
                 for at, (dim, extent) in enumerate(zip(signature.dims, dims, strict=True))
             ]
             choices = [choice * (chance.random() < 0.5) for choice in choices]
@@ -161,16 +163,21 @@ class Calls:
             dims[places[at]] = shape[at]
         return dims, places[axis]
 
-    def _shorter(self, dims: list[int], focus: int | None, times: int) -> list[int]:
+    def _shorter(
+        self, dims: list[int], focus: int | None, tied: list[tuple[int, ...]], times: int
+    ) -> list[int]:
+        def with_twins(at: int) -> tuple[int, ...]:
+            return next((group for group in tied if at in group), (at,))
+
         def room(at: int) -> float:
             dim = self.signature.dims[at]
             spare = dims[at] / max(dim.least, dim.step, 2)
-            return 0 if spare <= 1 else 1 if at == focus else spare
+            return 0 if spare <= 1 else 1 if focus in with_twins(at) else spare
 
         if not dims:
             return dims
-        longest = max(range(len(dims)), key=room)
-        return [max(n // times, 2) if at == longest else n for at, n in enumerate(dims)]
+        longest = with_twins(max(range(len(dims)), key=room))
+        return [max(n // times, 2) if at in longest else n for at, n in enumerate(dims)]
 
     def _call(self, dtype: Any, wished: list[int], rank: int, choices: list[float]) -> Call:
         signature, dims = self.signature, []
@@ -196,13 +203,15 @@ class Calls:
         chance, signature = random.Random(seed), self.signature
         calls = [self.usual._replace(dtype=dtype) for dtype in dtypes]
         calls = [call for call in calls if self.outline(call) is not None]
-        for turn in range(count if signature.dims else 0):
+        for turn in range(count * len(signature.dims)):
             dims = [chance.choice((min(dim.example, 64), 17, 33, 6)) for dim in signature.dims]
             focus = turn % len(dims)
             dims[focus] = chance.choice(
                 ((67, 130), (257, 1000), (1025, 4100))[turn // len(dims) % 3]
             )
-            for dtype in dtypes:
+            # With many dims, the dtypes take turns.
+            share = [dtypes[turn % len(dtypes)]] if len(dims) > 3 and dtypes else dtypes
+            for dtype in share:
                 if call := self.nearest(dtype, list(dims), focus, chance, plain_share=0.8):
                     calls.append(call)
         return calls or [self.usual._replace(dtype=dtype) for dtype in dtypes]

@@ -28,14 +28,14 @@ _OPS_OF_A_NORM = 8
 class Budget:
     call_work: float
     plan_work: float
-    random_shapes: int
+    random_shapes: int  # for each dim
     calls_per_class: int  # of the plan's shapes
 
 
 _BUDGETS = {
-    "quick": Budget(4e6, 8e7, 9, 4),
-    "standard": Budget(2e7, 1e9, 36, 32),
-    "full": Budget(1e8, 4e9, 72, 128),
+    "quick": Budget(4e6, 8e7, 3, 4),
+    "standard": Budget(2e7, 1e9, 12, 32),
+    "full": Budget(1e8, 4e9, 24, 128),
 }
 
 

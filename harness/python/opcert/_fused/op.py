@@ -259,9 +259,10 @@ class FusedOp:
         limits = found[result]
         leeway = limits.unspecified.to(torch.uint8).mul_(_UNSPECIFIED)
         leeway += _NAN_PAYLOAD + (0 if limits.keeps_zero_sign else _ZERO_SIGN)
+        leeway |= _OVERFLOWED * limits.may_overflow
         if limits.native is not None and limits.native.dtype == torch.float16:
             # Where the reference itself overflows f16, it depends on the order which of them it gives.
-            leeway += (limits.value.isfinite() & ~limits.native.isfinite()) * _OVERFLOWED
+            leeway |= (limits.value.isfinite() & ~limits.native.isfinite()).byte() * _OVERFLOWED
         typical = limits.typical
         is_real = limits.value.is_floating_point()
         fields = {

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -41,6 +41,26 @@ def gradients(results: Sequence[Any], incoming: Sequence[Any], leaves: Sequence[
         found = torch.autograd.grad(outputs, leaves, given, allow_unused=True)
     return [
         torch.zeros_like(x) if own is None else own for x, own in zip(leaves, found, strict=True)
+    ]
+
+
+def _with_open_orders(
+    forward: list[Limits], backward: list[Limits], inputs: Sequence[Any]
+) -> list[Limits]:
+    """Allows for a 0 times infinity that the reference's own order of operations does not meet."""
+    is_empty = any(one.numel() == 0 for one in inputs)
+    if is_empty and not all(one.isfinite().all() for one in inputs):
+        forward = [replace(one, may_overflow=True) for one in forward]
+    if not backward:
+        return forward
+    is_open = any(
+        one.may_overflow or one.unspecified.any() or not one.value.isfinite().all()
+        for one in forward
+    )
+    # How far a NaN spreads in a backward pass depends on what the kernel saved.
+    return forward + [
+        replace(one, unspecified=one.unspecified | one.value.isnan(), may_overflow=is_open)
+        for one in backward
     ]
 
 
@@ -97,7 +117,9 @@ class Reference:
             # Rounding may have changed a shape that depends on values.
             pairs = zip(own, results, strict=True)
             natives = [x.detach().contiguous() if x.shape == y.shape else None for x, y in pairs]
-        return [limits_of(tracer, *pair) for pair in zip(results, natives, strict=True)]
+        found = [limits_of(tracer, *pair) for pair in zip(results, natives, strict=True)]
+        count = len(found) - sum(call.wanted) * bool(self.differentiable)
+        return _with_open_orders(found[:count], found[count:], tensors)
 
     def _whole(self, run: PlainRun, call: Call, tensors: Sequence[Any]) -> list[Any]:
         count = len(call.shapes)
