@@ -1,1 +1,1 @@
-opcert_add_test(judge SOURCES judge_test.cpp LIBRARIES opcert::harness)
+opcert_add_test(judge SOURCES judge_test.cpp typical_test.cpp LIBRARIES opcert::harness)

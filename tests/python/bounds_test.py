@@ -34,8 +34,8 @@ def batch_norm(x, weight, training):
     return F.batch_norm(x, x.new_zeros(4), x.new_ones(4), weight, None, training)
 
 
-ACTIVATIONS = """relu gelu silu mish elu selu celu softplus hardswish hardsigmoid hardtanh leaky_relu
-    logsigmoid softsign tanhshrink glu normalize hardshrink softshrink pdist"""
+ACTIVATIONS = """relu gelu silu mish elu selu celu softplus hardswish hardsigmoid hardtanh
+    leaky_relu logsigmoid softsign tanhshrink glu normalize hardshrink softshrink pdist"""
 FUNCTIONS = """sin cos tan tanh erf exp expm1 sigmoid abs neg frac sinh atan square sum mean var std
     prod amax max median norm tril sinc nan_to_num"""
 PAIRS = "mse_loss smooth_l1_loss huber_loss cosine_similarity"

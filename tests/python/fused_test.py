@@ -1,4 +1,4 @@
-"""opcert.check with a reference: right kernels pass, wrong ones do not, and the result is honest."""
+"""opcert.check with a reference: right kernels pass, wrong ones fail, and the result is honest."""
 
 import functools
 import random

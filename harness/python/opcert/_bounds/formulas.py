@@ -158,4 +158,5 @@ def formula_of(op: Any, is_complex: bool) -> Function | None:
         return own
     if name.startswith("prims::"):
         return getattr(op, "impl_aten", None)
-    return decomposition_table.get(op)
+    decomposition: Function | None = decomposition_table.get(op)
+    return decomposition

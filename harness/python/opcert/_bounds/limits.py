@@ -69,7 +69,7 @@ def _is_same(first: Estimate, second: Estimate) -> bool:
 
 
 def limits_of(tracer: Tracer, result: Any, native: Any = None) -> Limits:
-    """Of a tensor that was made while `tracer` ran. `native` is that of a plain run, if it differs."""
+    """Of a tensor made while `tracer` ran. `native` is a plain run's, if that differs."""
     own = result.detach().resolve_conj().resolve_neg().contiguous()
     if not tracer.shadows.has(result) or result.numel() == 0:
         nowhere = torch.zeros(result.shape, dtype=torch.bool)
@@ -89,7 +89,12 @@ def limits_of(tracer: Tracer, result: Any, native: Any = None) -> Limits:
         reach += (exact.abs() + reach) * relative + least
         if tracer.model.noisy and not result.is_complex():
             typical = _typical(tracer.model, estimate, dtype, native)
-        stored = list(estimate[:3].to(dtype).contiguous())
+        # Below f32's normal range, terms that were rounded apart may add up to anything there.
+        tiny = tracer.model.least_normal(dtype)
+        slack = ((ends[0] != ends[1]) & (exact.abs() < tiny)) * torch.tensor(
+            tiny, dtype=exact.dtype
+        )
+        stored = [one.to(dtype).contiguous() for one in (exact, ends[0] - slack, ends[1] + slack)]
     else:
         # An integer that is certain may have more digits than f64.
         certain = ends[0] == ends[1]

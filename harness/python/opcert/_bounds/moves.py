@@ -104,7 +104,7 @@ def _settle_scatter(step: Step, result: Estimate | None, clashes: Any = None) ->
     """Voids what a doubtful index may reach, and where several values are written to one place."""
     doubtful = _doubtful(step)
     if doubtful and step.schema.name.startswith("scatter") and step.result.dim() > 0:
-        lost = _reached(step, *doubtful.values(), step["dim"] % step.result.dim())
+        lost = _reached(step, doubtful[id(step["index"])], step["dim"] % step.result.dim())
     else:
         lost = torch.full(step.result.shape, bool(doubtful))
     if clashes is not None:

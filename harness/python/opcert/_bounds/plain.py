@@ -80,6 +80,10 @@ class _Calls(TorchFunctionMode):  # type: ignore[misc]
             args, kwargs = map_tensors(_on_cpu, (args, kwargs))
         if any(0 in one.shape[1:] for one in tensors) and any(part in name for part in _DIVIDING):
             raise ValueError(f"{name} is not called with an extent of 0")
+        if name == "lstm":
+            # oneDNN would make it one op.
+            with torch.backends.mkldnn.flags(enabled=False):
+                return function(*args, **kwargs)
         if self._run.splits_norms and function in (functional.layer_norm, functional.rms_norm):
             self._run.is_as_written = False
             return _norm(function, *args, **kwargs)

@@ -162,7 +162,7 @@ def _add(step: Step) -> Estimate:
     if step.dtype == torch.bool:
         return torch.maximum(first, second)
     if step["alpha"] != 1:
-        second = multiply(step, second, *operands_of(step, step["alpha"]), by_number=True)
+        second = multiply(step, second, operands_of(step, step["alpha"])[0], by_number=True)
     return add(step, first, second if step.schema.name == "add" else negated(second))
 
 
@@ -382,7 +382,7 @@ def _where(step: Step) -> Any:
             return operands_of(step, operand)[0]
         return step.shadows.held(operand)[(slice(None), *[None] * (rank - operand.dim()))]
 
-    return select(step, *operands_of(step, truth), branch(chosen), branch(other))
+    return select(step, operands_of(step, truth)[0], branch(chosen), branch(other))
 
 
 def _extreme_or_reduction(step: Step) -> Any:

@@ -145,7 +145,7 @@ def _scaled_product(step: Step) -> Estimate:
     def scaled(estimate: Estimate, name: str) -> Estimate:
         if step[name] == 1:
             return estimate
-        return multiply(step, estimate, *operands_of(step, step[name]), by_number=True)
+        return multiply(step, estimate, operands_of(step, step[name])[0], by_number=True)
 
     product = contract(step, torch.matmul, first, second, first.shape[-1])
     if step["alpha"] != 1:

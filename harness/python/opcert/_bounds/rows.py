@@ -10,8 +10,8 @@ from .pointwise import add, evaluate, multiply, negated
 from .step import Step, rule
 from .sums import accumulate, typical_sum_error
 
-# Where a computed score is larger, its rounding alone can overflow an exponential. A larger one still
-# can only be a mask's, which a kernel must take.
+# Where a computed score is larger, its rounding alone can overflow an exponential. A larger one
+# still can only be a mask's, which a kernel must take.
 _VAGUE_SCORE = 2.0**26
 _MASKING_SCORE = 2.0**104
 
@@ -48,7 +48,7 @@ def _exponentials(step: Step, x: Estimate, dims: list[int]) -> tuple[Any, Any, A
 
 
 def _shares(x: Estimate, dim: int) -> Estimate:
-    """A softmax. An element is largest if it lies at its upper end and all others at their lower."""
+    """A softmax. An element is largest at its upper end, with all others at their lower."""
     shares = x.softmax(dim)
     if len(x) == 1:
         return shares
@@ -73,6 +73,8 @@ def _softmax(step: Step) -> Any:
     if len(x) > 1 and not all_below(x[0], _VAGUE_SCORE):
         top = x[0].amax(dims[0] - 1, keepdim=True).abs()
         is_vague = (top > _VAGUE_SCORE) & (top < _MASKING_SCORE) & (step.unit > 2.0**-30)
+        # A running maximum may skip a NaN, and the row then looks masked, as in PyTorch's kernels.
+        is_vague |= top.isnan()
         shares = model.void(shares, is_vague.expand(x.shape[1:]))
     term, worst, typical = _exponentials(step, x, dims)
     flushed = shares.clamp(max=model.least_normal(step.dtype))

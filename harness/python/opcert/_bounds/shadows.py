@@ -56,7 +56,9 @@ class Shadows:
     def read(self, tensor: Any, as_factor: bool = False) -> Estimate:
         """As a kernel may have it when it computes with it, or multiplies matrices."""
         shadow, model = self._find(tensor), self._model
-        if shadow is None and model.fast and tensor.is_floating_point():
+        # The units that multiply bf16 matrices on CPUs take a subnormal factor for zero.
+        flushes = model.fast or (as_factor and tensor.dtype == torch.bfloat16)
+        if shadow is None and flushes and tensor.is_floating_point():
             exact = self._read(tensor, None, None)
             flushed = exact.abs().masked_fill_(exact.abs() >= model.least_normal(tensor.dtype), 0)
             return model.widen(exact, flushed) if flushed.nan_to_num_(0).any() else exact

@@ -68,7 +68,7 @@ def map_tensors(change: Callable[[Any], Any], value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Ranking:
-    """Indices that were picked among ties. An interval of them also holds places that do not tie."""
+    """Indices that were picked among ties. Their interval also holds places that do not tie."""
 
     indices: Estimate
     dim: int

@@ -1,4 +1,4 @@
-"""What each operand holds, as far as the example and the reference show; and fresh values for it."""
+"""What each operand holds, as far as the example and the reference show, and fresh values."""
 
 import enum
 import itertools
@@ -159,9 +159,9 @@ def _integers(example: Example, at: int, attempt: Try, writes: bool) -> Contents
         return Contents(Kind.OFFSETS, limits=single(most))
     plain = Contents(Kind.INTEGERS, int(kept.min()), most, extras=tuple(special))
     found = _range_of(example, at, attempt, plain)
-    if found.kind != Kind.INDICES and tensor.dim() == 1 and len(values) > 1 and not special:
-        if most > 1 and (total := single(int(values.sum()))):
-            return Contents(Kind.SIZES, limits=total)
+    may_be_sizes = tensor.dim() == 1 and len(values) > 1 and not special and most > 1
+    if found.kind != Kind.INDICES and may_be_sizes and (total := single(int(values.sum()))):
+        return Contents(Kind.SIZES, limits=total)
     if found.kind == Kind.INTEGERS or (
         found.kind == Kind.COUNTS and (most <= 1 or tensor.itemsize == 1)
     ):
@@ -280,7 +280,7 @@ def draw(contents: Contents, like: Any, call: Call, shape: Shape, dtype: Any, se
 
 
 def moments(tensor: Any) -> tuple[float, float]:
-    """The mean and deviation of its first elements. A constant, such as a fresh weight, gets one."""
+    """The mean and deviation of its first elements. A constant, such as a new weight, gets one."""
     values = tensor.flatten()[:4096].real.double()
     values = values[values.abs() < 2.0**40]
     mean = float(values.mean()) if len(values) else 0.0

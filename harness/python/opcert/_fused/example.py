@@ -80,8 +80,8 @@ def _paired_parameters(kernel: Any, reference: Any) -> list[tuple[str, str]]:
     for first, second in pairs:
         if theirs[first].numel() != ours[second].numel():
             raise SetupError(
-                f"the parameter {first} of the reference has the shape {list(theirs[first].shape)}, "
-                f"but {second} of the kernel has {list(ours[second].shape)}"
+                f"the parameter {first} of the reference has the shape "
+                f"{list(theirs[first].shape)}, but {second} of the kernel has {list(ours[second].shape)}"
             )
     return pairs
 

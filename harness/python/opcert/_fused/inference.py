@@ -194,7 +194,8 @@ class _Dims:
             least = max(least, 2)
         operand, place = next(slot for group in groups for slot in group if slot[0] is not None)
         assert operand is not None
-        name = f"{self._prober.example.operands[operand].name}.shape[{place + len(self._call.shapes[operand])}]"
+        dim = place + len(self._call.shapes[operand])
+        name = f"{self._prober.example.operands[operand].name}.shape[{dim}]"
         self.dims.append(Dim(name, common, least, step))
 
 

@@ -91,7 +91,7 @@ class FusedOp:
             remarks.append("the example itself fails")
         if finding["kind"] == "inaccurate":
             remarks.append(
-                'further roundings to 16 bits or TF32, or fast math, explain it: accuracy="fast" allows them'
+                'accuracy="fast" allows this: roundings to 16 bits or TF32, or fast math'
             )
         return "".join(f"  {remark}\n" for remark in remarks)
 
@@ -261,7 +261,7 @@ class FusedOp:
         leeway += _NAN_PAYLOAD + (0 if limits.keeps_zero_sign else _ZERO_SIGN)
         leeway |= _OVERFLOWED * limits.may_overflow
         if limits.native is not None and limits.native.dtype == torch.float16:
-            # Where the reference itself overflows f16, it depends on the order which of them it gives.
+            # Where the reference itself overflows f16, another order gives NaN for an infinity.
             leeway |= (limits.value.isfinite() & ~limits.native.isfinite()).byte() * _OVERFLOWED
         typical = limits.typical
         is_real = limits.value.is_floating_point()

@@ -45,7 +45,7 @@ def gradients(results: Sequence[Any], incoming: Sequence[Any], leaves: Sequence[
 
 
 def _with_open_orders(
-    forward: list[Limits], backward: list[Limits], inputs: Sequence[Any]
+    forward: list[Limits], backward: list[Limits], inputs: Sequence[Any], incoming: Sequence[Any]
 ) -> list[Limits]:
     """Allows for a 0 times infinity that the reference's own order of operations does not meet."""
     is_empty = any(one.numel() == 0 for one in inputs)
@@ -53,7 +53,7 @@ def _with_open_orders(
         forward = [replace(one, may_overflow=True) for one in forward]
     if not backward:
         return forward
-    is_open = any(
+    is_open = not all(one.isfinite().all() for one in incoming) or any(
         one.may_overflow or one.unspecified.any() or not one.value.isfinite().all()
         for one in forward
     )
@@ -107,7 +107,7 @@ class Reference:
     def limits(
         self, call: Call, tensors: Sequence[Any], fast: bool, seed: int | None
     ) -> list[Limits]:
-        """`tensors` are the operands and then the incoming gradients. A seed adds typical errors."""
+        """`tensors` are the operands and the incoming gradients. A seed adds typical errors."""
         model = ErrorModel(self.example.dtypes(call), fast, seed)
         tracer = Tracer(model)
         results = self._whole(tracer, call, tensors)
@@ -119,7 +119,7 @@ class Reference:
             natives = [x.detach().contiguous() if x.shape == y.shape else None for x, y in pairs]
         found = [limits_of(tracer, *pair) for pair in zip(results, natives, strict=True)]
         count = len(found) - sum(call.wanted) * bool(self.differentiable)
-        return _with_open_orders(found[:count], found[count:], tensors)
+        return _with_open_orders(found[:count], found[count:], tensors, tensors[len(call.shapes) :])
 
     def _whole(self, run: PlainRun, call: Call, tensors: Sequence[Any]) -> list[Any]:
         count = len(call.shapes)
