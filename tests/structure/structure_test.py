@@ -33,6 +33,8 @@ INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)', re.M)
 
 # Names of ops that are also plain words in messages, an HTML element or an SVG attribute.
 PLAIN_WORDS = {"all", "any", "div", "fill"}
+# The error rules of PyTorch's ops. They are references, which have to ship in the Python package.
+PYTORCH_RULES = "harness/python/opcert/_bounds"
 TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?\*/|^\s*\#\ [^\n]*|\"\"\".*?\"\"\"|'(?:\\.|[^'\\])'"""
     r"""|"(?P<literal>(?:\\.|[^"\\\n])*)\"""",
@@ -97,6 +99,8 @@ class Structure(unittest.TestCase):
         names = {op["name"] for op in ops} | {op["torch"] for op in ops}
         self.assertIn("round", names)
         for file, text in sources("harness"):
+            if file.is_relative_to(PYTORCH_RULES):
+                continue
             with self.subTest(file=str(file)):
                 self.assertEqual(named_ops(text, names - PLAIN_WORDS - {""}), [])
 
