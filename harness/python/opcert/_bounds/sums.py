@@ -91,10 +91,7 @@ def _sum(step: Step) -> Any:
         return layer.mean(dims) if name == "mean" else layer.sum(dims)
 
     # Two more roundings than additions, since a kernel may scale the terms and not their sum.
-    total = accumulate(step, add_up, [x], count + 1, step.unit, divisor)
-    if name != "cumsum" and step.dtype not in NARROW and not step.args[0].is_floating_point():
-        total = total[:1] if len(x) == 1 and name == "sum" else total
-    return step.shaped(total)
+    return step.shaped(accumulate(step, add_up, [x], count + 1, step.unit, divisor))
 
 
 def _window_terms(step: Step) -> int:

@@ -81,7 +81,8 @@ def _paired_parameters(kernel: Any, reference: Any) -> list[tuple[str, str]]:
         if theirs[first].numel() != ours[second].numel():
             raise SetupError(
                 f"the parameter {first} of the reference has the shape "
-                f"{list(theirs[first].shape)}, but {second} of the kernel has {list(ours[second].shape)}"
+                f"{list(theirs[first].shape)}, but {second} of the kernel has "
+                f"{list(ours[second].shape)}"
             )
     return pairs
 
