@@ -17,8 +17,8 @@ namespace {
 constexpr int draws_to_fail = 3;
 // A case that tries one feature alone is worth so many of the others.
 constexpr double single_feature_worth = 16;
-// Of a time limit, since the plan needs most of it.
-constexpr double random_share_of_time = 0.4;
+// Of a time limit: when random data gives way to the rest of the plan.
+constexpr double random_share_of_time = 0.6;
 
 // The greatest work up to which cases can all be kept, if the dearer ones are thinned to cost that
 // much on average.
@@ -34,6 +34,11 @@ double work_cap(const std::vector<double>& works, const std::vector<double>& wor
   return low;
 }
 
+struct PlannedCases {
+  std::vector<Case> singles;  // each tries one feature alone; a pass needs them
+  std::vector<Case> others;
+};
+
 class FusedRun {
  public:
   FusedRun(const opcert_py_fused& fused, const Backend& backend, const RunOptions& options)
@@ -46,9 +51,13 @@ class FusedRun {
   Report run() {
     replay(examples(), true);
     if (has_ended()) return std::move(report_);
+    auto [singles, others] = planned_cases();
+    const std::int64_t needed = std::ssize(singles);
+    report_.ops[name_].cut_early = replay(std::move(singles)) < needed && report_.out_of_time;
+    if (has_ended()) return std::move(report_);
     // The plan's findings are shrunk and diagnosed, so they say more of a fault that both show.
     std::optional<Finding> statistical = try_random_data();
-    if (!has_ended()) run_plan();
+    if (!has_ended()) replay(std::move(others));
     if (statistical) report_.findings.push_back(std::move(*statistical));
     return std::move(report_);
   }
@@ -91,11 +100,11 @@ class FusedRun {
       report_.out_of_time = part.out_of_time;
       report_.incomplete_reason = part.incomplete_reason;
     }
-    return part.counts().total();
+    return part.counts().total() - part.counts().not_run;
   }
 
   // Following a reference costs far more than a catalogue's rule, so dear cases are thinned.
-  void run_plan() {
+  PlannedCases planned_cases() const {
     const Catalogue ops = catalogue(Data::any);
     const OpSpec& spec = ops.at(name_).spec;
     const Plan plan(spec, backend_.domain(name_).value_or(Domain{}),
@@ -109,15 +118,12 @@ class FusedRun {
     }
     const double cap = work_cap(works, worths, fused_.most_work);
     Random random(derive_seed(options_.seed, "thinning"));
-    std::vector<Case> kept;
-    std::int64_t singles = 0;
+    PlannedCases kept;
     for (std::size_t i = 0; i < all.size(); ++i) {
       if (!random.chance(cap * worths[i] / works[i])) continue;
-      kept.push_back(std::move(all[i]));
-      singles += worths[i] > 1 ? 1 : 0;
+      (worths[i] > 1 ? kept.singles : kept.others).push_back(std::move(all[i]));
     }
-    const std::int64_t reached = replay(std::move(kept));
-    report_.ops[name_].cut_early = reached < singles && report_.out_of_time;
+    return kept;
   }
 
   static Outcome run_one(Executor& executor, const Case& test) {

@@ -343,7 +343,8 @@ class References(Checking):
             return x.softmax(-1)
 
         sizes, began = [], time.monotonic()
-        options = {"domain": {"max_elements": 200}, "profile": "standard", "seconds": 6}
+        options = {"domain": {"max_elements": 200}, "profile": "standard", "seconds": 10}
         self.passes(lambda x: x.softmax(-1), reference, [randn(3, 5)], **options)
-        self.assertLess(time.monotonic() - began, 15)
+        self.assertLess(time.monotonic() - began, 25)
         self.assertLessEqual(max(sizes), 200)
+        self.refuses(torch.exp, torch.exp, [randn(3, 5)], "before each feature", seconds=0.001)
