@@ -205,6 +205,9 @@ class Calls:
         calls = [call for call in calls if self.outline(call) is not None]
         for turn in range(count * len(signature.dims)):
             dims = [chance.choice((min(dim.example, 64), 17, 33, 6)) for dim in signature.dims]
+            # Noisy runs are dear, and three dims of some length give enough elements.
+            for at in chance.sample(range(len(dims)), max(len(dims) - 3, 0)):
+                dims[at] = chance.choice((2, 3))
             focus = turn % len(dims)
             dims[focus] = chance.choice(
                 ((67, 130), (257, 1000), (1025, 4100))[turn // len(dims) % 3]
