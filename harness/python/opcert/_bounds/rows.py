@@ -138,10 +138,10 @@ def _logcumsumexp(step: Step) -> Any:
 @rule("_softmax_backward_data")
 def _softmax_backward(step: Step) -> Any:
     model, (incoming, dims) = step.model, step.rows()
-    shares = step.read(step.args[1]).reshape(-1, *incoming.shape[1:])
-    dim, count = dims[0] - 1, incoming.shape[dims[0]]
     if incoming.numel() == 0:
         return None
+    shares = step.read(step.args[1]).reshape(-1, *incoming.shape[1:])
+    dim, count = dims[0] - 1, incoming.shape[dims[0]]
     terms = multiply(step, incoming, shares)
     row = accumulate(
         step, lambda layer: layer.sum(dim, keepdim=True), [terms], count + 1, step.unit
