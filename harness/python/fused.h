@@ -4,15 +4,40 @@
 #include <opcert/harness/judge/catalogue.h>
 #include <opcert/harness/python/api.h>
 
+#include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 
 namespace opcert::python {
 
-// Its calls vary the extents of the first example. Extents that are equal in the examples stay
-// equal, and so do halves and doubles of the first's; the others stay as they are.
-//
-// `fused` must outlive the result.
-Op fused_op(const std::string& name, const opcert_py_fused& fused);
+// What the inputs of the cases that an op will judge hold.
+enum class Data : std::uint8_t {
+  any,
+  random,  // so that typical errors hold too
+};
+
+class FusedOp {
+ public:
+  // `fused` must outlive this, and the ops that it gives.
+  FusedOp(std::string name, const opcert_py_fused& fused);
+
+  Op op(Data data) const;
+
+  // The example in each dtype; or calls on random data, of which each `attempt` draws other values.
+  // False past the last. `test` stays empty for one that cannot be made.
+  bool sample(Data data, int index, int attempt, std::optional<Case>& test) const;
+
+  // What judging a valid case takes, in the units of opcert_py_fused::most_work.
+  double work_of(const Case& test) const;
+
+ private:
+  class Answers;
+
+  std::string name_;
+  const opcert_py_fused& fused_;
+  std::shared_ptr<Answers> answers_;
+};
 
 Dims shape_of(const opcert_py_array& array);
 
