@@ -6,6 +6,11 @@ foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()
 
+# These touch no element of a tensor, and optimising them further would only slow the build.
+foreach(name tensor triage records policy certificate process workers run text stored)
+  target_compile_options(opcert_${name}_objects PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
+
 # All that runs and judges cases.
 opcert_add_library(harness)
 opcert_take_folders(opcert_harness

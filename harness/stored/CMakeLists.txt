@@ -10,4 +10,3 @@ opcert_add_folder(stored
   run_facts.cpp
   verify.cpp)
 target_link_libraries(opcert_stored_objects PRIVATE nlohmann_json::nlohmann_json)
-target_compile_options(opcert_stored_objects PRIVATE -O1)

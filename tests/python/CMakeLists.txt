@@ -8,7 +8,7 @@ function(opcert_add_python_test name)
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set(package_path ${PROJECT_BINARY_DIR}/lib/opcert/python)
   set_tests_properties(Python.${name} PROPERTIES LABELS python TIMEOUT 900 SKIP_RETURN_CODE 77
-    ENVIRONMENT "OPCERT=$<TARGET_FILE:opcert>;PYTHONPATH=${package_path};OMP_NUM_THREADS=1")
+    ENVIRONMENT "OPCERT=$<TARGET_FILE:opcert>;PYTHONPATH=${package_path};OMP_NUM_THREADS=1;OMP_WAIT_POLICY=passive")
 endfunction()
 
 foreach(test
