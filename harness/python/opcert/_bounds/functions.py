@@ -1,4 +1,4 @@
-"""Rules for mathematical functions. Their errors are those of docs/pointwise.md."""
+"""Rules for mathematical functions. Their errors are those of docs/reference/accuracy.md."""
 
 import math
 from collections.abc import Callable, Sequence

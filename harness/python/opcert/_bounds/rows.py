@@ -1,4 +1,4 @@
-"""Rules for the softmaxes and the variance. Their errors are those of docs/accuracy.md."""
+"""Rules for the softmaxes and the variance, with the errors of docs/reference/accuracy.md."""
 
 import math
 from typing import Any
