@@ -348,3 +348,18 @@ class References(Checking):
         self.assertLess(time.monotonic() - began, 25)
         self.assertLessEqual(max(sizes), 200)
         self.refuses(torch.exp, torch.exp, [randn(3, 5)], "before each feature", seconds=0.001)
+
+    def test_runs_on_one_thread_and_the_kernel_on_several(self):
+        def noting(seen):
+            def double(x):
+                seen.add(torch.get_num_threads())
+                return x * 2
+
+            return double
+
+        self.addCleanup(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(2)
+        of_kernel, of_reference = set(), set()
+        self.passes(noting(of_kernel), noting(of_reference), [randn(3, 5)])
+        self.assertEqual((of_reference, torch.get_num_threads()), ({1}, 2))
+        self.assertIn(3, of_kernel)

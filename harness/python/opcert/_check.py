@@ -1,5 +1,6 @@
 """opcert.check: tests one function in the caller's process."""
 
+import contextlib
 import ctypes
 import json
 import os
@@ -13,7 +14,7 @@ from ._backend import Backend, Hooks
 from ._binding import Kernel
 from ._devices import open_device
 from ._domain import parse_domain
-from ._fused import FusedOp, Options
+from ._fused import FusedOp, Options, threads_for
 from ._kernels import SUFFIXES, Kernels
 from ._native import Form, Request, SetupError, encode, library, unknown_name
 from ._ops import Function, catalogue
@@ -85,7 +86,7 @@ def check(
     began, fused = time.monotonic(), None
     if reference is not None and inputs is not None:
         main = parse_domain({"dtypes": limits.pop("dtypes")} if "dtypes" in limits else {}, "check")
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), threads_for(inputs):
             warnings.simplefilter("ignore")
             fused = FusedOp(
                 function,
@@ -115,7 +116,8 @@ def check(
         seconds=max(seconds - (time.monotonic() - began), 1e-3) if seconds else 0,
         known=None if known is None else os.fsencode(known),
     )
-    result = _run(kernels, device, request, fused)
+    with threads_for(inputs) if fused else contextlib.nullcontext():
+        result = _run(kernels, device, request, fused)
     if "kind" in result:
         text = result["text"] + (fused.remarks_on(result) if fused else "")
         raise Finding(text.rstrip(), result["kind"], result["diagnosis"])

@@ -2,5 +2,6 @@
 
 from .definition import Options
 from .op import FusedOp
+from .threads import threads_for
 
-__all__ = ["FusedOp", "Options"]
+__all__ = ["FusedOp", "Options", "threads_for"]
