@@ -5,11 +5,12 @@ each op's rule carries on. `limits_of` turns a result's estimate into what the j
 """
 
 from .limits import Limits, Typical, limits_of
-from .model import ErrorModel, NoRule, RandomOp, Undecided
+from .model import LARGEST_FACTOR, ErrorModel, NoRule, RandomOp, Undecided
 from .plain import PlainRun, TooMuchWork
 from .tracer import Tracer
 
 __all__ = [
+    "LARGEST_FACTOR",
     "ErrorModel",
     "Limits",
     "NoRule",

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .._bounds import ErrorModel, Limits, PlainRun, Tracer, limits_of
+from .._bounds import LARGEST_FACTOR, ErrorModel, Limits, PlainRun, Tracer, limits_of
 from .example import Call, Example, Shape
 
 # Following a backward pass takes about this many times the work of the forward one.
@@ -48,8 +48,10 @@ def _with_open_orders(
     forward: list[Limits], backward: list[Limits], inputs: Sequence[Any], incoming: Sequence[Any]
 ) -> list[Limits]:
     """Allows for a 0 times infinity that the reference's own order of operations does not meet."""
+    # A kernel may answer an empty call with 0 times a sum of its operands, which can overflow.
     is_empty = any(one.numel() == 0 for one in inputs)
-    if is_empty and not all(one.isfinite().all() for one in inputs):
+    floats = [one for one in inputs if one.is_floating_point() or one.is_complex()]
+    if is_empty and not all((one.abs().double() <= LARGEST_FACTOR).all() for one in floats):
         forward = [replace(one, may_overflow=True) for one in forward]
     if not backward:
         return forward
