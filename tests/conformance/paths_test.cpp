@@ -17,17 +17,19 @@ TEST(KernelPaths, AreAllReachedByTheQuickProfile) {
   for (const std::string_view path : builtin_paths()) unreached.insert(std::string(path));
   ASSERT_FALSE(unreached.empty());
 
-  // The start of each plan has every feature once, and so most of the paths.
-  for (const std::int64_t most : {std::int64_t{200}, Domain::no_limit}) {
-    for (const Op& op : catalogue.ops()) {
-      if (unreached.empty()) break;
-      const Plan plan(op.spec, {}, Profile::quick);
-      for (std::int64_t i = 0; i < std::min(plan.size(), most); ++i) {
-        const Case test = plan.at(i);
-        const Outcome outcome = executor.run(test);
-        ASSERT_FALSE(outcome.failed()) << test.name << ": " << outcome.message;
-        for (const Note& note : outcome.notes) unreached.erase(note.text);
-      }
+  std::vector<Plan> plans;
+  std::int64_t longest = 0;
+  for (const Op& op : catalogue.ops()) {
+    longest = std::max(longest, plans.emplace_back(op.spec, Domain{}, Profile::quick).size());
+  }
+  // The plans take turns, since the start of each has every feature once, and so most of the paths.
+  for (std::int64_t i = 0; i < longest && !unreached.empty(); ++i) {
+    for (const Plan& plan : plans) {
+      if (i >= plan.size()) continue;
+      const Case test = plan.at(i);
+      const Outcome outcome = executor.run(test);
+      ASSERT_FALSE(outcome.failed()) << test.name << ": " << outcome.message;
+      for (const Note& note : outcome.notes) unreached.erase(note.text);
     }
   }
   EXPECT_EQ(unreached, std::set<std::string>{});
