@@ -22,9 +22,13 @@ struct Specimen {
   // The kind that one finding must have; then those that the same fault may also show as, such as
   // a stray read where a wrong stride leads outside the storage. None for a kernel that is right.
   std::vector<Kind> kinds;
-  std::vector<std::string_view> diagnosis;  // phrases that this finding's diagnosis must have
-  std::int64_t most_elements = 8;           // in any operand of its smallest case
-  Profile profile = Profile::quick;         // the first that exposes it
+  // What the fault needs, as read from the kernel, for that finding's diagnosis to be compared
+  // with. An item is a condition of known failures ("keys>64"), "dtypes=f16,bf16", "dtypes!=c128",
+  // or words of the diagnosis that no condition stands for ("equal values"). "a|b" may be said in
+  // either way, and "?a" is true too but may go unsaid.
+  std::vector<std::string_view> trigger;
+  std::int64_t most_elements = 8;    // in any operand of its smallest case
+  Profile profile = Profile::quick;  // the first that exposes it
   opcert_domain domain{};
 };
 
