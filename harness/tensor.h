@@ -40,7 +40,7 @@ class Tensor {
 
   // The elements as they are now, in row-major order.
   Array read() const;
-  std::vector<double> to_doubles() const;
+  std::vector<double> to_doubles() const;  // two for each packed element
 
   // Passed, or failed as stray_write if anything but its elements was written.
   Outcome check_guards(std::string_view name = "the tensor") const;
@@ -79,7 +79,7 @@ class TensorBuilder {
   // Against an unmapped page, where a stray access stops the program.
   TensorBuilder& placed(Placement::Edge edge, std::int64_t slack = 0);
 
-  // Values in logical row-major order, whatever the layout.
+  // Values in logical row-major order, whatever the layout; two for each packed element.
   TensorBuilder& data(std::initializer_list<double> values);
   TensorBuilder& data(std::vector<Scalar> values);
   template <class T>
@@ -89,7 +89,13 @@ class TensorBuilder {
         std::conditional_t<std::is_floating_point_v<T>, double, std::complex<double>>>;
     std::vector<Scalar> scalars;
     scalars.reserve(values.size());
-    for (const T value : values) scalars.emplace_back(static_cast<Wide>(value));
+    for (const T value : values) {
+      if constexpr (std::is_unsigned_v<T>) {
+        scalars.push_back(from_unsigned(value));
+      } else {
+        scalars.emplace_back(static_cast<Wide>(value));
+      }
+    }
     return data(std::move(scalars));
   }
   TensorBuilder& data(const Array& values);  // bit for bit; it sets the dtype too

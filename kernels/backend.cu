@@ -33,8 +33,11 @@ const OpKernel* find_op(std::string_view name) {
   return found != ops.end() ? &found->second : nullptr;
 }
 
-std::int32_t supports(void* /*state*/, const char* op, opcert_domain* /*domain*/) {
-  return find_op(op) != nullptr ? 1 : 0;
+std::int32_t supports(void* /*state*/, const char* op, opcert_domain* domain) {
+  const OpKernel* const kernel = find_op(op);
+  if (kernel == nullptr) return 0;
+  if (kernel->dtypes != all_dtypes) domain->dtypes = dtypes_to_c(kernel->dtypes);
+  return 1;
 }
 
 opcert_status run(void* /*state*/, const opcert_call* call) {

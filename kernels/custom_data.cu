@@ -1,6 +1,6 @@
 // The custom-data launch. Each row of the grid takes jobs, and each thread short runs of one.
-#include <opcert/kernels/core/element.h>
 #include <opcert/kernels/core/launches.h>
+#include <opcert/kernels/core/transfer.h>
 
 #include <algorithm>
 

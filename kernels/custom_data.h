@@ -18,7 +18,7 @@ struct DataJob {
   std::int64_t strides[max_rank];
   std::int32_t rank;
   DType target_dtype;
-  DType source_dtype;  // the same dtype keeps every bit; another is cast
+  DType source_dtype;  // the same dtype keeps every bit; another is cast, unless one is packed
   bool repeat;         // fills the view with one value, as poison needs
 };
 

@@ -4,6 +4,7 @@ opcert_add_library(reference
   reference.cpp
   arrays/blocks.cpp
   arrays/cast.cpp
+  arrays/minifloats.cpp
   arrays/numbers.cpp
   arrays/piecewise.cpp
   arrays/rearrange.cpp

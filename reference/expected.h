@@ -30,6 +30,17 @@ inline constexpr Leeway unspecified = 16;
 struct TypicalError {
   std::vector<double> sizes;  // root mean squares; empty, or 0 for an element, where not known
   double samples = 0;         // how many independent errors they are; one that a row shares is one
+  // Empty, or for each element an error that a right kernel may make in the same direction every
+  // time, as by truncating. Only what is left over counts.
+  std::vector<double> drifts;
+};
+
+// Something that a kernel may do in any of several ways, but in one way throughout a result.
+struct Convention {
+  std::string subject;  // "overflow"
+  // What each way gives. An element in which they all agree tells nothing, and may be anything else
+  // that is admitted.
+  std::vector<Array> ways;
 };
 
 // An element passes if it has the bits of `value` or of an alternative, lies in [low, high], or is
@@ -45,6 +56,7 @@ struct Expected {
   std::vector<Leeway> element_leeway;  // empty, or more for each element
   // If not empty, the report counts under this name the cases that passed only by an alternative.
   std::string alternative_note;
+  std::vector<Convention> conventions;  // they admit no value, and only narrow the choice
 
   // Optional, for a real dtype: the true values. A finding then sets the error beside its limit.
   std::vector<double> exact;

@@ -11,6 +11,7 @@ opcert_add_library(specs
   element_source.cpp
   error.cpp
   fingerprint.cpp
+  float_format.cpp
   layout.cpp
   op_spec.cpp
   random.cpp

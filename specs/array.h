@@ -43,12 +43,15 @@ class Array {
 
   Scalar get(std::int64_t index) const;
   // Floats round to nearest. An integer wraps; a float stored as an integer truncates and
-  // saturates, with NaN as 0.
+  // saturates, with NaN as 0. A format without infinity saturates. One number fills both lanes of a
+  // packed element.
   void set(std::int64_t index, const Scalar& value);
 
   Array slice(std::int64_t begin, std::int64_t count) const;
   Array clone() const;
   Array converted(DType dtype) const;  // by get and set
+  // Of a packed dtype: every lane in turn, as f32 or i8.
+  Array unpacked() const;
 
   bool operator==(const Array& other) const;  // bit for bit
 

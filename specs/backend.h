@@ -27,6 +27,15 @@ extern "C" {
 /* DLPack's type code for bool, which its headers lack before version 0.8. */
 #define OPCERT_DL_BOOL 6
 
+/* The codes of DLPack 1.1. A packed dtype has 4 bits and 2 lanes, the first in the low bits; its
+ * shape and strides count bytes. Packed integers have the code kDLInt. */
+#define OPCERT_DL_E4M3FN 10
+#define OPCERT_DL_E4M3FNUZ 11
+#define OPCERT_DL_E5M2 12
+#define OPCERT_DL_E5M2FNUZ 13
+#define OPCERT_DL_E8M0 14
+#define OPCERT_DL_E2M1 17
+
 /* A view of a storage. `dl.data` is the storage's base, which may be only element-aligned, and
  * element [0, ..., 0] lies `dl.byte_offset` after it. `dl.strides` is never null; strides count
  * elements, and may be zero or negative. With OPCERT_MEMORY_OWN, `dl.data` is the handle that
@@ -151,7 +160,20 @@ enum {
   OPCERT_F32 = 1 << 8,
   OPCERT_F64 = 1 << 9,
   OPCERT_C64 = 1 << 10,
-  OPCERT_C128 = 1 << 11
+  OPCERT_C128 = 1 << 11,
+
+  /* A backend gets these only by naming them. A mask that also has a bit without a name, as ~0 or
+   * 0xffff has, names none of them. */
+  OPCERT_U16 = 1 << 16,
+  OPCERT_U32 = 1 << 17,
+  OPCERT_U64 = 1 << 18,
+  OPCERT_E4M3FN = 1 << 19,
+  OPCERT_E5M2 = 1 << 20,
+  OPCERT_E4M3FNUZ = 1 << 21,
+  OPCERT_E5M2FNUZ = 1 << 22,
+  OPCERT_E8M0 = 1 << 23,
+  OPCERT_E2M1X2 = 1 << 24,
+  OPCERT_I4X2 = 1 << 25
 };
 
 /* Bits of opcert_domain.forms. */
@@ -166,7 +188,8 @@ enum {
   OPCERT_FINITE = 1 << 4       /* no NaN or infinity in inputs */
 };
 
-/* The calls that a backend takes for one op. Zero means no limit, in every member. */
+/* The calls that a backend takes for one op. Zero means no limit, in every member; in `dtypes`,
+ * it means those from OPCERT_BOOL to OPCERT_C128. */
 typedef struct opcert_domain {
   uint32_t struct_size;
   uint32_t dtypes;

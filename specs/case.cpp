@@ -77,6 +77,9 @@ InputSpec InputSpec::tensor(DType dtype, const Layout& layout, DataSpec data) {
 
 InputSpec InputSpec::number(Scalar value) {
   constexpr std::array<DType, 4> widest{boolean, i64, f64, c128};
+  if (std::holds_alternative<Huge>(value)) {
+    throw Error(to_string(value) + " overflows a 64-bit integer");
+  }
   return {.kind = Kind::scalar, .dtype = widest[value.index()], .scalar = value};
 }
 

@@ -32,6 +32,7 @@ constexpr auto kinds = std::to_array<DataKindInfo>({
     {DataKind::bits, "bits", "start", "", 0, 0, false, false},
     {DataKind::exact, "exact", "", "", 0, 0, true, true},
     {DataKind::bool_bytes, "bool_bytes", "", "", 0, 0, true, false},
+    {DataKind::fp8_edges, "fp8_edges", "", "", 0, 0, true, false},
 });
 
 void apply(const Patch& patch, std::int64_t begin, Array& values) {

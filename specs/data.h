@@ -33,6 +33,7 @@ enum class DataKind : std::uint8_t {
   bits,          // bit patterns counting up from a: all values of a 16-bit type
   exact,         // small non-zero integers that nearly cancel along `axis`: any order sums exactly
   bool_bytes,    // true as any byte but 0
+  fp8_edges,     // as cast_edges, for the floats of 8 bits
 };
 
 // Overwrites elements begin, begin + step, ...: a single position, a row, or a spike in each block.

@@ -18,7 +18,7 @@ bool is_finite(const Scalar& value) {
 
 bool may_be_non_finite(const InputSpec& input) {
   if (input.kind == InputSpec::Kind::scalar) return !is_finite(input.scalar);
-  if (!input.is_tensor() || !is_inexact(input.dtype)) return false;
+  if (!input.is_tensor() || !has_nan(input.dtype)) return false;
   const DataSpec& data = input.data;
   if (data.kind == DataKind::special || data.kind == DataKind::bits) return true;
   for (std::int64_t i = 0; i < data.values.size(); ++i) {
@@ -86,6 +86,17 @@ std::optional<std::string> out_fault(const Domain& domain, const OpSpec& op, con
   return domain.mixed_dtypes ? strfmt("dtype {}", name(test.outs[0].dtype)) : "mixed dtypes";
 }
 
+static_assert(dtypes_to_c({u16}) == OPCERT_U16 && dtypes_to_c({i4x2}) == OPCERT_I4X2);
+
+DTypeSet dtypes_from_c(std::uint32_t bits) {
+  if (bits == 0) return all_dtypes;
+  DTypeSet named;
+  for (const DType dtype : known_dtypes.list()) {
+    if ((bits & dtypes_to_c({dtype})) != 0) named = named | DTypeSet{dtype};
+  }
+  return dtypes_to_c(named) == bits ? named : named & all_dtypes;
+}
+
 }  // namespace
 
 Domain intersect(const Domain& a, const Domain& b) {
@@ -120,7 +131,7 @@ Domain from_c(const opcert_domain& domain) {
           "a limit is negative");
   const auto bits = [](std::uint32_t given) { return given == 0 ? ~0U : given; };
   const auto limit = [](std::int64_t given) { return given == 0 ? Domain::no_limit : given; };
-  return {.dtypes = DTypeSet::from_bits(bits(domain.dtypes)),
+  return {.dtypes = dtypes_from_c(domain.dtypes),
           .forms = bits(domain.forms),
           .ranks = bits(domain.ranks),
           .layouts = static_cast<Layouts>(domain.layouts),
@@ -140,7 +151,7 @@ opcert_domain to_c(const Domain& domain) {
   const auto limit = [](std::int64_t given) { return given == Domain::no_limit ? 0 : given; };
   const auto unless = [](bool allowed, std::uint32_t bit) { return allowed ? 0 : bit; };
   return {.struct_size = sizeof(opcert_domain),
-          .dtypes = domain.dtypes.bits(),
+          .dtypes = dtypes_to_c(domain.dtypes),
           .forms = domain.forms,
           .ranks = domain.ranks,
           .limits = unless(domain.empty, OPCERT_NON_EMPTY) |
@@ -156,7 +167,21 @@ opcert_domain to_c(const Domain& domain) {
           .max_inputs = limit(domain.max_inputs)};
 }
 
+std::optional<DType> unnamed_dtype(const Domain& domain, const OpSpec& op, const Case& test) {
+  const DTypeSet unnamed = storage_dtypes - domain.dtypes;
+  for (int i = 0; i < test.operand_count(); ++i) {
+    if (unnamed.contains(test.operand(i).dtype)) return test.operand(i).dtype;
+  }
+  for (const Param& param : op.params) {
+    if (param.type != ParamType::dtype || !test.attrs.has(param.name)) continue;
+    const DType asked = parse_dtype(test.attrs.text(param.name));
+    if (unnamed.contains(asked)) return asked;
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> excludes(const Domain& domain, const OpSpec& op, const Case& test) {
+  if (const auto dtype = unnamed_dtype(domain, op, test)) return strfmt("dtype {}", name(*dtype));
   if (domain == Domain{}) return std::nullopt;
   if (!domain.has(test.call)) return strfmt("the {} form", name(test.call));
   if (!test.inputs.empty() && !domain.has_rank(test.inputs[0].layout.rank())) {
@@ -190,7 +215,8 @@ std::string to_string(const Domain& domain) {
   };
   std::vector<std::string> dtypes;
   for (const DType dtype : domain.dtypes.list()) dtypes.emplace_back(name(dtype));
-  add(domain.dtypes != all_dtypes, join(dtypes, ", "));
+  add(domain.dtypes != all_dtypes,
+      domain.dtypes == known_dtypes ? "also the storage dtypes" : join(dtypes, ", "));
   std::vector<std::string> forms;
   for (const CallForm form : {CallForm::fresh, CallForm::out, CallForm::inplace}) {
     if (domain.has(form)) forms.emplace_back(name(form));

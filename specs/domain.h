@@ -43,6 +43,8 @@ struct Domain {
     narrower.dtypes = dtypes & chosen;
     return narrower;
   }
+  // Less the storage dtypes that a backend has not named, which it never gets.
+  Domain offered_to(const Domain& backend) const { return within(all_dtypes | backend.dtypes); }
   bool operator==(const Domain&) const = default;
 };
 
@@ -51,6 +53,9 @@ Domain intersect(const Domain& a, const Domain& b);
 // Throws Error for a member that makes no sense, such as a negative alignment.
 Domain from_c(const opcert_domain& domain);
 opcert_domain to_c(const Domain& domain);
+
+// The dtype of an operand or attribute that is a storage dtype and not one of the domain's.
+std::optional<DType> unnamed_dtype(const Domain& domain, const OpSpec& op, const Case& test);
 
 // Why a well-formed case lies outside the domain; nothing if it lies inside.
 std::optional<std::string> excludes(const Domain& domain, const OpSpec& op, const Case& test);

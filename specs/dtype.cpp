@@ -18,7 +18,10 @@ DType parse_dtype(std::string_view text) {
                                                                               {"cdouble", c128},
                                                                               {"fp16", f16},
                                                                               {"fp32", f32},
-                                                                              {"fp64", f64}});
+                                                                              {"fp64", f64},
+                                                                              {"e4m3", e4m3fn},
+                                                                              {"e8m0fnu", e8m0},
+                                                                              {"int4x2", i4x2}});
   constexpr std::string_view prefix = "torch.";
   const std::string_view bare = text.starts_with(prefix) ? text.substr(prefix.size()) : text;
   for (std::size_t i = 0; i < dtype_table.size(); ++i) {
@@ -31,7 +34,7 @@ DType parse_dtype(std::string_view text) {
   }
   std::vector<std::string> known;
   for (const DTypeInfo& entry : dtype_table) {
-    known.emplace_back(bare.size() > 5 ? entry.torch_name : entry.name);
+    known.emplace_back(bare.size() > 5 && !bare.starts_with('e') ? entry.torch_name : entry.name);
   }
   throw Error(unknown_name("dtype", bare, known));
 }

@@ -1,5 +1,6 @@
 #include <opcert/specs/element_source.h>
 
+#include <opcert/specs/float_format.h>
 #include <opcert/specs/random.h>
 
 #include <Random123/philox.h>
@@ -19,11 +20,12 @@ std::vector<Scalar> list_special_values(DType dtype) {
   if (dtype == boolean) return {false, true};
   if (is_integer(dtype)) {
     const auto low = std::get<std::int64_t>(lowest(dtype));
-    const auto high = std::get<std::int64_t>(highest(dtype));
-    const std::int64_t minus_one = dtype == u8 ? 128 : -1;
-    return {low, high, std::int64_t{0}, minus_one, std::int64_t{1}, low + 1, high - 1};
+    const std::uint64_t high = ~std::uint64_t{0} >> (64 - info(dtype).digits);
+    const Scalar minus_one = is_signed(dtype) ? std::int64_t{-1} : from_unsigned(high / 2 + 1);
+    return {low,     highest(dtype),         std::int64_t{0}, minus_one, std::int64_t{1},
+            low + 1, from_unsigned(high - 1)};
   }
-  const double least_normal = std::ldexp(1.0, 2 - info(dtype).max_exponent);
+  const double least_normal = std::ldexp(1.0, min_exponent(dtype));
   std::vector<Scalar> values;
   for (const double value :
        {std::numeric_limits<double>::quiet_NaN(), HUGE_VAL, 0.0, next_after(dtype, 0, 1),
@@ -33,6 +35,7 @@ std::vector<Scalar> list_special_values(DType dtype) {
   }
   // The NaN that CUDA's arithmetic gives. Rounding its bits as a number's carries into the sign.
   values.emplace_back(std::bit_cast<double>(std::numeric_limits<std::int64_t>::max()));
+  std::erase_if(values, [&](const Scalar& value) { return !holds(dtype, value); });
   return values;
 }
 
@@ -75,11 +78,20 @@ void store_run(std::span<const double> values, DType dtype, std::byte* target, s
     case i16: return whole(std::int16_t{});
     case i32: return whole(std::int32_t{});
     case i64: return whole(std::int64_t{});
+    case u16: return whole(std::uint16_t{});
+    case u32: return whole(std::uint32_t{});
+    case u64: return whole(std::uint64_t{});
     case f16:
     case bf16: return each([&](double value) { return encode_16(dtype, value); });
     case f32: return each([](double value) { return static_cast<float>(value); });
-    default: return each([](double value) { return value; });
+    case f64: return each([](double value) { return value; });
+    default: break;
   }
+  Array byte(dtype, 1);
+  each([&](double value) {
+    byte.set(0, value);
+    return *byte.data();
+  });
 }
 
 // With sizes that the compiler knows, so that it is no call.
@@ -97,7 +109,7 @@ inline void copy_element(std::byte* target, const void* source, int size) {
 const std::vector<Scalar>& special_values(DType dtype) {
   static const auto all = [] {
     std::array<std::vector<Scalar>, dtype_table.size()> lists;
-    for (const DType one : all_dtypes.list()) {
+    for (const DType one : known_dtypes.list()) {
       lists[static_cast<int>(one)] = list_special_values(part_of(one));
     }
     return lists;
@@ -126,6 +138,21 @@ bool ElementSource::comes_in_runs() const {
 
 void ElementSource::write(std::int64_t index, std::int64_t count, Array& target,
                           std::int64_t position) const {
+  write_alike(index, count, target, position);
+  if (!is_packed(dtype_) || !info(data_.kind).seeded) return;
+  // The second lanes are drawn apart from the first.
+  DataSpec redrawn = data_;
+  redrawn.seed = ~data_.seed;
+  Array second(dtype_, count);
+  ElementSource(redrawn, dtype_, shape_).write_alike(index, count, second, 0);
+  for (std::int64_t i = 0; i < count; ++i) {
+    std::byte& lanes = *target.at(position + i);
+    lanes = (lanes & std::byte{0x0f}) | (*second.at(i) & std::byte{0xf0});
+  }
+}
+
+void ElementSource::write_alike(std::int64_t index, std::int64_t count, Array& target,
+                                std::int64_t position) const {
   if (data_.kind == DataKind::exact && count > 0) {
     write_exact(index, data_.seed, count, target.at(position));
     if (is_complex(dtype_))
@@ -226,6 +253,7 @@ Scalar ElementSource::part(std::int64_t index, std::uint64_t seed) const {
     case DataKind::permutation: return permutation(index);
     case DataKind::ties: return tie(bits());
     case DataKind::cast_edges: return cast_edge(bits());
+    case DataKind::fp8_edges: return fp8_edge(bits());
     case DataKind::big_integers: return big_integer(bits());
     case DataKind::wide: return wide(bits());
     case DataKind::bits: return index % 2 != 0;
@@ -301,6 +329,21 @@ Scalar ElementSource::cast_edge(Bits bits) const {
   return nudged((bits[0] & 1U) != 0 ? -value : value, bits[1] >> 32U);
 }
 
+Scalar ElementSource::fp8_edge(Bits bits) const {
+  constexpr std::array<DType, 5> formats{e4m3fn, e5m2, e4m3fnuz, e5m2fnuz, e8m0};
+  const FloatFormat target(formats[bits[1] % formats.size()]);
+  const std::uint64_t choice = bits[1] >> 8U & 7U;
+  const std::uint64_t code = (bits[0] >> 1U) % (choice == 0 ? 8 : target.largest());
+  double value = (target.decode(code) + target.decode(code + 1)) / 2;
+  if (choice == 1 || choice == 2) {
+    // The largest value, the tie above it, and on past it.
+    const double largest = target.decode(target.largest());
+    const double step = largest - target.decode(target.largest() - 1);
+    value = largest + step / 2 * static_cast<double>((bits[0] >> 1U) % 5);
+  }
+  return nudged((bits[0] & 1U) != 0 ? -value : value, bits[1] >> 32U);
+}
+
 Scalar ElementSource::big_integer(Bits bits) const {
   constexpr std::array<int, 11> exponents{7, 8, 11, 15, 16, 24, 31, 32, 53, 62, 63};
   const int top = std::min(info(part_).max_exponent, 63);
@@ -317,7 +360,9 @@ Scalar ElementSource::big_integer(Bits bits) const {
     // Beside a tie of f32, which a cast by way of f64 rounds twice.
     magnitude = power / 2 + (power >> 25U) * ((bits[0] >> 1U & 7U) | 1U) + (bits[1] >> 8U) % 3 - 1;
   }
-  const bool negative = (bits[0] & 1U) != 0 && part_ != u8;
+  const bool negative = (bits[0] & 1U) != 0 && is_signed(part_);
+  if (part_ == u64)
+    return from_unsigned(exponent == 63 && (bits[0] & 1U) != 0 ? magnitude * 2 - 1 : magnitude);
   if (magnitude > std::numeric_limits<std::int64_t>::max()) {
     return clamped(negative ? std::numeric_limits<std::int64_t>::min()
                             : std::numeric_limits<std::int64_t>::max());
@@ -327,16 +372,16 @@ Scalar ElementSource::big_integer(Bits bits) const {
 
 Scalar ElementSource::wide(Bits bits) const {
   const DTypeInfo& type = info(part_);
-  const double least = is_inexact(part_) ? 3 - type.max_exponent - type.digits : 0;
+  const double least = is_inexact(part_) ? min_exponent(part_) + 1 - type.digits : 0;
   const double most = type.max_exponent - 1;
   const auto low = static_cast<int>(std::clamp(data_.a, least, most));
   const auto high = static_cast<int>(std::clamp(data_.b, least, most));
   const int exponent = low + static_cast<int>((bits[1] >> 1U) % (high - low + 1));
-  const bool negative = (bits[1] & 1U) != 0 && part_ != u8;
+  const bool negative = (bits[1] & 1U) != 0 && (is_signed(part_) || part_ == boolean);
   if (part_ == boolean) return negative;
   if (is_integer(part_)) {
-    const auto magnitude = static_cast<std::int64_t>((bits[0] | 1ULL << 63U) >> (63 - exponent));
-    return negative ? -magnitude : magnitude;
+    const std::uint64_t magnitude = (bits[0] | 1ULL << 63U) >> (63 - exponent);
+    return negative ? -static_cast<std::int64_t>(magnitude) : from_unsigned(magnitude);
   }
   const double fraction = static_cast<double>(bits[0] >> 12U) * 0x1p-52;
   const double magnitude = std::min(std::ldexp(1 + fraction, exponent), highest_);
@@ -349,7 +394,7 @@ Scalar ElementSource::wide(Bits bits) const {
 void ElementSource::write_exact(std::int64_t index, std::uint64_t seed, std::int64_t count,
                                 std::byte* target) const {
   constexpr std::uint64_t per_word = 32;  // two bits each
-  const double minus = lowest_ == 0 ? 1 : -1;
+  const double minus = lowest_ >= 0 ? 1 : -1;
   const std::array<double, 8> values{1, minus, 2, 2 * minus, 3, 3 * minus, 4, 4 * minus};
   std::array<std::uint64_t, values.size()> elements{};
   store_run(values, part_, reinterpret_cast<std::byte*>(elements.data()), sizeof elements[0]);

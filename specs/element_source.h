@@ -27,6 +27,9 @@ class ElementSource {
     std::int64_t along;
   };
 
+  // With the same value in each lane of a packed element.
+  void write_alike(std::int64_t index, std::int64_t count, Array& target,
+                   std::int64_t position) const;
   void write_one(std::int64_t index, Array& target, std::int64_t position) const;
   // The common kinds are made a run at a time, as doubles; `part` makes the others.
   bool comes_in_runs() const;
@@ -39,6 +42,7 @@ class ElementSource {
   Scalar permutation(std::int64_t index) const;
   Scalar tie(Bits bits) const;
   Scalar cast_edge(Bits bits) const;
+  Scalar fp8_edge(Bits bits) const;
   Scalar big_integer(Bits bits) const;
   Scalar wide(Bits bits) const;
   Scalar clamped(std::int64_t value) const;

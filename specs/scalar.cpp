@@ -1,5 +1,6 @@
 #include <opcert/specs/scalar.h>
 
+#include <opcert/specs/float_format.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -39,9 +40,41 @@ Bits step_bits(Bits bits, Bits top, int steps) {
   return static_cast<Bits>(rank < 0 ? static_cast<Bits>(-rank) | sign : rank);
 }
 
+bool holds_real(DType dtype, double real) {
+  if (is_inexact(dtype)) {
+    if (std::isnan(real)) return has_nan(dtype);
+    if (!is_signed(dtype) && real <= 0) return false;
+    return std::isinf(real) ? has_infinity(dtype) : std::isfinite(round_to(dtype, real));
+  }
+  return real == std::trunc(real) && real >= to_double(lowest(dtype)) &&
+         real < power_of_two(info(dtype).digits);
+}
+
+double step_minifloat(DType dtype, double value, int steps) {
+  const FloatFormat format(dtype);
+  const bool infinite = has_infinity(dtype);
+  const std::uint64_t bits =
+      format.encode(value, infinite ? Overflow::non_finite : Overflow::saturate);
+  const auto magnitude = static_cast<std::int64_t>(format.magnitude(bits));
+  const auto limit = static_cast<std::int64_t>(infinite ? format.infinity() : format.largest());
+  const std::int64_t rank =
+      std::clamp((bits > format.magnitude(bits) ? -magnitude : magnitude) + steps,
+                 is_signed(dtype) ? -limit : 0, limit);
+  const bool negative = rank < 0 || (rank == 0 && has_minus_zero(dtype) && std::signbit(value));
+  return (negative ? -1 : 1) * format.decode(std::abs(rank));
+}
+
 }  // namespace
 
+Scalar from_unsigned(std::uint64_t value) {
+  if (value >> 63U != 0) return Huge{value};
+  return static_cast<std::int64_t>(value);
+}
+
 double to_double(const Scalar& value) {
+  if (const auto* huge = std::get_if<Huge>(&value)) {
+    return static_cast<double>(static_cast<std::uint64_t>(*huge));
+  }
   switch (category(value)) {
     case Category::boolean: return std::get<bool>(value) ? 1 : 0;
     case Category::integer: return static_cast<double>(std::get<std::int64_t>(value));
@@ -53,17 +86,21 @@ double to_double(const Scalar& value) {
 
 bool holds(DType dtype, const Scalar& value) {
   if (const auto* complex = std::get_if<std::complex<double>>(&value)) {
-    if (!is_complex(dtype) && complex->imag() != 0) return false;
+    if (!is_complex(dtype) && !is_packed(dtype)) {
+      return complex->imag() == 0 && holds(dtype, complex->real());
+    }
     return holds(part_of(dtype), complex->real()) && holds(part_of(dtype), complex->imag());
   }
-  const double real = to_double(value);
-  if (is_inexact(dtype)) return !std::isfinite(real) || std::isfinite(round_to(dtype, real));
+  // A double would round these.
+  if (std::holds_alternative<Huge>(value) && is_integer(dtype)) return dtype == u64;
   if (dtype == i64 && category(value) == Category::integer) return true;
-  return real == std::trunc(real) && real >= to_double(lowest(dtype)) &&
-         real < power_of_two(info(dtype).digits);
+  return holds_real(dtype, to_double(value));
 }
 
 std::string to_string(const Scalar& value, DType dtype) {
+  if (const auto* huge = std::get_if<Huge>(&value)) {
+    return std::to_string(static_cast<std::uint64_t>(*huge));
+  }
   switch (category(value)) {
     case Category::boolean: return std::get<bool>(value) ? "true" : "false";
     case Category::integer: return std::to_string(std::get<std::int64_t>(value));
@@ -71,6 +108,7 @@ std::string to_string(const Scalar& value, DType dtype) {
     case Category::complex: break;
   }
   const auto complex = std::get<std::complex<double>>(value);
+  if (is_packed(dtype)) return strfmt("({}, {})", complex.real(), complex.imag());
   const std::string imaginary = real_text(complex.imag(), part_of(dtype));
   return strfmt("{}{}{}i", real_text(complex.real(), part_of(dtype)),
                 imaginary.starts_with('-') ? "" : "+", imaginary);
@@ -78,7 +116,9 @@ std::string to_string(const Scalar& value, DType dtype) {
 
 Scalar lowest(DType dtype) {
   if (dtype == boolean) return false;
-  if (dtype == u8) return std::int64_t{0};
+  if (!is_signed(dtype)) {
+    return is_integer(dtype) ? Scalar(std::int64_t{0}) : power_of_two(min_exponent(dtype));
+  }
   if (is_integer(dtype)) return -std::get<std::int64_t>(highest(dtype)) - 1;
   return -to_double(highest(dtype));
 }
@@ -86,7 +126,8 @@ Scalar lowest(DType dtype) {
 Scalar highest(DType dtype) {
   if (dtype == boolean) return true;
   const DTypeInfo& type = info(dtype);
-  if (is_integer(dtype)) return std::numeric_limits<std::int64_t>::max() >> (63 - type.digits);
+  if (is_integer(dtype)) return from_unsigned(~std::uint64_t{0} >> (64 - type.digits));
+  if (is_minifloat(dtype)) return FloatFormat(dtype).decode(FloatFormat(dtype).largest());
   return (2 - power_of_two(1 - type.digits)) * power_of_two(type.max_exponent - 1);
 }
 
@@ -127,11 +168,17 @@ double decode_16(DType dtype, std::uint16_t bits) {
 
 double round_to(DType dtype, double value) {
   if (dtype == f16 || dtype == bf16) return decode_16(dtype, encode_16(dtype, value));
+  if (is_minifloat(dtype) && std::isfinite(value)) {
+    const FloatFormat format(dtype);
+    if (format.overflows(value)) return std::copysign(HUGE_VAL, value);
+    return format.decode(format.encode(value, Overflow::saturate));
+  }
   return part_of(dtype) == f32 ? static_cast<float>(value) : value;
 }
 
 double next_after(DType dtype, double value, int steps) {
   if (std::isnan(value)) return value;
+  if (is_minifloat(dtype)) return step_minifloat(dtype, value, steps);
   if (dtype == f16 || dtype == bf16) {
     return decode_16(dtype, step_bits(encode_16(dtype, value), encode_16(dtype, HUGE_VAL), steps));
   }

@@ -94,6 +94,16 @@ Values::Values(const InputSpec& spec) : spec_(spec) {
   if (overlaps) whole_ = Agreement(spec.layout.span_end(), size()).apply(spec, *whole_);
 }
 
+std::int64_t Values::random_count() const {
+  const DataSpec& data = spec_.data;
+  const bool drawn = data.kind == DataKind::uniform || data.kind == DataKind::normal;
+  if (!spec_.is_tensor() || !drawn || !data.patches.empty() || spec_.layout.overlaps_itself()) {
+    return 0;
+  }
+  if (spec_.storage != InputSpec::own_storage) return 0;
+  return data.period > 0 ? std::min(data.period, size()) : size();
+}
+
 Array Values::read(std::int64_t begin, std::int64_t count) const {
   if (whole_) return whole_->slice(begin, count);
   if (!spec_.layout.overlaps_itself()) return generate(spec_.data, dtype(), shape(), begin, count);

@@ -24,6 +24,10 @@ class Values {
   const Dims& shape() const { return spec_.shape(); }
   std::int64_t size() const { return shape().product(); }
 
+  // How many of its elements were drawn at random, apart from each other; the rest repeat those. 0
+  // if the data has any other pattern, as it has if it is patched, broadcast or shared.
+  std::int64_t random_count() const;
+
   Array read(std::int64_t begin, std::int64_t count) const;
   const Array& all() const;  // generates and keeps the whole tensor
 

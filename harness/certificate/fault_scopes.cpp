@@ -35,7 +35,7 @@ void add_finding(const OpSpec& op, const PlanResults& results, const Finding& fi
 // The dtypes that are named by every entry which could have matched a case of this dtype.
 DTypeSet named_with(DType dtype, const std::string& op, const RunOptions& options,
                     const Report& report) {
-  DTypeSet named = all_dtypes;
+  DTypeSet named = known_dtypes;
   for (std::size_t i = 0; i < std::min(options.known.size(), report.known_hits.size()); ++i) {
     const KnownFailure& known = options.known[i];
     if (known.op != op || report.known_hits[i] == 0) continue;

@@ -79,7 +79,7 @@ DTypeSet simply_wrong(const Entry& entry, DTypeSet among, std::uint8_t extension
 DTypeSet bound_dtypes(const Entry& entry, const std::vector<Entry>& entries) {
   const CaseClass& cases = entry.cases;
   // Few dtypes have large cases, and those stand for all.
-  if (cases.needs(Extension::large)) return all_dtypes;
+  if (cases.needs(Extension::large)) return known_dtypes;
   const DTypeSet involved = cases.dtypes | cases.earlier_dtypes;
   if (entry.tally.is_clean()) return involved;
 
@@ -93,7 +93,7 @@ DTypeSet bound_dtypes(const Entry& entry, const std::vector<Entry>& entries) {
   const bool lacks_a_check =
       cases.needs(Extension::errors) && entry.tally.has_failures() &&
       simply_wrong(entry, involved, cases.extensions & ~bit_of(Extension::errors), entries).empty();
-  return lacks_a_check ? all_dtypes : involved;
+  return lacks_a_check ? known_dtypes : involved;
 }
 
 std::vector<Entry> tally_classes(std::span<const ClassResults> classes) {

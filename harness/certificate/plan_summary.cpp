@@ -18,8 +18,7 @@ bool is_special(const Scalar& value, DType dtype) {
   if (!is_inexact(dtype) || category(value) < Category::floating) return false;
   const double number = to_double(value);
   if (number == 0) return std::signbit(number);
-  const DType part = part_of(dtype);
-  const double least_normal = part == f16 ? 0x1p-14 : part == f64 ? 0x1p-1022 : 0x1p-126;
+  const double least_normal = std::ldexp(1.0, min_exponent(dtype));
   return !std::isfinite(number) || std::abs(number) < least_normal;
 }
 
@@ -81,7 +80,10 @@ DTypeSet mixed_dtypes_of(const OpSpec& op, const Case& call) {
 // Levels and extensions are put in the terms of domains, so that a backend which declares one of
 // those limits loses just the level or the extension of that name. `call` has no earlier calls.
 CaseClass classify_call(const OpSpec& op, const Case& call) {
-  const auto lies_in = [&](const Domain& domain) { return !excludes(domain, op, call); };
+  const auto lies_in = [&](Domain domain) {
+    domain.dtypes = known_dtypes;
+    return !excludes(domain, op, call);
+  };
   CaseClass result{.dtype = main_dtype(call), .dtypes = {main_dtype(call)}};
   const auto need = [&](Extension extension, bool needed) {
     if (needed) result.extensions |= bit_of(extension);
@@ -126,10 +128,10 @@ PlanSummary look_through(const Plan& plan,
 // A plan stays inside the backend's domain, so its cases cannot tell what the domain lacks. The
 // plan of a backend without limits can.
 std::vector<Exclusion> find_exclusions(const OpSpec& op, const Domain& domain, Profile profile) {
-  const Plan whole(op, op.domain, profile);
+  const Plan whole(op, op.domain.offered_to(domain), profile);
   // Large cases take the narrowest dtypes on offer, and stand for the others.
   Domain of_any_dtype = domain;
-  of_any_dtype.dtypes = all_dtypes;
+  of_any_dtype.dtypes = known_dtypes;
 
   std::vector<Exclusion> exclusions;
   for (std::int64_t index = 0; index < whole.size(); ++index) {
@@ -178,7 +180,7 @@ PlanSummary summarise_for_verdicts(const OpSpec& op, const Domain& domain, Profi
                                    const Plan& plan) {
   PlanSummary plan_summary =
       look_through(plan, [&](const Case& test, bool large) { return classify(op, test, large); });
-  if (intersect(domain, op.domain) != op.domain) {
+  if (intersect(domain, op.domain) != op.domain.offered_to(domain)) {
     plan_summary.exclusions = find_exclusions(op, domain, profile);
   }
   return plan_summary;

@@ -24,7 +24,7 @@ Invocation resolve(const Arguments& arguments) {
   const bool has_files = arguments.command == "bench" && !arguments.words.empty();
   // Cases that are asked for by name run, whatever the project usually tests. But an address counts
   // in the plan of the usual dtypes.
-  if (arguments.command == "replay" || has_files) settings.run.dtypes = all_dtypes;
+  if (arguments.command == "replay" || has_files) settings.run.dtypes = known_dtypes;
   if (arguments.command == "replay" || has_files || arguments.has("case")) settings.run.ops.clear();
 
   const std::set<std::string> not_settings{"config",   "no-config", "write-known", "json",

@@ -41,7 +41,9 @@ Preparer::Preparer(const Catalogue& catalogue, const Backend& backend,
 
 std::optional<Domain> Preparer::domain(const OpSpec& op) const {
   const std::optional<Domain> own = backend_.domain(op.name);
-  return own ? std::optional(intersect(op.domain, *own)) : std::nullopt;
+  // A backend that says yes to every op does not mean one of storage dtypes alone.
+  if (!own || (op.dtypes & (all_dtypes | own->dtypes)).empty()) return std::nullopt;
+  return intersect(op.domain, *own);
 }
 
 void Preparer::learn(const Case& test) {
@@ -60,7 +62,9 @@ std::optional<std::string> Preparer::why_unsupported(const PreparedCase& prepare
       prepared.test->call == CallForm::fresh && prepared.inference.validity == Validity::invalid) {
     return "an invalid call has no results to preallocate";
   }
-  if (options_.ignore_domain) return std::nullopt;
+  if (options_.ignore_domain && !unnamed_dtype(*op.domain, op.op->spec, *prepared.test)) {
+    return std::nullopt;
+  }
   const auto why = excludes(*op.domain, op.op->spec, *prepared.test);
   return why ? std::optional("outside the domain: " + *why) : std::nullopt;
 }

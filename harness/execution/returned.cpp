@@ -31,8 +31,8 @@ bool fetch_view(Runtime& runtime, const std::byte* base, const Layout& layout, D
 }  // namespace
 
 std::variant<DType, std::string> checked_dtype(DLDataType type) {
-  const std::optional<DType> dtype = dtype_from_dlpack(type.code, type.bits);
-  if (dtype && type.lanes == 1) return *dtype;
+  const std::optional<DType> dtype = dtype_from_dlpack(type.code, type.bits, type.lanes);
+  if (dtype) return *dtype;
   return strfmt("has an unknown dtype (DLPack code {}, {} bits, {} lanes)", int{type.code},
                 int{type.bits}, type.lanes);
 }

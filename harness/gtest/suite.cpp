@@ -166,7 +166,7 @@ SuiteResult Suite::fuzz(const std::string& op, std::uint64_t seed, const std::st
 SuiteResult Suite::replay(const std::filesystem::path& case_file) const {
   const auto choose = [&](RunOptions& run) {
     run.work = ReplayWork{read_case_file(case_file)};
-    run.dtypes = all_dtypes;
+    run.dtypes = known_dtypes;
   };
   return impl_->run(choose, std::nullopt);
 }

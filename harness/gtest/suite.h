@@ -19,7 +19,7 @@ using BackendSource = std::variant<Plugin, const opcert_backend*, std::string>;
 
 struct SuiteOptions {
   std::vector<std::string> ops;  // empty for all that the backend has
-  DTypeSet dtypes = all_dtypes;
+  DTypeSet dtypes = known_dtypes;
   Profile profile = Profile::standard;
   std::int64_t fuzz_cases = 1000;  // for each op
   Accuracy accuracy = Accuracy::strict;

@@ -2,6 +2,7 @@
 #include <opcert/harness/judge/compare.h>
 
 #include <opcert/specs/error.h>
+#include <opcert/specs/float_format.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -14,16 +15,20 @@ namespace {
 class Format {
  public:
   explicit Format(DType dtype)
-      : sign_(std::uint64_t{1} << (8U * size_of(part_of(dtype)) - 1)),
+      : lane_bits_(to_dlpack(part_of(dtype)).bits),
         fraction_bits_(info(dtype).digits - 1),
+        sign_(is_signed(dtype) ? std::uint64_t{1} << (lane_bits_ - 1) : 0),
         floating_(is_inexact(dtype)),
-        signed_(dtype != boolean && dtype != u8),
-        infinity_(floating_ ? (sign_ - 1) >> fraction_bits_ << fraction_bits_ : 0) {}
+        packed_(is_packed(dtype)),
+        minus_zero_(has_minus_zero(dtype) && !packed_),
+        float_(floating_ ? dtype : f32) {}
 
-  bool is_nan(std::uint64_t bits) const { return floating_ && magnitude(bits) > infinity_; }
-  bool is_infinite(std::uint64_t bits) const { return floating_ && magnitude(bits) == infinity_; }
-  bool is_finite(std::uint64_t bits) const { return !floating_ || magnitude(bits) < infinity_; }
-  bool is_signed_zero(std::uint64_t bits) const { return floating_ && magnitude(bits) == 0; }
+  bool is_nan(std::uint64_t bits) const { return floating_ && !packed_ && float_.is_nan(bits); }
+  bool is_infinite(std::uint64_t bits) const { return !is_finite(bits) && !is_nan(bits); }
+  bool is_finite(std::uint64_t bits) const {
+    return !floating_ || packed_ || float_.is_finite(bits);
+  }
+  bool is_signed_zero(std::uint64_t bits) const { return minus_zero_ && (bits & ~sign_) == 0; }
   std::uint64_t negated(std::uint64_t bits) const { return bits ^ sign_; }
   unsigned fraction_bits() const { return fraction_bits_; }
 
@@ -31,24 +36,29 @@ class Format {
   std::uint64_t payload(std::uint64_t bits) const { return bits << (65 - fraction_bits_); }
 
   bool within(std::uint64_t bits, std::uint64_t low, std::uint64_t high) const {
-    if (is_nan(low) || is_nan(high)) return false;
-    return low == high ? bits == low : rank(low) <= rank(bits) && rank(bits) <= rank(high);
+    if (!packed_) return !is_nan(bits) && !is_nan(low) && !is_nan(high) && between(bits, low, high);
+    const std::uint64_t first = 2 * sign_ - 1;
+    return between(bits & first, low & first, high & first) &&
+           between(bits >> lane_bits_, low >> lane_bits_, high >> lane_bits_);
   }
 
  private:
-  std::uint64_t magnitude(std::uint64_t bits) const { return bits & (sign_ - 1); }
-
-  // Ordered as the values are, with both zeros alike and NaN beyond the infinities.
-  std::int64_t rank(std::uint64_t bits) const {
-    if (!signed_ || (bits & sign_) == 0) return static_cast<std::int64_t>(bits);
-    return static_cast<std::int64_t>(floating_ ? 0 - magnitude(bits) : magnitude(bits) - sign_);
+  bool between(std::uint64_t bits, std::uint64_t low, std::uint64_t high) const {
+    return low == high ? bits == low : rank(low) <= rank(bits) && rank(bits) <= rank(high);
   }
 
-  std::uint64_t sign_;
+  // Ordered as the values are, with both zeros alike.
+  std::uint64_t rank(std::uint64_t bits) const {
+    return floating_ && (bits & sign_) != 0 ? sign_ - (bits ^ sign_) : bits ^ sign_;
+  }
+
+  unsigned lane_bits_;
   unsigned fraction_bits_;
+  std::uint64_t sign_;
   bool floating_;
-  bool signed_;
-  std::uint64_t infinity_;
+  bool packed_;
+  bool minus_zero_;
+  FloatFormat float_;
 };
 
 int parts_of(DType dtype) { return is_complex(dtype) ? 2 : 1; }
@@ -126,7 +136,8 @@ class Comparer {
       const bool plainly =
           has(leeway::or_nan) || (has(leeway::nan_payload) && is_nan(value_[part]));
       if (plainly || (has(leeway::nan_payload) && any_alternative(part, is_nan))) {
-        return poisoned ? Match::poison_nan : excused(bits, part, !plainly);
+        // A byte has so few NaNs that a right one may well be the poison.
+        return poisoned && sizeof(Word) > 1 ? Match::poison_nan : excused(bits, part, !plainly);
       }
     }
     if (poisoned) return Match::unwritten;
@@ -163,6 +174,7 @@ void check_fit(const Array& got, const Expected& expected) {
     check(expected.high);
   }
   std::ranges::for_each(expected.alternatives, check);
+  for (const Convention& one : expected.conventions) std::ranges::for_each(one.ways, check);
   if (!expected.element_leeway.empty() && std::ssize(expected.element_leeway) != got.size()) {
     throw Error(strfmt("the reference gave leeway for {} elements where {} were asked for",
                        expected.element_leeway.size(), got.size()));
@@ -170,7 +182,8 @@ void check_fit(const Array& got, const Expected& expected) {
   const auto size = static_cast<std::size_t>(got.size());
   const bool has_typical = !expected.typical.sizes.empty();
   if (((has_typical || !expected.exact.empty()) && expected.exact.size() != size) ||
-      (has_typical && expected.typical.sizes.size() != size)) {
+      (has_typical && expected.typical.sizes.size() != size) ||
+      (!expected.typical.drifts.empty() && expected.typical.drifts.size() != size)) {
     throw Error(
         strfmt("the reference gave true values or typical errors for other than the {} "
                "elements that were asked for",
@@ -194,7 +207,7 @@ Comparison compare(const Array& got, const Expected& expected, const Array& pois
 }
 
 bool may_become(const Array& values, const Array& poison) {
-  if (!is_inexact(values.dtype())) return false;
+  if (!is_inexact(values.dtype()) || is_minifloat(values.dtype())) return false;
   const Format from(values.dtype());
   const Format to(poison.dtype());
   const std::uint64_t kept = ~std::uint64_t{0} << (65 - to.fraction_bits());

@@ -1,6 +1,7 @@
 #include <opcert/harness/judge/judge.h>
 
 #include <opcert/harness/judge/compare.h>
+#include <opcert/harness/judge/conventions.h>
 #include <opcert/harness/judge/typical.h>
 #include <opcert/harness/support/thread_pool.h>
 #include <opcert/specs/strfmt.h>
@@ -55,9 +56,9 @@ struct Tally {
     if (match == worst) ++worst_count;
   }
 
-  // A narrow integer has so few values that some of many wrong ones equal any poison.
+  // A narrow type has so few values that some of many wrong ones equal any poison.
   void discount_chance(DType dtype) {
-    if (!is_integer(dtype) || size_of(dtype) > 2) return;
+    if (!is_minifloat(dtype) && (!is_integer(dtype) || size_of(dtype) > 2)) return;
     if (worst != Match::unwritten || worst_count > plainly_wrong) return;
     worst = Match::wrong;
     first = first_wrong;
@@ -93,6 +94,7 @@ class ResultJudge {
       if (comparison_.by_alternative) note_allowance(notes, expected_.alternative_note);
       if (comparison_.by_overflow) note_allowance(notes, "overflow");
       scores_.add(got_, expected_, begin);
+      conventions_.add(got_, expected_, begin);
       if (comparison_.matches.empty()) continue;
       if (tally.worst < Match::wrong) tell_inaccurate();
       for (std::int64_t i = 0; i < range_.count; ++i) tally.add(comparison_.matches[i], begin + i);
@@ -103,6 +105,7 @@ class ResultJudge {
 
   // After `scan`, for a result whose elements all are admitted, if only under `fast`.
   std::optional<Outcome> judge_together() {
+    if (const auto& breach = conventions_.breach()) return outcome_of(*breach);
     const std::optional<std::string> fault = scores_.fault();
     if (!fault) return std::nullopt;
     Outcome outcome = Outcome::failure(Kind::wrong_value, *fault);
@@ -141,6 +144,16 @@ class ResultJudge {
   }
 
  private:
+  Outcome outcome_of(const Conventions::Breach& breach) {
+    Outcome outcome = Outcome::failure(
+        Kind::wrong_value, strfmt("{} is not treated the same way throughout", breach.subject));
+    outcome.mismatch = describe({Match::wrong, breach.index, 1, 1});
+    outcome.mismatch->allowed = element_text(breach.kept, 0, false);
+    outcome.message += strfmt(": compare [{}] with [{}]", to_string(outcome.mismatch->first),
+                              to_string(unravel(breach.earlier, shape_)));
+    return outcome;
+  }
+
   double error_at(std::int64_t at) const { return to_double(got_.get(at)) - expected_.exact[at]; }
 
   std::string error_text(std::int64_t at) const {
@@ -176,7 +189,9 @@ class ResultJudge {
       const bool right = std::ranges::all_of(found.matches, is_right);
       const std::scoped_lock lock(mutex);
       if (!right) doubtful = std::min(doubtful.load(), begin);
-      if (!part.expected_.typical.sizes.empty()) doubtful = 0;  // the scan adds up the scores
+      // The scan judges the elements together.
+      if (!part.expected_.typical.sizes.empty() || !part.expected_.conventions.empty())
+        doubtful = 0;
       if (found.by_alternative) note_allowance(notes, part.expected_.alternative_note);
       if (found.by_overflow) note_allowance(notes, "overflow");
     };
@@ -291,6 +306,7 @@ class ResultJudge {
   Expected expected_;
   Comparison comparison_;
   Scores scores_;
+  Conventions conventions_;
 };
 
 std::string summary(const Tally& tally, const Dims& shape) {

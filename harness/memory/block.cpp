@@ -111,8 +111,7 @@ opcert_tensor Block::view(Layout& layout, DLDevice where) const {
   tensor.dl.data = handle ? handle.get() : device;
   tensor.dl.device = handle ? DLDevice{kDLExtDev, 0} : where;
   tensor.dl.ndim = layout.rank();
-  tensor.dl.dtype = {static_cast<std::uint8_t>(type.dlpack_code),
-                     static_cast<std::uint8_t>(type.size * 8), 1};
+  tensor.dl.dtype = to_dlpack(plan->dtype);
   tensor.dl.shape = layout.shape.data();
   tensor.dl.strides = layout.strides.data();
   tensor.dl.byte_offset = layout.offset * type.size - (handle ? guarded.begin : 0);

@@ -1,5 +1,7 @@
 #include <opcert/harness/memory/poison.h>
 
+#include <opcert/specs/float_format.h>
+
 #include <bit>
 #include <cstring>
 
@@ -33,7 +35,13 @@ std::uint64_t finite(DType dtype, std::uint64_t n) {
 std::uint64_t part_bits(DType dtype, std::uint64_t seed, int storage) {
   const std::uint64_t mixed = seed * 0x9E3779B97F4A7C15U;
   const std::uint64_t n = (mixed >> 24U & 0xFFFFFFU) + storage;
-  if (is_floating(dtype)) return mixed >> 62U == 3 ? finite(dtype, n) : signalling_nan(dtype, n);
+  if (is_minifloat(dtype)) {
+    // A byte has too few NaNs for neighbours to differ in them, so every other one has a number.
+    const FloatFormat format(dtype);
+    if (has_nan(dtype) && n % 2 == 0) return format.sign() | format.quiet_nan();
+  } else if (is_floating(dtype)) {
+    return mixed >> 62U == 3 ? finite(dtype, n) : signalling_nan(dtype, n);
+  }
   // Far from zero and from the limits, whether signed or not; as a bool neither 0 nor 1.
   return 0xA5C3B796D2E1B48FU + n % 71;
 }

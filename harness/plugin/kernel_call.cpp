@@ -34,7 +34,8 @@ const opcert_value& typed_attr(const opcert_call& call, const char* name, std::s
 }  // namespace
 
 DType dtype_of(const opcert_tensor& tensor) {
-  return dtype_from_dlpack(tensor.dl.dtype.code, tensor.dl.dtype.bits).value();
+  const DLDataType type = tensor.dl.dtype;
+  return dtype_from_dlpack(type.code, type.bits, type.lanes).value();
 }
 
 Dims shape_of(const opcert_tensor& tensor) {
@@ -75,10 +76,8 @@ const opcert_tensor& KernelCall::output(int index) const {
 
 const opcert_tensor& KernelCall::output(int index, DType dtype, const Dims& shape) const {
   if (form() != CallForm::fresh) return output(index);
-  const DLDataType type{static_cast<std::uint8_t>(info(dtype).dlpack_code),
-                        static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
   const opcert_tensor* result =
-      call_.request_result(&call_, index, type, shape.size(), shape.data());
+      call_.request_result(&call_, index, to_dlpack(dtype), shape.size(), shape.data());
   if (result == nullptr) throw Error("the result cannot be had");
   return *result;
 }

@@ -109,7 +109,10 @@ Plugin& Plugin::add(std::string op, const Domain& domain, Kernel kernel) {
 }
 
 Plugin& Plugin::add(Op op, const Domain& domain, Kernel kernel) {
-  add(op.spec.name, domain, std::move(kernel));
+  // To define an op on storage dtypes is to name them.
+  Domain own = domain;
+  if (own.dtypes == all_dtypes) own.dtypes = all_dtypes | op.spec.domain.dtypes;
+  add(op.spec.name, own, std::move(kernel));
   state_->custom_ops.push_back(std::move(op));
   return *this;
 }

@@ -3,6 +3,7 @@
 
 #include <opcert/backend.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <stdexcept>
 #include <string>
@@ -20,7 +21,7 @@ namespace opcert {
 // only the size is known.
 template <class T>
 constexpr bool is_element_type(DLDataType type) {
-  if (type.bits != 8 * sizeof(T)) return false;
+  if (std::size_t{type.bits} * type.lanes != 8 * sizeof(T)) return false;
   if (std::is_same_v<T, bool>) return type.code == OPCERT_DL_BOOL;
   if (std::is_floating_point_v<T>) return type.code == kDLFloat;
   // Unsigned integers also serve to move the bits of any other type.

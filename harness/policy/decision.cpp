@@ -18,7 +18,7 @@ bool was_covered(const KnownEntry& entry, const Report& report, const RunOptions
   // Other cases may well miss it, and only its own can show that it is gone.
   if (options.seed != suite_seed && failure.saved_case.empty()) return false;
   if (!report.complete || !(failure.scope.dtypes - options.dtypes).empty()) return false;
-  if (options.dtypes != all_dtypes &&
+  if (options.dtypes != known_dtypes &&
       std::ranges::any_of(failure.scope.conditions, may_need_a_second_dtype)) {
     return false;
   }

@@ -108,7 +108,7 @@ std::string format_entry(const KnownEntry& entry, const std::string& backend) {
   const KnownFailure& failure = entry.failure;
   std::string text = strfmt("\n[[known]]\nop = {}\n", toml_string(failure.op));
   text += list_line("kinds", names_of(failure.kinds));
-  if (failure.scope.dtypes != all_dtypes) {
+  if (failure.scope.dtypes != known_dtypes) {
     text += list_line("dtypes", names_of(failure.scope.dtypes.list()));
   }
   text += list_line("conditions", failure.scope.conditions);

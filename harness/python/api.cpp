@@ -90,8 +90,7 @@ void opcert_py_return(const opcert_call* call, std::int32_t index, const std::in
   opcert_tensor result{.storage_bytes = static_cast<std::uint64_t>(view[1])};
   result.dl.data = reinterpret_cast<void*>(view[0]);
   result.dl.ndim = rank;
-  result.dl.dtype = {static_cast<std::uint8_t>(info(dtype).dlpack_code),
-                     static_cast<std::uint8_t>(size_of(dtype) * 8), 1};
+  result.dl.dtype = to_dlpack(dtype);
   result.dl.shape = sizes.data();
   result.dl.strides = sizes.data() + std::min(rank, max_rank);
   result.dl.byte_offset = view[3] * size_of(dtype);
@@ -135,8 +134,9 @@ std::int32_t opcert_py_poison_word(const opcert_call* call, std::int32_t dtype) 
   const auto type = static_cast<DType>(dtype);
   if (type == f16) return 0xFD55;
   if (type == bf16) return 0xFF95;
-  if (is_inexact(type)) return 0xFFD5;
-  // A wrong integer may equal it, which the executor tells by calling again with other poison.
+  if (is_inexact(type) && !is_minifloat(type)) return 0xFFD5;
+  // A wrong integer or byte may equal it, which the executor tells by calling again with other
+  // poison.
   const detail::PreparedCase& prepared = *BackendCaller::of(*call).record().prepared;
   return 0xA5A5 - 0x0707 * static_cast<std::int32_t>(prepared.poison_seed - prepared.test->seed);
 }

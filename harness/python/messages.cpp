@@ -19,6 +19,7 @@ void put_digits(std::string& json, Number number) {
 void put(std::string& json, std::monostate /*none*/) { json += "null"; }
 void put(std::string& json, bool flag) { json += flag ? "true" : "false"; }
 void put(std::string& json, std::int64_t number) { put_digits(json, number); }
+void put(std::string& json, Huge number) { put_digits(json, static_cast<std::uint64_t>(number)); }
 void put(std::string& json, const std::string& text) { json += json_string(text); }
 
 // Always with a point or an exponent: 2.0 and 2 promote differently.
@@ -64,7 +65,7 @@ void put_any(std::string& json, const std::variant<Types...>& value) {
 
 void put_view(std::string& json, const opcert_tensor& tensor) {
   const DLTensor& dl = tensor.dl;
-  const DType dtype = dtype_from_dlpack(dl.dtype.code, dl.dtype.bits).value_or(u8);
+  const DType dtype = dtype_from_dlpack(dl.dtype.code, dl.dtype.bits, dl.dtype.lanes).value_or(u8);
   json += '[';
   for (const std::uint64_t number :
        {std::uint64_t{reinterpret_cast<std::uintptr_t>(dl.data)}, tensor.storage_bytes,
@@ -94,8 +95,9 @@ void put_param(std::string& json, const Param& param) {
 }
 
 void put_op(std::string& json, const OpSpec& op) {
-  json += strfmt(R"({{"name":{},"torch_path":{},"forms":)", json_string(op.name),
-                 json_string(op.torch_path));
+  json += strfmt(R"({{"name":{},"torch_path":{},"dtypes":{},"storage_only":{},"forms":)",
+                 json_string(op.name), json_string(op.torch_path), dtypes_to_c(op.domain.dtypes),
+                 (op.dtypes & all_dtypes).empty());
   put_list(json, op.forms, [&](CallForm form) { put_digits(json, static_cast<int>(form)); });
   json += R"(,"params":)";
   put_list(json, op.params, [&](const Param& param) { put_param(json, param); });
@@ -107,7 +109,8 @@ void put_op(std::string& json, const OpSpec& op) {
 std::string describe_ops(std::span<const OpSpec> ops) {
   std::string json = R"({"dtypes":)";
   put_list(json, dtype_table, [&](const DTypeInfo& dtype) {
-    json += strfmt(R"(["{}","{}"])", dtype.name, dtype.torch_name);
+    json += strfmt(R"(["{}","{}",{}])", dtype.name, dtype.torch_name,
+                   dtypes_to_c({parse_dtype(dtype.name)}));
   });
   json += R"(,"ops":)";
   put_list(json, ops, [&](const OpSpec& op) { put_op(json, op); });

@@ -10,7 +10,8 @@
 
 namespace opcert::python {
 
-// {"dtypes": [[name, PyTorch's name], ...], "ops": [{name, torch_path, forms, params}, ...]}
+// {"dtypes": [[name, PyTorch's name, bit in a domain], ...],
+//  "ops": [{name, torch_path, dtypes, storage_only, forms, params}, ...]}
 std::string describe_ops(std::span<const OpSpec> ops);
 
 // [op, form, seed, stream, owed, inputs, outs, attrs]

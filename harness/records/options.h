@@ -49,7 +49,7 @@ struct RunOptions {
   std::string backend;               // as after --backend; "" for the default
   std::vector<std::string> imports;  // modules that a Python worker loads before the backend
   std::vector<std::string> ops;      // empty for all that the backend has
-  DTypeSet dtypes = all_dtypes;
+  DTypeSet dtypes = known_dtypes;
   Accuracy accuracy = Accuracy::strict;
   std::map<std::string, Accuracy> op_accuracy;
   std::uint64_t seed = suite_seed;

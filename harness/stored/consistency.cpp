@@ -243,7 +243,7 @@ Problems check_against_plan(const RunRecord& record, const Replanned& made) {
   std::map<DType, Counts> stated_dtypes = stated->second.dtypes;
   Tally stated_failed;
   Tally stated_known;
-  for (const DType dtype : all_dtypes.list()) {
+  for (const DType dtype : known_dtypes.list()) {
     stated_failed[DTypeSet{dtype}.bits()] = stated_dtypes[dtype].failed;
     stated_known[DTypeSet{dtype}.bits()] = stated_dtypes[dtype].known;
     const auto rest = [](const Counts& counts) {

@@ -110,8 +110,10 @@ inline DTypeSet dtype_set(const JsonValue& value) {
   return set;
 }
 
+// A report from before the storage dtypes lists the others for "any dtype".
 inline Scope scope(const JsonValue& value) {
-  return {dtype_set(value.at("dtypes")), list(value.at("conditions"), text)};
+  const DTypeSet dtypes = dtype_set(value.at("dtypes"));
+  return {dtypes == all_dtypes ? known_dtypes : dtypes, list(value.at("conditions"), text)};
 }
 
 Finding finding(const JsonValue& value);

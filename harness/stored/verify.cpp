@@ -87,7 +87,7 @@ void check_verdicts(const Verdicts& stated, const Verdicts& earned, Problems& pr
     return one != nullptr ? describe(*one) : "no verdict";
   };
   for (const std::string& op : ops) {
-    for (const DType dtype : all_dtypes.list()) {
+    for (const DType dtype : known_dtypes.list()) {
       const Verdict* claim = find_verdict(stated, op, dtype);
       const Verdict* truth = find_verdict(earned, op, dtype);
       if (claim == truth || (claim != nullptr && truth != nullptr && *claim == *truth)) continue;

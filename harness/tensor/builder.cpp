@@ -5,6 +5,21 @@
 #include <opcert/specs/strfmt.h>
 
 namespace opcert {
+namespace {
+
+std::vector<Scalar> paired(const std::vector<Scalar>& lanes, const InputSpec& spec) {
+  if (std::ssize(lanes) != 2 * spec.layout.numel()) {
+    throw Error(strfmt("data has {} values, but shape [{}] has {} lanes of {}", lanes.size(),
+                       to_string(spec.shape()), 2 * spec.layout.numel(), name(spec.dtype)));
+  }
+  std::vector<Scalar> pairs;
+  for (std::size_t i = 0; i < lanes.size(); i += 2) {
+    pairs.emplace_back(std::complex(to_double(lanes[i]), to_double(lanes[i + 1])));
+  }
+  return pairs;
+}
+
+}  // namespace
 
 TensorBuilder input(const Dims& shape) { return {shape, true}; }
 TensorBuilder output(const Dims& shape) { return {shape, false}; }
@@ -128,7 +143,8 @@ InputSpec TensorBuilder::spec() const {
       if (holds(spec.dtype, value)) continue;
       throw Error(strfmt("{} cannot hold {}", name(spec.dtype), to_string(value)));
     }
-    spec.data = DataSpec::custom(Array::of(spec.dtype, *values_));
+    spec.data = DataSpec::custom(
+        Array::of(spec.dtype, is_packed(spec.dtype) ? paired(*values_, spec) : *values_));
   }
   if (seed_) spec.data.seed = *seed_;
   validate(spec.data, spec.dtype, spec.shape());

@@ -20,7 +20,7 @@ const opcert_tensor& Tensor::view() const { return state_->view; }
 Array Tensor::read() const { return state_->current().gather(layout(), 0, numel()); }
 
 std::vector<double> Tensor::to_doubles() const {
-  const Array values = read();
+  const Array values = is_packed(dtype()) ? read().unpacked() : read();
   std::vector<double> doubles(values.size());
   for (std::int64_t i = 0; i < values.size(); ++i) doubles[i] = to_double(values.get(i));
   return doubles;

@@ -364,7 +364,7 @@ void inquire_dtypes(Diagnoser& diagnoser, const Case& original) {
     if (effect == Effect::gone && keeps_values(test, other)) passing = passing | DTypeSet{other};
   }
   if (passing.empty()) return;
-  diagnoser.limit_dtypes(all_dtypes - passing);
+  diagnoser.limit_dtypes((all_dtypes | diagnoser.op().dtypes) - passing);
   diagnoser.conclude("", dtype_words(failing, passing));
 }
 

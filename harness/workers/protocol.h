@@ -28,7 +28,7 @@ struct Setup {
   Profile profile = Profile::standard;
   bool small = false;
   std::uint64_t seed = 0;
-  DTypeSet dtypes = all_dtypes;
+  DTypeSet dtypes = known_dtypes;
   bool probe_outside = false;
   std::vector<KnownFailure> skipped;  // known failures whose cases are not run
 };

@@ -130,7 +130,7 @@ Domain Session::declared(int op) const {
 }
 
 Domain Session::domain(int op, bool wide) const {
-  return (wide ? spec(op).domain : declared(op)).within(setup_.dtypes);
+  return (wide ? spec(op).domain.offered_to(declared(op)) : declared(op)).within(setup_.dtypes);
 }
 
 Domain Session::domain_around(int op, const Case& test) const {

@@ -81,10 +81,8 @@ View Call::out(int index) const {
 
 View Call::result(DType dtype, const Dims& shape, OutDType rule, int index) const {
   if (call_->form == OPCERT_FORM_NEW && call_->out_count == 0) {
-    const DLDataType type{static_cast<std::uint8_t>(info(dtype).dlpack_code),
-                          static_cast<std::uint8_t>(size_of(dtype) * 8), 1};
     const opcert_tensor* const tensor =
-        call_->request_result(call_, index, type, shape.size(), shape.data());
+        call_->request_result(call_, index, to_dlpack(dtype), shape.size(), shape.data());
     if (tensor == nullptr) throw std::runtime_error("no memory was given for the result");
     return View::of(*tensor);
   }

@@ -73,7 +73,7 @@ __device__ __forceinline__ To convert(From value) {
   }
 }
 
-// Calls visit(Tag<T>{}) with the stored type of `dtype`, in device code.
+// Calls visit(Tag<T>{}) with the stored type of one of all_dtypes, in device code.
 template <class Visit>
 __device__ __forceinline__ auto visit_dtype(DType dtype, Visit visit) {
   switch (dtype) {
@@ -88,7 +88,7 @@ __device__ __forceinline__ auto visit_dtype(DType dtype, Visit visit) {
     case DType::f32: return visit(Tag<float>{});
     case DType::f64: return visit(Tag<double>{});
     case DType::c64: return visit(Tag<Complex<float>>{});
-    case DType::c128: break;
+    default: break;
   }
   return visit(Tag<Complex<double>>{});
 }
@@ -137,38 +137,6 @@ void visit_size(DType dtype, Visit visit) {
     case 4: return visit(Tag<Bits<4>>{});
     case 8: return visit(Tag<Bits<8>>{});
     default: return visit(Tag<Bits<16>>{});
-  }
-}
-
-// Copies `count` elements between strided arrays. The same dtype keeps every bit; another is cast
-// through a type that holds each of its values exactly.
-OPCERT_OUT_OF_LINE inline void copy_elements(void* target, std::int64_t to, std::int64_t to_step,
-                                             DType target_dtype, const void* source,
-                                             std::int64_t from, std::int64_t from_step,
-                                             DType source_dtype, int count) {
-  if (target_dtype == source_dtype) {
-    visit_dtype(target_dtype, [&](auto tag) {
-      using T = Bits<sizeof(typename decltype(tag)::Type)>;
-      OPCERT_NO_UNROLL
-      for (int i = 0; i < count; ++i) {
-        static_cast<T*>(target)[to + i * to_step] =
-            static_cast<const T*>(source)[from + i * from_step];
-      }
-    });
-    return;
-  }
-  const auto cast_through = [&](auto tag) {
-    using T = typename decltype(tag)::Type;
-    OPCERT_NO_UNROLL
-    for (int i = 0; i < count; ++i) {
-      store_as(target, to + i * to_step, target_dtype,
-               load_as<T>(source, from + i * from_step, source_dtype));
-    }
-  };
-  if (source_dtype <= DType::i64) {
-    cast_through(Tag<std::int64_t>{});
-  } else {
-    cast_through(Tag<Complex<double>>{});
   }
 }
 

@@ -13,6 +13,7 @@ struct OpKernel {
   std::string_view name;
   // Validates the arguments, asks for the results and queues the work.
   void (*run)(const Call& call);
+  DTypeSet dtypes = all_dtypes;  // of its operands
 };
 
 struct Family {

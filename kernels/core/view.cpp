@@ -30,8 +30,8 @@ Span span_of(const View& view) {
 
 View View::of(const opcert_tensor& tensor) {
   const DLTensor& dl = tensor.dl;
-  const auto dtype = dtype_from_dlpack(dl.dtype.code, dl.dtype.bits);
-  if (!dtype || dl.dtype.lanes != 1) throw Unsupported("a tensor has an unknown dtype");
+  const auto dtype = dtype_from_dlpack(dl.dtype.code, dl.dtype.bits, dl.dtype.lanes);
+  if (!dtype) throw Unsupported("a tensor has an unknown dtype");
   if (dl.ndim < 0 || dl.ndim > max_rank) throw Unsupported("a tensor's rank is not from 0 to 8");
   const auto rank = static_cast<std::size_t>(dl.ndim);
   return {static_cast<char*>(opcert_data(&tensor)), *dtype, Dims(std::span(dl.shape, rank)),

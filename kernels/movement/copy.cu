@@ -1,6 +1,7 @@
 // copy, and the kernels that do a batch of transfers in one launch.
 #include <opcert/kernels/core/family.h>
 #include <opcert/kernels/core/packed.h>
+#include <opcert/kernels/core/transfer.h>
 #include <opcert/kernels/core/walk.h>
 #include <opcert/kernels/movement/copy.h>
 #include <opcert/kernels/pointwise/map.h>
@@ -181,6 +182,10 @@ bool copy_float_cast(const Call& call, const Transfer& transfer) {
 void copy(const Call& call) {
   const View out = call.out();
   const Transfer transfer{out, call.tensor(0).expanded(out.shape)};
+  if (out.dtype != transfer.source.dtype &&
+      (is_packed(out.dtype) || is_packed(transfer.source.dtype))) {
+    throw Refused("a packed dtype has no casts");
+  }
   if (out.numel() == 0) return;
   check_aliasing(out, transfer.source);
   if (!copy_float_cast(call, transfer)) copy_views(call, {&transfer, 1});
@@ -214,7 +219,8 @@ void copy_views(const Call& call, std::span<const Transfer> transfers) {
 }
 
 Family copy_family() {
-  return {{{"copy", copy}}, {general_path, rows_path, tiled_path, cast_path, table_path}};
+  return {{{"copy", copy, known_dtypes}},
+          {general_path, rows_path, tiled_path, cast_path, table_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

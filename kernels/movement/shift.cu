@@ -1,5 +1,6 @@
 // roll, fft_fftshift and fft_ifftshift: any number of dims in one launch.
 #include <opcert/kernels/core/family.h>
+#include <opcert/kernels/core/transfer.h>
 #include <opcert/kernels/core/walk.h>
 #include <opcert/kernels/movement/copy.h>
 #include <opcert/kernels/movement/plans.h>

@@ -1,5 +1,6 @@
 #include <opcert/reference/arrays/cast.h>
 
+#include <opcert/reference/arrays/minifloats.h>
 #include <opcert/reference/arrays/numbers.h>
 #include <opcert/reference/arrays/piecewise.h>
 
@@ -27,23 +28,31 @@ Reals with_zero_imaginary_parts(const Reals& values) {
 
 // Past 2^53, keeps the leading bits and notes in the last of them whether any were cut off, so that
 // rounding on to a narrower type gives what rounding the integer would.
-double narrowable(std::int64_t value) {
-  constexpr std::int64_t exact = std::int64_t{1} << 53U;
+template <class Whole>
+double narrowable(Whole value) {
   constexpr std::uint64_t cut = 0x7ff;
   const auto bits = static_cast<std::uint64_t>(value);
-  if ((-exact <= value && value <= exact) || (bits & cut) == 0) return static_cast<double>(value);
-  return static_cast<double>(static_cast<std::int64_t>((bits & ~cut) | (cut + 1)));
+  const auto nearest = static_cast<double>(value);
+  if (std::abs(nearest) <= 0x1p53 || (bits & cut) == 0) return nearest;
+  return static_cast<double>(static_cast<Whole>((bits & ~cut) | (cut + 1)));
+}
+
+Reals narrowable_reals(const Array& values) {
+  if (values.dtype() == u64) {
+    return map_as<std::uint64_t>(values).unaryExpr(&narrowable<std::uint64_t>);
+  }
+  return to_wholes(values).unaryExpr(&narrowable<std::int64_t>);
 }
 
 Expected truncate(const Reals& values, DType dtype) {
   const double limit = std::ldexp(1.0, info(dtype).digits);
-  const double least = dtype == u8 ? 0 : -limit;
+  const double least = is_signed(dtype) ? -limit : 0;
   Wholes wholes = Wholes::Zero(values.size());
   std::vector<Leeway> leeways;
   for (Eigen::Index i = 0; i < values.size(); ++i) {
     const double whole = std::trunc(values[i]);
     if (least <= whole && whole < limit) {
-      wholes[i] = static_cast<std::int64_t>(whole);
+      wholes[i] = static_cast<std::int64_t>(whole < 0x1p63 ? whole : whole - 0x1p64);
     } else {
       leeways.resize(values.size());
       leeways[i] = leeway::unspecified;
@@ -71,10 +80,9 @@ Expected cast_reals(Reals values, DType from, DType to) {
 }
 
 Expected cast_wholes(const Array& values, DType to) {
-  const Wholes wholes = to_wholes(values);
-  if (!is_inexact(to)) return {.value = from_wholes(to, wholes)};
-  if (part_of(to) == f64) return cast_reals(wholes.cast<double>(), values.dtype(), to);
-  return cast_reals(wholes.unaryExpr(&narrowable), values.dtype(), to);
+  if (!is_inexact(to)) return {.value = from_wholes(to, to_wholes(values))};
+  return cast_reals(part_of(to) == f64 ? to_reals(values) : narrowable_reals(values),
+                    values.dtype(), to);
 }
 
 Expected convert(const Array& values, DType to, Accuracy accuracy) {
@@ -104,6 +112,15 @@ Expected moved(const Array& values) {
 Expected expect_cast(const Array& values, DType dtype, Accuracy accuracy) {
   if (values.empty()) return {.value = Array(dtype, 0)};
   if (values.dtype() == dtype) return moved(values);
+  if (is_packed(dtype) || is_packed(values.dtype())) {
+    return {.value = Array::of(dtype, std::vector<Scalar>(values.size())),
+            .leeway = leeway::unspecified};
+  }
+  if (is_minifloat(dtype)) {
+    Reals reals = is_inexact(values.dtype()) ? to_reals(values) : narrowable_reals(values);
+    if (is_complex(values.dtype())) reals = Reals(real_parts(reals).transpose());
+    return expect_minifloat(reals, values.dtype(), dtype, accuracy);
+  }
   return piecewise(values.size(), [&](std::int64_t begin, std::int64_t count) {
     return convert(values.slice(begin, count), dtype, accuracy);
   });

@@ -1,8 +1,10 @@
 #include <opcert/reference/arrays/numbers.h>
 
 #include <opcert/specs/error.h>
+#include <opcert/specs/float_format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -77,6 +79,13 @@ Reals load_16(const Array& array) {
   return values;
 }
 
+Reals load_8(const Array& array) {
+  const FloatFormat format(array.dtype());
+  std::array<double, 256> table{};
+  for (std::size_t bits = 0; bits < table.size(); ++bits) table[bits] = format.decode(bits);
+  return map_as<std::uint8_t>(array).unaryExpr([&](std::uint8_t bits) { return table[bits]; });
+}
+
 template <class T>
 void store(Array& array, const Wholes& values) {
   writable_map_as<T>(array) = values.cast<T>();
@@ -95,6 +104,9 @@ Wholes to_wholes(const Array& array) {
     case i8: return map_as<std::int8_t>(array).cast<std::int64_t>();
     case i16: return map_as<std::int16_t>(array).cast<std::int64_t>();
     case i32: return map_as<std::int32_t>(array).cast<std::int64_t>();
+    case u16: return map_as<std::uint16_t>(array).cast<std::int64_t>();
+    case u32: return map_as<std::uint32_t>(array).cast<std::int64_t>();
+    case u64:
     case i64: return map_as<std::int64_t>(array);
     default: refuse(array.dtype(), "an integer");
   }
@@ -106,8 +118,11 @@ Array from_wholes(DType dtype, const Wholes& values) {
     case boolean: writable_map_as<std::uint8_t>(array) = (values != 0).cast<std::uint8_t>(); break;
     case u8: store<std::uint8_t>(array, values); break;
     case i8: store<std::int8_t>(array, values); break;
+    case u16:
     case i16: store<std::int16_t>(array, values); break;
+    case u32:
     case i32: store<std::int32_t>(array, values); break;
+    case u64:
     case i64: store<std::int64_t>(array, values); break;
     default: refuse(dtype, "an integer");
   }
@@ -115,17 +130,27 @@ Array from_wholes(DType dtype, const Wholes& values) {
 }
 
 Reals to_reals(const Array& array) {
+  if (is_packed(array.dtype())) return to_reals(array.unpacked());
+  if (is_minifloat(array.dtype())) return load_8(array);
   switch (part_of(array.dtype())) {
     case f16:
     case bf16: return load_16(array);
     case f32: return map_as<float>(array).cast<double>();
     case f64: return map_as<double>(array);
+    case u64: return map_as<std::uint64_t>(array).cast<double>();
     default: return to_wholes(array).cast<double>();
   }
 }
 
 Array from_reals(DType dtype, const Reals& values) {
-  Array array(dtype, values.size() / (is_complex(dtype) ? 2 : 1));
+  Array array(dtype, values.size() / (is_complex(dtype) || is_packed(dtype) ? 2 : 1));
+  if (is_minifloat(dtype)) {
+    for (std::int64_t i = 0; i < array.size(); ++i) {
+      array.set(
+          i, is_packed(dtype) ? Scalar(std::complex(values[2 * i], values[2 * i + 1])) : values[i]);
+    }
+    return array;
+  }
   switch (part_of(dtype)) {
     case f16: store_f16(values.data(), array.as<std::uint16_t>().data(), values.size()); break;
     case bf16: store_bf16(values.data(), array.as<std::uint16_t>().data(), values.size()); break;
@@ -141,7 +166,7 @@ Reals rounded_to(DType dtype, const Reals& values) {
 }
 
 Reals flushed(DType dtype, const Reals& values) {
-  const double least_normal = std::ldexp(1.0, 2 - info(dtype).max_exponent);
+  const double least_normal = std::ldexp(1.0, min_exponent(dtype));
   return (values.abs() < least_normal).select(values * 0.0, values);
 }
 

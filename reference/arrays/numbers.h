@@ -24,14 +24,16 @@ auto writable_map_as(Array& array) {
   return Eigen::Map<Eigen::ArrayX<T>>(elements.data(), std::ssize(elements));
 }
 
-// Of a bool or integer array. Any bool byte but 0 gives 1.
+// Of a bool or integer array. Any bool byte but 0 gives 1, and a u64 wraps.
 Wholes to_wholes(const Array& array);
 // To an integer dtype, wrapping; to bool, 1 for all but 0.
 Array from_wholes(DType dtype, const Wholes& values);
 
-// Exact, but for integers past 2^53. A complex element gives two values: real, then imaginary.
+// Exact, but for integers past 2^53. A complex element gives two values, real then imaginary, and
+// so does a packed one.
 Reals to_reals(const Array& array);
-// To a floating or complex dtype, rounding once; a complex element takes two values.
+// To a floating or complex dtype, rounding once; a complex or packed element takes two values.
+// A format without infinity saturates.
 Array from_reals(DType dtype, const Reals& values);
 
 // Each value rounded once to a floating dtype: the result of one operation in that type.

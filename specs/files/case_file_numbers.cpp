@@ -1,6 +1,7 @@
 #include <opcert/specs/files/case_file_numbers.h>
 
 #include <opcert/specs/decimal.h>
+#include <opcert/specs/float_format.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 namespace opcert {
 namespace {
@@ -45,33 +47,22 @@ std::optional<T> whole_number(JsonValue value) {
   return whole_text<T>((number.negative ? "-" : "") + number.digits + zeros);
 }
 
-// The special bit patterns of a floating dtype.
-struct FloatBits {
-  explicit FloatBits(DType dtype)
-      : sign(std::uint64_t{1} << (8U * size_of(dtype) - 1)),
-        infinity(sign - (std::uint64_t{1} << (info(dtype).digits - 1))),
-        quiet_nan(infinity | infinity >> 1U) {}
-  bool is_nan(std::uint64_t bits) const { return (bits & ~sign) > infinity && bits / 2 < sign; }
-
-  std::uint64_t sign;
-  std::uint64_t infinity;
-  std::uint64_t quiet_nan;
-};
-
 std::optional<std::uint64_t> named_bits(DType dtype, std::string_view text) {
-  const FloatBits format(dtype);
+  const FloatFormat format(dtype);
+  if (!has_nan(dtype)) return std::nullopt;
   if (text.starts_with(nan_prefix)) {
     const auto bits = whole_text<std::uint64_t>(text.substr(nan_prefix.size()), 16);
-    return bits && format.is_nan(*bits) ? bits : std::nullopt;
+    const bool fits = bits && std::cmp_less_equal(std::bit_width(*bits), 8 * size_of(dtype));
+    return fits && format.is_nan(*bits) ? bits : std::nullopt;
   }
-  const std::uint64_t sign = text.starts_with('-') ? format.sign : 0;
+  const std::uint64_t sign = text.starts_with('-') ? format.sign() : 0;
   if (text.starts_with('-') || text.starts_with('+')) text.remove_prefix(1);
   const auto is = [&](std::string_view name) {
     return std::ranges::equal(text, name,
                               [](unsigned char a, char b) { return std::tolower(a) == b; });
   };
-  if (is("nan")) return sign | format.quiet_nan;
-  if (is("inf") || is("infinity")) return sign | format.infinity;
+  if (is("nan")) return sign | format.quiet_nan();
+  if ((is("inf") || is("infinity")) && has_infinity(dtype)) return sign | format.infinity();
   return std::nullopt;
 }
 
@@ -94,11 +85,13 @@ std::uint64_t read_float_bits(JsonValue value, DType dtype) {
   } else if (is_finite_number(value)) {
     real = parse_rounded(part, value.token());
     if (!std::isfinite(real)) refuse(value, dtype);
+    if (!is_signed(dtype) && parse_rounded(f64, value.token()) <= 0) refuse(value, dtype);
   } else {
     const auto bits = named_bits(part, value.is(JsonType::string) ? value.string() : value.token());
     if (!bits) refuse(value, dtype);
     return *bits;
   }
+  if (is_minifloat(dtype)) return FloatFormat(dtype).encode(real, Overflow::saturate);
   if (part == f64) return std::bit_cast<std::uint64_t>(real);
   return part == f32 ? std::bit_cast<std::uint32_t>(static_cast<float>(real))
                      : encode_16(dtype, real);
@@ -109,6 +102,9 @@ std::uint64_t read_integer_bits(JsonValue value, DType dtype) {
   if (dtype == boolean && value.is(JsonType::string) && value.string().starts_with(true_prefix)) {
     const auto byte = whole_text<std::uint8_t>(value.string().substr(true_prefix.size()), 16);
     if (byte.value_or(0) != 0) return *byte;
+  }
+  if (const auto natural = whole_number<std::uint64_t>(value); natural && dtype == u64) {
+    return *natural;
   }
   const std::optional<std::int64_t> whole = whole_number<std::int64_t>(value);
   if (!whole || !holds(dtype, *whole)) refuse(value, dtype);
@@ -122,16 +118,28 @@ std::pair<JsonValue, JsonValue> read_pair(JsonValue value) {
   return {value.begin(), value.begin().end()};
 }
 
+std::uint64_t read_lanes(JsonValue value, DType dtype) {
+  if (!value.is(JsonType::list) || value.size() != 2) {
+    value.fail(strfmt("an element of {} is a list of its two lanes", name(dtype)));
+  }
+  const auto lane = [&](JsonValue one) {
+    return (is_floating(dtype) ? read_float_bits(one, dtype) : read_integer_bits(one, dtype)) &
+           0xfU;
+  };
+  return lane(value.begin()) | lane(value.begin().end()) << 4U;
+}
+
 // `value` is what the bits stand for.
 std::string float_json(DType dtype, std::uint64_t bits, double value) {
-  const FloatBits format(dtype);
+  const FloatFormat format(dtype);
   if (format.is_nan(bits)) {
-    if ((bits & ~format.sign) != format.quiet_nan) return strfmt("\"{}{:x}\"", nan_prefix, bits);
-    return bits == format.quiet_nan ? "\"nan\"" : "\"-nan\"";
+    if (bits == format.quiet_nan()) return "\"nan\"";
+    if (format.magnitude(bits) == format.quiet_nan()) return "\"-nan\"";
+    return strfmt("\"{}{:x}\"", nan_prefix, bits);
   }
   if (std::isinf(value)) return value > 0 ? "\"inf\"" : "\"-inf\"";
   // Other readers take "-0" for the integer 0.
-  return bits == format.sign ? "-0.0" : to_string(Scalar{value}, dtype);
+  return value == 0 && std::signbit(value) ? "-0.0" : to_string(Scalar{value}, dtype);
 }
 
 }  // namespace
@@ -172,6 +180,11 @@ Scalar read_scalar(JsonValue value) {
   return read_real(value);
 }
 
+Scalar read_value(JsonValue value, DType dtype) {
+  const auto natural = dtype == u64 ? whole_number<std::uint64_t>(value) : std::nullopt;
+  return natural && *natural >> 63U != 0 ? from_unsigned(*natural) : read_scalar(value);
+}
+
 std::string scalar_json(const Scalar& value) {
   if (const auto* real = std::get_if<double>(&value)) return real_json(*real);
   if (const auto* complex = std::get_if<std::complex<double>>(&value)) {
@@ -184,7 +197,9 @@ void read_element(JsonValue value, Array& values, std::int64_t index) {
   const DType dtype = values.dtype();
   const DType part = part_of(dtype);
   std::array<std::uint64_t, 2> bits{};
-  if (is_complex(dtype) && value.is(JsonType::list)) {
+  if (is_packed(dtype)) {
+    bits[0] = read_lanes(value, dtype);
+  } else if (is_complex(dtype) && value.is(JsonType::list)) {
     const auto [real, imaginary] = read_pair(value);
     bits = {read_float_bits(real, dtype), read_float_bits(imaginary, dtype)};
   } else {
@@ -202,6 +217,10 @@ std::string element_json(const Array& values, std::int64_t index) {
     return word;
   };
   const Scalar value = values.get(index);
+  if (is_packed(part)) {
+    const Array lanes = values.slice(index, 1).unpacked();
+    return strfmt("[{}, {}]", element_json(lanes, 0), element_json(lanes, 1));
+  }
   if (const auto* real = std::get_if<double>(&value)) return float_json(part, bits(0), *real);
   if (const auto* complex = std::get_if<std::complex<double>>(&value)) {
     return strfmt("[{}, {}]", float_json(part, bits(0), complex->real()),

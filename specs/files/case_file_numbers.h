@@ -26,6 +26,8 @@ std::string real_json(double value);  // always with a point or an exponent
 
 // The spelling gives the category: true, 2, 2.0, [2, 0].
 Scalar read_scalar(JsonValue value);
+// The same for a value in a tensor, which may lie past the range of i64.
+Scalar read_value(JsonValue value, DType dtype);
 std::string scalar_json(const Scalar& value);
 
 // Every bit is kept. Reading fails for a value that the dtype cannot hold.

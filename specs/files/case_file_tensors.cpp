@@ -41,11 +41,13 @@ Layout read_layout(JsonValue tensor) {
   return layout;
 }
 
-// For a complex dtype the innermost lists are [re, im], and no level of nesting.
+bool is_pair(DType dtype) { return is_complex(dtype) || is_packed(dtype); }
+
+// Where an element is a pair, as [re, im], the innermost lists are no level of nesting.
 bool is_nested(JsonValue list, DType dtype) {
   if (list.size() == 0 || !list.begin().is(JsonType::list)) return false;
   const JsonValue first = list.begin();
-  return !is_complex(dtype) || first.size() == 0 || first.begin().is(JsonType::list);
+  return !is_pair(dtype) || first.size() == 0 || first.begin().is(JsonType::list);
 }
 
 // Visits the elements of lists that are nested as the shape is, from `dim` on.
@@ -65,7 +67,7 @@ void for_each_nested(JsonValue value, const Dims& shape, int dim, const Visit& v
 Array read_values(JsonValue data, DType dtype, const Dims& shape) {
   // Python's tolist() makes a bare value of a 0-dim tensor.
   const bool bare =
-      shape.empty() && (!data.is(JsonType::list) || (is_complex(dtype) && data.size() == 2));
+      shape.empty() && (!data.is(JsonType::list) || (is_pair(dtype) && data.size() == 2));
   const bool flat = !bare && (shape.empty() || !is_nested(data, dtype));
   if (flat && data.size() != shape.product()) {
     data.fail(strfmt("has {} value{}, but shape [{}] has {} element{}", data.size(),
@@ -82,9 +84,10 @@ Array read_values(JsonValue data, DType dtype, const Dims& shape) {
   return values;
 }
 
-Patch read_patch(JsonValue value) {
+Patch read_patch(JsonValue value, DType dtype) {
   value.allow_only({"begin", "count", "step", "value"});
-  Patch patch{.begin = read_integer(value.at("begin")), .value = read_scalar(value.at("value"))};
+  Patch patch{.begin = read_integer(value.at("begin")),
+              .value = read_value(value.at("value"), dtype)};
   if (const auto count = value.find("count")) patch.count = read_integer(*count);
   if (const auto step = value.find("step")) patch.step = read_integer(*step);
   return patch;
@@ -110,7 +113,7 @@ DataSpec read_generator(JsonValue value, DType dtype, const Dims& shape) {
   value.allow_only(keys);
 
   DataSpec data = DataSpec::of(kind.kind);
-  if (kind.kind == DataKind::constant) data.value = read_scalar(value.at("value"));
+  if (kind.kind == DataKind::constant) data.value = read_value(value.at("value"), dtype);
   if (kind.kind == DataKind::custom) data.values = read_values(value.at("values"), dtype, shape);
   if (const auto a = value.find(kind.a_name)) data.a = read_real(*a);
   if (const auto b = value.find(kind.b_name)) data.b = read_real(*b);
@@ -118,7 +121,7 @@ DataSpec read_generator(JsonValue value, DType dtype, const Dims& shape) {
   if (const auto axis = value.find("axis")) data.axis = read_small_integer(*axis);
   if (const auto period = value.find("period")) data.period = read_integer(*period);
   if (const auto patches = value.find("patches")) {
-    for (const JsonValue patch : *patches) data.patches.push_back(read_patch(patch));
+    for (const JsonValue patch : *patches) data.patches.push_back(read_patch(patch, dtype));
   }
   value.blame([&] { validate(data, dtype, shape); });
   return data;

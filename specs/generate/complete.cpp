@@ -173,6 +173,10 @@ class Dresser {
       const bool takes = input.layout.numel() > 0 && suits(input.dtype, data_class) &&
                          (masked || std::ranges::binary_search(with_data_class, i));
       input.data = data_for(i, takes ? data_class : DataClass::friendly, random);
+      if (input.data.kind == DataKind::cast_edges && !test_.outs.empty() &&
+          is_minifloat(test_.outs[0].dtype)) {
+        input.data.kind = DataKind::fp8_edges;
+      }
       has_elements = has_elements || input.layout.numel() > 0;
       took_effect = took_effect || takes;
     }

@@ -16,7 +16,7 @@ class DataDrawer {
   DataDrawer(const DataTarget& target, Random& random)
       : target_(target), dtype_(target.dtype), random_(random), seed_(random.bits() >> 40U) {
     // An integer type has too few values in a float's everyday range to tell positions apart.
-    const double scale = is_integer(dtype_) ? 12 : 1;
+    const double scale = is_integer(dtype_) && !is_packed(dtype_) ? 12 : 1;
     low_ = target.param.low * scale;
     high_ = target.param.high * scale;
     if (dtype_ == boolean) std::tie(low_, high_) = std::pair(0, 1);
@@ -74,7 +74,7 @@ class DataDrawer {
   DataSpec of(DataKind kind, double a, double b) const { return DataSpec::of(kind, a, b, seed_); }
   DataSpec friendly() const { return of(DataKind::distinct, low_, high_); }
   DataSpec constant(double value) const { return DataSpec::constant(typed(value)); }
-  double sign() { return random_.chance(0.5) && dtype_ != u8 ? -1 : 1; }
+  double sign() { return random_.chance(0.5) && (is_signed(dtype_) || dtype_ == boolean) ? -1 : 1; }
 
   Scalar typed(const Scalar& value) const { return Array::of(dtype_, {&value, 1}).get(0); }
 
@@ -102,7 +102,7 @@ class DataDrawer {
 
   // Every operand has the same centre, so that they come close to each other too.
   DataSpec clustered() {
-    const double side = dtype_ != u8 && random_.chance(0.25) ? -1 : 1;
+    const double side = (is_signed(dtype_) || dtype_ == boolean) && random_.chance(0.25) ? -1 : 1;
     if (is_inexact(dtype_)) {
       const double width =
           std::ldexp(1.0, std::max(-random_.pick({3, 3, 12, 30}), 4 - info(dtype_).digits));
@@ -135,7 +135,7 @@ class DataDrawer {
   }
 
   DataSpec revealing() {
-    const bool unsigned_type = dtype_ == boolean || dtype_ == u8;
+    const bool unsigned_type = !is_signed(dtype_);
     const auto plain_share = [&] {
       if (is_inexact(dtype_)) return of(DataKind::distinct, -1, 1);
       return of(DataKind::distinct, unsigned_type ? 8 : -24, 24);
@@ -300,17 +300,17 @@ bool suits(DType dtype, DataClass data_class) {
     case DataClass::hole: return true;
     case DataClass::bool_bytes: return dtype == boolean;
     case DataClass::far_mean: return dtype == f32;
-    case DataClass::negative: return dtype != boolean && dtype != u8;
+    case DataClass::negative: return is_signed(dtype);
     case DataClass::tiny:
     case DataClass::ties:
     case DataClass::cast_edges:
     case DataClass::large_mean:
-    case DataClass::nan:
-    case DataClass::infinity:
-    case DataClass::minus_infinity:
-    case DataClass::minus_zero:
-    case DataClass::signed_zeros:
     case DataClass::subnormal: return is_inexact(dtype);
+    case DataClass::nan: return has_nan(dtype);
+    case DataClass::infinity:
+    case DataClass::minus_infinity: return has_infinity(dtype);
+    case DataClass::minus_zero:
+    case DataClass::signed_zeros: return has_minus_zero(dtype);
     default: return dtype != boolean;
   }
 }

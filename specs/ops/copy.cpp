@@ -12,6 +12,10 @@ Inference copy_rule(const Case& test, const Attrs& /*attrs*/) {
   if (broadcast_shapes(source.shape(), shape) != shape) {
     return Inference::invalid("src does not broadcast to the shape of out");
   }
+  const DType target = test.outs.empty() ? source.dtype : test.outs[0].dtype;
+  if (target != source.dtype && (is_packed(target) || is_packed(source.dtype))) {
+    return {Validity::unspecified, {{source.dtype, shape}}, "a packed dtype has no casts"};
+  }
   return Inference::of(source.dtype, shape);
 }
 
@@ -36,10 +40,11 @@ std::vector<OpSpec> copy_specs() {
       .family = "copy",
       .torch_path = "torch.Tensor.copy_",
       .params = {tensor_param("src")},
-      .dtypes = all_dtypes,
+      .dtypes = known_dtypes,
       .forms = {CallForm::out},
       .out_dtype = OutDType::any,
       .out_aliasing = OutAliasing::valid,
+      .domain = {.dtypes = known_dtypes},
       .rule = copy_rule,
       .variants = {{"same shape", [](Draw& draw) { draw.tensor(draw.shape()); }},
                    {"broadcast", draw_broadcast}},

@@ -240,7 +240,8 @@ CaseRequests value_grid(const CaseSpace& space) {
 CaseRequests all_values(const CaseSpace& space) {
   CaseRequests requests;
   if (!admits(space.op(), space.domain(), DataClass::all_bits)) return requests;
-  for (const DType dtype : {f16, bf16, i16, u8, i8}) {
+  for (const DType dtype :
+       {f16, bf16, i16, u8, i8, u16, e4m3fn, e5m2, e4m3fnuz, e5m2fnuz, e8m0, e2m1x2, i4x2}) {
     if (!offers(space, Factor::dtype, dtype)) continue;
     const CaseRequest bits = padded_to_rank(
         space,

@@ -154,7 +154,7 @@ Edit expand(const OpSpec& op, int input) {
 Edit unify_input_dtypes(const OpSpec& op) {
   return [&op](Case& test) {
     bool changed = false;
-    for (const DType dtype : all_dtypes.list()) {
+    for (const DType dtype : known_dtypes.list()) {
       if (dtype != main_dtype(test)) changed = retype(op, dtype, main_dtype(test))(test) || changed;
     }
     return changed;

@@ -23,7 +23,7 @@ Traits traits_of(const OpSpec& op, const Case& test);
 // A set of cases: those of these dtypes that meet every condition. A condition is a feature's name,
 // or a bound on a measure such as "axis-length>1024".
 struct Scope {
-  DTypeSet dtypes = all_dtypes;
+  DTypeSet dtypes = known_dtypes;
   std::vector<std::string> conditions;
 
   bool covers(const Traits& traits) const;

@@ -27,7 +27,8 @@ std::uint32_t classify(double value, double least_normal, double tie_unit) {
 
 void ValueSummary::add(const Array& values, double tie_unit) {
   const DType dtype = values.dtype();
-  const double least_normal = is_inexact(dtype) ? std::ldexp(1.0, 2 - info(dtype).max_exponent) : 0;
+  if (is_packed(dtype)) return add(values.unpacked(), tie_unit);
+  const double least_normal = is_inexact(dtype) ? std::ldexp(1.0, min_exponent(dtype)) : 0;
   const auto add_real = [&](double value) {
     classes |= classify(value, least_normal, tie_unit);
     if (std::isfinite(value)) magnitude = std::max(magnitude, std::abs(value));

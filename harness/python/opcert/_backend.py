@@ -17,6 +17,7 @@ from ._dispatcher import dispatcher
 from ._domain import parse_domain
 from ._kernels import Kernels
 from ._native import Form, NoteKind, SetupError, Status, encode, library
+from ._ops import catalogue
 from ._origin import Watcher, origin_on_device
 from ._patches import Patches
 from ._poison import Poisoner
@@ -91,7 +92,20 @@ class Backend:
             return False
         domain[0] = self._kernels.domains.get(name) or parse_domain({}, name)
         domain[0].forms = sum(1 << form for form in self._kernels.by_op[name])
+        if not domain[0].dtypes:
+            domain[0].dtypes = self._unnamed_dtypes(name)
         return True
+
+    def _unnamed_dtypes(self, name: str) -> int:
+        """0 stands for all but the storage dtypes, which a kernel has to ask for."""
+        op = catalogue().ops.get(name)
+        if op is not None:
+            is_torch = self._own_ops and self._device.type in ("cpu", "cuda")
+            asked = is_torch or (op.storage_only and name not in self._kernels.dispatched)
+            if not asked:
+                return 0
+            return op.dtypes & sum(catalogue().dtype_bit.values())
+        return sum(catalogue().dtype_bit.values())  # a fused op has only its example's dtypes
 
     # Nothing may be raised from here: ctypes would print it and return an arbitrary status.
     def _run(self, call: int, message: bytes) -> int:

@@ -27,7 +27,7 @@ def parse_domain(declared: object, place: str) -> Domain:
 
 def _apply(domain: Domain, key: object, value: Any) -> None:
     if key == "dtypes":
-        domain.dtypes = sum({1 << _dtype_number(dtype) for dtype in _several(key, value)})
+        domain.dtypes = sum({_dtype_bit(dtype) for dtype in _several(key, value)})
     elif key == "ranks":
         domain.ranks = sum({1 << _whole(key, one, 0, MOST_RANK) for one in _several(key, value)})
     elif key == "layouts":
@@ -59,8 +59,8 @@ def _whole(key: object, value: object, least: int, most: int) -> int:
     return value
 
 
-def _dtype_number(dtype: object) -> int:
-    for number, (name, known) in enumerate(catalogue().dtype_by_name.items()):
+def _dtype_bit(dtype: object) -> int:
+    for name, known in catalogue().dtype_by_name.items():
         if str(dtype) in (name, str(known), str(known).removeprefix("torch.")):
-            return number
+            return int(catalogue().dtype_bit[known])
     raise ValueError(unknown_name("dtype", dtype, catalogue().dtype_by_name))

@@ -30,8 +30,18 @@ class Param:
 
 
 class Op:
-    def __init__(self, name: str, torch_path: str, forms: list[Form], params: list[Param]) -> None:
+    def __init__(
+        self,
+        name: str,
+        torch_path: str,
+        forms: list[Form],
+        params: list[Param],
+        dtypes: int = 0,
+        storage_only: bool = False,
+    ) -> None:
         self.name = name
+        self.dtypes = dtypes  # all that its operands may have, as a domain's bits
+        self.storage_only = storage_only  # its first input always has a storage dtype
         self.torch_path = torch_path
         self.forms = forms
         self.params = params
@@ -70,15 +80,22 @@ class Op:
 class Catalogue:
     def __init__(self) -> None:
         described = json.loads(library().opcert_py_ops())
-        self.dtype_by_name = {name: getattr(torch, long) for name, long in described["dtypes"]}
-        self.dtypes = list(self.dtype_by_name.values())
-        self.dtype_number = {dtype: number for number, dtype in enumerate(self.dtypes)}
+        # By number, with None for those that this PyTorch lacks. The tables below leave them out.
+        self.dtypes: list[Any] = [getattr(torch, long, None) for _, long, _ in described["dtypes"]]
+        self.dtype_by_name, self.dtype_number, self.dtype_bit = {}, {}, {}
+        for number, (name, _, bit) in enumerate(described["dtypes"]):
+            if (dtype := self.dtypes[number]) is not None:
+                self.dtype_by_name[name] = dtype
+                self.dtype_number[dtype] = number
+                self.dtype_bit[dtype] = bit
         self.ops = {
             op["name"]: Op(
                 op["name"],
                 op["torch_path"],
                 [Form(form) for form in op["forms"]],
                 [Param(**param) for param in op["params"]],
+                op["dtypes"],
+                op["storage_only"],
             )
             for op in described["ops"]
         }

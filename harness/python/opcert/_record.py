@@ -211,7 +211,7 @@ def _operand(value: Any, is_index: bool) -> dict[str, Any] | None:
 
 def _attribute(value: Any) -> Any:
     if isinstance(value, torch.dtype):
-        return list(catalogue().dtype_by_name)[catalogue().dtype_number[value]]
+        return {dtype: name for name, dtype in catalogue().dtype_by_name.items()}[value]
     if isinstance(value, tuple | list):
         return [int(item) for item in value]
     if isinstance(value, complex):

@@ -323,8 +323,9 @@ class Writer {
     if (outcome.mismatch && !condition(*outcome.mismatch).empty()) {
       const std::string index = tuple(outcome.mismatch->first);
       return calling +
-             strfmt("got = {}[{}].item()\nassert {}, got\n",
+             strfmt("got = {}{}[{}].item()\nassert {}, got\n",
                     result_name(test, inference, outcome.mismatch->result),
+                    is_packed(outcome.mismatch->window_got.dtype()) ? ".view(torch.uint8)" : "",
                     index.size() == 2 ? index : index.substr(1, index.find_last_not_of(",)")),
                     condition(*outcome.mismatch));
     }

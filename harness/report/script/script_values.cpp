@@ -173,7 +173,9 @@ std::optional<std::string> operand_statements(const Case& test,
   std::vector<Image> images;
   images.reserve(needed.list.size());
   for (const StorageSpec& storage : needed.list) {
-    images.push_back({storage.dtype, storage.size + 2 * margin});
+    // PyTorch can do little with a storage dtype but view it.
+    images.push_back(
+        {storage.dtype, storage.size + 2 * margin, storage_dtypes.contains(storage.dtype)});
   }
   for (const bool adding : {false, true}) {
     for (std::size_t i = 0; i < values.size(); ++i) {
@@ -223,6 +225,7 @@ std::string condition(const Mismatch& mismatch) {
     at = at * mismatch.window_shape[dim] + mismatch.first[dim] - mismatch.window_origin[dim];
   }
   const DType dtype = mismatch.window_got.dtype();
+  if (is_packed(dtype)) return "got != " + literal(bits_of(mismatch.window_got).get(at));
   const Scalar got = mismatch.window_got.get(at);
   const Scalar expected = mismatch.window_expected.get(at);
   if (!is_floating(dtype)) {
@@ -235,7 +238,8 @@ std::string condition(const Mismatch& mismatch) {
                   one_answer ? "==" : "!=", literal(one_answer ? expected : got));
   }
   std::vector<std::string> choices;
-  for (std::string_view rest = mismatch.allowed; !rest.empty();) {
+  const std::string allowed = mismatch.allowed.substr(0, mismatch.allowed.find(": off by"));
+  for (std::string_view rest = allowed; !rest.empty();) {
     const std::string_view choice = rest.substr(0, rest.find(" or "));
     rest.remove_prefix(std::min(rest.size(), choice.size() + 4));
     const auto holds = real_condition(choice, dtype, to_double(got) == 0);

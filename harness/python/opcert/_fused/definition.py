@@ -104,7 +104,7 @@ class Definition:
                 for seed in range(3)
             )
         )
-        chosen = [one for at, one in enumerate(catalogue().dtypes) if options.dtypes >> at & 1]
+        chosen = [one for one, bit in catalogue().dtype_bit.items() if options.dtypes & bit]
         self.dtypes = chosen or [self.usual.dtype]
         for dtype in self.dtypes:
             self._require_limits(self.usual._replace(dtype=dtype))
