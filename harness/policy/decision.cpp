@@ -17,8 +17,9 @@ bool was_covered(const KnownEntry& entry, const Report& report, const RunOptions
   if (!plan->addresses.empty() || is_inherited(failure, options)) return false;
   // Other cases may well miss it, and only its own can show that it is gone.
   if (options.seed != suite_seed && failure.saved_case.empty()) return false;
-  if (!report.complete || !(failure.scope.dtypes - options.dtypes).empty()) return false;
-  if (options.dtypes != known_dtypes &&
+  const DTypeSet dtypes = failure.scope.dtypes == known_dtypes ? all_dtypes : failure.scope.dtypes;
+  if (!report.complete || !(dtypes - options.dtypes).empty()) return false;
+  if (!(all_dtypes - options.dtypes).empty() &&
       std::ranges::any_of(failure.scope.conditions, may_need_a_second_dtype)) {
     return false;
   }

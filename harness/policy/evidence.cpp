@@ -51,7 +51,7 @@ std::string lack_of(const OpReport& op, bool named, const RunOptions& options) {
   if (op.judged > 0 || op.excused > 0) return "";
   if (asked == Asked::sample && counts.total() < small_sample && counts.not_run == 0) return "";
   // The backend need not have each of its ops for the dtypes or the workloads that were chosen.
-  const bool narrowed = options.dtypes != known_dtypes || asked == Asked::measures;
+  const bool narrowed = !(all_dtypes - options.dtypes).empty() || asked == Asked::measures;
   if (narrowed && !named && counts.not_run == 0) return "";
   return with_commonest_reason("no valid call was judged", op);
 }

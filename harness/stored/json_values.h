@@ -110,7 +110,7 @@ inline DTypeSet dtype_set(const JsonValue& value) {
   return set;
 }
 
-// A report from before the storage dtypes lists the others for "any dtype".
+// "Any dtype" is written as all_dtypes.
 inline Scope scope(const JsonValue& value) {
   const DTypeSet dtypes = dtype_set(value.at("dtypes"));
   return {dtypes == all_dtypes ? known_dtypes : dtypes, list(value.at("conditions"), text)};

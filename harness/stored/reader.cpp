@@ -80,10 +80,6 @@ RunOptions read_options(const JsonValue& root) {
       .timeout = stored::real(value.at("timeout")),
       .probe_outside = flag(value.at("probe_outside"))};
   if (const auto seconds = value.find("seconds")) options.seconds = stored::real(*seconds);
-  // That release had no others, so its run left none out.
-  if (options.dtypes == all_dtypes && text(root.at("version")) == "0.1.0") {
-    options.dtypes = known_dtypes;
-  }
   read_work(root, options);
   return options;
 }

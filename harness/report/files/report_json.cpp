@@ -32,7 +32,8 @@ Json names_json(const std::vector<T>& values) {
 }
 
 Json scope_json(const Scope& scope) {
-  return {{"dtypes", names_json(scope.dtypes.list())}, {"conditions", scope.conditions}};
+  const DTypeSet dtypes = scope.dtypes == known_dtypes ? all_dtypes : scope.dtypes;
+  return {{"dtypes", names_json(dtypes.list())}, {"conditions", scope.conditions}};
 }
 
 Json options_json(const RunRecord& record) {
