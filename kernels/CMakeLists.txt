@@ -28,6 +28,9 @@ set(device_sources
   custom_data.cu
   delay.cu
   indexing/indexing.cu
+  layers/gate.cu
+  layers/loss.cu
+  layers/normalisation.cu
   movement/copy.cu
   movement/join.cu
   movement/remap.cu
@@ -48,6 +51,7 @@ set(plain_sources
   core/loop.cpp
   core/tiling.cpp
   core/view.cpp
+  layers/arguments.cpp
   movement/plans.cpp
   pointwise/map.cpp
   rows/plan.cpp

@@ -4,6 +4,7 @@ opcert_add_library(reference
   reference.cpp
   arrays/blocks.cpp
   arrays/cast.cpp
+  arrays/matrices.cpp
   arrays/numbers.cpp
   arrays/piecewise.cpp
   arrays/rearrange.cpp
@@ -11,10 +12,14 @@ opcert_add_library(reference
   arrays/take.cpp
   bounds/estimates.cpp
   bounds/interval.cpp
+  bounds/products.cpp
   ops/copy.cpp
+  ops/gate.cpp
   ops/indexing.cpp
   ops/join.cpp
+  ops/loss.cpp
   ops/movement.cpp
+  ops/normalisation.cpp
   ops/order.cpp
   ops/product.cpp
   ops/reduction.cpp

@@ -21,5 +21,8 @@ std::vector<Reference> shift_references();
 std::vector<Reference> movement_references();
 std::vector<Reference> indexing_references();
 std::vector<Reference> order_references();
+std::vector<Reference> normalisation_references();
+std::vector<Reference> loss_references();
+std::vector<Reference> gate_references();
 
 }  // namespace opcert

@@ -25,6 +25,9 @@ std::vector<Reference> builtin_references() {
   add(movement_references());
   add(indexing_references());
   add(order_references());
+  add(normalisation_references());
+  add(loss_references());
+  add(gate_references());
   return all;
 }
 

@@ -36,9 +36,13 @@ opcert_add_library(specs
   ops/constant.cpp
   ops/copy.cpp
   ops/families.cpp
+  ops/gate.cpp
   ops/indexing.cpp
   ops/join.cpp
+  ops/layer.cpp
+  ops/loss.cpp
   ops/movement.cpp
+  ops/normalisation.cpp
   ops/order.cpp
   ops/pointwise.cpp
   ops/product.cpp

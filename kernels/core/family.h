@@ -33,5 +33,8 @@ Family unary_family();
 Family binary_family();
 Family ternary_family();
 Family shift_family();
+Family normalisation_family();
+Family loss_family();
+Family gate_family();
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -14,6 +14,7 @@ enum class Fn : std::uint8_t {
   sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf, erfc,
   bitwise_not, bool_not, nan_to_num,
   relu, leaky_relu, elu, sigmoid, silu, gelu, gelu_tanh, softplus, hardtanh,
+  hardsigmoid, hardswish, mish, selu,
 };
 // clang-format on
 
@@ -82,6 +83,10 @@ struct Unary {
         return (maximum_of<T>(scaled, 0) + log1p(exp(-fabs(scaled)))) / a.as<T>();
       }
       case Fn::hardtanh: return minimum_of(maximum_of(x, a.as<T>()), b.as<T>());
+      case Fn::hardsigmoid: return minimum_of<T>(maximum_of<T>(x + 3, 0), 6) / 6;
+      case Fn::hardswish: return x * (minimum_of<T>(maximum_of<T>(x + 3, 0), 6) / 6);
+      case Fn::mish: return x * tanh(log1p(exp(x)));
+      case Fn::selu: return x > 0 ? x * T(1.0507009873554805) : expm1(x) * T(1.7580993408473769);
       default: return x;
     }
   }
@@ -274,6 +279,10 @@ Family unary_family() {
       {"gelu", gelu},
       {"softplus", softplus},
       {"hardtanh", hardtanh},
+      {"hardsigmoid", unary<Fn::hardsigmoid, floats>},
+      {"hardswish", unary<Fn::hardswish, floats>},
+      {"mish", unary<Fn::mish, floats>},
+      {"selu", unary<Fn::selu, floats>},
   });
 }
 

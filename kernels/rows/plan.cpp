@@ -92,7 +92,8 @@ unsigned reduced_axes(const Call& call, bool empty_is_all) {
   return axes;
 }
 
-RowPlan plan_reduction(const Call& call, unsigned axes, DType dtype, OutDType rule, bool ordered) {
+RowPlan plan_reduction(const Call& call, unsigned axes, DType dtype, OutDType rule, bool ordered,
+                       int result) {
   const View input = call.tensor(0);
   const bool keepdim = call.integer("keepdim", 0) != 0;
   const auto reduced = [&](int dim) { return (axes >> dim & 1U) != 0; };
@@ -100,7 +101,7 @@ RowPlan plan_reduction(const Call& call, unsigned axes, DType dtype, OutDType ru
   for (int dim = 0; dim < input.rank(); ++dim) {
     if (!reduced(dim) || keepdim) shape.push_back(reduced(dim) ? 1 : input.shape[dim]);
   }
-  View out = call.result(dtype, shape, rule);
+  View out = call.result(dtype, shape, rule, result);
   if (share_memory(out, input)) throw Refused("out shares memory with the input");
   for (int dim = 0; dim < input.rank(); ++dim) {
     if (!reduced(dim)) continue;

@@ -81,7 +81,8 @@ unsigned one_axis(const Call& call);
 unsigned reduced_axes(const Call& call, bool empty_is_all = true);
 
 // Asks for the result of a reduction of the first input.
-RowPlan plan_reduction(const Call& call, unsigned axes, DType dtype, OutDType rule, bool ordered);
+RowPlan plan_reduction(const Call& call, unsigned axes, DType dtype, OutDType rule, bool ordered,
+                       int result = 0);
 
 // Throws Refused unless the dtype is floating, or Unsupported if it is complex.
 void require_floating(DType dtype);

@@ -1,4 +1,4 @@
-// sum, prod, mean, all and any; amax, amin, argmax and argmin.
+// sum, prod, mean, all and any; amax, amin, argmax, argmin, max and min.
 #include <opcert/kernels/core/family.h>
 #include <opcert/kernels/rows/reduce.h>
 
@@ -134,23 +134,36 @@ void truth_op(const Call& call) {
   reduce_rows(call, plan, Total<std::int64_t>{all, false});
 }
 
-template <bool largest, bool gives_position>
-void extreme_op(const Call& call) {
+RowPlan plan_extreme(const Call& call, bool gives_position, int result) {
   const View input = call.tensor(0);
-  if (is_complex(input.dtype) || (gives_position && input.dtype == boolean)) {
-    throw Refused("the input cannot be " + std::string(name(input.dtype)));
-  }
+  if (is_complex(input.dtype)) throw Refused("the input cannot be complex");
   const unsigned axes = reduced_axes(call);
   for (int dim = 0; dim < input.rank(); ++dim) {
     if ((axes >> dim & 1U) != 0 && input.shape[dim] == 0) {
       throw Refused("dim " + std::to_string(dim) + " is empty");
     }
   }
-  const RowPlan plan = plan_reduction(call, axes, gives_position ? i64 : input.dtype,
-                                      OutDType::same, gives_position);
-  visit_real_type(input.dtype, [&]<class T>(Tag<T>) {
+  return plan_reduction(call, axes, gives_position ? i64 : input.dtype, OutDType::same,
+                        gives_position, result);
+}
+
+void find_extremes(const Call& call, const RowPlan& plan, bool largest, bool gives_position) {
+  visit_real_type(call.tensor(0).dtype, [&]<class T>(Tag<T>) {
     reduce_rows(call, plan, Extreme<T>{largest, gives_position});
   });
+}
+
+template <bool largest, bool gives_position>
+void extreme_op(const Call& call) {
+  if (gives_position && call.tensor(0).dtype == boolean) throw Refused("the input cannot be bool");
+  find_extremes(call, plan_extreme(call, gives_position, 0), largest, gives_position);
+}
+
+template <bool largest>
+void extreme_and_position_op(const Call& call) {
+  const RowPlan values = plan_extreme(call, false, 0);
+  if (call.given("dim")) find_extremes(call, plan_extreme(call, true, 1), largest, true);
+  find_extremes(call, values, largest, false);
 }
 
 }  // namespace
@@ -164,7 +177,9 @@ Family reduction_family() {
            {"amax", extreme_op<true, false>},
            {"amin", extreme_op<false, false>},
            {"argmax", extreme_op<true, true>},
-           {"argmin", extreme_op<false, true>}},
+           {"argmin", extreme_op<false, true>},
+           {"max", extreme_and_position_op<true>},
+           {"min", extreme_and_position_op<false>}},
           {reduce_paths.begin(), reduce_paths.end()}};
 }
 

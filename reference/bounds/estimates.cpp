@@ -2,15 +2,16 @@
 
 namespace opcert {
 
-Estimates::Estimates(const Call& call, std::int64_t count)
+Estimates::Estimates(const Call& call, std::int64_t count, int result)
     : call_(call),
-      parts_(is_complex(call.results[0].dtype) ? 2 : 1),
+      result_(result),
+      parts_(is_complex(call.results[result].dtype) ? 2 : 1),
       value_(count * parts_),
       low_(count * parts_),
       high_(count * parts_) {}
 
 Expected Estimates::expected(Leeway more) const {
-  Expected expected = expect_between(call_, 0, value_, low_, high_);
+  Expected expected = expect_between(call_, result_, value_, low_, high_);
   expected.leeway |= more;
   expected.element_leeway = leeways_;
   return expected;

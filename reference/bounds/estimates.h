@@ -20,8 +20,8 @@ inline constexpr Leeway overflowed = leeway::or_infinity | leeway::or_nan;
 
 class Estimates {
  public:
-  // For `count` elements of the call's first result.
-  Estimates(const Call& call, std::int64_t count);
+  // For `count` elements of one of the call's results.
+  Estimates(const Call& call, std::int64_t count, int result = 0);
 
   // An index counts parts: two to a complex element.
   template <class T>
@@ -51,6 +51,7 @@ class Estimates {
 
  private:
   const Call& call_;
+  int result_;
   int parts_;
   Reals value_;
   Reals low_;

@@ -9,6 +9,9 @@
 namespace opcert {
 
 template <class T>
+inline constexpr T not_a_number = std::numeric_limits<T>::quiet_NaN();
+
+template <class T>
 struct RowMoments {
   using P = Precision<T>;
 

@@ -225,6 +225,12 @@ Expected expect_extreme(const Call& call, const Range& range) {
   return index ? expected : with_true_bytes(call, std::move(expected));
 }
 
+template <bool largest>
+Expected expect_extreme_and_position(const Call& call, const Range& range) {
+  return range.result == 0 ? expect_extreme<largest, false>(call, range)
+                           : expect_extreme<largest, true>(call, range);
+}
+
 template <bool all>
 Expected expect_truth(const Call& call, const Range& range) {
   Expected expected = exactly(call, boolean, [&](Reading reading) {
@@ -250,6 +256,8 @@ std::vector<Reference> reduction_references() {
           {"amin", expect_extreme<false, false>},
           {"argmax", expect_extreme<true, true>},
           {"argmin", expect_extreme<false, true>},
+          {"max", expect_extreme_and_position<true>},
+          {"min", expect_extreme_and_position<false>},
           {"all", expect_truth<true>},
           {"any", expect_truth<false>},
           {"logsumexp", expect_logsumexp}};

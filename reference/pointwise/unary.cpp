@@ -113,6 +113,36 @@ constexpr auto elu = []<class T>(const Element<T>& e) {
       .any_zero();
 };
 
+constexpr auto selu = []<class T>(const Element<T>& e) {
+  constexpr auto scale = static_cast<T>(1.0507009873554804934193349852946L);
+  constexpr auto alpha = static_cast<T>(1.6732632423543772848170429916717L);
+  if (e.x >= 0) return e.ulps(scale * e.x, 1).any_zero();
+  const T result = scale * alpha * std::expm1(e.x);
+  return e.ulps(result, 6, 16 * e.u + 6 * e.narrowing(1) + 6 * e.tiny()).any_zero();
+};
+
+// scale * clamp(x / 6 + 1 / 2, 0, 1). That sum may cancel after its first term was rounded.
+template <class T>
+Allowed ramp(const Element<T>& e, T scale) {
+  if (e.x < -3) return Allowed(0).with(leeway::or_nan, std::isinf(scale)).any_zero();
+  const T result = scale * (lesser_of(e.x, 3) + T{3}) / 6;
+  const T cancelled = e.x > 3 ? 0 : e.u + e.narrowing(1);
+  const T error = 4 * e.u * std::abs(result) + 3 * e.narrowing(result) + 2 * e.tiny();
+  return e.within(result, scale == 0 ? 0 : error + cancelled * std::abs(scale))
+      .with(leeway::or_infinity, !std::isfinite(e.narrowed(6 * scale)))
+      .any_zero();
+}
+
+// The relative errors of exp, log1p and tanh add up, and none of them magnifies another's.
+constexpr auto mish = []<class T>(const Element<T>& e) {
+  if (std::isinf(e.x) && e.x < 0) return Allowed(0).with(leeway::or_nan).any_zero();
+  const T result = e.x * std::tanh(std::log1p(std::exp(e.x)));
+  const T relative = (22 + 3.4 * std::max<T>(-e.x, 0)) * e.u;
+  const T of_share = 6 * e.tiny() + e.if_fast(fast_tanh_error * e.u) + 3 * e.narrowing(1);
+  const T error = relative * std::abs(result) + of_share * std::abs(e.x) + e.tiny();
+  return e.within(result, e.x == 0 ? 0 : error).any_zero();
+};
+
 // y is the slope.
 constexpr auto leaky_relu = [](const auto& e) {
   const double x = e.x;
@@ -208,6 +238,10 @@ std::vector<Reference> unary_references() {
   real("silu", [](const auto& e) { return logistic(e, e.x); });
   all.push_back({"gelu", ByRules{.choose = gelu_rules}});
   real("softplus", softplus);
+  real("hardsigmoid", []<class T>(const Element<T>& e) { return ramp<T>(e, 1); });
+  real("hardswish", [](const auto& e) { return ramp(e, e.x); });
+  real("mish", mish);
+  real("selu", selu);
   add("hardtanh",
       {[](const auto& e) { return Allowed(lesser_of(greater_of(e.x, e.y), e.z)).any_zero(); },
        [](const WholeElement& e) -> Whole { return std::min(std::max(e.x, e.y), e.z); }});

@@ -21,6 +21,9 @@ std::vector<OpSpec> builtin_specs() {
            movement_specs,
            indexing_specs,
            order_specs,
+           normalisation_specs,
+           loss_specs,
+           gate_specs,
        }) {
     for (OpSpec& spec : family()) specs.push_back(std::move(spec));
   }

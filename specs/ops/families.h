@@ -21,5 +21,8 @@ std::vector<OpSpec> shift_specs();
 std::vector<OpSpec> movement_specs();
 std::vector<OpSpec> indexing_specs();
 std::vector<OpSpec> order_specs();
+std::vector<OpSpec> normalisation_specs();
+std::vector<OpSpec> loss_specs();
+std::vector<OpSpec> gate_specs();
 
 }  // namespace opcert

@@ -2,6 +2,7 @@
 // fill.
 #include <opcert/specs/ops/constant.h>
 #include <opcert/specs/ops/families.h>
+#include <opcert/specs/ops/layer.h>
 #include <opcert/specs/rules.h>
 #include <opcert/specs/strfmt.h>
 
@@ -14,11 +15,6 @@ namespace {
 
 // Of a result. Below it no extent or count can overflow.
 constexpr double most_elements = 0x1p56;
-
-Inference optional_if(bool doubtful, Inference inference, const char* reason) {
-  if (!doubtful || inference.validity != Validity::valid) return inference;
-  return {Validity::optional, std::move(inference.results), reason};
-}
 
 Inference needing_list(const Attrs& attrs, const char* attr, Inference inference) {
   return optional_if(!std::holds_alternative<Integers>(*attrs.find(attr)), std::move(inference),

@@ -252,6 +252,22 @@ OpSpec position_spec(const std::string& name, RevealingData revealing) {
   return spec;
 }
 
+// Along a dim these give positions too; without one, the value alone.
+OpSpec extreme_and_position_spec(const std::string& name, RevealingData revealing) {
+  const Reduction op{.dim = ParamType::dim, .overloaded = true, .has_identity = false};
+  OpSpec spec = reduction(name, op, real_dtypes, revealing);
+  spec.refused_dtypes = complex_dtypes;
+  spec.further_results = {i64};
+  spec.rule = [rule = spec.rule](const Case& test, const Attrs& attrs) {
+    Inference inference = rule(test, attrs);
+    if (inference.validity != Validity::invalid && attrs.has("dim")) {
+      inference.results.push_back({i64, inference.results[0].shape});
+    }
+    return inference;
+  };
+  return spec;
+}
+
 // The result is bool, or u8 for u8; `out` may be either.
 DType truth_dtype(const Case& test, const Attrs& /*attrs*/) {
   const DType decisive = test.outs.empty() ? test.inputs[0].dtype : test.outs[0].dtype;
@@ -284,6 +300,8 @@ std::vector<OpSpec> reduction_specs() {
           extreme_spec("amin", RevealingData::pit),
           position_spec("argmax", RevealingData::peak),
           position_spec("argmin", RevealingData::pit),
+          extreme_and_position_spec("max", RevealingData::peak),
+          extreme_and_position_spec("min", RevealingData::pit),
           truth_spec("all", RevealingData::one_false),
           truth_spec("any", RevealingData::one_true),
           logsumexp_spec()};

@@ -194,6 +194,9 @@ std::vector<OpSpec> unary_specs() {
   add(gelu_spec());
   add(softplus_spec());
   add(hardtanh_spec());
+  add(activation("hardsigmoid", floats, inplace, {-3, 0, 3}));
+  add(activation("hardswish", floats, inplace, {-3, -1.5, 0, 3}));
+  for (const char* name : {"mish", "selu"}) add(activation(name, floats, inplace, exp_edges()));
   return ops;
 }
 
