@@ -5,6 +5,7 @@ opcert_add_library(reference
   arrays/blocks.cpp
   arrays/cast.cpp
   arrays/matrices.cpp
+  arrays/minifloats.cpp
   arrays/numbers.cpp
   arrays/piecewise.cpp
   arrays/rearrange.cpp
