@@ -29,6 +29,7 @@ opcert_add_library(specs
   generate/complete.cpp
   generate/data_classes.cpp
   generate/layout_classes.cpp
+  generate/named_extents.cpp
   generate/shapes.cpp
   generate/sharing.cpp
   ops/along.cpp
@@ -49,18 +50,25 @@ opcert_add_library(specs
   ops/shift.cpp
   ops/ternary.cpp
   ops/unary.cpp
-  plan/dispatch.cpp
-  plan/fast_paths.cpp
+  plan/case_grid.cpp
   plan/fuzzer.cpp
-  plan/large_dense.cpp
   plan/pairs.cpp
   plan/plan.cpp
-  plan/requests.cpp
-  plan/sections.cpp
-  plan/sizes.cpp
+  plan/sections_of_calls.cpp
+  plan/sections_of_dims.cpp
+  plan/sections_of_paths.cpp
+  plan/sections_of_sizes.cpp
+  plan/size_classes.cpp
+  signature/binding.cpp
+  signature/contents.cpp
+  signature/declared_spec.cpp
+  signature/drawing.cpp
+  signature/expression.cpp
+  signature/signature.cpp
   simplify/data.cpp
   simplify/edit.cpp
   simplify/geometry.cpp
+  simplify/rebind.cpp
   simplify/simplify.cpp
   traits/operand_traits.cpp
   traits/traits.cpp

@@ -5,10 +5,15 @@
 #include <opcert/specs/domain.h>
 #include <opcert/specs/random.h>
 
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace opcert {
+
+// By the names of their dims.
+using Extents = std::map<std::string, std::int64_t, std::less<>>;
 
 // A variant adds the inputs, in order, and the attributes. It says nothing of layouts, `out`
 // tensors or placement, and of data only where the op needs certain values: the plan adds the rest.
@@ -22,6 +27,7 @@ class Draw {
     DType other_dtype = f32;
     int count = 1;
     CallForm call = CallForm::fresh;
+    Extents extents;  // of an op with a signature, whose `shape` is that of "..."
   };
 
   Draw(const Choices& choices, const Domain& domain, std::uint64_t seed);
@@ -30,6 +36,8 @@ class Draw {
   const Dims& shape() const { return choices_.shape; }
   int rank() const { return choices_.shape.size(); }
   int axis() const { return choices_.axis; }  // a dim of shape(); 0 for a 0-dim one
+  const Extents& extents() const { return choices_.extents; }
+  std::int64_t extent(const std::string& dim) const { return choices_.extents.at(dim); }
   DType dtype() const { return choices_.dtype; }
   // For inputs after the first; dtype() unless the op promotes.
   DType other_dtype() const { return choices_.other_dtype; }
@@ -54,6 +62,7 @@ class Draw {
   void tensor(const Dims& shape) { tensor(shape, dtype()); }
   void tensor(const Dims& shape, DType dtype);
   void tensor(const Dims& shape, DType dtype, DataSpec data);
+  const std::vector<InputSpec>& inputs() const { return drawn_.inputs; }  // so far
   void scalar(Scalar value);
   void absent();
   void attr(std::string_view name, Attr value) { drawn_.attrs.set(name, std::move(value)); }

@@ -217,6 +217,7 @@ int result_operand(const Case& test, const Inference& inference, int result) {
 }
 
 void validate_indices(const OpSpec& op, const Case& test) {
+  if (op.check_contents) op.check_contents(test);
   for (int i = 0; i < std::ssize(test.inputs); ++i) {
     const Param& param = param_of(op, test, i);
     const InputSpec& input = test.inputs[i];

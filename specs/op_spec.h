@@ -5,6 +5,7 @@
 #include <opcert/specs/domain.h>
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,6 +14,7 @@
 namespace opcert {
 
 class Draw;
+struct Signature;
 
 enum class ParamType : std::uint8_t {
   // In Case::inputs:
@@ -125,20 +127,25 @@ struct OpSpec {
   // adds the rules that all ops share.
   std::function<Inference(const Case&, const Attrs&)> rule;
 
-  // The plan chooses a shape of a rank in this range, and a variant turns it into operands. If an
-  // op accumulates and has one rank of 3 or more, the last three extents are a matrix product's.
+  // Of an op with named dims; see attach() in signature/signature.h.
+  std::shared_ptr<const Signature> signature;
+  // Throws Error for values on which the op is not defined, such as offsets that fall.
+  std::function<void(const Case&)> check_contents;
+
+  // The plan chooses a shape of a rank in this range, and a variant turns it into operands.
   int least_rank = 0;
   int most_rank = max_rank;
   bool has_axis = false;     // it works along Draw::axis()
   bool promotes = false;     // its inputs may differ in dtype
   bool accumulates = false;  // it sums along the axis, and needs exact data, spikes and large means
+  bool orders = false;       // it compares the values along the axis with each other
+  bool elementwise = false;  // its kernels mostly share one loop with those of other ops
   std::vector<Variant> variants;
   std::vector<Variant> invalid_variants;  // one per way to be invalid; dtypes need none
 
   // The unit whose halves are this call's ties, where that depends on attributes.
   std::function<double(const Attrs&)> tie_unit;
 
-  bool is_product() const { return least_rank == most_rank && least_rank >= 3 && accumulates; }
   bool has(CallForm form) const;
   const Param* find_param(std::string_view param) const;
 };
@@ -160,7 +167,8 @@ Inference infer(const OpSpec& op, const Case& test);
 // The operand that holds a result after the call, or -1 if the call returns it.
 int result_operand(const Case& test, const Inference& inference, int result);
 
-// Throws Error if an index lies outside its limit: what such a call does is not defined.
+// Throws Error if an index lies outside its limit, or OpSpec::check_contents does: what such a call
+// does is not defined.
 void validate_indices(const OpSpec& op, const Case& test);
 
 // The specs of every built-in op.

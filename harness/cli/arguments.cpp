@@ -61,7 +61,7 @@ constexpr auto flag_table = std::to_array<FlagInfo>({
      "Python modules to load first, such as a device's extension"},
     {"profile", "NAME", in_run, "quick, standard (default) or full"},
     {"shard", "I/N", in_run, "Run part I of N, counting from 0 (default: from Slurm or MPI)"},
-    {"case", "A,B", in_run, "Run only the cases with these addresses, such as OP/17"},
+    {"case", "A,B", in_run, "Run only the cases with these addresses, such as OP/pairs/3fa9c1d2"},
     {"resume", "", in_run, "Go on with the run that was killed or stopped in the folder of --out"},
     {"seconds", "N", in_run | in_fuzz | in_measures,
      "Stop after this long (fuzz without --cases: 60)"},

@@ -6,22 +6,42 @@
 //       .output("y", "..., n")
 //       .reference([](auto& row) { row.set("y", row["x"] * row["weight"]); })
 //
-// A shape lists dims: a name, a number, or a multiple such as "2*n". Dims of one name are equal.
-// A leading "..." stands for any number of further dims, the same wherever it appears, and the
-// formula gives the results for one index of those. So shapes of "..." alone make an op pointwise,
-// "..., n" row-wise, and without "..." the formula sees whole tensors.
+// A shape lists dims: names, numbers, and arithmetic on them such as "g*h" or "(n - k)/s + 1". Dims
+// of one name are equal. A leading "..." stands for any number of further dims, the same wherever
+// it appears, and the formula gives the results for one index of those. So shapes of "..." alone
+// make an op pointwise, "..., n" row-wise, and without "..." the formula sees whole tensors. A "?"
+// after a dim lets an input broadcast there; the formula sees it expanded.
 #pragma once
 
-#include <opcert/harness/custom/signature.h>
 #include <opcert/harness/judge/catalogue.h>
 #include <opcert/reference/bounded.h>
+#include <opcert/specs/signature/binding.h>
 
+#include <cmath>
 #include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace opcert {
+
+struct OperandOptions {
+  std::optional<DType> dtype;
+  double low = -8;  // the range of everyday values; special ones are tried besides
+  double high = 8;
+  bool optional = false;  // a call may leave it out
+  bool bounded = false;   // no value lies outside that range
+  std::optional<Unused> unused;
+};
+
+// To the nearest whole number, with ties to even. Either neighbour passes that the error reaches.
+template <class T>
+Bounded<T> rounded(const Bounded<T>& x) {
+  if (!std::isfinite(x.value())) return x;
+  const T low = std::nearbyint(x.value() - x.error());
+  const T high = std::nearbyint(x.value() + x.error());
+  return std::isfinite(high - low) ? Bounded<T>((low + high) / 2, (high - low) / 2) : x;
+}
 
 // What a formula reads and sets: the operands' parts at one index of "...", and the whole of those
 // without it. Elements carry the error that a right kernel can have made, which gives the bound.
@@ -59,20 +79,21 @@ class Operands {
   struct Held {
     Vector values;
     Array indices;
+    Dims shape;             // without broadcasting
     std::int64_t size = 0;  // for one index
     std::int64_t first = 0;
   };
 
-  Operands(const custom::Signature& signature, const Call& call);
+  Operands(const Signature& signature, const Call& call);
   Expected expect(const Formula& formula, const Range& range);
   void hold(std::int64_t first, std::int64_t count);
   void store(std::string_view result, const Matrix& values);
   int present_input(std::string_view name, bool of_indices) const;
   std::int64_t start_of(int input) const;
 
-  const custom::Signature& signature_;
+  const Signature& signature_;
   const Call& call_;
-  custom::Binding binding_;
+  Binding binding_;
   DType dtype_ = f32;
   std::vector<Held> held_;
   std::int64_t item_ = 0;
@@ -84,8 +105,8 @@ class Operands {
 extern template class Operands<double>;
 extern template class Operands<long double>;
 
-// Inputs are in the order of the call's. The first takes its shape from the plan, so it should be
-// the largest. Functions throw Error for a declaration that makes no sense.
+// Inputs are in the order of the call's. Functions throw Error for a declaration that makes no
+// sense.
 class CustomOp {
  public:
   // `dtypes` are floating ones; every operand has the same, unless it names its own.
@@ -96,12 +117,23 @@ class CustomOp {
   CustomOp& updates(std::string name, std::string_view shape, const OperandOptions& options = {});
   // Whole numbers from 0 to below the extent of dim `limit`.
   CustomOp& indices(std::string name, std::string_view shape, std::string limit, DType dtype = i64);
+  // Lengths, offsets, distinct slots and the like, which index() reads too.
+  CustomOp& integers(std::string name, std::string_view shape, Contents contents,
+                     DType dtype = i32);
+  // Of bool; the formula reads 0 and 1.
+  CustomOp& mask(std::string name, std::string_view shape, bool optional = false);
+  // With an integer dtype, the formula must give whole numbers: see rounded().
   CustomOp& output(std::string name, std::string_view shape, std::optional<DType> dtype = {});
 
-  // The values to try, of one type. The first is the default.
+  // The values to try, of one type. The first is the default. Shapes may name an integer one.
   CustomOp& attr(std::string name, std::vector<Attr> values);
-  // Bounds a dim's extent. Without this, one that the first input lacks is drawn small.
+  // An attribute that is any number from `low`, its default, to `high`.
+  CustomOp& number(std::string name, double low, double high);
+  // Bounds a dim's extent; or says all that a Dim can.
   CustomOp& dim(std::string name, std::int64_t least, std::int64_t most);
+  CustomOp& dim(Dim dim);
+  // A condition on the dims, such as "keys >= queries".
+  CustomOp& where(std::string_view condition);
   // The first output may be the first input itself.
   CustomOp& in_place();
   // Kernels must refuse shapes that do not agree. Without this, every call is valid.
@@ -113,7 +145,14 @@ class CustomOp {
                std::function<void(Operands<long double>&)> for_f64 = nullptr) const;
 
  private:
-  custom::Signature signature_;
+  CustomOp& add_input(Operand operand, std::string_view shape);
+  void check() const;
+
+  std::string name_;
+  DTypeSet dtypes_;
+  Signature signature_;
+  bool in_place_ = false;
+  bool validated_ = false;
 };
 
 }  // namespace opcert

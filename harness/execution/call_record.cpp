@@ -2,6 +2,7 @@
 
 #include <opcert/harness/judge/judge.h>
 #include <opcert/harness/memory/loader.h>
+#include <opcert/specs/signature/signature.h>
 #include <opcert/specs/strfmt.h>
 
 namespace opcert::detail {
@@ -14,7 +15,14 @@ std::string with_reason(std::string_view what, const std::string& reason) {
 // Whether the reference needs little more than a range's share of the inputs for that range.
 bool has_local_reference(const Op& op) {
   const auto is_index = [](const Param& param) { return param.role == Role::index; };
-  return !op.spec.is_product() && std::ranges::none_of(op.spec.params, is_index);
+  const Signature* signature = op.spec.signature.get();
+  const auto is_batched = [](const Operand& input) { return input.shape.batched; };
+  const auto is_summed = [](const Dim& dim) { return dim.role == DimRole::summed; };
+  if (signature != nullptr && (std::ranges::any_of(signature->dims, is_summed) ||
+                               std::ranges::none_of(signature->inputs, is_batched))) {
+    return false;
+  }
+  return std::ranges::none_of(op.spec.params, is_index);
 }
 
 Outcome judge_results(const CallRecord& record, Blocks blocks, ThreadPool* pool) {

@@ -10,7 +10,7 @@ opcert_unite_folders(opcert_plugin)
 target_link_libraries(opcert_plugin PUBLIC opcert::specs)
 
 # Two checkouts with one version number can differ in the types that custom ops pass to the program.
-opcert_included_headers(op_headers harness/judge/catalogue.h specs/draw.h)
+opcert_included_headers(op_headers harness/judge/catalogue.h specs/signature/signature.h)
 set(digests "")
 foreach(header IN LISTS op_headers)
   file(SHA256 ${PROJECT_SOURCE_DIR}/${header} digest)

@@ -24,7 +24,7 @@ struct PlanWork {
   Profile profile = Profile::standard;
   int shard = 0;
   int shards = 1;
-  std::vector<std::string> addresses;  // only these cases, such as "round/17"; empty for all
+  std::vector<std::string> addresses;  // only these cases, by their addresses; empty for all
 };
 
 struct FuzzWork {

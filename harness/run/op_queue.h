@@ -26,11 +26,6 @@ class OpQueue {
     bool large = false;
     bool isolated = false;
   };
-  // "round/17", or "round/outside/17" for a probe.
-  struct Address {
-    std::int64_t number = 0;
-    bool probe = false;
-  };
   enum class Stage : std::uint8_t { unplanned, planning, ready };
 
   OpQueue(int id, const OpSummary& summary);
@@ -73,7 +68,7 @@ class OpQueue {
   bool in_process = false;
   std::int64_t single_features = 0;  // of its plan
   std::vector<Case> replayed;        // by index
-  std::vector<Address> chosen;       // of a plan: these cases alone, if there are any
+  std::vector<std::string> chosen;   // of a plan: these cases alone, if there are any
   OpReport report;
   PlanResults results;  // without marks unless the cases are a plan's
 
@@ -99,7 +94,7 @@ int find_op(const BackendSummary& backend, const std::string& name);
 // Error for an unknown op.
 std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary& backend);
 
-// Fills a queue with this run's share of a plan. Throws Error if that lacks a chosen case.
+// Fills a queue with this run's share of a plan.
 void set_plan(OpQueue& queue, const PlanWork& work, const workers::Prepared& plan);
 
 // "a.json: cases[3]"

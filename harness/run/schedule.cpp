@@ -97,7 +97,7 @@ std::optional<Schedule::Task> Schedule::choose(int slot) {
     queue->stage = Stage::planning;
     queue->planner = slot;
     activity_ = "planning " + queue->name;
-    return workers::Prepare{.op = queue->op, .for_verdicts = why_no_verdicts(options_).empty()};
+    return workers::Prepare{queue->op, why_no_verdicts(options_).empty(), queue->chosen};
   }
 
   // Triage comes first, so that a run that is interrupted has its findings shrunk.

@@ -4,7 +4,6 @@
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
-#include <charconv>
 
 namespace opcert::detail {
 namespace {
@@ -47,7 +46,7 @@ bool can_draw(const OpSummary& op, DTypeSet dtypes) {
   return !(op.dtypes & dtypes & op.domain.value_or(Domain{}).dtypes).empty();
 }
 
-using Addresses = std::map<int, std::vector<OpQueue::Address>>;  // by op
+using Addresses = std::map<int, std::vector<std::string>>;  // by op
 
 Addresses parse_addresses(const RunOptions& options, const BackendSummary& backend) {
   Addresses addresses;
@@ -59,31 +58,23 @@ Addresses parse_addresses(const RunOptions& options, const BackendSummary& backe
     if (rest.starts_with("fuzz/")) {
       throw Error(strfmt("{} is a case of fuzzing, which has no address; replay its file", text));
     }
-    OpQueue::Address address{.probe = rest.starts_with("outside/")};
-    if (address.probe) rest.remove_prefix(rest.find('/') + 1);
-    const auto read = std::from_chars(rest.data(), rest.data() + rest.size(), address.number);
-    if (read.ec != std::errc{} || read.ptr != rest.data() + rest.size() || address.number < 0) {
-      throw Error(strfmt("\"{}\" is no address of a case: those are OP/NUMBER", text));
+    if (rest.starts_with("outside/") && !options.probe_outside) {
+      throw Error(text + " needs --probe-outside");
     }
-    if (address.probe && !options.probe_outside) throw Error(text + " needs --probe-outside");
-    addresses[find_op(backend, text.substr(0, slash))].push_back(address);
+    const int op = find_op(backend, text.substr(0, slash));
+    const std::string_view place =
+        rest.substr(rest.starts_with("outside/") ? rest.find('/') + 1 : 0);
+    if (place.find('/') == std::string_view::npos) {
+      const bool is_number = !place.empty() && place.find_first_not_of("0123456789") == place.npos;
+      throw Error(is_number
+                      ? strfmt("{} is an address of release 0.1.0, whose plans were others: "
+                               "replay the case's file, or use that release",
+                               text)
+                      : strfmt("\"{}\" is no address of a case: those are OP/SECTION/ID", text));
+    }
+    addresses[op].emplace_back(rest);
   }
   return addresses;
-}
-
-// Probes lie between a plan's small cases and its large ones.
-std::vector<std::int64_t> chosen_indices(const OpQueue& queue, const workers::Prepared& plan) {
-  const std::int64_t probes = plan.first_large - plan.first_probe;
-  std::set<std::int64_t> indices;
-  for (const auto [number, probe] : queue.chosen) {
-    const std::int64_t count = probe ? probes : std::ssize(plan.plan_summary.cases) - probes;
-    if (number >= count) {
-      throw Error(strfmt("there is no case {}/{}{}: on this backend they are below {}", queue.name,
-                         probe ? "outside/" : "", number, count));
-    }
-    indices.insert(number + (probe ? plan.first_probe : number < plan.first_probe ? 0 : probes));
-  }
-  return {indices.begin(), indices.end()};
 }
 
 }  // namespace
@@ -128,8 +119,7 @@ void set_plan(OpQueue& queue, const PlanWork& work, const workers::Prepared& pla
   std::vector<OpQueue::Entry> entries;
   queue.results.plan_summary = plan.plan_summary;
   queue.results.marks.assign(plan.plan_summary.cases.size(), mark::left_out);
-  for (const std::int64_t index :
-       work.addresses.empty() ? plan.indices : chosen_indices(queue, plan)) {
+  for (const std::int64_t index : plan.indices) {
     const bool large = index >= plan.first_large;
     if (index % work.shards == work.shard && (!large || queue.with_large)) {
       entries.push_back({index, large});

@@ -283,8 +283,8 @@ class Differ {
     }
     for (const auto& [words, move] : moves) {
       add("cases",
-          strfmt("{}: {} {} -> {}, from {}/{}", op, grouped(move.count), words.first, words.second,
-                 op, move.first),
+          strfmt("{}: {} {} -> {}, from {}", op, grouped(move.count), words.first, words.second,
+                 address_at(op, move.first, after_.certificate.suite_version)),
           move.worse);
     }
   }

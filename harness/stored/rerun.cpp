@@ -108,7 +108,7 @@ void compare_results(const RunRecord& record, const Report& again, Rerun& result
       if (letter == mark::passed || (letter == mark::fallback && stated[index] == mark::fallback)) {
         ++result.confirmed;
       } else if (refuted++ == 0) {
-        first = strfmt("{}/{}, {}", op, index, describe_mark(letter));
+        first = strfmt("{}, {}", address_at(op, index), describe_mark(letter));
       }
     }
     result.untried -= refuted;
@@ -141,7 +141,7 @@ Rerun rerun(const RunRecord& record, RunOptions options, const Sample& sample) {
   PlanWork work{.profile = std::get<PlanWork>(record.options.work).profile};
   options.accuracy = record.options.accuracy;
   for (const Pass& pass : passes) {
-    work.addresses.push_back(strfmt("{}/{}", *pass.op, pass.index));
+    work.addresses.push_back(address_at(*pass.op, pass.index));
     options.op_accuracy[*pass.op] = accuracy_of(record.options, *pass.op);
   }
   options.work = std::move(work);

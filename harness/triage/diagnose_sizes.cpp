@@ -66,7 +66,7 @@ class SizeDiagnoser {
   // Its usual letter, if the dim is one of a matrix product's; the factors are the last two inputs.
   const char* product_dim() const {
     const int from_end = shape_.size() - dim_;
-    if (!diagnoser_.op().is_product() || from_end > 2) return nullptr;
+    if (diagnoser_.op().family != "product" || from_end > 2) return nullptr;
     const bool is_left = operand_ + 2 == std::ssize(diagnoser_.smallest().inputs);
     if (from_end == 1) return is_left ? "K" : "N";
     return operand_ + 1 == std::ssize(diagnoser_.smallest().inputs) ? "K" : "M";

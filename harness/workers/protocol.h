@@ -59,7 +59,8 @@ struct Checked {};
 // Makes an op's plan. Reply: Prepared.
 struct Prepare {
   int op = 0;
-  bool for_verdicts = false;  // with a summary that they can be made from
+  bool for_verdicts = false;           // with a summary that they can be made from
+  std::vector<std::string> addresses;  // without the op's name; if any, `indices` has these alone
 };
 struct Prepared {
   std::vector<std::int64_t> indices;  // of the cases that have one of the chosen dtypes

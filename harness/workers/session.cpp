@@ -7,6 +7,7 @@
 #include <opcert/specs/values.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace opcert::workers {
@@ -186,8 +187,21 @@ std::optional<Case> Session::case_at(int op, std::int64_t index) {
   if (past < 0) return plan(op).at(index);
   if (past >= small_cases(op, true)) return plan(op).at(index - small_cases(op, true));
   Case test = plan(op, true).at(past);
-  test.name = strfmt("{}/outside/{}", test.op, past);
+  test.name.insert(test.op.size(), "/outside");
   return test;
+}
+
+// Probes lie between a plan's small cases and its large ones.
+std::int64_t Session::index_of(int op, std::string_view address) {
+  const bool is_probe = address.starts_with("outside/");
+  const std::string_view place = address.substr(is_probe ? address.find('/') + 1 : 0);
+  const std::int64_t small = small_cases(op, false);
+  const std::int64_t outside = small_cases(op, true);
+  const std::optional<std::int64_t> index = plan(op, is_probe).find(place);
+  if (index && !is_probe) return *index < small ? *index : *index + outside;
+  if (index && *index < outside) return small + *index;
+  throw Error(strfmt("there is no case {}/{} for this backend, in suite {}", spec(op).name, address,
+                     suite_number));
 }
 
 std::vector<std::optional<Case>> Session::cases_at(int op, std::span<const std::int64_t> indices) {
@@ -270,11 +284,14 @@ Prepared Session::prepare(const Prepare& request) {
                             : plan_summary(op, domain(op), plan(op), request.for_verdicts)};
   std::vector<CaseClass>& cases = prepared.plan_summary.cases;
   cases.insert(cases.begin() + first_probe, prepared.first_large - first_probe, {});
+  std::set<std::int64_t> chosen;
+  for (const std::string& address : request.addresses) chosen.insert(index_of(op, address));
   for (std::int64_t index = 0; index < std::ssize(cases); ++index) {
+    if (!chosen.empty() && !chosen.contains(index)) continue;
     if (index >= first_probe && index < prepared.first_large) {
       const Case test = *case_at(op, index);
       cases[index].dtype = main_dtype(test);
-      if (!why_outside(test)) continue;
+      if (!why_outside(test) && chosen.empty()) continue;
     }
     prepared.indices.push_back(index);
   }

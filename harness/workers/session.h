@@ -52,6 +52,7 @@ class Session {
   // ones, and the two fuzzers take turns.
   Domain domain(int op, bool wide = false) const;  // within the run's dtypes
   const Plan& plan(int op, bool wide = false);
+  std::int64_t index_of(int op, std::string_view address);  // throws Error if there is none
   const Fuzzer& fuzzer(int op, bool wide);
   PlanSummary plan_summary(int op, const Domain& limits, const Plan& made, bool for_verdicts) const;
   void plan_ahead(int op, const Prepare* summarised);

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 namespace opcert {
 
@@ -200,6 +201,14 @@ class Levels {
   std::array<std::int16_t, factor_count> levels_;
 };
 
+// Of an op with a signature: a dim, by its position, and the extent that it is to have.
+struct DimPin {
+  int dim;
+  std::int64_t extent;
+};
+// What its other dims are like, as far as a budget of work allows.
+enum class OtherDims : std::uint8_t { any, small, ones, whole_tiles, ragged_tiles, typical };
+
 struct CaseRequest {
   Levels pinned;
   // The chance that a factor left open takes its plain level. Faults of fast paths show only when
@@ -215,6 +224,15 @@ struct CaseRequest {
   bool flush = false;      // a guard page at the end leaves no slack
   bool same_data = false;  // every input gets the data class
   int threads = 0;         // if not left to chance
+  int turn = 0;            // tells requests apart that are otherwise the same
+
+  std::vector<DimPin> dims;  // with `other_dims`, in place of a shape
+  OtherDims other_dims = OtherDims::any;
+  bool shapes_result = false;  // of an op with a signature: `shape` is the first result's
+
+  bool names_dims() const { return !dims.empty() || other_dims != OtherDims::any; }
+  // A hash of all of the above, which a case's seed and address come from.
+  std::uint64_t key() const;
 
   template <class Level>
   CaseRequest with(Factor factor, Level level) const {

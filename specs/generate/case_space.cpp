@@ -3,9 +3,11 @@
 #include <opcert/specs/generate/complete.h>
 #include <opcert/specs/generate/data_classes.h>
 #include <opcert/specs/generate/layout_classes.h>
+#include <opcert/specs/generate/named_extents.h>
 #include <opcert/specs/generate/shapes.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -53,7 +55,6 @@ bool is_off_axis(ShapeClass shape_class) {
 
 // How often an open factor takes a level, against its others.
 double weight(Factor factor, int level) {
-  if (factor == Factor::dtype) return is_floating(static_cast<DType>(level)) ? 1 : 0.5;
   if (factor == Factor::count) return std::array{1.0, 0.15, 0.6, 0.08}[level];
   // The first variant is the op's plainest use, and the one that kernels have most paths for.
   if (factor == Factor::variant) return level == 0 ? 1 : 0.4;
@@ -64,7 +65,18 @@ double weight(Factor factor, int level) {
   return shape_class <= ShapeClass::medium_other ? 0.5 : 0.15;
 }
 
+// SplitMix64's last step.
+std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) {
+  hash = (hash ^ value) + 0x9e3779b97f4a7c15;
+  hash = (hash ^ hash >> 30U) * 0xbf58476d1ce4e5b9;
+  hash = (hash ^ hash >> 27U) * 0x94d049bb133111eb;
+  return hash ^ hash >> 31U;
+}
+
 int weighted_level(Factor factor, const std::vector<int>& levels, Random& random) {
+  if (factor == Factor::dtype || factor == Factor::other_dtype || factor == Factor::out_dtype) {
+    return level_by_lot(factor, levels, random.bits());
+  }
   constexpr int most_rejections = 64;
   int level = random.pick(levels);
   for (int i = 0; i < most_rejections && !random.chance(weight(factor, level)); ++i) {
@@ -195,11 +207,47 @@ int draw_threads(Random random) {
 
 }  // namespace
 
+std::uint64_t CaseRequest::key() const {
+  std::uint64_t hash = 0;
+  // What is left as it was adds nothing, so that a new factor or field moves no case.
+  const auto add = [&](int field, std::int64_t value, std::int64_t unset) {
+    if (value != unset) hash = mixed(mixed(hash, field), value);
+  };
+  for (int i = 0; i < factor_count; ++i)
+    add(100 + i, pinned[static_cast<Factor>(i)], Levels::unset);
+  for (const std::int64_t extent : shape.value_or(Dims{})) add(0, extent, -1);
+  for (const DimPin& pin : dims) add(200 + pin.dim, pin.extent, -1);
+  int field = 0;
+  for (const int value :
+       {static_cast<int>(plain_share * 100), static_cast<int>(invalidity), shape ? 1 + axis : 0,
+        count, static_cast<int>(small), options_from.value_or(-1) + 1, static_cast<int>(nudges),
+        static_cast<int>(flush), static_cast<int>(same_data), threads, turn,
+        static_cast<int>(other_dims), static_cast<int>(shapes_result)}) {
+    add(++field, value, 0);
+  }
+  return hash;
+}
+
+int level_by_lot(Factor factor, std::span<const int> levels, std::uint64_t seed) {
+  return std::ranges::max(levels, {}, [&](int level) {
+    const std::uint64_t lot = mixed(seed, level);
+    // A floating dtype has two lots, and so comes twice as often.
+    const bool twice = factor == Factor::dtype && is_floating(static_cast<DType>(level));
+    return twice ? std::max(lot, mixed(lot, 0)) : lot;
+  });
+}
+
 CaseSpace::CaseSpace(const OpSpec& op, const Domain& domain)
     : op_(op), domain_(intersect(domain, op.domain)) {
   ranks_ = ((2U << op.most_rank) - 1) >> op.least_rank << op.least_rank;
-  // An op with one rank of shape, such as (M, K, N), does not give its first input that rank.
-  if (op.least_rank < op.most_rank && (ranks_ & domain_.ranks) != 0) ranks_ &= domain_.ranks;
+  // With named dims the plan's shape is only a part of some operand's.
+  if (op.signature && domain_.ranks != 0) {
+    const auto highest = static_cast<unsigned>(std::bit_width(domain_.ranks & 0x1ffU));
+    const std::uint32_t reached = ranks_ & ((1U << highest) - 1);
+    if (reached != 0) ranks_ = reached;
+  } else if ((ranks_ & domain_.ranks) != 0) {
+    ranks_ &= domain_.ranks;
+  }
   list_levels();
 }
 
@@ -264,10 +312,12 @@ Levels CaseSpace::choose(const CaseRequest& request, Random& random) const {
   prepare_for_pins(request, chosen, random);
   if (!request.pinned.has(Factor::dtype) && chosen[Factor::data_class] > 0) {
     const auto data_class = chosen.as<DataClass>(Factor::data_class);
-    // A pinned data class looks harder for a dtype that can show it.
-    const int looks = request.pinned.has(Factor::data_class) ? 32 : 1;
-    for (int i = 0; i < looks && !suits(chosen.as<DType>(Factor::dtype), data_class); ++i) {
-      chosen.set(Factor::dtype, random.pick(levels(Factor::dtype)));
+    if (suits(chosen.as<DType>(Factor::dtype), data_class)) return chosen;
+    std::vector<int> suited = levels(Factor::dtype);
+    std::erase_if(suited, [&](int dtype) { return !suits(static_cast<DType>(dtype), data_class); });
+    // Left to chance, a data class that few dtypes can show must not make those common.
+    if (!suited.empty() && (request.pinned.has(Factor::data_class) || random.chance(0.5))) {
+      chosen.set(Factor::dtype, level_by_lot(Factor::dtype, suited, random.bits()));
     }
   }
   return chosen;
@@ -277,14 +327,12 @@ std::optional<Draw::Choices> CaseSpace::choose_call(const CaseRequest& request,
                                                     const Levels& chosen, Random& random) const {
   const auto place = chosen.as<AxisPlace>(Factor::axis);
   std::optional<ShapeAndAxis> drawn;
-  if (request.shape) {
-    drawn = {*request.shape, request.axis};
+  if (request.shape || request.names_dims()) {
+    drawn = {request.shape.value_or(Dims{}), request.axis};
   } else if (request.small) {
     drawn = draw_small_shape(place, ranks_, random);
   } else if (chosen.has(Factor::shape_class)) {
-    const auto shape_class = chosen.as<ShapeClass>(Factor::shape_class);
-    drawn = draw_shape(shape_class, place, ranks_, random);
-    if (drawn && op_.is_product()) fill_product(shape_class, drawn->shape, random);
+    drawn = draw_shape(chosen.as<ShapeClass>(Factor::shape_class), place, ranks_, random);
   }
   if (!drawn) return std::nullopt;
   if (!request.shape) make_room_for_unit_strides(chosen, drawn->shape);
@@ -319,8 +367,17 @@ std::optional<Draw::Choices> CaseSpace::choose_call(const CaseRequest& request,
 std::optional<Drawn> CaseSpace::build(const CaseRequest& request, const Levels& chosen,
                                       std::uint64_t seed) const {
   Random shapes(derive_seed(seed, shaping));
-  const std::optional<Draw::Choices> choices = choose_call(request, chosen, shapes);
+  std::optional<Draw::Choices> choices = choose_call(request, chosen, shapes);
   if (!choices) return std::nullopt;
+  const AxisPlace axis_place = place_of(choices->axis, choices->shape.size());
+  if (op_.signature) {
+    std::optional<Binding> binding =
+        draw_binding(*op_.signature, request, choices->shape, domain_, choices->dtype, shapes);
+    if (!binding) return std::nullopt;
+    choices->shape = binding->batch;
+    choices->axis = std::clamp(choices->axis, 0, std::max(choices->shape.size() - 1, 0));
+    choices->extents = std::move(binding->extents);
+  }
 
   Draw draw(*choices, domain_, derive_seed(seed, arguments));
   const auto& variants =
@@ -341,8 +398,10 @@ std::optional<Drawn> CaseSpace::build(const CaseRequest& request, const Levels& 
   drawn.test.seed = seed >> 48U;
   drawn.test.threads =
       request.threads > 0 ? request.threads : draw_threads(Random(derive_seed(seed, threading)));
-  if (request.shape || request.small) drawn.features.set(Factor::shape_class, Levels::unset);
-  drawn.features.set(Factor::axis, place_of(choices->axis, choices->shape.size()));
+  if (request.shape || request.small || request.names_dims()) {
+    drawn.features.set(Factor::shape_class, Levels::unset);
+  }
+  drawn.features.set(Factor::axis, axis_place);
   if (chosen[Factor::count] > static_cast<int>(ListLength::one) && choices->count == 2) {
     drawn.features.set(Factor::count, ListLength::two);
   }
@@ -391,7 +450,7 @@ bool CaseSpace::add_earlier_calls(const CaseRequest& request, Levels chosen, std
         (factor == Factor::variant && request.invalidity == Invalidity::variant))
       continue;
     const int level = chosen[factor];
-    chosen.set(factor, random.pick(levels(factor)));
+    chosen.set(factor, level_by_lot(factor, levels(factor), random.bits()));
     std::optional<Drawn> between =
         chosen[factor] == level ? std::nullopt : build(loose, chosen, seed);
     chosen.set(factor, level);

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace opcert {
@@ -22,6 +23,9 @@ struct Drawn {
 inline bool is_option(const Param& param) {
   return param.fallback && param.type >= ParamType::flag && param.type <= ParamType::dtype;
 }
+
+// The level that draws the highest lot. A level more or fewer changes no choice but of that level.
+int level_by_lot(Factor factor, std::span<const int> levels, std::uint64_t seed);
 
 class CaseSpace {
  public:

@@ -3,6 +3,7 @@
 #include <opcert/specs/generate/data_classes.h>
 #include <opcert/specs/generate/layout_classes.h>
 #include <opcert/specs/generate/sharing.h>
+#include <opcert/specs/signature/contents.h>
 
 #include <algorithm>
 
@@ -31,6 +32,7 @@ class Dresser {
     lay_out(Factor::out_layout, outs_);
     add_data();
     share();
+    if (with_.op.signature) poison_unused(*with_.op.signature, test_, !with_.domain.non_finite);
     add_offsets();
     add_execution();
     note_other_dtype();
@@ -42,6 +44,10 @@ class Dresser {
 
   Random stream(Factor factor) const {
     return Random(derive_seed(seed_, static_cast<int>(factor)));
+  }
+
+  const Operand* declared(int input) const {
+    return with_.op.signature ? &with_.op.signature->inputs[input] : nullptr;
   }
 
   // A level that took no effect leaves the plain one; a factor with nothing to act on, none.
@@ -125,7 +131,9 @@ class Dresser {
         if (layout && index == sliced) {
           layout = layout->padded(static_cast<int>(layout->memory_order().back()), 2);
         }
-        const bool written = std::ranges::count(written_, index) > 0;
+        // Values that are given one by one need a place each, as those that are written do.
+        const bool written =
+            std::ranges::count(written_, index) > 0 || operand.data.kind == DataKind::custom;
         if (!layout || (written && (!is_writable(layout_class) || layout->overlaps_itself())))
           continue;
         operand.layout = *layout;
@@ -139,9 +147,10 @@ class Dresser {
     const InputSpec& input = test_.inputs[index];
     const int rank = input.layout.rank();
     const Param& param = param_of(with_.op, test_, index);
-    const int axis = param.row_axis == 0 && rank == with_.choices.shape.size()
-                         ? with_.choices.axis
-                         : std::max(rank + std::min(param.row_axis, -1), 0);
+    const int axis =
+        param.row_axis == 0 && rank == with_.choices.shape.size() && !with_.op.signature
+            ? with_.choices.axis
+            : std::max(rank + std::min(param.row_axis, -1), 0);
     const bool has_unit = data_class == DataClass::ties && with_.op.tie_unit;
     const DataTarget target{param, input.dtype, input.shape(), axis,
                             has_unit ? with_.op.tie_unit(attrs_) : 1};
@@ -170,9 +179,13 @@ class Dresser {
         continue;
       }
       const bool masked = param.role == Role::mask && data_class == DataClass::bool_bytes;
-      const bool takes = input.layout.numel() > 0 && suits(input.dtype, data_class) &&
-                         (masked || std::ranges::binary_search(with_data_class, i));
+      bool takes = input.layout.numel() > 0 && suits(input.dtype, data_class) &&
+                   (masked || std::ranges::binary_search(with_data_class, i));
       input.data = data_for(i, takes ? data_class : DataClass::friendly, random);
+      if (const Operand* own = declared(i); own && !keeps_bounds(*own, input.data, input.dtype)) {
+        input.data = DataSpec::of(DataKind::distinct, own->low, own->high, input.data.seed);
+        takes = false;
+      }
       has_elements = has_elements || input.layout.numel() > 0;
       took_effect = took_effect || takes;
     }
@@ -183,7 +196,14 @@ class Dresser {
   void share() {
     Random random = stream(Factor::sharing);
     const auto sharing = features_.as<Sharing>(Factor::sharing);
-    const bool took_effect = share_storage(sharing, values_, test_, random);
+    // Where two inputs overlap, one gets the other's values.
+    Operands free = values_;
+    std::erase_if(free, [&](int index) {
+      const Operand* own = declared(index);
+      return own != nullptr && (own->bounded || own->unused) &&
+             sharing != Sharing::slices_of_one_buffer;
+    });
+    const bool took_effect = share_storage(sharing, free, test_, random);
     settle(Factor::sharing, true, took_effect);
     if (!took_effect) return;
     const bool slices =

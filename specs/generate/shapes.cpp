@@ -148,18 +148,6 @@ std::optional<ShapeAndAxis> draw_shape(ShapeClass shape_class, AxisPlace place, 
   return ShapeAndAxis{shape, axis};
 }
 
-void fill_product(ShapeClass shape_class, Dims& shape, Random& random) {
-  if (shape_class != ShapeClass::tiles && shape_class != ShapeClass::aligned) return;
-  for (int dim = 0; dim < shape.size(); ++dim) {
-    if (dim < shape.size() - 3) {
-      shape[dim] = std::min<std::int64_t>(shape[dim], 2);
-    } else if (shape[dim] < 16) {
-      shape[dim] =
-          shape_class == ShapeClass::tiles ? random.between(33, 41) : 16 * random.between(1, 2);
-    }
-  }
-}
-
 ShapeAndAxis draw_small_shape(AxisPlace place, std::uint32_t ranks, Random& random) {
   const std::uint32_t up_to_3 = ranks & 0xfU;
   const int rank =

@@ -26,7 +26,4 @@ AxisPlace place_of(int axis, int rank);
 // 2^k - 1, 2^k, 2^k + 1 or an odd number up to 2^(k+1), for a k in [least, most].
 std::int64_t draw_extent(int least, int most, Random& random);
 
-// A matrix product has three extents that are tiled or vectorised, where other ops have two.
-void fill_product(ShapeClass shape_class, Dims& shape, Random& random);
-
 }  // namespace opcert

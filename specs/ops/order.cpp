@@ -119,6 +119,7 @@ OpSpec order_spec(const std::string& name, Inference (*rule)(const Case&, const 
           .forms = {CallForm::fresh, CallForm::out},
           .rule = rule,
           .has_axis = true,
+          .orders = true,
           .variants = {sort_variant("ascending", false, false),
                        sort_variant("descending", true, false), sort_variant("stable", false, true),
                        sort_variant("stable and descending", true, true),

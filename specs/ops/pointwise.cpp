@@ -58,6 +58,7 @@ OpSpec spec(std::string name, std::vector<Param> params, const Typing& typing) {
   op.torch_path = "torch." + name;
   op.name = std::move(name);
   op.family = "pointwise";
+  op.elementwise = true;
   op.params = std::move(params);
   op.dtypes = typing.dtypes;
   op.forms = {CallForm::fresh, CallForm::out, CallForm::inplace};

@@ -1,6 +1,7 @@
-// Matrix products: mm, bmm and addmm. The plan's shape is (M, N, K), after any batch.
+// Matrix products: mm, bmm and addmm.
 #include <opcert/specs/ops/along.h>
 #include <opcert/specs/ops/families.h>
+#include <opcert/specs/signature/signature.h>
 #include <opcert/specs/strfmt.h>
 
 #include <cmath>
@@ -50,15 +51,14 @@ Inference addmm_rule(const Case& test, const Attrs& attrs) {
 enum class Slip : std::uint8_t { none, inner, batch, rank, dtype };
 
 Dims result_shape(const Draw& draw) {
-  Dims shape = draw.shape();
-  shape.erase(draw.rank() - 1);
-  shape.back() = draw.inner_extent(shape.back());
+  Dims shape{draw.extent("M"), draw.extent("N")};
+  if (draw.extents().contains("batch")) shape.insert(0, draw.extent("batch"));
   return shape;
 }
 
 void draw_factors(Draw& draw, Slip slip = Slip::none) {
-  Dims left = draw.shape();
-  left.erase(draw.rank() - 2);
+  Dims left = result_shape(draw);
+  left.back() = draw.extent("K");
   Dims right = result_shape(draw);
   right[right.size() - 2] = left.back() + (slip == Slip::inner ? draw.random().pick({-1, 1}) : 0);
   if (right[right.size() - 2] < 0) return draw.reject();
@@ -91,14 +91,19 @@ OpSpec product_spec(const std::string& name, int rank, std::string left, std::st
       .refused_dtypes = {boolean},
       .forms = {CallForm::fresh, CallForm::out},
       .rule = [rank](const Case& test, const Attrs& /*attrs*/) { return multiplied(test, rank); },
-      .least_rank = rank + 1,
-      .most_rank = rank + 1,
       .accumulates = true,
       .variants = {variant("plain", Slip::none)},
       .invalid_variants = {variant("inner extents differ", Slip::inner),
                            variant("another rank", Slip::rank),
                            variant("dtypes differ", Slip::dtype)}};
   if (rank == 3) spec.invalid_variants.push_back(variant("batches differ", Slip::batch));
+  const std::string batch = rank == 3 ? "batch, " : "";
+  Signature signature{
+      .dims = {{"M"}, {"N"}, {"K", DimRole::summed}},
+      .inputs = {{spec.params[0].name, batch + "M, K"}, {spec.params[1].name, batch + "K, N"}},
+      .results = {{"out", batch + "M, N"}}};
+  if (rank == 3) signature.dims.push_back({"batch", DimRole::batch});
+  attach(spec, std::move(signature));
   return spec;
 }
 
@@ -118,6 +123,9 @@ OpSpec addmm_spec() {
   spec.params.push_back(keyword_param("alpha", ParamType::number, std::int64_t{1}));
   spec.forms.push_back(CallForm::inplace);
   spec.rule = addmm_rule;
+  Signature signature = *spec.signature;
+  signature.inputs.insert(signature.inputs.begin(), {"input", "M?, N?"});
+  attach(spec, std::move(signature));
 
   const auto with_addend = [](std::string title, Dims (*shape)(Draw&, const Dims&)) -> Variant {
     return {std::move(title), [=](Draw& draw) {

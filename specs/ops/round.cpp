@@ -46,6 +46,7 @@ std::vector<OpSpec> round_specs() {
       .forms = {CallForm::fresh, CallForm::out, CallForm::inplace},
       .out_aliasing = OutAliasing::valid,
       .rule = round_rule,
+      .elementwise = true,
       .variants = {{"whole", [](Draw& draw) { draw.tensor(draw.shape()); }},
                    with_decimals("zero decimals", 0, 0),
                    with_decimals("decimals", 1, 3),

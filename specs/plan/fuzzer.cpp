@@ -1,6 +1,5 @@
 #include <opcert/specs/plan/plan.h>
 
-#include <opcert/specs/plan/fast_paths.h>
 #include <opcert/specs/plan/pairs.h>
 #include <opcert/specs/plan/sections.h>
 
@@ -35,7 +34,7 @@ struct Fuzzer::State {
   CaseRequest request_at(std::int64_t index, const CaseRequest& open, Random& random) const {
     if (!small && !invalid.empty() && random.chance(0.02)) return random.pick(invalid);
     if (!small && random.chance(0.05)) return any_size(open, random);
-    if (!fast_paths.empty() && random.chance(0.08)) {
+    if (!fast_paths.empty() && random.chance(space.op().signature ? 0.3 : 0.08)) {
       // Each comes round again and again, and so may have a further feature.
       CaseRequest request = random.pick(fast_paths);
       request.plain_share = 0.9;
@@ -52,14 +51,16 @@ Fuzzer::Fuzzer(const OpSpec& op, const Domain& domain, std::uint64_t seed, bool 
   auto state = std::make_shared<State>(
       State{.space = {op, domain}, .seed = derive_seed(seed, op.name), .small = small});
   state->pairs = feature_pairs(state->space, state->seed);
-  state->invalid = invalid_calls(state->space);
+  const CaseGrid plain(state->space, state->seed);
+  state->invalid = sections::invalid(plain, false).rows();
   if (small) {
     std::erase_if(state->pairs, [](const FeaturePair& pair) {
       return pair.a.factor == Factor::shape_class || pair.b.factor == Factor::shape_class;
     });
   } else {
-    Random random(state->seed);
-    state->fast_paths = fast_path_pairs(state->space, random);
+    state->fast_paths = (sections::fast_paths(plain, false) + sections::sequences(plain, false) +
+                         sections::dims(plain, true) + sections::dim_pairs(plain, false))
+                            .rows();
   }
   // The checks that cost time keep to their share of cases, which pinning them would raise.
   std::erase_if(state->pairs,

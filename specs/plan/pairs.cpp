@@ -43,13 +43,21 @@ std::vector<Feature> features_of(const CaseSpace& space) {
 
 std::vector<FeaturePair> feature_pairs(const CaseSpace& space, std::uint64_t seed) {
   const std::vector<Feature> features = features_of(space);
-  std::vector<FeaturePair> pairs;
+  std::vector<std::pair<std::uint64_t, FeaturePair>> drawn;
   for (const Feature a : features) {
     for (const Feature b : features) {
-      if (a.factor < b.factor && !contradicts(a, b)) pairs.push_back({a, b});
+      if (a.factor >= b.factor || contradicts(a, b)) continue;
+      const auto number = [](Feature one) {
+        return static_cast<int>(one.factor) * 1024 + one.level;
+      };
+      drawn.push_back(
+          {derive_seed(seed, (std::uint64_t{1} << 32U) * number(a) + number(b)), {a, b}});
     }
   }
-  Random(seed).shuffle(pairs);
+  std::ranges::sort(drawn, {}, [](const auto& one) { return one.first; });
+  std::vector<FeaturePair> pairs;
+  pairs.reserve(drawn.size());
+  for (const auto& one : drawn) pairs.push_back(one.second);
   return pairs;
 }
 

@@ -24,7 +24,8 @@ struct FeaturePair {
 
 std::vector<Feature> features_of(const CaseSpace& space);
 
-// Every pair of levels of two factors, in an order drawn from `seed`. Some cannot occur together.
+// Every pair of levels of two factors, in an order that is drawn from `seed` and that a further
+// level leaves as it is. Some cannot occur together.
 std::vector<FeaturePair> feature_pairs(const CaseSpace& space, std::uint64_t seed);
 
 class PairCoverage {

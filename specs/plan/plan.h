@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace opcert {
@@ -20,9 +21,15 @@ inline constexpr std::uint64_t suite_seed = 1;
 // The first suite went by its release's number, 0.1.0.
 inline constexpr int suite_number = 2;
 
+// The address of a case by its position in a plan, which is how a report lists results:
+// "round/suite-2/17". It means nothing in another suite, nor in another domain.
+std::string address_at(std::string_view op, std::int64_t index,
+                       const std::string& suite = std::to_string(suite_number));
+
 // An ordered list of distinct cases inside a domain, made on demand. Each profile is a prefix of
 // the next, and the order is breadth first: a run that stops early has seen the most features that
-// it could. A case's name is its address, "round/17".
+// it could. A case's name is its address, "round/layouts/3fa9c1d2": its op, its section,
+// and a hash of what the section asks of it.
 //
 // The cases past the standard profile's are the large ones, of gigabytes each.
 class Plan {
@@ -33,6 +40,9 @@ class Plan {
   std::int64_t size() const;
   std::int64_t size(Profile profile) const;  // of this plan's profile or a smaller one
   Case at(std::int64_t index) const;
+  std::string_view section_of(std::int64_t index) const;
+  // The index of the case whose address is the op's name, a slash and this.
+  std::optional<std::int64_t> find(std::string_view address) const;
 
   // How many cases, at the start, try each feature alone.
   std::int64_t single_features() const;

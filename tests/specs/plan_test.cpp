@@ -172,7 +172,6 @@ TEST(Plans, EachProfileIsAPrefixOfTheNext) {
   for (std::int64_t i = 0; i < quick.size(); ++i) {
     ASSERT_EQ(fingerprint(quick.at(i)), fingerprint(full.at(i))) << i;
   }
-  EXPECT_EQ(full.at(17).name, "roll/17");
 }
 
 TEST(Plans, TheFullProfileGoesPastThirtyTwoBits) {

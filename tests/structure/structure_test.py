@@ -21,7 +21,7 @@ MAY_USE = {
 # Inside these, a folder may include only those before it. "" is the top of the folder.
 HARNESS_FOLDERS = re.findall(r"set\(folders([^)]*)", (ROOT / "harness/CMakeLists.txt").read_text())
 ORDER = {
-    "specs": ["", "files", "traits", "ops", "simplify", "generate", "plan"],
+    "specs": ["", "signature", "files", "traits", "ops", "simplify", "generate", "plan"],
     "reference": ["", "arrays", "bounds", "pointwise", "ops"],
     "harness": HARNESS_FOLDERS[0].split(),
 }
