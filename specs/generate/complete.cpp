@@ -186,6 +186,10 @@ class Dresser {
         input.data = DataSpec::of(DataKind::distinct, own->low, own->high, input.data.seed);
         takes = false;
       }
+      if (input.data.kind == DataKind::cast_edges && !test_.outs.empty() &&
+          is_minifloat(test_.outs[0].dtype)) {
+        input.data.kind = DataKind::fp8_edges;
+      }
       has_elements = has_elements || input.layout.numel() > 0;
       took_effect = took_effect || takes;
     }
