@@ -1,7 +1,7 @@
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 opcert_add_test(plugin
-  SOURCES custom_op_test.cpp gtest_test.cpp
+  SOURCES custom_op_test.cpp gtest_test.cpp named_dims_test.cpp
   LIBRARIES opcert::custom opcert::gtest)
 
 opcert_add_test(no_gpu SOURCES no_gpu_test.cpp LIBRARIES opcert::gtest)

@@ -135,7 +135,7 @@ TEST(CustomOp, SaysWhatIsWrongWithADeclaration) {
     }
   };
   refused([] { return row_sum().input("y", "n, ..."); }, R"("..." in shape "n, ...")");
-  refused([] { return row_sum().input("y", "n+1"); }, R"("n+1" in shape)");
+  refused([] { return row_sum().input("y", "n+"); }, R"(in shape "n+")");
   refused([] { return row_sum().input("x", "n"); }, "the name x is used twice");
   refused([] { return row_sum().output("y", "..., m"); }, "gives dim m its extent");
   refused([] { return row_sum().output("y", "n"); }, "and so y must");

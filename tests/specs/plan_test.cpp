@@ -174,6 +174,59 @@ TEST(Plans, EachProfileIsAPrefixOfTheNext) {
   }
 }
 
+TEST(Plans, AnAddressNamesItsSectionAndFindsItsCase) {
+  const Plan plan(spec("roll"), {}, Profile::quick);
+  for (const std::int64_t index : {std::int64_t{0}, std::int64_t{2000}, plan.size() - 1}) {
+    const std::string address = plan.at(index).name.substr(std::size("roll"));
+    EXPECT_TRUE(address.starts_with(std::string(plan.section_of(index)) + "/")) << address;
+    EXPECT_EQ(plan.find(address), index);
+    EXPECT_EQ(plan.find(address_at("roll", index).substr(std::size("roll"))), index);
+  }
+  EXPECT_EQ(plan.find("17"), std::nullopt);
+  EXPECT_EQ(plan.find("suite-1/17"), std::nullopt);
+}
+
+TEST(Plans, AFurtherDTypeChangesNoCaseThatDoesNotHaveIt) {
+  const auto has_i16 = [](const Case& test) {
+    for (int i = 0; i < test.operand_count(); ++i) {
+      if (test.operand(i).dtype == i16) return true;
+    }
+    return false;
+  };
+  for (const char* name : {"roll", "sum", "mm"}) {
+    const Plan with(spec(name), {}, Profile::quick);
+    const Plan without(spec(name), {.dtypes = all_dtypes - DTypeSet{i16}}, Profile::quick);
+    std::map<std::string, std::uint64_t> prints;
+    for (std::int64_t i = 0; i < without.size(); ++i) {
+      const Case test = without.at(i);
+      prints[test.name] = fingerprint(test);
+    }
+    int kept = 0;
+    int changed = 0;
+    int gone = 0;
+    for (std::int64_t i = 0; i < with.size(); ++i) {
+      const Case test = with.at(i);
+      if (has_i16(test) || std::ranges::any_of(test.before, has_i16)) continue;
+      const auto found = prints.find(test.name);
+      // Which pairs need a case of their own depends on those that the others have.
+      if (found == prints.end() && with.section_of(i) == "pairs") continue;
+      ++(found == prints.end() ? gone : found->second == fingerprint(test) ? kept : changed);
+    }
+    EXPECT_GT(kept, 1500) << name;
+    EXPECT_EQ(changed, 0) << name;
+    EXPECT_EQ(gone, 0) << name;
+  }
+}
+
+TEST(Plans, TheFullProfileMakesAResultPastThirtyOneBitsOfSmallOperands) {
+  for (const char* name : {"add", "where", "mm"}) {
+    const Plan plan(spec(name), {}, Profile::full);
+    const Case test = plan.at(plan.size() - 1);
+    EXPECT_GT(infer(spec(name), test).results.at(0).shape.product(), 1LL << 31) << name;
+    for (const InputSpec& input : test.inputs) EXPECT_LT(input.layout.numel(), 1 << 27) << name;
+  }
+}
+
 TEST(Plans, TheFullProfileGoesPastThirtyTwoBits) {
   const Plan plan(spec("round"), {}, Profile::full);
   std::int64_t most_elements = 0;
