@@ -7,11 +7,6 @@
 namespace opcert::zoo {
 namespace {
 
-DLDataType to_dlpack(DType dtype) {
-  return {static_cast<std::uint8_t>(info(dtype).dlpack_code),
-          static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
-}
-
 DType from_dlpack(DLDataType type) { return dtype_from_dlpack(type.code, type.bits).value(); }
 
 // Calls visit(element, index) in row-major order.
