@@ -136,8 +136,12 @@ Integers lengths_in(const Signature& signature, std::span<const InputSpec> input
   return Lengths(signature.inputs[at].contents, inputs[at].shape(), {}).of(integers_in(inputs[at]));
 }
 
-// Indices below the limit that do not repeat, if they are to be distinct.
-Integers mended_indices(const Contents& contents, std::int64_t limit, Integers indices) {
+// How many indices in a row must be distinct or sorted among themselves.
+std::int64_t run_length(const Contents& contents, const Dims& shape) {
+  return contents.by_row && !shape.empty() && shape.product() > 0 ? shape.back() : shape.product();
+}
+
+void mend_run(const Contents& contents, std::int64_t limit, std::span<std::int64_t> indices) {
   std::unordered_set<std::int64_t> taken;
   std::vector<std::int64_t*> repeated;
   for (std::int64_t& index : indices) {
@@ -150,18 +154,31 @@ Integers mended_indices(const Contents& contents, std::int64_t limit, Integers i
     while (taken.contains(next)) ++next;
     *index = next++;
   }
+  if (contents.sorted) std::ranges::sort(indices);
+}
+
+// Indices below the limit, which are distinct and sorted if they are to be.
+Integers mended_indices(const Contents& contents, const Dims& shape, std::int64_t limit,
+                        Integers indices) {
+  const std::int64_t run = run_length(contents, shape);
+  for (std::int64_t begin = 0; begin < std::ssize(indices); begin += run) {
+    mend_run(contents, limit, std::span(indices).subspan(begin, run));
+  }
   return indices;
 }
 
-Integers draw_indices(const Contents& contents, std::int64_t count, std::int64_t limit,
+Integers draw_indices(const Contents& contents, const Dims& shape, std::int64_t limit,
                       Random& random) {
+  const std::int64_t count = shape.product();
   Integers indices(count);
   const int style = random.below(8);
   for (std::int64_t i = 0; i < count; ++i) {
     indices[i] = style == 0 ? i : style == 1 ? limit - 1 - i : random.between(0, limit - 1);
   }
   if (count > 0 && random.chance(0.5)) indices[random.below(count)] = limit - 1;
-  indices = mended_indices({.distinct = contents.distinct}, limit, std::move(indices));
+  indices = mended_indices(
+      {.distinct = contents.distinct, .by_row = contents.by_row, .sorted = contents.sorted}, shape,
+      limit, std::move(indices));
   const double share = contents.extra.empty() ? 0 : random.pick({0.0, 0.1, 0.3, 0.3, 0.7, 1.0});
   for (std::int64_t& index : indices) {
     if (share > 0 && random.chance(share)) index = random.pick(contents.extra);
@@ -177,8 +194,8 @@ std::optional<Integers> valid_integers(const Signature& signature, const Extents
   if (!is_feasible(contents, shape, extents)) return std::nullopt;
   if (contents.kind == Meaning::indices) {
     const std::int64_t limit = contents.limit.value(extents).value_or(0);
-    return random != nullptr ? draw_indices(contents, shape.product(), limit, *random)
-                             : mended_indices(contents, limit, given);
+    return random != nullptr ? draw_indices(contents, shape, limit, *random)
+                             : mended_indices(contents, shape, limit, given);
   }
   Lengths lengths(contents, shape, extents);
   if (!contents.covers.empty() && !lengths.cover(lengths_in(signature, earlier, contents.covers))) {
@@ -213,7 +230,9 @@ std::string structure_of(const Contents& contents, std::int64_t limit) {
     case Meaning::lengths: return strfmt("lengths up to {}{}", limit, floor);
     case Meaning::sizes: return strfmt("sizes that add up to {}{}", limit, floor);
     case Meaning::offsets: return strfmt("offsets that rise from 0 to {} in steps{}", limit, floor);
-    default: return strfmt("{}indices below {}", contents.distinct ? "distinct " : "", limit);
+    default:
+      return strfmt("{}{}indices below {}", contents.sorted ? "sorted " : "",
+                    contents.distinct ? "distinct " : "", limit);
   }
 }
 
@@ -221,7 +240,8 @@ std::string structure_of(const Contents& contents, std::int64_t limit) {
 
 bool has_structure(const Contents& contents) {
   return contents.kind > Meaning::indices ||
-         (contents.kind == Meaning::indices && (contents.distinct || !contents.extra.empty()));
+         (contents.kind == Meaning::indices &&
+          (contents.distinct || contents.sorted || !contents.extra.empty()));
 }
 
 bool is_feasible(const Contents& contents, const Dims& shape, const Extents& extents) {
@@ -230,7 +250,8 @@ bool is_feasible(const Contents& contents, const Dims& shape, const Extents& ext
   const std::int64_t count = shape.product();
   if (limit < 0 || (has_structure(contents) && count > most_integers)) return false;
   if (contents.kind == Meaning::indices) {
-    return limit >= (contents.distinct ? count : std::min<std::int64_t>(count, 1));
+    return limit >=
+           (contents.distinct ? run_length(contents, shape) : std::min<std::int64_t>(count, 1));
   }
   if (contents.kind == Meaning::lengths) return count == 0 || limit >= contents.least;
   const std::int64_t width =

@@ -142,6 +142,11 @@ class Expression::Parser {
       condition();
       return expect(")");
     }
+    if (const std::size_t end = rest_.find('`', 1); rest_.starts_with('`') && end != rest_.npos) {
+      emit_name(std::string(rest_.substr(1, end - 1)));
+      rest_ = without_spaces(rest_.substr(end + 1));
+      return;
+    }
     const std::string word(rest_.begin(), std::ranges::find_if_not(rest_, is_name_letter));
     if (word.empty()) fail("a name or a number");
     if (std::isdigit(static_cast<unsigned char>(word[0])) != 0) {
@@ -153,6 +158,10 @@ class Expression::Parser {
     }
     take(word);
     if (take("(")) return call(word);
+    emit_name(word);
+  }
+
+  void emit_name(const std::string& word) {
     std::vector<std::string>& names = into_.names_;
     const auto index = std::ranges::find(names, word) - names.begin();
     if (index == std::ssize(names)) names.push_back(word);

@@ -14,6 +14,7 @@ namespace opcert {
 // Whole numbers and names, with + - * / % and brackets; ceil(a/b), min(a, b) and max(a, b); the
 // comparisons, `and`, `or` and `not`, which give 0 or 1. Division rounds down, and may be written
 // //.
+// A name with other characters stands between backticks.
 class Expression {
  public:
   Expression() = default;  // has no value

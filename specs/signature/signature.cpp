@@ -39,11 +39,7 @@ std::vector<const Expression*> expressions_of(const Signature& signature) {
 
 // An integer attribute that an expression names is a dim, whose extents are its choices.
 void add_unlisted_dims(Signature& signature) {
-  std::vector<std::string> names;
-  for (const Expression* one : expressions_of(signature)) {
-    names.insert(names.end(), one->names().begin(), one->names().end());
-  }
-  for (const std::string& name : names) {
+  for (const std::string& name : dim_names(signature)) {
     const auto attribute = std::ranges::find(signature.attrs, name, &Attribute::name);
     const bool is_attribute = attribute != signature.attrs.end();
     if (is_attribute && attribute->follows.extents.empty()) attribute->follows = name;
@@ -119,6 +115,8 @@ void check_input(const Signature& signature, int input) {
   require(contents.kind < indices || !contents.limit.empty(), "{} needs a limit", operand.name);
   require(contents.kind < indices || is_integer(operand.dtype.value_or(f32)),
           "{} must have an integer dtype", operand.name);
+  require(!contents.sorted || contents.extra.empty(), "{} cannot be sorted and have extra values",
+          operand.name);
   require(contents.least >= 0, "{} cannot have lengths below 0", operand.name);
   require(contents.kind < sizes || operand.shape.named_rank() > 0, "{} needs a dim", operand.name);
   const auto kind_of = [&](const std::string& name) {
@@ -189,6 +187,16 @@ const Dim& Signature::dim(std::string_view name) const {
 
 bool Signature::is_batched() const {
   return std::ranges::any_of(inputs, [](const Operand& input) { return input.shape.batched; });
+}
+
+std::vector<std::string> dim_names(const Signature& signature) {
+  std::vector<std::string> names;
+  for (const Expression* one : expressions_of(signature)) {
+    for (const std::string& name : one->names()) {
+      if (std::ranges::count(names, name) == 0) names.push_back(name);
+    }
+  }
+  return names;
 }
 
 int find_operand(std::span<const Operand> operands, std::string_view what, std::string_view name) {

@@ -57,6 +57,8 @@ struct Contents {
   Expression limit;
   std::int64_t least = 0;           // of a length
   bool distinct = false;            // no index comes twice
+  bool by_row = false;              // that, and `sorted`, hold only within each row
+  bool sorted = false;              // the indices never fall
   std::vector<std::int64_t> extra;  // values that may stand for an index, such as -100
   std::string covers;  // an earlier input with as many lengths, which these are at least as long as
 };
@@ -106,6 +108,9 @@ struct Signature {
   const Dim& dim(std::string_view name) const;  // throws Error, with the nearest name
   bool is_batched() const;
 };
+
+// The names that its expressions have, in order.
+std::vector<std::string> dim_names(const Signature& signature);
 
 // The position of the operand with that name. Throws Error, with the nearest name.
 int find_operand(std::span<const Operand> operands, std::string_view what, std::string_view name);

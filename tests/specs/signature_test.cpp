@@ -47,6 +47,7 @@ TEST(Expressions, HavePythonsValues) {
   }
   EXPECT_EQ(Expression("n / (k - 3)").value(extents), std::nullopt);
   EXPECT_EQ(Expression("m").value(extents), std::nullopt);
+  EXPECT_EQ(Expression("2*`x.shape[0]` + 1").value({{"x.shape[0]", 3}}), 7);
   EXPECT_EQ(Expression("n * 4611686018427387904").value(extents), std::nullopt);
 }
 
@@ -191,6 +192,22 @@ TEST(Signatures, DrawStructuredIntegersThatAreValidAndPoisonWhatTheyLeaveOut) {
   }
   EXPECT_GT(poisoned, 300);
   EXPECT_GT(empty_sequences, 50);
+}
+
+TEST(Signatures, DrawIndicesThatAreDistinctAndSortedInEachRow) {
+  const Contents experts{
+      .kind = Meaning::indices, .limit = "4", .distinct = true, .by_row = true, .sorted = true};
+  const OpSpec op = spec_of(
+      "route", {f32},
+      {.inputs = {{"x", "t"}, {.name = "ids", .shape = "t, 3", .dtype = i32, .contents = experts}},
+       .results = {{"y", "t"}}});
+  const Plan plan(op, {.max_elements = 300}, Profile::quick);
+  std::set<Integers> rows;
+  for (std::int64_t i = 0; i < plan.size(); ++i) {
+    const Integers ids = integers_of(plan.at(i).inputs[1]);
+    for (auto row = ids.begin(); row != ids.end(); row += 3) rows.emplace(row, row + 3);
+  }
+  EXPECT_EQ(rows, (std::set<Integers>{{0, 1, 2}, {0, 1, 3}, {0, 2, 3}, {1, 2, 3}}));
 }
 
 TEST(Signatures, RefuseIntegersWithoutTheirStructure) {
