@@ -74,8 +74,8 @@ void check_kinds(const Report& report, const std::string& op, Problems& problems
     const char first =
         finding.first_index < std::ssize(marks) ? marks[finding.first_index] : mark::left_out;
     if (const auto kind = mark::kind_of(first); !kind || !finding.case_kinds.contains(*kind)) {
-      problems.push_back(strfmt("{0}: a finding of {1} begins at {0}/{2}, whose result is \"{3}\"",
-                                op, name(finding.outcome.kind), finding.first_index,
+      problems.push_back(strfmt("{}: a finding of {} begins at case {}, whose result is \"{}\"", op,
+                                name(finding.outcome.kind), finding.first_index,
                                 describe_mark(first)));
     }
     std::uint32_t kinds = 0;
@@ -234,8 +234,8 @@ Problems check_against_plan(const RunRecord& record, const Replanned& made) {
       ++(letter == mark::known ? known : failed)[dtypes_to_blame(made.plan.at(index)).bits()];
     }
     if (problems.empty() && made.is_selected(index) == (letter == mark::left_out)) {
-      problems.push_back(strfmt("{}/{} is {}, which the run's options do not explain", op, index,
-                                describe_mark(letter)));
+      problems.push_back(strfmt("{} is {}, which the run's options do not explain",
+                                address_at(op, index), describe_mark(letter)));
     }
   }
   const auto stated = record.report.ops.find(op);

@@ -302,6 +302,8 @@ void CaseSpace::list_levels() {
 
 Levels CaseSpace::choose(const CaseRequest& request, Random& random) const {
   Levels chosen = request.pinned;
+  // The dtype is the first factor, and so takes the first draw.
+  const std::uint64_t dtype_lots = Random(random).bits();
   for (int i = 0; i < factor_count; ++i) {
     const auto factor = static_cast<Factor>(i);
     if (chosen.has(factor) || levels(factor).empty()) continue;
@@ -317,7 +319,7 @@ Levels CaseSpace::choose(const CaseRequest& request, Random& random) const {
     std::erase_if(suited, [&](int dtype) { return !suits(static_cast<DType>(dtype), data_class); });
     // Left to chance, a data class that few dtypes can show must not make those common.
     if (!suited.empty() && (request.pinned.has(Factor::data_class) || random.chance(0.5))) {
-      chosen.set(Factor::dtype, level_by_lot(Factor::dtype, suited, random.bits()));
+      chosen.set(Factor::dtype, level_by_lot(Factor::dtype, suited, dtype_lots));
     }
   }
   return chosen;

@@ -119,7 +119,7 @@ class Verify(ProgramTest):
             [
                 (soften, "graver than their finding"),
                 (soften_cases_too, "its findings do not have the kinds"),
-                (edit("findings.0.first_index", 10**9), "begins at neg/1000000000"),
+                (edit("findings.0.first_index", 10**9), "begins at case 1000000000"),
             ],
         )
 

@@ -219,7 +219,7 @@ TEST(Plans, AFurtherDTypeChangesNoCaseThatDoesNotHaveIt) {
 }
 
 TEST(Plans, TheFullProfileMakesAResultPastThirtyOneBitsOfSmallOperands) {
-  for (const char* name : {"add", "where", "mm"}) {
+  for (const char* name : {"add", "maximum", "mm"}) {
     const Plan plan(spec(name), {}, Profile::full);
     const Case test = plan.at(plan.size() - 1);
     EXPECT_GT(infer(spec(name), test).results.at(0).shape.product(), 1LL << 31) << name;

@@ -141,7 +141,7 @@ OpSpec paged_prefill() {
        .results = {{"out", "tokens, d"}}});
 }
 
-// Returns whether the cache has poison.
+// Returns whether the cache has slots that are not in use, and NaN in just those.
 bool expect_valid_prefill(const Case& test) {
   SCOPED_TRACE(test.name);
   const Integers starts = integers_of(test.inputs[2]);
@@ -165,17 +165,12 @@ bool expect_valid_prefill(const Case& test) {
   const std::vector<Values> values = materialise(test);
   const Array q = values[0].all().converted(f64);
   EXPECT_TRUE(std::ranges::all_of(q.as<double>(), [](double x) { return std::abs(x) <= 1; }));
-  if (test.inputs[1].layout.overlaps_itself() || test.inputs[1].data.kind != DataKind::distinct ||
-      std::ranges::any_of(test.inputs[1].data.patches, [&](const Patch& one) {
-        return one.count % std::max<std::int64_t>(shape[2], 1) != 0;
-      })) {
-    return false;
+  if (shape[2] == 0) return false;
+  for (std::int64_t slot = 0; slot < shape[0] * shape[1]; ++slot) {
+    if (std::isnan(to_double(values[1].all().get(slot * shape[2]))) == used.contains(slot))
+      return false;
   }
-  for (std::int64_t slot = 0; slot < shape[0] * shape[1] && shape[2] > 0; ++slot) {
-    if (used.contains(slot)) continue;
-    EXPECT_TRUE(std::isnan(to_double(values[1].all().get(slot * shape[2]))));
-  }
-  return shape[2] > 0 && std::ssize(used) < shape[0] * shape[1];
+  return std::ssize(used) < shape[0] * shape[1];
 }
 
 TEST(Signatures, DrawStructuredIntegersThatAreValidAndPoisonWhatTheyLeaveOut) {
@@ -189,7 +184,7 @@ TEST(Signatures, DrawStructuredIntegersThatAreValidAndPoisonWhatTheyLeaveOut) {
     poisoned += expect_valid_prefill(test) ? 1 : 0;
     empty_sequences += std::ranges::count(integers_of(test.inputs[3]), 0) > 0 ? 1 : 0;
   }
-  EXPECT_GT(poisoned, 300);
+  EXPECT_GT(poisoned, plan.size() / 2);
   EXPECT_GT(empty_sequences, 50);
 }
 
@@ -208,6 +203,7 @@ TEST(Signatures, KeepACaseValidAtOtherExtents) {
   const OpSpec op = paged_prefill();
   const Plan plan(op, {.max_elements = 500}, Profile::quick);
   int changed = 0;
+  int poisoned = 0;
   for (std::int64_t i = 0; i < plan.size() && !HasFailure(); i += 13) {
     const Case test = plan.at(i);
     for (const Dim& dim : op.signature->dims) {
@@ -218,11 +214,12 @@ TEST(Signatures, KeepACaseValidAtOtherExtents) {
         if (!next) continue;
         ++changed;
         EXPECT_EQ(binding_of(op, *next), binding);
-        expect_valid_prefill(*next);
+        poisoned += expect_valid_prefill(*next) ? 1 : 0;
       }
     }
   }
   EXPECT_GT(changed, 500);
+  EXPECT_GT(poisoned, changed / 3);
 }
 
 TEST(Signatures, SayWhatIsWrongWithADeclaration) {
