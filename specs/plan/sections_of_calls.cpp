@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 namespace opcert::sections {
 namespace {
@@ -44,6 +45,24 @@ CaseGrid unit_dim_patterns(const CaseGrid& plain, int rank, bool few) {
         row.shape = shape;
         if (few) row.axis = random.below(rank);
       });
+}
+
+// With named dims, it is the variant that gives an input its rank.
+CaseGrid each_rank_of_inputs(const CaseGrid& call) {
+  const CaseGrid tried = call.when(call.op().signature != nullptr)
+                             .each(Factor::variant)
+                             .on({{2}, {2, 2}, {2, 2, 2}, {2, 2, 2, 2}, {2, 2, 2, 2, 2}})
+                             .times(12);
+  std::set<std::pair<int, int>> seen;
+  return tried.where([&](const CaseRequest& row) {
+    const std::optional<Drawn> drawn = call.drawn(row);
+    bool is_new = false;
+    for (int i = 0; drawn && i < std::ssize(drawn->test.inputs); ++i) {
+      const Dims& shape = drawn->test.inputs[i].shape();
+      if (shape.product() > 0 && seen.emplace(i, shape.size()).second) is_new = true;
+    }
+    return is_new;
+  });
 }
 
 }  // namespace
@@ -236,7 +255,7 @@ CaseGrid guards(const CaseGrid& plain, bool few) {
           end.each(Factor::count);
   const CaseGrid start = plain.usual().with(Factor::execution, Execution::edge_start);
   for (int rank = 0; rank <= max_rank; ++rank) grid += (start + end).on({Dims::filled(rank, 2)});
-  return grid;
+  return grid + each_rank_of_inputs(start) + each_rank_of_inputs(end);
 }
 
 }  // namespace opcert::sections

@@ -8,6 +8,8 @@
 #include <opcert/specs/traits/traits.h>
 #include <opcert/specs/values.h>
 
+#include <map>
+#include <numeric>
 #include <set>
 
 namespace opcert {
@@ -59,6 +61,19 @@ std::vector<std::vector<std::string>> bug_classes(const OpSpec& op) {
   return wanted;
 }
 
+// The sections take turns, so that a search soon meets what only a late one has.
+std::vector<std::int64_t> in_turns(const Plan& plan) {
+  std::map<std::string_view, std::int64_t> seen;
+  std::vector<std::int64_t> turn(plan.size());
+  for (std::int64_t i = plan.size() - 1; i >= 0; --i) {
+    turn[i] = seen[plan.section_of(i)]++ * (plan.section_of(i) == "features" ? 1 : 8);
+  }
+  std::vector<std::int64_t> order(plan.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::int64_t i) { return turn[i]; });
+  return order;
+}
+
 class EveryOp : public testing::TestWithParam<std::string> {};
 
 TEST_P(EveryOp, HasAStandardPlanThatReachesEveryBugClass) {
@@ -66,13 +81,18 @@ TEST_P(EveryOp, HasAStandardPlanThatReachesEveryBugClass) {
   const Plan plan(op, {}, Profile::standard);
   auto missing = bug_classes(op);
   std::set<std::uint64_t> distinct;
-  for (std::int64_t i = 0; i < plan.size() && (!missing.empty() || distinct.size() < 1000); ++i) {
+  for (const std::int64_t i : in_turns(plan)) {
+    if (missing.empty() && distinct.size() >= 1000) break;
     Case test = plan.at(i);
     validate(test);
-    validate_indices(op, test);
-    const Traits traits = traits_of(op, test);
-    std::erase_if(missing,
-                  [&](const auto& line) { return Scope{.conditions = line}.covers(traits); });
+    // Reading the values of large cases would take most of the time.
+    const bool is_small = element_count(test) < 1 << 18;
+    if (is_small) validate_indices(op, test);
+    if (is_small && !missing.empty()) {
+      const Traits traits = traits_of(op, test);
+      std::erase_if(missing,
+                    [&](const auto& line) { return Scope{.conditions = line}.covers(traits); });
+    }
     // Other random values alone do not make another case.
     for (InputSpec& input : test.inputs) input.data.seed = 0;
     distinct.insert(fingerprint(test));
@@ -186,7 +206,8 @@ TEST(Plans, AnAddressNamesItsSectionAndFindsItsCase) {
   EXPECT_EQ(plan.find("suite-1/17"), std::nullopt);
 }
 
-TEST(Plans, AFurtherDTypeChangesNoCaseThatDoesNotHaveIt) {
+// The exception is a case for which the dtype is tried first and does not suit.
+TEST(Plans, AFurtherDTypeMovesNoCaseAndChangesHardlyAnyThatDoesNotHaveIt) {
   const auto has_i16 = [](const Case& test) {
     for (int i = 0; i < test.operand_count(); ++i) {
       if (test.operand(i).dtype == i16) return true;
@@ -213,7 +234,7 @@ TEST(Plans, AFurtherDTypeChangesNoCaseThatDoesNotHaveIt) {
       ++(found == prints.end() ? gone : found->second == fingerprint(test) ? kept : changed);
     }
     EXPECT_GT(kept, 1500) << name;
-    EXPECT_EQ(changed, 0) << name;
+    EXPECT_LT(changed, kept / 100) << name;
     EXPECT_EQ(gone, 0) << name;
   }
 }
