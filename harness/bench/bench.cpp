@@ -149,10 +149,20 @@ std::string shapes_text(const Case& test) {
 }
 
 // At a GPU's sizes, the host would take an hour.
-ReplayWork builtin_workloads(const BackendInfo& backend) {
-  const bool on_host = backend.memory == OPCERT_MEMORY_HOST;
+ReplayWork builtin_workloads(MeasuredBackend& measured) {
+  const BackendSummary backend = measured.backend();
+  const bool on_host = backend.info.memory == OPCERT_MEMORY_HOST;
   ReplayWork work{
       parse_cases(on_host ? host_case_file : device_case_file, "the built-in workloads")};
+  // An op that is defined by an example has that for its workload.
+  for (int op = 0; op < std::ssize(backend.ops); ++op) {
+    if (!backend.ops[op].domain) continue;
+    const workers::Reply reply =
+        measured.worker().require(workers::Prepare{.op = op, .examples = true});
+    for (const Case& test : std::get<workers::Prepared>(reply).cases) {
+      work.cases.emplace_back(test).name.clear();
+    }
+  }
   for (const Case& test : work.cases) work.places.push_back(test.name);
   return work;
 }
@@ -184,9 +194,9 @@ Results run_bench(std::deque<MeasuredBackend>& backends, const Options& options,
   Results results{.timings = std::vector<Timings>(backends.size())};
   try {
     for (MeasuredBackend& backend : backends) backend.start();
-    const ReplayWork work = choose_workloads(
-        options.workloads ? *options.workloads : builtin_workloads(backends[0].backend().info),
-        backends[0].options(), options.seed);
+    const ReplayWork work =
+        choose_workloads(options.workloads ? *options.workloads : builtin_workloads(backends[0]),
+                         backends[0].options(), options.seed);
     if (work.cases.empty()) throw Error("there is no workload of these ops and dtypes");
     backends[0].worker().require(workers::Check{{}, work.cases, work.places});
     results.workloads = work.cases;

@@ -29,6 +29,7 @@ std::vector<std::string> own_environment() {
 }
 
 pid_t spawn(Launch launch, const std::map<int, int>& descriptors) {
+  if (launch.start) return checked(launch.start(descriptors), "start a worker");
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);

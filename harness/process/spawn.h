@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -12,6 +13,8 @@ namespace opcert::workers {
 struct Launch {
   std::vector<std::string> command;
   std::vector<std::string> environment;  // "NAME=value"
+  // If set, this starts the process instead, and gives its id or -1.
+  std::function<pid_t(const std::map<int, int>& descriptors)> start;
 };
 
 // This process's environment.

@@ -14,7 +14,7 @@ add_library(opcert_python MODULE
   api.cpp
   check.cpp
   fused.cpp
-  fused_run.cpp
+  fused_cases.cpp
   hosted.cpp
   messages.cpp)
 opcert_configure_target(opcert_python)

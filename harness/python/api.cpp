@@ -59,7 +59,7 @@ const char* opcert_py_refute(const char* json, const opcert_py_array* results, s
 
 const char* opcert_py_check(const opcert_py_backend* backend, const opcert_py_request* request) {
   try {
-    return kept(python::check(python::hosted(backend), *request));
+    return kept(python::check(backend, *request));
   } catch (const std::exception& error) {
     return kept("{\"error\":" + json_string(error.what()) + "}");
   }
@@ -71,10 +71,9 @@ std::int32_t opcert_py_worker(std::int32_t (*fork_child)(), const opcert_py_back
     if (!workers::supervise(fork_child)) return 0;
     workers::serve([&](const std::string& /*backend*/) {
       const opcert_py_backend* table = load();
-      Backend backend = python::hosted(table);
-      return workers::LoadedBackend{std::move(backend), std::move(catalogue),
-                                    table->file != nullptr ? table->file : "",
-                                    [table] { return lines_of(table->new_files()); }};
+      workers::LoadedBackend loaded = python::hosted(table, std::move(catalogue));
+      loaded.new_files = [table] { return lines_of(table->new_files()); };
+      return loaded;
     });
   } catch (const Error& error) {
     std::fprintf(stderr, "opcert: %s\n", error.what());

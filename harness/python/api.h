@@ -9,6 +9,8 @@
 // NOLINTBEGIN(readability-identifier-naming): named as in backend.h
 extern "C" {
 
+struct opcert_py_op;
+
 struct opcert_py_backend {
   const char* name;
   const char* version;
@@ -22,6 +24,9 @@ struct opcert_py_backend {
   const char* file;   // the one that holds the kernels, or null
   // The files of the modules that were loaded since the last call, one on each line.
   const char* (*new_files)();
+  const opcert_py_op* ops;  // its own, which the catalogue lacks
+  std::int32_t op_count;
+  std::int32_t has_only_own_ops;  // so they may have the names of the catalogue's
 };
 
 // Dense and row-major, in host memory.
@@ -103,15 +108,25 @@ struct opcert_py_fused {
                           const opcert_py_array* results, opcert_py_repeat* repeat);
 };
 
+struct opcert_py_op {
+  const char* name;
+  const opcert_py_fused* fused;
+  std::int32_t has_plan;       // else its only cases are its calls on random data
+  const char* (*shortfall)();  // see ListedOp
+};
+
 struct opcert_py_request {
   const char* op;
-  const opcert_py_fused* fused;  // null for an op of the catalogue
   const char* profile;
   const char* fail_on;
   std::int32_t fast;
   std::uint64_t seed;
   double seconds;     // 0 for no limit
   const char* known;  // the path of a known-failures file, or null
+  // If set, the cases run in a worker. This starts it and gives its id. `descriptors` are pairs: a
+  // number in the worker, and the descriptor of this process that it gets.
+  std::int32_t (*start_worker)(const std::int32_t* descriptors, std::int32_t pairs);
+  std::int32_t (*is_interrupted)();  // asked now and then while a worker runs
 };
 
 #pragma GCC visibility push(default)
@@ -124,8 +139,8 @@ const char* opcert_py_unknown_name(const char* what, const char* given, const ch
 // Why a case file's text would not replay, or gives other results than `results`; else "".
 const char* opcert_py_refute(const char* json, const opcert_py_array* results, std::int32_t count);
 
-// Runs one op's plan in this process, until a case fails. Gives JSON: {"error"}, {"kind",
-// "diagnosis", "text", "case"}, or {"passed", "unsupported", "known", "ran"}.
+// Runs one op's cases until one fails. `backend` is null with `start_worker`. Gives JSON:
+// {"error"}, {"kind", "diagnosis", "text", "case"}, or {"passed", "unsupported", "known", "ran"}.
 const char* opcert_py_check(const opcert_py_backend* backend, const opcert_py_request* request);
 
 // The life of a worker. Only the supervisor returns, with the exit status.

@@ -1,7 +1,7 @@
 #include <opcert/harness/python/check.h>
 
 #include <opcert/harness/policy/decision.h>
-#include <opcert/harness/python/fused_run.h>
+#include <opcert/harness/python/hosted.h>
 #include <opcert/harness/report/text/finding_text.h>
 #include <opcert/harness/report/text/run_record.h>
 #include <opcert/harness/run/runner.h>
@@ -35,9 +35,23 @@ std::string finding_json(Finding finding) {
                 json_string(finding.first_case));
 }
 
+Report run_isolated(RunOptions options, const opcert_py_request& request) {
+  std::atomic<bool> stop = false;
+  options.backend = "opcert.check";
+  options.jobs = 1;
+  options.stop = &stop;
+  options.on_progress = [&](const Progress&) { stop = stop || request.is_interrupted() != 0; };
+  options.start_worker = [&](const std::map<int, int>& descriptors) {
+    std::vector<std::int32_t> pairs;
+    for (const auto& [theirs, ours] : descriptors) pairs.insert(pairs.end(), {theirs, ours});
+    return request.start_worker(pairs.data(), static_cast<std::int32_t>(descriptors.size()));
+  };
+  return run(options);
+}
+
 }  // namespace
 
-std::string check(Backend backend, const opcert_py_request& request) {
+std::string check(const opcert_py_backend* backend, const opcert_py_request& request) {
   Policy policy{parse_severity(request.fail_on)};
   if (request.known != nullptr) policy.known = read_known_file(request.known);
   std::erase_if(policy.known,
@@ -53,9 +67,9 @@ std::string check(Backend backend, const opcert_py_request& request) {
   // A check has only one call form, so it need not meet a failure that is still there.
   for (KnownEntry& entry : policy.known) entry.failure.flaky = true;
 
-  const Report report = request.fused != nullptr
-                            ? run_fused(*request.fused, backend, options)
-                            : run_in_process(options, {std::move(backend), Catalogue::builtin()});
+  const Report report = request.start_worker != nullptr
+                            ? run_isolated(options, request)
+                            : run_in_process(options, hosted(backend, Catalogue::builtin()));
   if (const Finding* finding = finding_to_raise(report, policy)) return finding_json(*finding);
   const Decision decision = decide(report, options, policy, false);
   if (decision.status != exit_passed) throw Error(decision.reason);

@@ -1,6 +1,7 @@
 #include <opcert/harness/python/hosted.h>
 
 #include <opcert/harness/execution/backend_caller.h>
+#include <opcert/harness/python/fused_cases.h>
 #include <opcert/harness/python/messages.h>
 #include <opcert/specs/error.h>
 
@@ -32,7 +33,7 @@ opcert_status run(void* state, const opcert_call* call) {
 
 }  // namespace
 
-Backend hosted(const opcert_py_backend* backend) {
+workers::LoadedBackend hosted(const opcert_py_backend* backend, Catalogue catalogue) {
   if (backend == nullptr) throw Error("the Python backend does not load");
   if (backend->error != nullptr) throw Error(backend->error);
   const auto host = std::make_shared<Host>(Host{.python = backend});
@@ -46,7 +47,11 @@ Backend hosted(const opcert_py_backend* backend) {
                  .name = backend->name,
                  .version = backend->version,
                  .device = backend->device};
-  return Backend(&host->table, host);
+  if (backend->has_only_own_ops != 0) catalogue = {};
+  workers::LoadedBackend loaded{Backend(&host->table, host), std::move(catalogue),
+                                backend->file != nullptr ? backend->file : ""};
+  for (const opcert_py_op& op : std::span(backend->ops, backend->op_count)) add_op(loaded, op);
+  return loaded;
 }
 
 }  // namespace opcert::python

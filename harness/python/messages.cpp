@@ -1,5 +1,6 @@
 #include <opcert/harness/python/messages.h>
 
+#include <opcert/harness/python/fused_cases.h>
 #include <opcert/specs/files/json_tree.h>
 #include <opcert/specs/strfmt.h>
 
@@ -147,7 +148,7 @@ void write_call(std::string& json, const opcert_call& call, const detail::Prepar
   json += ',';
   Attrs given;
   for (const auto& [name, value] : prepared.attrs) {
-    if (test.attrs.find(name) != nullptr) given.set(name, value);
+    if (test.attrs.find(name) != nullptr && name != random_data) given.set(name, value);
   }
   const auto put_attr = [&](const Attrs::Entry& attr) {
     put(json, attr.first);

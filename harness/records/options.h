@@ -70,6 +70,8 @@ struct RunOptions {
   // The command that starts a worker for a built-in or plug-in backend: a program that calls
   // worker_main.
   std::vector<std::string> worker_command;
+  // In place of any command; see Launch::start.
+  std::function<int(const std::map<int, int>& descriptors)> start_worker;
 
   // Takes down the results of plans as they come, and knows those of the run that this one resumes.
   detail::Journal* journal = nullptr;
@@ -81,9 +83,16 @@ struct RunOptions {
   const std::atomic<bool>* stop = nullptr;
 };
 
-// Whether a backend is torch:DEVICE or python:FILE.
+// Whether a backend is the answer to a problem, which `imports` name: answer:FILE, or the same with
+// answer-reduced or answer-beyond.
+inline bool is_answer(std::string_view backend) {
+  return backend.starts_with("answer:") || backend.starts_with("answer-reduced:") ||
+         backend.starts_with("answer-beyond:");
+}
+
+// Whether a backend is torch:DEVICE, python:FILE or an answer.
 inline bool is_python(std::string_view backend) {
-  return backend.starts_with("torch:") || backend.starts_with("python:");
+  return backend.starts_with("torch:") || backend.starts_with("python:") || is_answer(backend);
 }
 
 // The accuracy at which an op is judged.

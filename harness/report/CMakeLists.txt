@@ -21,6 +21,7 @@ opcert_add_folder(report
   html/page.cpp
   html/page_style.cpp
   script/script.cpp
+  script/script_text.cpp
   script/script_values.cpp)
 target_link_libraries(opcert_report_objects PRIVATE nlohmann_json::nlohmann_json pugixml::static)
 # It runs once per report, and JSON's templates are slow to optimise.

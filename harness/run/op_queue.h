@@ -67,7 +67,8 @@ class OpQueue {
   bool on_device = false;
   bool in_process = false;
   std::int64_t single_features = 0;  // of its plan
-  std::vector<Case> replayed;        // by index
+  std::vector<Case> replayed;        // by index; also the cases of an op that lists them
+  bool defers = false;               // its statistical failures wait for the other findings
   std::vector<std::string> chosen;   // of a plan: these cases alone, if there are any
   OpReport report;
   PlanResults results;  // without marks unless the cases are a plan's

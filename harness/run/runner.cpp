@@ -30,7 +30,7 @@ constexpr int most_threads = 32;  // of one worker
 int slot_count(const RunOptions& options, const BackendInfo& backend, int gpus) {
   // A GPU takes long to turn from one process to another, so one with threads is the quickest,
   // unless the time goes into compiling kernels.
-  const bool may_compile = options.backend.starts_with("python:");
+  const bool may_compile = is_python(options.backend) && !options.backend.starts_with("torch:");
   const int per_device = backend.memory == OPCERT_MEMORY_CUDA && !may_compile ? 1 : 4;
   const int most = backend.memory == OPCERT_MEMORY_HOST ? 32 : per_device * gpus;
   const int jobs = options.jobs > 0 ? options.jobs : std::min(usable_cores(), most);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 namespace opcert::detail {
 namespace {
@@ -103,6 +104,10 @@ std::optional<Schedule::Task> Schedule::choose(int slot) {
   // Triage comes first, so that a run that is interrupted has its findings shrunk.
   const bool wants_cases = options_.first_fault ? !has_its_fault() : !failures_.unknown.is_full();
   OpQueue* queue = wants_cases && has_time_for_cases() ? choose_queue(slot) : nullptr;
+  // A statistical failure cannot be shrunk, so any other one says more of a fault that both show.
+  const bool awaits_others =
+      failures_.unknown.open() > 0 && gravest_ && severity(*gravest_) != Severity::pedantic;
+  if (queue == nullptr && busy_ == 0 && !awaits_others) enter_deferred();
   const bool may_pause = !options_.first_fault;
   if (queue == nullptr ||
       (may_pause &&
@@ -187,6 +192,16 @@ void Schedule::triaged(const ObservedFailure& observed, std::optional<Finding> f
   end_task(observed.large);
 }
 
+void Schedule::enter(ObservedFailure observed) {
+  const Kind kind = observed.failure.outcome.kind;
+  if (!gravest_ || severity(kind) < severity(*gravest_)) gravest_ = kind;
+  failures_.unknown.add(std::move(observed));
+}
+
+void Schedule::enter_deferred() {
+  for (ObservedFailure& observed : std::exchange(deferred_, {})) enter(std::move(observed));
+}
+
 void Schedule::give_up_if_all_hangs() {
   const auto has_passed = [](const OpQueue& queue) { return queue.report.counts.passed > 0; };
   if (std::ranges::count_if(queues_, &OpQueue::has_hung) < most_hung_ops) return;
@@ -216,8 +231,11 @@ bool Schedule::settle(const BatchTask& batch_task, BatchResult settled) {
     if (settled.fatal && (!known || kind == Kind::hang)) queue.charge(kind, settled.seconds_lost);
     observed.large = batch_task.large;
     if (known) continue;
-    if (!gravest_ || severity(kind) < severity(*gravest_)) gravest_ = kind;
-    failures_.unknown.add(std::move(observed));
+    if (queue.defers && observed.failure.outcome.is_statistical) {
+      deferred_.push_back(std::move(observed));
+    } else {
+      enter(std::move(observed));
+    }
   }
   if (settled.fatal) give_up_if_all_hangs();
   return queue.why_given_up().empty();
@@ -226,12 +244,14 @@ bool Schedule::settle(const BatchTask& batch_task, BatchResult settled) {
 workers::TriageJob Schedule::job_for(const ObservedFailure& observed) {
   const std::scoped_lock lock(mutex_);
   workers::TriageJob job = failures_.job_for(observed);
-  if (!std::holds_alternative<ReplayWork>(options_.work)) {
+  const auto is_listed = [this](const Span& span) { return !queue_of(span.op).replayed.empty(); };
+  if (queue_of(observed.op).replayed.empty()) {
     job.history = observed.history->recent(longest_history, observed.from_end);
+    std::erase_if(job.history, is_listed);
     return job;
   }
   for (const auto& span : observed.history->recent(longest_replayed_history, observed.from_end)) {
-    for (std::int64_t i = 0; i < span.count; ++i) {
+    for (std::int64_t i = 0; i < span.count && is_listed(span); ++i) {
       job.replayed_history.push_back(queue_of(span.op).replayed[span.begin + i * span.step]);
     }
   }
@@ -262,6 +282,7 @@ std::optional<Progress> Schedule::await_progress() {
 
 void Schedule::write(Report& report) {
   const std::scoped_lock lock(mutex_);
+  enter_deferred();
   const auto* plan = std::get_if<PlanWork>(&options_.work);
   if (plan != nullptr && plan->shards > 1) report.triages = failures_.unknown.triages();
   report.findings = std::move(failures_.unknown).findings();

@@ -56,6 +56,8 @@ class Schedule {
   bool is_stopped() const { return options_.stop != nullptr && *options_.stop; }
   bool has_its_fault() const;
   bool may_triage(const ObservedFailure& observed);
+  void enter(ObservedFailure observed);
+  void enter_deferred();
   void give_up_if_all_hangs();
   void end_task(bool large);
 
@@ -69,6 +71,7 @@ class Schedule {
   std::condition_variable ended_;
   std::vector<OpQueue> queues_;
   FailureBook failures_;
+  std::vector<ObservedFailure> deferred_;
   std::optional<Kind> gravest_;  // of the first failure, not a known one, of the worst severity
   int triages_ = 0;
   std::string why_all_given_up_;

@@ -127,6 +127,8 @@ void set_plan(OpQueue& queue, const PlanWork& work, const workers::Prepared& pla
     }
   }
   queue.report.feature_pairs = plan.feature_pairs;
+  queue.replayed = plan.cases;
+  queue.defers = plan.defers;
   queue.single_features = plan.single_features;
   queue.set_entries(std::move(entries));
 }

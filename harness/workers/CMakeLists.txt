@@ -6,6 +6,7 @@ opcert_add_folder(workers
   provenance.cpp
   python_interpreter.cpp
   session.cpp
+  session_listed.cpp
   supervisor_main.cpp
   worker.cpp
   worker_handle.cpp

@@ -44,9 +44,10 @@ bool only_measures(const RunOptions& options) {
 }  // namespace
 
 Launch launch_for(const RunOptions& options, int slot, const std::string& gpu) {
+  if (options.start_worker) return {.start = options.start_worker};
   Launch launch{.command = options.worker_command};
   if (is_python(options.backend)) {
-    launch.command = python::worker_command(options.backend, options.imports);
+    launch.command = python::worker_command(options);
   } else if (!options.imports.empty()) {
     throw Error("--import is for the backends torch:DEVICE and python:FILE");
   }

@@ -87,10 +87,19 @@ Reply triage_in_session(Session& session, const TriageJob& job, bool can_restart
                         const std::function<Answer(Outcome)>& ask) {
   ReplayingProber prober(session, job, ask);
   const OpSpec& op = session.spec(job.op);
+  // No other values are known to be random, so there is nothing to shrink it to.
+  if (job.outcome.is_statistical && session.is_listed(job.op)) {
+    const Diagnosis diagnosis{.text = "fails on three draws of random data", .finished = false};
+    return Triaged{{job.failing, job.outcome, diagnosis}, operand_names(op, job.failing)};
+  }
   const Domain domain = session.domain_around(job.op, job.failing);
   try {
-    Triaged result{triage(op, domain, job.failing, job.outcome, history_of(session, job),
-                          prober.prober(can_restart))};
+    Prober probes = prober.prober(can_restart);
+    if (!session.has_plan(job.op)) probes.shrink_expired = probes.expired = [] { return true; };
+    Triaged result{triage(op, domain, job.failing, job.outcome, history_of(session, job), probes)};
+    if (!session.has_plan(job.op) && result.triage.outcome.kind != Kind::unstable) {
+      result.triage.diagnosis = {.text = "fails on these values"};
+    }
     result.operand_names = operand_names(op, result.triage.smallest);
     result.probe = prober.probe_of(result.triage.smallest);
     return result;

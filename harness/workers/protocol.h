@@ -61,6 +61,7 @@ struct Prepare {
   int op = 0;
   bool for_verdicts = false;           // with a summary that they can be made from
   std::vector<std::string> addresses;  // without the op's name; if any, `indices` has these alone
+  bool examples = false;               // only a listed op's examples are wanted
 };
 struct Prepared {
   std::vector<std::int64_t> indices;  // of the cases that have one of the chosen dtypes
@@ -69,6 +70,8 @@ struct Prepared {
   std::int64_t feature_pairs = 0;
   std::int64_t first_probe = 0;  // from here to `first_large`, cases lie outside the domain
   PlanSummary plan_summary;
+  std::vector<Case> cases;  // of a listed op, by index
+  bool defers = false;      // its plan may show a statistical failure's fault in a smaller call
 };
 
 // Reply: Results or Lost.

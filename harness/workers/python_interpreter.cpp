@@ -57,11 +57,21 @@ fs::path launcher() {
 
 }  // namespace
 
-std::vector<std::string> worker_command(const std::string& backend,
-                                        const std::vector<std::string>& imports) {
+std::vector<std::string> worker_command(const RunOptions& options) {
+  // It bounds the size of a call of the backend's own ops, and a case may come from any run.
+  const auto* plan = std::get_if<PlanWork>(&options.work);
+  const bool is_fuzzing = std::holds_alternative<FuzzWork>(options.work);
+  const Profile profile = plan != nullptr ? plan->profile
+                          : is_fuzzing    ? Profile::standard
+                                          : Profile::full;
   // Unbuffered, since what a kernel prints just before it crashes matters most.
-  std::vector<std::string> command{interpreter(), "-u", launcher().string(), backend};
-  command.insert(command.end(), imports.begin(), imports.end());
+  std::vector<std::string> command{interpreter(),
+                                   "-u",
+                                   launcher().string(),
+                                   options.backend,
+                                   std::string(name(profile)),
+                                   std::to_string(options.seed)};
+  command.insert(command.end(), options.imports.begin(), options.imports.end());
   return command;
 }
 

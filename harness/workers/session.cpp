@@ -87,7 +87,7 @@ Case as_sequence(std::vector<Case> cases) {
 Session::Session(Setup setup, LoadedBackend loaded_backend, StatusPage& page)
     : setup_(std::move(setup)),
       catalogue_(std::move(loaded_backend.catalogue)),
-
+      listed_(std::move(loaded_backend.listed)),
       page_(page),
       executor_(catalogue_, std::move(loaded_backend.backend),
                 {.accuracy = setup_.accuracy,
@@ -272,6 +272,8 @@ void Session::plan_ahead(int op, const Prepare* summarised) {
 
 Prepared Session::prepare(const Prepare& request) {
   const int op = request.op;
+  if (is_listed(op)) return prepare_listed(request);
+  if (request.examples) return {};
   plan_ahead(op, &request);
   auto ready = plan_summaries_.extract(op);
   const std::int64_t first_probe = small_cases(op, false);
@@ -336,6 +338,7 @@ Results Session::run(Batch batch, const Outcome* given) {
   }
   std::vector<Outcome> outcomes = given != nullptr ? std::vector(cases.size(), *given)
                                                    : execute(cases, positions, pool(batch.op));
+  if (given == nullptr && is_listed(batch.op)) review(batch.op, cases, positions, outcomes);
   const OpSpec& op = spec(batch.op);
   for (std::size_t i = 0; i < cases.size(); ++i) {
     outcomes[i] = counted(cases[i], std::move(outcomes[i]));

@@ -27,6 +27,8 @@ class Session {
   Outcome run(const Case& test);
 
   const OpSpec& spec(int op) const { return catalogue_.ops().at(op).spec; }
+  bool is_listed(int op) const { return listed_.contains(spec(op).name); }
+  bool has_plan(int op) const { return !is_listed(op) || listed_.at(spec(op).name).has_plan; }
   const Executor& executor() const { return executor_; }
   // With no helpers for a plug-in's own op, whose rules need not be safe on other threads.
   detail::ThreadPool& pool(int op) { return op < builtin_ops_ ? *pool_ : solo_; }
@@ -44,6 +46,10 @@ class Session {
   Checked check(const Check& request) const;
   Checked share(Share request);
   Prepared prepare(const Prepare& request);
+  Prepared prepare_listed(const Prepare& request) const;
+  // What a listed op has to say on the outcomes of a batch.
+  void review(int op, std::span<Case> cases, std::span<const std::int64_t> positions,
+              std::span<Outcome> outcomes);
   // With `given`, that is the outcome, and nothing runs.
   Results run(Batch batch, const Outcome* given);
   const KnownFailure* skipped_by(int op, const Case& test) const;
@@ -67,6 +73,7 @@ class Session {
 
   Setup setup_;
   Catalogue catalogue_;
+  std::map<std::string, ListedOp> listed_;
 
   StatusPage& page_;
   detail::ThreadPool solo_{1};

@@ -5,8 +5,10 @@
 
 #include <opcert/harness/execution/backend.h>
 #include <opcert/harness/judge/catalogue.h>
+#include <opcert/harness/workers/listed_op.h>
 
 #include <functional>
+#include <map>
 #include <string>
 
 namespace opcert::workers {
@@ -24,6 +26,7 @@ struct LoadedBackend {
   std::string file;  // that holds the kernels, if that is known
   // Gives the files of code that it has loaded since the last call, beside shared libraries.
   std::function<std::vector<std::string>()> new_files;
+  std::map<std::string, ListedOp> listed;  // by name
 };
 
 // The life of a child: loads the backend, and runs what the parent asks for. `load` gets the text

@@ -14,7 +14,7 @@ namespace opcert {
 
 // What a case file may ask for. The rank is limited by max_rank.
 namespace case_limits {
-inline constexpr std::int64_t file_bytes = std::int64_t{8} << 20;
+inline constexpr std::int64_t file_bytes = std::int64_t{64} << 20;
 inline constexpr int nesting = 32;
 inline constexpr int operands = 1 << 16;  // inputs of one case, and outs
 // Of one case: the bytes of all its elements, and the addresses that its storages span.

@@ -202,7 +202,7 @@ TEST(CaseFile, RefusesWhatIsNoSmallFile) {
   const std::string path = testing::TempDir() + "opcert_large_case_file.json";
   std::ofstream(path).put(' ');
   std::filesystem::resize_file(path, case_limits::file_bytes + 1);
-  EXPECT_NE(error_reading(path).find("larger than the limit of 8 MiB"), std::string::npos);
+  EXPECT_NE(error_reading(path).find("larger than the limit of 64 MiB"), std::string::npos);
   std::filesystem::remove(path);
 }
 

@@ -19,6 +19,7 @@ foreach(test
     check_test.Catalogued bounds_test.Rules
     fused_test.Norms fused_test.Gradients fused_test.Attention fused_test.Products
     fused_test.Integers fused_test.References
+    own_op_test.InAFile own_op_test.Isolated
     formats_test.Formats record_test.Record)
   string(REGEX REPLACE ".*\\." "" name ${test})
   opcert_add_python_test(${name} python -B -m unittest ${test})

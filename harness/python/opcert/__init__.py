@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ._check import Finding, Passed, check
     from ._native import SetupError
+    from ._own_op import Op
     from ._record import Recording, record
 
-__all__ = ["Finding", "Passed", "Recording", "SetupError", "check", "record"]
+__all__ = ["Finding", "Op", "Passed", "Recording", "SetupError", "check", "record"]
 
-_HOMES = {"SetupError": "._native", "Recording": "._record", "record": "._record"}
+_HOMES = {"Op": "._own_op", "SetupError": "._native", "Recording": "._record", "record": "._record"}
 
 
 # On first use, so that the `opcert` command starts without PyTorch.

@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from ._compilers import Compilers
 from ._devices import Device
 from ._dispatcher import dispatcher
 from ._domain import parse_domain
-from ._kernels import Kernels
+from ._kernels import Kernels, OwnOp
 from ._native import Form, NoteKind, SetupError, Status, encode, library
 from ._ops import catalogue
 from ._origin import Watcher, origin_on_device
@@ -23,6 +24,8 @@ from ._patches import Patches
 from ._poison import Poisoner
 from ._results import Fault, Results, metadata_change
 from ._triton import TritonHooks
+
+_NO_FILES = ctypes.create_string_buffer(1)
 
 
 class Hooks:
@@ -61,6 +64,7 @@ class Backend:
         """`own_ops` says that PyTorch's functions are the device's own, and no fallback."""
         self.in_worker = True  # no terminal reaches it, so a KeyboardInterrupt is a kernel's own
         self.interrupt: KeyboardInterrupt | None = None
+        self.shortfall: Callable[[OwnOp], str] = _shortfall  # asked after calls on random data
         self._device = device
         self._kernels = kernels
         self._hooks = hooks
@@ -72,6 +76,11 @@ class Backend:
         place = device.describe()
         if kernels.helpers:
             place += f"; taken for helpers, by their signatures: {', '.join(kernels.helpers)}"
+        if kernels.remark:
+            place += f"; {kernels.remark}"
+        self._text = ctypes.create_string_buffer(1)
+        own = [self._table_of(name, op) for name, op in kernels.own.items()]
+        self._own_tables = (_native.OpTable * len(own))(*own)
         self.table = _native.Table(
             name=encode(name),
             version=encode(f"with PyTorch {torch.__version__}"),
@@ -80,6 +89,20 @@ class Backend:
             memory=None if device.memory is None else ctypes.pointer(device.memory),
             supports=_native.Supports(self._supports),
             run=_native.Run(self._run),
+            ops=ctypes.addressof(self._own_tables),
+            new_files=_native.NewFiles(lambda: ctypes.addressof(_NO_FILES)),
+            op_count=len(own),
+            has_only_own_ops=kernels.has_only_own_ops,
+        )
+
+    def _table_of(self, name: str, op: OwnOp) -> _native.OpTable:
+        def shortfall() -> int:
+            self._text = ctypes.create_string_buffer(encode(self.shortfall(op)))
+            return ctypes.addressof(self._text)
+
+        has_plan = name not in self._kernels.unplanned
+        return _native.OpTable(
+            encode(name), ctypes.pointer(op.table), has_plan, _native.Shortfall(shortfall)
         )
 
     def stop(self, interrupt: KeyboardInterrupt) -> None:
@@ -192,6 +215,8 @@ class Backend:
                     self._library.opcert_py_reject(call, b"stray_write", encode(overrun))
                 hooks.end()
             origin = watcher.origin(hooks.triton.launched)
+            if origin == NoteKind.UNKNOWN_ORIGIN:
+                origin = self._kernels.origin()
             after = [(device.address(x), x.shape, x.stride(), x.dtype) for x in tensors]
             if after != before:
                 _check_metadata(
@@ -232,12 +257,20 @@ class Backend:
             raise error
         if not valid:
             return Status.REFUSED
+        if isinstance(error, Fault | SetupError):
+            raise error
         if isinstance(error, NotImplementedError):
             return self._status(call, Status.UNSUPPORTED, _text(error).partition("\n")[0][:200])
         lacks_memory = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
         if lacks_memory or "can't allocate memory" in _text(error):
             self._library.opcert_py_no_room(call, b"the kernel ran out of memory")
         return self._status(call, Status.REFUSED, _describe(error))
+
+
+def _shortfall(op: OwnOp) -> str:
+    if op.error is not None:
+        return f"opcert itself failed: {op.error!r}"
+    return op.ledger.shortfall() or ""
 
 
 def _check_metadata(kernel: Kernel, values: list[Any], input_count: int, states: Any) -> None:

@@ -1,12 +1,11 @@
-"""opcert.check: tests one function in the caller's process."""
+"""opcert.check: tests one function in the caller's process, or in copies of it."""
 
 import contextlib
-import ctypes
 import json
 import os
 import time
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,10 +13,12 @@ from ._backend import Backend, Hooks
 from ._binding import Kernel
 from ._devices import open_device
 from ._domain import parse_domain
-from ._fused import FusedOp, Options, threads_for
+from ._fused import FusedOp, threads_for
+from ._isolation import isolated
 from ._kernels import SUFFIXES, Kernels
 from ._native import Form, Request, SetupError, encode, library, unknown_name
 from ._ops import Function, catalogue
+from ._own_op import Op
 from ._patches import Patches
 
 
@@ -62,6 +63,7 @@ def check(
     seed: int = 1,
     known: str | os.PathLike[str] | None = None,
     seconds: float | None = None,
+    isolate: bool = False,
 ) -> Passed:
     """Raises Finding, an AssertionError, if `function` is wrong; SetupError if it cannot be tested.
 
@@ -69,6 +71,8 @@ def check(
     `reference` computes the same with PyTorch, and `inputs` are the arguments of one example call.
     Gradients are then checked if an input has `requires_grad` and the function's result is
     differentiable; `grad=True` demands them, of a module's parameters too.
+
+    With `isolate`, the calls are made in copies of this process, so a crash or a hang is a Finding.
     """
     __tracebackhide__ = True
     if not callable(function):
@@ -79,36 +83,31 @@ def check(
         raise SetupError(unknown_name("accuracy", accuracy, ["strict", "fast"]))
     if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
         raise SetupError(f"seconds must be a number above 0, not {seconds!r}")
-    limits = dict(domain or {})
-    if dtypes is not None:
-        limits["dtypes"] = dtypes
 
-    began, fused = time.monotonic(), None
+    began, fused, kernels = time.monotonic(), None, Kernels()
     if reference is not None and inputs is not None:
-        main = parse_domain({"dtypes": limits.pop("dtypes")} if "dtypes" in limits else {}, "check")
-        with warnings.catch_warnings(), threads_for(inputs):
-            warnings.simplefilter("ignore")
-            fused = FusedOp(
-                function,
-                reference,
-                inputs,
-                Options(
-                    main.dtypes, parse_domain(limits, "domain"), vary_shapes, grad, profile, seed
-                ),
-            )
-        kernel = fused.kernel
-        limits.setdefault("max_elements", fused.most_elements)
-        device = device or fused.device
+        fused, limits = Op(
+            function,
+            reference=reference,
+            inputs=inputs,
+            dtypes=dtypes,
+            domain=domain,
+            vary_shapes=vary_shapes,
+            grad=grad,
+        ).define(profile, seed)
+        kernel, device = fused.kernel, device or fused.device
+        kernels.add_own(kernel.op.name, fused, limits)
+        kernels.has_only_own_ops = True
     elif grad is not None:
         raise SetupError("grad= needs reference= and inputs=")
     else:
         kernel = _kernel_named(str(op), function)
-    kernels = Kernels(domains={kernel.op.name: parse_domain(limits, "domain")})
-    kernels.add(kernel)
+        declared = {**(domain or {}), **({} if dtypes is None else {"dtypes": dtypes})}
+        kernels.domains[kernel.op.name] = parse_domain(declared, "domain")
+        kernels.add(kernel)
 
     request = Request(
         op=encode(kernel.op.name),
-        fused=ctypes.pointer(fused.table) if fused else None,
         profile=encode(profile),
         fail_on=encode(fail_on),
         fast=accuracy == "fast",
@@ -116,8 +115,14 @@ def check(
         seconds=max(seconds - (time.monotonic() - began), 1e-3) if seconds else 0,
         known=None if known is None else os.fsencode(known),
     )
-    with threads_for(inputs) if fused else contextlib.nullcontext():
-        result = _run(kernels, device, request, fused)
+    with threads_for(inputs) if fused else contextlib.nullcontext(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        answer = (_run_isolated if isolate else _run_here)(kernels, device, request, fused)
+    if fused is not None and fused.error is not None:
+        raise fused.error
+    result: dict[str, Any] = json.loads(answer.decode(errors="replace"))
+    if "error" in result:
+        raise SetupError(result["error"])
     if "kind" in result:
         text = result["text"] + (fused.remarks_on(result) if fused else "")
         raise Finding(text.rstrip(), result["kind"], result["diagnosis"])
@@ -155,20 +160,26 @@ def _kernel_named(name: str, function: Function) -> Kernel:
     return Kernel(op, form, function, getattr(function, "__name__", name), out_first)
 
 
-def _run(kernels: Kernels, device: Any, request: Request, fused: FusedOp | None) -> dict[str, Any]:
+def _run_here(kernels: Kernels, device: Any, request: Request, fused: FusedOp | None) -> bytes:
     opened = open_device(device)
-    with Patches() as patches, warnings.catch_warnings(), opened.borrowed():
-        warnings.simplefilter("ignore")
+    with Patches() as patches, opened.borrowed():
         backend = Backend("opcert.check", opened, kernels, Hooks(patches))
         backend.in_worker = False
+        backend.shortfall = lambda _: ""  # the whole ledger is looked at in the end
         if fused is not None:
             fused.on_interrupt = backend.stop
-        answer = library().opcert_py_check(backend.table, request)
+        answer: bytes = library().opcert_py_check(backend.table, request)
     if backend.interrupt is not None:
         raise backend.interrupt
-    if fused is not None and fused.error is not None:
-        raise fused.error
-    result: dict[str, Any] = json.loads(answer.decode(errors="replace"))
-    if "error" in result:
-        raise SetupError(result["error"])
-    return result
+    return answer
+
+
+def _run_isolated(kernels: Kernels, device: Any, request: Request, fused: FusedOp | None) -> bytes:
+    def make(after_batch: Callable[[], str]) -> Backend:
+        backend = Backend("opcert.check", open_device(device), kernels, Hooks(Patches()))
+        backend.shortfall = lambda _: after_batch()
+        return backend
+
+    with isolated(request, fused, make):
+        answer: bytes = library().opcert_py_check(None, request)
+    return answer

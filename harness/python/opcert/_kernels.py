@@ -3,13 +3,16 @@
 import difflib
 import inspect
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from types import ModuleType
+from typing import Any, Protocol
 
+from . import _own_op
 from ._binding import Kernel
 from ._domain import parse_domain
-from ._native import Domain, Form, SetupError, unknown_name
+from ._fused.ledger import Ledger
+from ._native import Domain, Form, Fused, NoteKind, SetupError, unknown_name
 from ._ops import Op, catalogue, resolve, torch_spelling
 from ._sources import Outline
 
@@ -28,12 +31,33 @@ _TOOLBOXES = {
 }
 
 
+class OwnOp(Protocol):
+    """One that a reference in Python defines."""
+
+    kernel: Kernel
+    table: Fused
+    ledger: Ledger
+    error: Exception | None  # of opcert's own, in a callback
+
+
 @dataclass
 class Kernels:
     by_op: dict[str, dict[Form, Kernel]] = field(default_factory=dict)
     domains: dict[str, Domain] = field(default_factory=dict)
     helpers: list[str] = field(default_factory=list)  # named as ops, and left alone
     dispatched: set[str] = field(default_factory=set)  # ops called through PyTorch's function
+    own: dict[str, OwnOp] = field(default_factory=dict)
+    unplanned: set[str] = field(default_factory=set)  # own ops that list all of their calls
+    has_only_own_ops: bool = False  # so they may have the names of the catalogue's
+    device: Any = None  # of the first own op's example
+    remark: str = ""  # for the report, after the device's name
+    # Asked after a call that launched no Triton kernel and called no custom op.
+    origin: Callable[[], NoteKind] = lambda: NoteKind.UNKNOWN_ORIGIN
+
+    def add_own(self, name: str, op: OwnOp, domain: Domain) -> None:
+        op.kernel.op.name = name
+        self.add(op.kernel)
+        self.own[name], self.domains[name] = op, domain
 
     def add(self, kernel: Kernel) -> None:
         self.by_op.setdefault(kernel.op.name, {})[kernel.form] = kernel
@@ -50,7 +74,8 @@ def torch_kernels(ops: Iterable[Op]) -> Kernels:
     return kernels
 
 
-def module_kernels(module: ModuleType, source: str) -> Kernels:
+def module_kernels(module: ModuleType, source: str, profile: str, seed: int) -> Kernels:
+    own = _own_ops(module)
     kernels = torch_kernels(_dispatched_ops(module))
     outline = Outline(module)
     exported = vars(module).get("__all__")
@@ -71,10 +96,30 @@ def module_kernels(module: ModuleType, source: str) -> Kernels:
                 kernels.dispatched.remove(op.name)
                 del kernels.by_op[op.name]
             kernels.add(kernel)
-    if not kernels.by_op:
+    if not kernels.by_op and not own:
         raise SetupError(_no_kernels(module, source, kernels.helpers))
     kernels.domains = _domains(module, kernels.by_op)
+    for name, declared in own.items():
+        try:
+            fused, domain = declared.define(profile, seed, vars(module).get("DOMAIN"))
+        except SetupError as error:
+            raise SetupError(f"{name}: {error}") from None
+        kernels.add_own(name, fused, domain)
+        kernels.device = kernels.device or fused.device
     return kernels
+
+
+def _own_ops(module: ModuleType) -> dict[str, _own_op.Op]:
+    exported = vars(module).get("__all__", vars(module))
+    own = {
+        name: value
+        for name, value in vars(module).items()
+        if type(value) is _own_op.Op and name in exported
+    }
+    taken = {name + suffix for name in catalogue().ops for suffix in SUFFIXES.values()}
+    if name := next((name for name in own if name in taken), None):
+        raise SetupError(f"the catalogue has an op {name}: give your opcert.Op another name")
+    return own
 
 
 def _named_as(op: Op, module: ModuleType) -> Iterable[Kernel]:

@@ -102,6 +102,9 @@ class Table(ctypes.Structure):
         ("error", c_char_p),
         ("file", c_char_p),
         ("new_files", NewFiles),
+        ("ops", c_void_p),
+        ("op_count", c_int32),
+        ("has_only_own_ops", c_int32),
     )
 
 
@@ -184,16 +187,33 @@ class Fused(ctypes.Structure):
     )
 
 
+Shortfall = CFUNCTYPE(c_void_p)
+
+
+class OpTable(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("fused", POINTER(Fused)),
+        ("has_plan", c_int32),
+        ("shortfall", Shortfall),
+    )
+
+
+StartWorker = CFUNCTYPE(c_int32, POINTER(c_int32), c_int32)
+IsInterrupted = CFUNCTYPE(c_int32)
+
+
 class Request(ctypes.Structure):
     _fields_ = (
         ("op", c_char_p),
-        ("fused", POINTER(Fused)),
         ("profile", c_char_p),
         ("fail_on", c_char_p),
         ("fast", c_int32),
         ("seed", c_uint64),
         ("seconds", c_double),
         ("known", c_char_p),
+        ("start_worker", StartWorker),
+        ("is_interrupted", IsInterrupted),
     )
 
 

@@ -7,6 +7,7 @@ import importlib
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
@@ -36,13 +37,17 @@ def _preload(name: str) -> None:
     importlib.import_module("opcert._dispatcher").dispatcher()
     # Only for speed. What fails here fails again, and is reported, when the file itself loads.
     with contextlib.suppress(Exception):
-        text = Path(source).read_bytes() if is_file_name(source) else b""
+        text = (
+            Path(source).read_bytes()
+            if name.startswith("python:") and is_file_name(source)
+            else b""
+        )
         # Triton reads its settings as it is imported, so a file that makes some must come first.
         if b"import triton" in text and b"TRITON_" not in text:
             importlib.import_module("opcert._triton").preload()
 
 
-def _load(name: str, imports: list[str]) -> "Backend":
+def _load(name: str, profile: str, seed: int, imports: list[str]) -> "Backend":
     from ._backend import Backend, Hooks
     from ._devices import open_device
     from ._kernels import module_kernels, torch_kernels
@@ -60,8 +65,8 @@ def _load(name: str, imports: list[str]) -> "Backend":
     module = import_source(source)
     if "DISPATCH" in vars(module) and "setup" in vars(module):
         guarded(f"setup() of {source} failed", module.setup)
-    kernels = module_kernels(module, source)
-    backend = Backend(name, open_device(vars(module).get("DEVICE")), kernels, hooks)
+    kernels = module_kernels(module, source, profile, seed)
+    backend = Backend(name, open_device(vars(module).get("DEVICE", kernels.device)), kernels, hooks)
     return _from_module(backend, module)
 
 
@@ -81,25 +86,13 @@ def _fork() -> int:
         return -1
 
 
-def main(name: str, imports: list[str]) -> NoReturn:
-    warnings.simplefilter("ignore")
-    sys.argv = [name.partition(":")[2]]
+def serve(make: Callable[[], "Backend"]) -> NoReturn:
+    """The life of a worker, each of whose children makes its backend anew."""
     kept: list[object] = []
-    problem = None
-    # The collector would find nothing in PyTorch's import, and would copy its pages in each child.
-    gc.disable()
-    try:
-        guarded("PyTorch does not load", lambda: _preload(name))
-    except SetupError as error:
-        problem = error
-    gc.freeze()
-    gc.enable()
 
     def load() -> int:
         try:
-            if problem is not None:
-                raise problem
-            backend = guarded(f"{name} does not load", lambda: _load(name, imports))
+            backend = guarded("the backend does not load", make)
             kept.append(backend)
             table = backend.table
         except SetupError as error:
@@ -114,3 +107,33 @@ def main(name: str, imports: list[str]) -> NoReturn:
         sys.exit(str(error))
     # Taking PyTorch apart costs most of a second.
     os._exit(status)
+
+
+def main(name: str, profile: str, seed: int, imports: list[str]) -> NoReturn:
+    warnings.simplefilter("ignore")
+    kind, _, source = name.partition(":")
+    sys.argv = [source]
+    problem, answer = None, None
+    # The collector would find nothing in PyTorch's import, and would copy its pages in each child.
+    gc.disable()
+    try:
+        guarded("PyTorch does not load", lambda: _preload(name))
+        if kind.startswith("answer"):
+            from ._problems import Answer
+
+            answer = guarded(
+                "the problem does not load", lambda: Answer(kind, source, imports, profile)
+            )
+    except SetupError as error:
+        problem = error
+    gc.freeze()
+    gc.enable()
+
+    def load() -> "Backend":
+        if problem is not None:
+            raise problem
+        if answer is not None:
+            return answer.backend(name, profile, seed)
+        return _load(name, profile, seed, imports)
+
+    serve(lambda: guarded(f"{name} does not load", load))

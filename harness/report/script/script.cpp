@@ -1,41 +1,17 @@
 #include <opcert/harness/report/script/script.h>
 
+#include <opcert/harness/report/script/script_text.h>
 #include <opcert/harness/report/script/script_values.h>
 #include <opcert/harness/support/text.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
-#include <filesystem>
 
 namespace opcert::python {
 namespace {
 
 // Enough for a stray write to land in, and a multiple of any alignment.
 constexpr std::int64_t stray_margin = 1024;
-
-// A string whose bytes reach the file system as they are.
-std::string text_literal(std::string_view text) {
-  std::string literal = "\"";
-  bool plain = true;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    plain = plain && byte < 0x80;
-    const bool safe = byte >= ' ' && byte < 0x7F && c != '"' && c != '\\';
-    literal += safe ? std::string(1, c) : strfmt("\\x{:02x}", byte);
-  }
-  return plain ? literal + '"' : strfmt("b{}\".decode(errors=\"surrogateescape\")", literal);
-}
-
-// In the first two lines, Python takes "coding: NAME" anywhere in a comment for the file's
-// encoding.
-std::string comment(std::string_view text) {
-  std::string line = "# ";
-  for (const char c : printable(text)) {
-    if ((c == ':' || c == '=') && line.ends_with("coding")) line += ' ';
-    line += c;
-  }
-  return line + '\n';
-}
 
 std::string attr_literal(const Param& param, const Attr& value) {
   if (const auto* text = std::get_if<std::string>(&value)) {
@@ -160,8 +136,12 @@ class Writer {
       text += "from math import inf, nan\n";
     }
     text += is_torch_ && subject_.imports.empty() ? "import torch\n" : "import runpy, sys, torch\n";
-    for (const std::string& module : subject_.imports) text += loading(module, "extension");
-    if (!is_torch_) text += loading(source_, "kernels");
+    if (is_answer(subject_.backend)) {
+      text += loading_answer(subject_.backend, subject_.imports, "kernels");
+    } else {
+      for (const std::string& module : subject_.imports) text += loading(module, "extension");
+      if (!is_torch_) text += loading(source_, "kernels");
+    }
     if (subject_.dispatched) text += "kernels.get(\"setup\", lambda: None)()\n";
     for (const std::string& config : notes_of(finding_.outcome, NoteKind::triton_config)) {
       text += pinning(config, 1);
@@ -179,39 +159,8 @@ class Writer {
            strfmt("device = \"{}\"\n\n", subject_.memory == OPCERT_MEMORY_CUDA ? "cuda" : "cpu");
   }
 
-  static std::string loading(const std::string& source, std::string_view variable) {
-    namespace fs = std::filesystem;
-    if (!source.ends_with(".py") && source.find('/') == std::string::npos) {
-      return strfmt("sys.path.insert(0, {})\n{} = vars(__import__({}, fromlist=\"_\"))\n",
-                    text_literal(fs::current_path().string()), variable, text_literal(source));
-    }
-    const fs::path file = fs::absolute(source).lexically_normal();
-    return strfmt("sys.path.insert(0, {})\n{} = runpy.run_path({}, run_name=\"{}\")\n",
-                  text_literal(file.parent_path().string()), variable, text_literal(file.string()),
-                  variable);
-  }
-
-  // From "kernel({'BLOCK': 64})": makes that kernel's autotuner take this configuration.
-  static std::string pinning(const std::string& config, int times) {
-    const std::size_t open = config.find('(');
-    return strfmt(
-        "import triton\n"
-        "triton.runtime.Autotuner.prune_configs = lambda tuner, keywords, "
-        "prune=triton.runtime.Autotuner.prune_configs: "
-        "[c for c in tuner.configs if tuner.base_fn.__name__ == {} and "
-        "str(c.all_kwargs()) == {}] * {} or prune(tuner, keywords)\n",
-        text_literal(config.substr(0, open)),
-        text_literal(config.substr(open + 1, config.size() - open - 2)), times);
-  }
-
   std::vector<std::string> names(const Case& test) const {
-    std::vector<std::string> all;
-    for (int i = 0; i < test.operand_count(); ++i) {
-      std::string name = operand_name(op_, test, i);
-      std::erase_if(name, [](char c) { return c == '[' || c == ']'; });
-      all.push_back(name == "input" ? "x" : name);
-    }
-    return all;
+    return identifiers(operand_names(op_, test));
   }
 
   // Empty if the case leaves it out.
@@ -229,7 +178,18 @@ class Writer {
     return param.type == ParamType::tensor_list ? "[" + join(own, ", ") + "]" : join(own, "");
   }
 
+  std::string own_call(const Case& test) const {
+    std::vector<std::string> attrs;
+    for (const auto& [name, value] : test.attrs) {
+      attrs.push_back(
+          strfmt("{}: {}", text_literal(name), attr_literal(*op_.find_param(name), value)));
+    }
+    return strfmt("kernels[{}].results([{}], {{{}}})", text_literal(op_.name),
+                  join(names(test), ", "), join(attrs, ", "));
+  }
+
   std::string call(const Case& test) const {
+    if (subject_.is_own_op) return own_call(test);
     const std::vector<std::string> noted = notes_of(finding_.outcome, NoteKind::spelling);
     const Spelling spelling = noted.empty() || test.call != finding_.smallest.call
                                   ? usual_spelling(op_, test, is_torch_ || subject_.dispatched)
@@ -268,7 +228,7 @@ class Writer {
       ++returned;
       before += i < result ? 1 : 0;
     }
-    return returned == 1 ? "result" : strfmt("result[{}]", before);
+    return returned == 1 && !subject_.is_own_op ? "result" : strfmt("result[{}]", before);
   }
 
   // Statements that compare an operand's bytes, in all its storage, from before and after the call.
@@ -366,6 +326,49 @@ class Writer {
   bool is_torch_;
 };
 
+// Only a worker has the spec of a backend's own op, so this one is made from the finding. It knows
+// no shape of a result, and is empty where a script would need one.
+std::optional<OpSpec> spec_from(const Finding& finding) {
+  const Case& test = finding.smallest;
+  const Outcome& outcome = finding.outcome;
+  const bool is_about_operand = outcome.operand >= 0 && outcome.kind == Kind::input_modified;
+  const bool is_about_shape =
+      severity(outcome.kind) == Severity::value || outcome.kind == Kind::input_modified;
+  if (finding.operand_names.size() != test.inputs.size()) return std::nullopt;
+  if (is_about_shape && !is_about_operand && !outcome.mismatch) return std::nullopt;
+  OpSpec op{.name = test.op, .dtypes = known_dtypes};
+  for (const std::string& name : finding.operand_names)
+    op.params.push_back({name, ParamType::tensor_or_scalar, std::nullopt, true});
+  const auto add_attrs = [&](const Case& call) {
+    for (const auto& [name, value] : call.attrs) {
+      if (op.find_param(name) != nullptr) continue;
+      const ParamType type = std::holds_alternative<std::string>(value) ? ParamType::text
+                             : std::holds_alternative<bool>(value)      ? ParamType::flag
+                                                                        : ParamType::number;
+      op.params.push_back({name, type, Attr{}, true});
+    }
+  };
+  add_attrs(test);
+  std::ranges::for_each(test.before, add_attrs);
+  op.rule = [count = outcome.mismatch ? outcome.mismatch->result + 1 : 1](const Case&,
+                                                                          const Attrs&) {
+    return Inference{.results = std::vector<ResultSpec>(count)};
+  };
+  return op;
+}
+
+std::string own_op_script(const RunOptions& options, const Report& report, const Finding& finding) {
+  const std::optional<OpSpec> op = spec_from(finding);
+  try {
+    return op ? format_script(
+                    *op, finding,
+                    {options.backend, options.imports, report.backend.memory, false, true})
+              : "";
+  } catch (const Error&) {
+    return "";  // its earlier calls may have other operands
+  }
+}
+
 }  // namespace
 
 std::string format_script(const OpSpec& op, const Finding& finding, const ScriptSubject& subject) {
@@ -376,7 +379,7 @@ std::string format_script(const RunOptions& options, const Report& report, const
   if (!is_python(options.backend) || finding.outcome.kind == Kind::reference_mismatch) return "";
   const std::vector<OpSpec> specs = builtin_specs();
   const auto op = std::ranges::find(specs, finding.smallest.op, &OpSpec::name);
-  if (op == specs.end()) return "";
+  if (op == specs.end()) return own_op_script(options, report, finding);
   // A call that crashed left no note, so the op's other calls count too.
   const auto own = report.ops.find(op->name);
   const bool dispatched = (own != report.ops.end() && own->second.has(NoteKind::dispatched)) ||

@@ -16,6 +16,7 @@ struct ScriptSubject {
   std::vector<std::string> imports;
   opcert_memory_kind memory = OPCERT_MEMORY_HOST;
   bool dispatched = false;  // the file registers its kernels with PyTorch, which is then called
+  bool is_own_op = false;   // it is an opcert.Op, which gives all results of a call as a list
 };
 
 // Empty if the operands are too large to be written out.

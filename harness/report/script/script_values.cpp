@@ -237,8 +237,15 @@ std::string condition(const Mismatch& mismatch) {
     return strfmt("str(got) {} str({})",
                   one_answer ? "==" : "!=", literal(one_answer ? expected : got));
   }
-  std::vector<std::string> choices;
+  // What follows the colon says how far off it was.
   const std::string allowed = mismatch.allowed.substr(0, mismatch.allowed.find(": off by"));
+  if (constexpr std::string_view about = "about "; allowed.starts_with(about)) {
+    const auto exact = parse_real(allowed.substr(about.size()), f64);
+    if (exact)
+      return strfmt("abs(got - {}) < {}", literal(*exact),
+                    literal(std::abs(to_double(got) - *exact) / 2));
+  }
+  std::vector<std::string> choices;
   for (std::string_view rest = allowed; !rest.empty();) {
     const std::string_view choice = rest.substr(0, rest.find(" or "));
     rest.remove_prefix(std::min(rest.size(), choice.size() + 4));

@@ -37,6 +37,34 @@ def _tensor_at(array: _native.Array) -> Any:
     return tensor.view(torch.uint8) != 0 if dtype == torch.bool else tensor
 
 
+def fill_expected(expected: _native.Expected, limits: Limits) -> list[Any]:
+    """Gives the tensors that it then points to."""
+    leeway = limits.unspecified.to(torch.uint8).mul_(_UNSPECIFIED)
+    leeway += _NAN_PAYLOAD + (0 if limits.keeps_zero_sign else _ZERO_SIGN)
+    leeway |= _OVERFLOWED * limits.may_overflow
+    if limits.native is not None and limits.native.dtype == torch.float16:
+        # Where the reference itself overflows f16, another order gives NaN for an infinity.
+        leeway |= (limits.value.isfinite() & ~limits.native.isfinite()).byte() * _OVERFLOWED
+    typical = limits.typical
+    is_real = limits.value.is_floating_point()
+    fields = {
+        "value": limits.value,
+        "low": limits.low,
+        "high": limits.high,
+        "alternative": limits.native,
+        "leeway": leeway,
+        "exact": limits.exact if is_real else None,
+        "typical": typical and typical.size,
+    }
+    held = []
+    for name, tensor in fields.items():
+        if tensor is not None:
+            held.append(tensor.contiguous())
+            setattr(expected, name, held[-1].data_ptr())
+    expected.samples = typical.samples if typical else 0
+    return held
+
+
 class FusedOp:
     def __init__(
         self, kernel: Function, reference: Function, inputs: Any, options: Options
@@ -87,7 +115,7 @@ class FusedOp:
             remarks += [f"{number[0].strip()} is {meaning}"] * (
                 "result" not in meaning.split("[")[0].split()
             )
-        if finding["case"] == "the example":
+        if "/example/" in finding["case"]:
             remarks.append("the example itself fails")
         if finding["kind"] == "inaccurate":
             remarks.append(
@@ -256,30 +284,7 @@ class FusedOp:
         found, expected = self._limits_of(message, bool(fast), bool(is_random))[2], answer[0]
         if isinstance(found, str) or found[result].value.numel() != expected.count:
             return 0
-        limits = found[result]
-        leeway = limits.unspecified.to(torch.uint8).mul_(_UNSPECIFIED)
-        leeway += _NAN_PAYLOAD + (0 if limits.keeps_zero_sign else _ZERO_SIGN)
-        leeway |= _OVERFLOWED * limits.may_overflow
-        if limits.native is not None and limits.native.dtype == torch.float16:
-            # Where the reference itself overflows f16, another order gives NaN for an infinity.
-            leeway |= (limits.value.isfinite() & ~limits.native.isfinite()).byte() * _OVERFLOWED
-        typical = limits.typical
-        is_real = limits.value.is_floating_point()
-        fields = {
-            "value": limits.value,
-            "low": limits.low,
-            "high": limits.high,
-            "alternative": limits.native,
-            "leeway": leeway,
-            "exact": limits.exact if is_real else None,
-            "typical": typical and typical.size,
-        }
-        self._held = []
-        for name, tensor in fields.items():
-            if tensor is not None:
-                self._held.append(tensor.contiguous())
-                setattr(expected, name, self._held[-1].data_ptr())
-        expected.samples = typical.samples if typical else 0
+        self._held = fill_expected(expected, found[result])
         return 1
 
     def _observe(self, message: Any, fast: int, is_random: int, results: Any, repeat: Any) -> int:

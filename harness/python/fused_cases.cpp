@@ -1,0 +1,203 @@
+#include <opcert/harness/python/fused_cases.h>
+
+#include <opcert/harness/python/fused.h>
+#include <opcert/harness/support/digest.h>
+#include <opcert/specs/random.h>
+#include <opcert/specs/strfmt.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace opcert::python {
+namespace {
+
+// A statistical failure has to come on so many draws in a row.
+constexpr int draws_to_fail = 3;
+// A case that tries one feature alone is worth so many of the others.
+constexpr double single_feature_worth = 16;
+// The attribute `random_data` is a hash times this, plus the number of the call.
+constexpr std::int64_t most_samples = 10000;
+
+// The greatest work up to which cases can all be kept, if the dearer ones are thinned to cost that
+// much on average.
+double work_cap(const std::vector<double>& works, const std::vector<double>& worths, double total) {
+  double low = 0;
+  double high = total;
+  for (int step = 0; step < 40; ++step) {
+    const double cap = std::midpoint(low, high);
+    double sum = 0;
+    for (std::size_t i = 0; i < works.size(); ++i) sum += std::min(works[i], cap * worths[i]);
+    (sum > total ? high : low) = cap;
+  }
+  return low;
+}
+
+std::int64_t hash_of(std::span<const Values> inputs) {
+  std::uint64_t hash = 0;
+  for (const Values& input : inputs) {
+    const Array& values = input.all();
+    const auto* bytes = static_cast<const char*>(static_cast<const void*>(values.data()));
+    hash =
+        derive_seed(hash, content_digest({bytes, static_cast<std::size_t>(values.size_bytes())}));
+  }
+  return static_cast<std::int64_t>(hash >> 32U) + 1;
+}
+
+bool is_on_random_data(const Call& call) {
+  const std::int64_t hash = call.attrs.integer(random_data) / most_samples;
+  return hash != 0 && hash == hash_of(call.inputs);
+}
+
+Op op_for_all_data(const FusedOp& fused) {
+  Op op = fused.op(Data::any);
+  op.spec.params.push_back({.name = std::string(random_data),
+                            .type = ParamType::integer,
+                            .fallback = Attr(std::int64_t{0}),
+                            .keyword_only = true});
+  const auto both = std::make_shared<std::array<Reference, 2>>(
+      std::array{op.reference, fused.op(Data::random).reference});
+  op.reference.expect = [both](const Call& call, const Range& range) {
+    return both->at(is_on_random_data(call) ? 1 : 0).expect(call, range);
+  };
+  op.reference.verify = [both](const Call& call, std::span<const Array> results) {
+    return both->at(is_on_random_data(call) ? 1 : 0).verify(call, results);
+  };
+  return op;
+}
+
+// Without a plan, the given calls take turns at the ways in which a call can be made.
+void vary_execution(std::vector<Case>& cases) {
+  constexpr std::int64_t alignment = 64;  // of PyTorch's tensors
+  for (std::size_t i = 1; i < cases.size(); ++i) {
+    Case& test = cases[i];
+    test.seed = i;
+    const auto shape = &InputSpec::shape;
+    if (i % 4 == 1 && std::ranges::equal(test.inputs, cases[i - 1].inputs, {}, shape, shape)) {
+      test.before = {cases[i - 1]};
+      test.before[0].attrs.erase(random_data);
+    } else if (i % 4 == 2) {
+      test.stream = StreamMode::delayed;
+    } else if (i % 4 == 3) {
+      for (InputSpec& input : test.inputs) {
+        const std::int64_t bytes = input.layout.numel() * size_of(input.dtype);
+        input.placement = {Placement::Edge::end, (alignment - bytes % alignment) % alignment};
+      }
+    }
+  }
+}
+
+class FusedCases {
+ public:
+  explicit FusedCases(const opcert_py_op& given)
+      : given_(given), fused_(given.name, *given.fused), op_(op_for_all_data(fused_)) {}
+
+  const Op& op() const { return op_; }
+
+  std::vector<Case> samples(Data data) const {
+    std::vector<Case> cases;
+    std::optional<Case> test;
+    for (int index = 0; index < most_samples && sample(data, index, 0, test); ++index) {
+      if (test) cases.push_back(std::move(*test));
+    }
+    return cases;
+  }
+
+  workers::CaseList list(const Domain& domain, Profile profile, std::uint64_t seed) const {
+    workers::CaseList list;
+    std::vector<Case>& cases = list.cases;
+    const auto add = [&](std::vector<Case> more) {
+      std::ranges::move(more, std::back_inserter(cases));
+    };
+    if (given_.has_plan != 0) {
+      add(samples(Data::any));
+      auto [singles, others] = planned_cases(domain, profile, seed);
+      add(std::move(singles));
+      list.needed = std::ssize(cases);
+      add(samples(Data::random));
+      add(std::move(others));
+    } else {
+      add(samples(Data::random));
+      list.needed = std::ssize(cases);
+      vary_execution(cases);
+    }
+    return list;
+  }
+
+  void confirm(Case& test, Outcome& outcome, const std::function<Outcome(const Case&)>& run) const {
+    if (!test.attrs.has(random_data)) return;
+    const auto index = static_cast<int>(test.attrs.integer(random_data) % most_samples);
+    for (int attempt = 1; attempt < draws_to_fail && outcome.is_statistical; ++attempt) {
+      std::optional<Case> again;
+      sample(Data::random, index, attempt, again);
+      if (!again) {
+        outcome = {.status = Status::not_run, .message = "its data could not be drawn again"};
+        return;
+      }
+      again->seed = test.seed;
+      test = std::move(*again);
+      const Kind before = outcome.kind;
+      outcome = run(test);
+      if (outcome.is_statistical) outcome.kind = std::max(outcome.kind, before);
+    }
+    // Any other failure does not rest on the data being random.
+    if (!outcome.is_statistical) test.attrs.erase(random_data);
+  }
+
+ private:
+  bool sample(Data data, int index, int attempt, std::optional<Case>& test) const {
+    const bool exists = fused_.sample(data, index, attempt, test);
+    if (!test) return exists;
+    test->name = strfmt("{}/{}/{}", test->op, data == Data::random ? "random" : "example", index);
+    if (data == Data::random) {
+      test->attrs.set(std::string(random_data), hash_of(materialise(*test)) * most_samples + index);
+    }
+    return exists;
+  }
+
+  struct Planned {
+    std::vector<Case> singles;  // each tries one feature alone
+    std::vector<Case> others;
+  };
+
+  // Following a reference costs far more than a catalogue's rule, so dear cases are thinned.
+  Planned planned_cases(const Domain& domain, Profile profile, std::uint64_t seed) const {
+    const Plan plan(op_.spec, domain, profile, seed);
+    std::vector<Case> all;
+    std::vector<double> works;
+    std::vector<double> worths;
+    for (std::int64_t i = 0; i < plan.size(); ++i) {
+      works.push_back(fused_.work_of(all.emplace_back(plan.at(i))));
+      worths.push_back(i < plan.single_features() ? single_feature_worth : 1);
+    }
+    const double cap = work_cap(works, worths, given_.fused->most_work);
+    Random random(derive_seed(seed, "thinning"));
+    Planned kept;
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      if (!random.chance(cap * worths[i] / works[i])) continue;
+      (worths[i] > 1 ? kept.singles : kept.others).push_back(std::move(all[i]));
+    }
+    return kept;
+  }
+
+  const opcert_py_op& given_;
+  FusedOp fused_;
+  Op op_;
+};
+
+}  // namespace
+
+void add_op(workers::LoadedBackend& backend, const opcert_py_op& op) {
+  const auto cases = std::make_shared<const FusedCases>(op);
+  backend.catalogue.add(cases->op());
+  backend.listed[op.name] = {
+      .has_plan = op.has_plan != 0,
+      .list = std::bind_front(&FusedCases::list, cases),
+      .examples = std::bind_front(&FusedCases::samples, cases, Data::any),
+      .confirm = std::bind_front(&FusedCases::confirm, cases),
+      // A process may have seen nothing but empty calls or NaNs, until it has had random data.
+      .shortfall = [&op](const Case& test) {
+        return std::string(test.attrs.has(random_data) ? op.shortfall() : "");
+      }};
+}
+
+}  // namespace opcert::python

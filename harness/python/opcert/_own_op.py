@@ -1,0 +1,63 @@
+"""opcert.Op: a function with its reference and an example, for a backend's file or for a check."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ._domain import parse_domain
+from ._fused import FusedOp, Options, threads_for
+from ._fused.reference import returned_tensors
+from ._native import Domain, SetupError
+from ._ops import Function
+
+
+class Op:
+    """An op that the catalogue lacks. In a backend's file, the variable that holds it is its name.
+
+    The arguments are those of `opcert.check`.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        *,
+        reference: Function,
+        inputs: Sequence[Any],
+        dtypes: Iterable[Any] | None = None,
+        domain: Mapping[str, Any] | None = None,
+        vary_shapes: bool = True,
+        grad: bool | None = None,
+    ) -> None:
+        if not callable(function):
+            raise SetupError(f"the function to check is a {type(function).__name__}")
+        self._function, self._reference, self._inputs = function, reference, inputs
+        self._limits = dict(domain or {})
+        if dtypes is not None:
+            self._limits["dtypes"] = dtypes
+        self._vary_shapes, self._grad = vary_shapes, grad
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._function(*arguments, **keywords)
+
+    def define(
+        self, profile: str, seed: int, shared_domain: Mapping[str, Any] | None = None
+    ) -> tuple[FusedOp, Domain]:
+        """Works out from the example what may vary, which may take seconds."""
+        limits = {**(shared_domain or {}), **self._limits}
+        main = parse_domain({"dtypes": limits.pop("dtypes")} if "dtypes" in limits else {}, "check")
+        domain = parse_domain(limits, "domain")
+        options = Options(main.dtypes, domain, self._vary_shapes, self._grad, profile, seed)
+        with warnings.catch_warnings(), threads_for(self._inputs):
+            warnings.simplefilter("ignore")
+            fused = FusedOp(self._function, self._reference, self._inputs, options)
+        limits.setdefault("max_elements", fused.most_elements)
+        return fused, parse_domain(limits, "domain")
+
+    def results(self, tensors: list[Any], attrs: dict[str, Any]) -> list[Any]:
+        """For a finding's script: what a call returns, the inputs it updates, and the gradients."""
+        fused, _ = self.define("full", 1)
+        attrs = {name: value for name, value in attrs.items() if name != "random_data"}
+        results = returned_tensors(fused.kernel.function(*tensors, **attrs))
+        count = fused._op.study.returned_count
+        updated = [tensors[at] for at in fused._op.reference.updated]
+        return [*results[:count], *updated, *results[count:]]

@@ -1,0 +1,70 @@
+"""opcert.Op in a backend's file, and opcert.check in a process of its own."""
+
+import ctypes
+import json
+import unittest
+
+import opcert
+import torch
+from program import ProgramTest
+
+SCALED = """
+    import opcert
+
+    def reference(rows, gain): return (rows * gain).sum(-1)
+    def kernel(rows, gain):
+        if FAULTY and rows.dim() == 2 and not rows.is_contiguous():
+            return reference(rows, gain) + 1
+        return reference(rows, gain)
+
+    scaled_sum = opcert.Op(
+        kernel, reference=reference, inputs=[torch.randn(3, 8), torch.randn(8)], vary_shapes=False
+    )
+    """
+
+
+class InAFile(ProgramTest):
+    def test_a_finding_has_a_case_file_a_script_and_a_known_failure(self):
+        backend = self.write(SCALED + "FAULTY = True")
+        text = self.run_quick(1, backend, "--write-known")
+        self.assertEqual(self.kinds(), {("scaled_sum", "wrong_value")})
+        self.assertIn("rows is not contiguous", text)
+        self.assertIn('op = "scaled_sum"', (self.folder / "known.toml").read_text())
+        self.assertEqual(self.script_results(), ["AssertionError"])
+        file = "out/" + self.report()["findings"][0]["file"]
+        self.assertIn("wrong_value", self.opcert(1, "replay", file, "--backend", backend))
+
+    def test_it_can_be_fuzzed_and_timed(self):
+        backend = self.write(SCALED + "FAULTY = False")
+        self.opcert(0, "fuzz", "--backend", backend, "--cases", "40", "--jobs", "1")
+        self.assertGreater(self.report()["counts"]["passed"], 20)
+        self.opcert(0, "bench", "--backend", backend)
+        self.assertIn("scaled_sum", json.dumps((self.folder / "out/bench.json").read_text()))
+
+
+def doubled(values):
+    return values * 2
+
+
+class Isolated(unittest.TestCase):
+    def check(self, kernel):
+        inputs = [torch.randn(3, 8)]
+        return opcert.check(
+            kernel, reference=doubled, inputs=inputs, vary_shapes=False, isolate=True
+        )
+
+    def test_a_right_kernel_passes_with_its_ledger(self):
+        passed = self.check(lambda values: values + values)
+        self.assertGreater(passed.cases, 20)
+        self.assertGreater(passed.judged, 0.9)
+
+    def test_a_crash_is_a_finding(self):
+        def crashing(values):
+            if not values.is_contiguous():
+                ctypes.string_at(0)
+            return values * 2
+
+        with self.assertRaises(opcert.Finding) as caught:
+            self.check(crashing)
+        self.assertEqual(caught.exception.kind, "crash")
+        self.assertIn("values is not contiguous", caught.exception.diagnosis)
