@@ -1,7 +1,10 @@
 add_executable(opcert
+  answers.cpp
   arguments.cpp
   backend_files.cpp
   case_paths.cpp
+  check_command.cpp
+  check_summary.cpp
   config.cpp
   journalling.cpp
   list_command.cpp

@@ -3,6 +3,7 @@
 
 #include <opcert/harness/cli/arguments.h>
 #include <opcert/harness/policy/settings.h>
+#include <opcert/harness/report/text/run_record.h>
 
 #include <filesystem>
 
@@ -15,9 +16,14 @@ struct Invocation {
 };
 
 int run_command(const Invocation& invocation);  // run, fuzz and replay
+int check_command(const Invocation& invocation);
 int sweep_command(const Invocation& invocation);
 int bench_command(const Invocation& invocation);
 int list_command(const Invocation& invocation);
 int report_command(const Invocation& invocation);
+
+// A run, with its files written. `talk` says whether it prints what run_command does.
+enum class Talk : std::uint8_t { none, all };
+RunRecord recorded_run(const Invocation& invocation, Talk talk);
 
 }  // namespace opcert

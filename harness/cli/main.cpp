@@ -14,10 +14,16 @@ namespace opcert {
 namespace {
 
 constexpr std::string_view worker_argument = "worker";
+constexpr double answer_timeout = 30;  // a declared call is no small case
 
 Invocation resolve(const Arguments& arguments) {
   Invocation invocation{.arguments = arguments, .config = config_file(arguments)};
   Settings& settings = invocation.settings;
+  if (arguments.command == "check") {
+    settings.fail_on = Severity::refusal;
+    settings.plan.profile = Profile::quick;
+    settings.run.timeout = answer_timeout;
+  }
   if (!invocation.config.empty()) {
     apply_config(settings, read_toml_text(invocation.config), invocation.config);
   }
@@ -27,9 +33,9 @@ Invocation resolve(const Arguments& arguments) {
   if (arguments.command == "replay" || has_files) settings.run.dtypes = known_dtypes;
   if (arguments.command == "replay" || has_files || arguments.has("case")) settings.run.ops.clear();
 
-  const std::set<std::string> not_settings{"config",   "no-config", "write-known", "json",
-                                           "markdown", "resume",    "sample",      "verdicts",
-                                           "against",  "range",     "attrs",       "call"};
+  const std::set<std::string> not_settings{
+      "config",  "no-config", "write-known", "json", "markdown",  "resume",  "sample", "verdicts",
+      "against", "range",     "attrs",       "call", "workloads", "reduced", "beyond"};
   for (const auto& [flag, value] : arguments.flags) {
     try {
       if (!not_settings.contains(flag)) apply_setting(settings, flag, value);
@@ -61,6 +67,7 @@ int dispatch(int argc, const char* const* argv) {
   if (command == "list") return printed(list_command(invocation));
   const int status = command == "sweep"   ? sweep_command(invocation)
                      : command == "bench" ? bench_command(invocation)
+                     : command == "check" ? check_command(invocation)
                                           : run_command(invocation);
   // These have saved their results, so the status is still theirs.
   if (const std::string problem = output_problem(); !problem.empty()) print_error(problem);

@@ -40,7 +40,7 @@ RunOptions options_for(const Invocation& invocation, std::span<const fs::path> c
   options.seed = settings.seed.value_or(suite_seed);
   if (invocation.arguments.has("case")) {
     options.work = chosen_cases(invocation);
-  } else if (invocation.arguments.command == "run") {
+  } else if (invocation.arguments.command == "run" || invocation.arguments.command == "check") {
     options.work = settings.plan;
   } else if (invocation.arguments.command == "fuzz") {
     options.work = settings.fuzz;
@@ -96,14 +96,14 @@ std::string write_known(const RunRecord& record, const fs::path& file) {
 }
 
 Report run_with_progress(RunOptions options, const std::atomic<bool>& stop,
-                         detail::Journal* journal, bool resume) {
+                         detail::Journal* journal, bool resume, Talk talk) {
   ProgressBar bar(options.seconds);
   BackendInfo hashed;
   options.stop = &stop;
   options.journal = journal;
   options.on_start = [&](const BackendInfo& backend) {
     bar.clear();
-    print(strfmt("backend {}\n", describe(backend)));
+    if (talk == Talk::all) print(strfmt("backend {}\n", describe(backend)));
     hash_files_of(hashed = backend, options);
     if (journal != nullptr) open_journal(*journal, options, hashed, resume);
   };
@@ -114,7 +114,7 @@ Report run_with_progress(RunOptions options, const std::atomic<bool>& stop,
   return report;
 }
 
-int run_into(const Invocation& invocation, fs::path& out) {
+RunRecord run_into(const Invocation& invocation, fs::path& out, Talk talk) {
   const Arguments& arguments = invocation.arguments;
   const Settings& settings = invocation.settings;
   // Looking into one finding of a report should not cost that report.
@@ -133,6 +133,12 @@ int run_into(const Invocation& invocation, fs::path& out) {
                    .program = arguments.program,
                    .out = out,
                    .has_config = !nearest_config().empty()};
+  // One file serves both runs of an answer, each of which has one op.
+  std::erase_if(record.policy.known, [&](const KnownEntry& entry) {
+    const std::string& backend = record.options.backend;
+    return is_answer(backend) &&
+           backend.starts_with("answer-beyond:") != (entry.failure.op == "beyond");
+  });
   for (const KnownEntry& entry : record.policy.known) record.options.known.push_back(entry.failure);
   const std::atomic<bool>& stop = catch_signals();
   const OutFolder folder(out);
@@ -143,12 +149,12 @@ int run_into(const Invocation& invocation, fs::path& out) {
 
   std::string heading = strfmt("opcert {}: {}", version(), describe_work(record.options));
   if (!invocation.config.empty()) heading += ", with " + printable(invocation.config.string());
-  print(heading + '\n');
+  if (talk == Talk::all) print(heading + '\n');
 
   detail::Journal journal(record.out / journal_name);
   const bool journals = arguments.command == "run" && !arguments.has("case");
   record.report = run_with_progress(record.options, stop, journals ? &journal : nullptr,
-                                    arguments.has("resume"));
+                                    arguments.has("resume"), talk);
   const bool interrupted = stop;
   if (interrupted && record.report.complete) {
     record.report.complete = false;
@@ -172,18 +178,28 @@ int run_into(const Invocation& invocation, fs::path& out) {
   const bool cut_short = !record.report.complete && (interrupted || record.options.seconds);
   const bool worth_saving = !problem.empty() && record.report.seconds > long_run_seconds;
   if (!cut_short && !worth_saving) journal.remove();
+  if (talk == Talk::none) return record;
   print(format_summary(record, wants_colour()) + saved);
   if (record.decision.status == exit_not_done) {
     print_error(problem.empty() ? record.decision.reason : problem);
   }
-  return record.decision.status;
+  return record;
 }
 
 }  // namespace
 
-int run_command(const Invocation& invocation) {
+RunRecord recorded_run(const Invocation& invocation, Talk talk) {
   fs::path out = invocation.settings.out;
-  return with_failure_reported(invocation, out, [&] { return run_into(invocation, out); });
+  RunRecord record;
+  with_failure_reported(invocation, out, [&] {
+    record = run_into(invocation, out, talk);
+    return record.decision.status;
+  });
+  return record;
+}
+
+int run_command(const Invocation& invocation) {
+  return recorded_run(invocation, Talk::all).decision.status;
 }
 
 }  // namespace opcert

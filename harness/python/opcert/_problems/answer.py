@@ -1,0 +1,182 @@
+"""Makes a backend of an answer: one op, whose reference is the problem's."""
+
+import ast
+import inspect
+import os
+import re
+import sys
+import traceback
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from .._backend import Backend, Hooks
+from .._devices import open_device
+from .._domain import parse_domain
+from .._kernels import Kernels
+from .._native import NoteKind, SetupError
+from .._ops import Function
+from .._own_op import Op
+from .._patches import Patches
+from .._results import Fault
+from .definitions import Definition
+from .kernelbench import KernelBench
+from .listed_op import ListedOp
+from .task import Problem, Source, Task
+
+_DECLARED = {"layouts": "contiguous", "alignment": 16, "non_finite": False, "aliasing": False}
+# Code that imports only these runs no kernel of its own without opcert seeing it.
+_SEEN_THROUGH = {*sys.stdlib_module_names, "torch", "triton", "einops", "numpy"} - {"ctypes"}
+_NEEDS_GPU = re.compile(r"cuda|nvidia|active drivers", re.IGNORECASE)
+
+
+def _has_gpu() -> bool:
+    """Without starting CUDA."""
+    return bool(torch.cuda.device_count() > 0)
+
+
+def _imported(text: str) -> set[str]:
+    return set(re.findall(r"(?m)^\s*(?:from|import) +(\w+)", text))
+
+
+def _compiles_cuda(text: str) -> bool:
+    try:
+        keywords = [one for one in ast.walk(ast.parse(text)) if isinstance(one, ast.keyword)]
+    except (SyntaxError, ValueError):
+        return False  # loading it says so
+    return any(
+        one.arg == "cuda_sources" and ast.unparse(one.value) not in ("None", "[]", "''")
+        for one in keywords
+    )
+
+
+class _Origin:
+    """Tells an answer that calls a compiled extension from one that only calls PyTorch."""
+
+    def __init__(self, source: Source) -> None:
+        is_seen = _imported(source.text) <= _SEEN_THROUGH
+        self._found = NoteKind.FALLBACK if is_seen else NoteKind.UNKNOWN_ORIGIN
+        if source.is_compiled:
+            self._found = NoteKind.NATIVE
+        self._uses_triton = "triton" in _imported(source.text)
+
+    def __call__(self) -> NoteKind:
+        return self._found
+
+    def watching(self, kernel: Function) -> Function:
+        def watched(*values: Any) -> Any:
+            # Python's profiler would slow Triton's interpreter down, and its launches are seen.
+            if self._found == NoteKind.NATIVE or self._uses_triton:
+                return kernel(*values)
+            sys.setprofile(self._see)
+            try:
+                return kernel(*values)
+            finally:
+                sys.setprofile(None)
+
+        return watched
+
+    def _see(self, _frame: Any, event: str, function: Any) -> None:
+        home = getattr(function, "__module__", None) if event == "c_call" else None
+        if home and home.partition(".")[0] not in {*_SEEN_THROUGH, "ctypes"}:
+            self._found = NoteKind.NATIVE
+
+
+def _excusing(kernel: Function, device: Any, is_reduced: bool) -> Function:
+    """An exception that only this machine, or a size that is not declared, brings is no finding."""
+
+    def excused(*values: Any) -> Any:
+        try:
+            return kernel(*values)
+        except (Fault, SetupError):
+            raise
+        except Exception as error:
+            line = traceback.extract_tb(error.__traceback__)[-1].line
+            if device.type == "cpu" and _NEEDS_GPU.search(f"{error} {line}"):
+                raise SetupError(f"the answer needs a GPU, and there is none: {line}") from error
+            if is_reduced:
+                raise NotImplementedError(f"it refuses the reduced sizes: {error!r}") from error
+            raise
+
+    return excused
+
+
+class Answer:
+    def __init__(self, kind: str, path: str, problem_files: list[str], profile: str) -> None:
+        """Reads and measures, and runs none of the answer's code."""
+        if not problem_files:
+            raise SetupError(f"{kind}:{path} needs its problem after --import")
+        self._kind, self._path = kind, path
+        self._problem = self._read(*problem_files)
+        self._source = source = self._problem.read_answer(path)
+        if not _has_gpu() and (source.is_cuda or _compiles_cuda(source.text)):
+            raise SetupError(f"{path} is written in CUDA, and there is no GPU")
+        uses_triton = "triton" in _imported(source.text)
+        if uses_triton and not _has_gpu():
+            os.environ["TRITON_INTERPRET"] = "1"
+        self._is_interpreted = uses_triton and os.environ.get("TRITON_INTERPRET") == "1"
+        self._problem.measure(self._is_interpreted, kind != "answer", profile)
+
+    @staticmethod
+    def _read(path: str, *workloads: str) -> Problem:
+        if path.endswith(".json"):
+            return Definition(path, workloads)
+        if not path.endswith(".py") or workloads:
+            raise SetupError(
+                f"{path}: a problem is a KernelBench file (.py), which has no workloads, or a "
+                "definition (.json)"
+            )
+        return KernelBench(path)
+
+    def _task(self, device: Any, profile: str) -> Task:
+        task = self._problem.task(device, profile, small=self._kind == "answer-beyond")
+        return replace(task, kernel=_excusing(task.kernel, device, task.is_reduced))
+
+    @staticmethod
+    def _beyond(task: Task) -> Op:
+        def kernel(*values: Any) -> Any:
+            with torch.no_grad():
+                return task.kernel(*values)
+
+        inputs = task.draws[0](0)
+        return Op(kernel, reference=_named(task.reference, task.names), inputs=inputs, grad=False)
+
+    def backend(self, name: str, profile: str, seed: int) -> Backend:
+        hooks, device, origin = Hooks(Patches()), open_device(None), _Origin(self._source)
+        task = self._task(device.device, profile)
+        kernel = origin.watching(task.kernel)
+        task = replace(task, kernel=hooks.clock.stopped_for(kernel) if task.is_slow else kernel)
+        kernels = Kernels(has_only_own_ops=True, origin=origin)
+        if self._kind == "answer-beyond":
+            kernels.add_own("beyond", *self._beyond(task).define(profile, seed))
+        else:
+            op = "reduced" if task.is_reduced else "declared"
+            kernels.add_own(op, ListedOp(task, seed), parse_domain(_DECLARED, op))
+            kernels.unplanned, kernels.remark = {op}, f"judged {task.judged}"
+        backend = Backend(name, device, kernels, hooks)
+        backend.table.file = os.fsencode(os.path.abspath(self._path))
+        return backend
+
+    def script_ops(self) -> dict[str, Any]:
+        task = self._task(open_device(None).device, "quick")
+        if self._kind == "answer-beyond":
+            return {"beyond": self._beyond(task)}
+        return {"reduced" if task.is_reduced else "declared": ListedOp(task, 1)}
+
+
+def _named(function: Function, names: list[str]) -> Function:
+    """With these names for its arguments, as findings show them."""
+
+    def call(*values: Any) -> Any:
+        return function(*values)
+
+    kind = inspect.Parameter.POSITIONAL_ONLY
+    plain = [re.sub(r"\W", "_", name.replace("]", "")) for name in names]
+    vars(call)["__signature__"] = inspect.Signature([inspect.Parameter(one, kind) for one in plain])
+    return call
+
+
+def script_ops(kind: str, path: str, *problem_files: str) -> dict[str, Any]:
+    """For a finding's script: the answer's op, by its name."""
+    return Answer(kind, path, list(problem_files), "quick").script_ops()
