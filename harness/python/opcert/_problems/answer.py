@@ -25,7 +25,7 @@ from .kernelbench import KernelBench
 from .listed_op import ListedOp
 from .task import Problem, Source, Task
 
-_DECLARED = {"layouts": "contiguous", "alignment": 16, "non_finite": False, "aliasing": False}
+_DECLARED = {"layouts": "contiguous", "non_finite": False, "aliasing": False}
 # Code that imports only these runs no kernel of its own without opcert seeing it.
 _SEEN_THROUGH = {*sys.stdlib_module_names, "torch", "triton", "einops", "numpy"} - {"ctypes"}
 _NEEDS_GPU = re.compile(r"cuda|nvidia|active drivers", re.IGNORECASE)

@@ -12,6 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from .._bounds.plain import _PRODUCTS
 from .._bounds.step import schema_of, tensors_in
 
 # Following a reference takes about a second for each 3 million of work, on one core.
@@ -23,7 +24,6 @@ MOST_OPERAND_ELEMENTS = 1 << 22  # so that a finding fits in a case file
 MOST_INTERPRETED_ELEMENTS = 1 << 21
 _MOST_CPU_PRODUCTS = 1e11
 _PRODUCTS_PER_ELEMENT = 40
-_FIRST_FACTOR = {"mm": 0, "bmm": 0, "mv": 0, "addmm": 1, "baddbmm": 1}
 
 
 @dataclass
@@ -71,11 +71,13 @@ class _Counter(TorchDispatchMode):  # type: ignore[misc]
         results = tensors_in(result)
         if schema.is_view or not results:
             return result
-        operands = [] if schema.name in ("index", "embedding") else tensors_in(args)
+        operands = tensors_in(args)
+        if any(one.dtype == torch.int64 for one in operands):
+            operands = []  # a look-up reads only what it gives
         cost.elements += max(one.numel() for one in [*operands, *results])
         cost.largest = max(cost.largest, *(one.nbytes for one in results))
-        if schema.name in _FIRST_FACTOR:
-            cost.products += result.numel() * args[_FIRST_FACTOR[schema.name]].shape[-1]
+        if schema.name in _PRODUCTS:
+            cost.products += result.numel() * args[_PRODUCTS[schema.name]].shape[-1]
         elif schema.name == "convolution":
             places = args[0] if args[6] else result
             cost.products += places.numel() * math.prod(args[1].shape[1:])
