@@ -98,7 +98,11 @@ class Verdicts(ProgramTest):
     def test_promotion_needs_every_mix_that_has_the_dtype(self) -> None:
         report = self.run_quirky(0, "copy")
         for dtype in report["verdicts"]["copy"]:
-            self.assertLessEqual({"promotion", "errors"}, claim(report, "copy", dtype)[1], dtype)
+            # A packed dtype is copied only to itself.
+            earned = {"errors"} if dtype.endswith("x2") else {"promotion", "errors"}
+            self.assertEqual(
+                {"promotion", "errors"} & claim(report, "copy", dtype)[1], earned, dtype
+            )
         narrowed = self.run_quirky(0, "copy", "--dtypes", "f32")
         self.assertEqual(list(narrowed["verdicts"]["copy"]), ["f32"])
         self.assertEqual(

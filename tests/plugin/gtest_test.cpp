@@ -126,7 +126,8 @@ TEST(Suite, DoesNotPassOnEmptyTensorsAlone) {
 
 TEST(Suite, AcceptsKnownFailuresAndTellsOfStaleOnes) {
   const std::string known = testing::TempDir() + "opcert-known-" + std::to_string(getpid());
-  std::ofstream(known) << "[[known]]\nop = 'round'\nkinds = ['wrong_value']\nreason = 'r'\n";
+  std::ofstream(known)
+      << "[[known]]\nop = 'round'\nkinds = ['wrong_value', 'wrong_zero_sign']\nreason = 'r'\n";
   const opcert::SuiteOptions options{
       .profile = opcert::Profile::quick, .findings = "", .known = known};
   const opcert::SuiteResult result =
