@@ -9,7 +9,7 @@ namespace {
 // In the order of NoteKind.
 constexpr auto note_prefixes = std::to_array<std::string_view>(
     {"", "path:", "triton:", "triton-tuning:", "call:", "dispatched", "ran:fallback", "ran:native",
-     "ran:unknown", "threads:"});
+     "ran:unknown", "threads:", "framework:"});
 
 }  // namespace
 

@@ -23,6 +23,7 @@ enum class NoteKind : std::uint8_t {
   unknown_origin,  // it is not known whose code did
   // How many threads OpenMP gave the call, if the process has a runtime of it.
   threads,
+  framework,  // the library whose arrays a Python function took, unless that is PyTorch
 };
 
 struct Note {

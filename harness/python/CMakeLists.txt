@@ -16,7 +16,8 @@ add_library(opcert_python MODULE
   fused.cpp
   fused_cases.cpp
   hosted.cpp
-  messages.cpp)
+  messages.cpp
+  numpy_allocator.cpp)
 opcert_configure_target(opcert_python)
 opcert_unite_folders(opcert_python)
 set_target_properties(opcert_python PROPERTIES

@@ -127,6 +127,11 @@ void opcert_py_pause(const opcert_call* call, std::int32_t paused) {
   call->pause_clock(call, paused);
 }
 
+std::int32_t opcert_py_result_dtype(const opcert_call* call, std::int32_t index) {
+  const auto& results = BackendCaller::of(*call).record().prepared->inference.results;
+  return index < std::ssize(results) ? static_cast<std::int32_t>(results[index].dtype) : -1;
+}
+
 // NaN in every floating type, and not the NaN that any arithmetic makes; else far from zero.
 std::int32_t opcert_py_poison_word(const opcert_call* call, std::int32_t dtype) {
   // A 16-bit NaN has so few payloads that a computed one can be any, but it is never signalling.

@@ -154,12 +154,20 @@ void opcert_py_message(const opcert_call* call, const char* message);
 void opcert_py_no_room(const opcert_call* call, const char* message);
 void opcert_py_note(const opcert_call* call, std::int32_t kind, const char* text);  // a NoteKind
 void opcert_py_pause(const opcert_call* call, std::int32_t paused);
+// The DType that a result must have, or -1.
+std::int32_t opcert_py_result_dtype(const opcert_call* call, std::int32_t index);
 
 // The 16 bits that fill a call's new memory of a DType; filling host memory with them; and how many
 // bytes there are no longer what they were filled with.
 std::int32_t opcert_py_poison_word(const opcert_call* call, std::int32_t dtype);
 void opcert_py_poison(void* memory, std::int64_t bytes, std::int32_t word);
 std::int64_t opcert_py_changed(const void* memory, std::int64_t bytes, std::int32_t word);
+
+// A PyDataMem_Handler for NumPy. From `begin` on it poisons new memory with `word`; `end` gives the
+// bytes that were written past the end of that memory since.
+const void* opcert_py_numpy_allocator();
+void opcert_py_numpy_begin(std::int32_t word);
+std::int64_t opcert_py_numpy_end();
 
 #pragma GCC visibility pop
 }

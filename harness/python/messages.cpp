@@ -113,7 +113,7 @@ std::string describe_ops(std::span<const OpSpec> ops) {
     json += strfmt(R"(["{}","{}",{}])", dtype.name, dtype.torch_name,
                    dtypes_to_c({parse_dtype(dtype.name)}));
   });
-  json += R"(,"ops":)";
+  json += strfmt(R"(,"usual_dtypes":{},"ops":)", dtypes_to_c(all_dtypes));
   put_list(json, ops, [&](const OpSpec& op) { put_op(json, op); });
   return json + '}';
 }

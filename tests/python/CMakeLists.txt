@@ -20,6 +20,7 @@ foreach(test
     fused_test.Norms fused_test.Gradients fused_test.Attention fused_test.Products
     fused_test.Integers fused_test.References
     own_op_test.InAFile own_op_test.Isolated
+    frameworks_test.NumPy frameworks_test.Jax frameworks_test.CuPy
     formats_test.Formats record_test.Record)
   string(REGEX REPLACE ".*\\." "" name ${test})
   opcert_add_python_test(${name} python -B -m unittest ${test})

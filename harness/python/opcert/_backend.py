@@ -1,42 +1,33 @@
-"""Answers the harness's calls with Python kernels."""
+"""Answers the harness's calls with kernels on PyTorch's tensors."""
 
 import ctypes
-import json
-import os
-import traceback
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from . import _native
-from ._binding import Kernel, Unsupported
-from ._clock import Clock
+from ._calls import CurrentCall, PythonBackend, check_metadata, plain_operand
 from ._compilers import Compilers
 from ._devices import Device
 from ._dispatcher import dispatcher
 from ._domain import parse_domain
-from ._kernels import Kernels, OwnOp
-from ._native import Form, NoteKind, SetupError, Status, encode, library
+from ._kernels import Kernels
+from ._native import Domain, Form, NoteKind, Status, encode
 from ._ops import catalogue
 from ._origin import Watcher, origin_on_device
 from ._patches import Patches
 from ._poison import Poisoner
-from ._results import Fault, Results, metadata_change
+from ._results import Results
 from ._triton import TritonHooks
 
-_NO_FILES = ctypes.create_string_buffer(1)
 
-
-class Hooks:
+class Hooks(CurrentCall):
     """All that is patched into PyTorch and Triton. Made before the user's code is imported."""
 
     def __init__(self, patches: Patches) -> None:
-        self.call: int | None = None
+        super().__init__()
         self._patches = patches
         dispatcher().hook(patches)
-        self.clock = Clock(self._pause)
-        self.triton = TritonHooks(patches, self.clock, self._note)
+        self.triton = TritonHooks(patches, self.clock, self.note)
         self._compilers = Compilers(patches, self.clock, self.triton)
 
     def begin(self, seed: int | None) -> None:
@@ -48,76 +39,29 @@ class Hooks:
         if self._patches.failure is not None:
             raise self._patches.failure
 
-    def _pause(self, paused: bool) -> None:
-        if self.call is not None:
-            library().opcert_py_pause(self.call, paused)
-
-    def _note(self, kind: NoteKind, text: str) -> None:
-        if self.call is not None:
-            library().opcert_py_note(self.call, kind, encode(text))
+    def leave(self) -> None:
+        self.call = self.triton.seed = None
 
 
-class Backend:
+class Backend(PythonBackend):
     def __init__(
         self, name: str, device: Device, kernels: Kernels, hooks: Hooks, *, own_ops: bool = False
     ) -> None:
         """`own_ops` says that PyTorch's functions are the device's own, and no fallback."""
-        self.in_worker = True  # no terminal reaches it, so a KeyboardInterrupt is a kernel's own
-        self.interrupt: KeyboardInterrupt | None = None
-        self.shortfall: Callable[[OwnOp], str] = _shortfall  # asked after calls on random data
+        version = f"PyTorch {torch.__version__}"
+        super().__init__(name, kernels, hooks, version, device.describe(), device.memory_kind)
+        if device.memory is not None:
+            self.table.memory = ctypes.pointer(device.memory)
         self._device = device
-        self._kernels = kernels
         self._hooks = hooks
         self._own_ops = own_ops
         self._poisoner = Poisoner(device)
         self._results = Results(device)
-        self._library = library()
-        self._parse = json.JSONDecoder().raw_decode
-        place = device.describe()
-        if kernels.helpers:
-            place += f"; taken for helpers, by their signatures: {', '.join(kernels.helpers)}"
-        if kernels.remark:
-            place += f"; {kernels.remark}"
-        self._text = ctypes.create_string_buffer(1)
-        own = [self._table_of(name, op) for name, op in kernels.own.items()]
-        self._own_tables = (_native.OpTable * len(own))(*own)
-        self.table = _native.Table(
-            name=encode(name),
-            version=encode(f"with PyTorch {torch.__version__}"),
-            device=encode(place),
-            memory_kind=device.memory_kind,
-            memory=None if device.memory is None else ctypes.pointer(device.memory),
-            supports=_native.Supports(self._supports),
-            run=_native.Run(self._run),
-            ops=ctypes.addressof(self._own_tables),
-            new_files=_native.NewFiles(lambda: ctypes.addressof(_NO_FILES)),
-            op_count=len(own),
-            has_only_own_ops=kernels.has_only_own_ops,
-        )
 
-    def _table_of(self, name: str, op: OwnOp) -> _native.OpTable:
-        def shortfall() -> int:
-            self._text = ctypes.create_string_buffer(encode(self.shortfall(op)))
-            return ctypes.addressof(self._text)
-
-        has_plan = name not in self._kernels.unplanned
-        return _native.OpTable(
-            encode(name), ctypes.pointer(op.table), has_plan, _native.Shortfall(shortfall)
-        )
-
-    def stop(self, interrupt: KeyboardInterrupt) -> None:
-        """Makes every later call end the run."""
-        self.interrupt = interrupt
-
-    def _supports(self, op: bytes, domain: Any) -> bool:
-        name = op.decode()
-        if name not in self._kernels.by_op:
-            return False
-        domain[0] = self._kernels.domains.get(name) or parse_domain({}, name)
-        domain[0].forms = sum(1 << form for form in self._kernels.by_op[name])
-        if not domain[0].dtypes:
-            domain[0].dtypes = self._unnamed_dtypes(name)
-        return True
+    def _domain(self, name: str) -> Domain:
+        domain = Domain.from_buffer_copy(self._kernels.domains.get(name) or parse_domain({}, name))
+        domain.dtypes = domain.dtypes or self._unnamed_dtypes(name)
+        return domain
 
     def _unnamed_dtypes(self, name: str) -> int:
         """0 stands for all but the storage dtypes, which a kernel has to ask for."""
@@ -129,30 +73,6 @@ class Backend:
                 return 0
             return op.dtypes & sum(catalogue().dtype_bit.values())
         return sum(catalogue().dtype_bit.values())  # a fused op has only its example's dtypes
-
-    # Nothing may be raised from here: ctypes would print it and return an arbitrary status.
-    def _run(self, call: int, message: bytes) -> int:
-        self._hooks.call = call
-        try:
-            if self.interrupt is not None:
-                raise self.interrupt
-            return self._answer(call, *self._parse(message.decode())[0])
-        except Fault as fault:
-            self._library.opcert_py_reject(call, fault.kind.encode(), encode(str(fault)))
-            return Status.OK
-        except SetupError as error:
-            return self._status(call, Status.SETUP_ERROR, str(error))
-        except KeyboardInterrupt as interrupt:
-            self.interrupt = interrupt
-            return self._status(call, Status.SETUP_ERROR, "interrupted")
-        except BaseException as error:
-            return self._status(call, Status.FAILED, _describe(error))
-        finally:
-            self._hooks.call = self._hooks.triton.seed = None
-
-    def _status(self, call: int, status: Status, message: str) -> Status:
-        self._library.opcert_py_message(call, encode(message))
-        return status
 
     def _answer(
         self,
@@ -172,22 +92,8 @@ class Backend:
         device.enter(stream)
         with device.building():
             values, tensors = self._operands(inputs + outs)
-        keywords = kernel.op.arguments(values[: len(inputs)], attrs)
-        try:
-            binding = kernel.binding(tuple(keywords))
-        except Unsupported as error:
-            return self._status(call, Status.UNSUPPORTED, str(error))
-        except SetupError:
-            if owed is None:
-                return Status.REFUSED
-            raise
-        arguments = kernel.arrange(binding, keywords, values[len(inputs) :])
-        if binding.spelling:
-            self._library.opcert_py_note(call, NoteKind.SPELLING, binding.spelling)
-
-        def invoke() -> Any:
-            return kernel.function(*arguments, **keywords)
-
+        count = len(inputs)
+        invoke = self._bound(call, kernel, values[:count], values[count:], attrs, owed is not None)
         if timed:
             # As a user's program runs it: nothing is poisoned, and Triton tunes itself.
             hooks.begin(None)
@@ -219,9 +125,7 @@ class Backend:
                 origin = self._kernels.origin()
             after = [(device.address(x), x.shape, x.stride(), x.dtype) for x in tensors]
             if after != before:
-                _check_metadata(
-                    kernel, values, len(inputs), zip(tensors, before, after, strict=True)
-                )
+                check_metadata(kernel, values, count, zip(tensors, before, after, strict=True))
         if owed is not None:
             if origin is not None:
                 self._library.opcert_py_note(call, origin, b"")
@@ -237,8 +141,7 @@ class Backend:
         storages: dict[tuple[int, int], tuple[Any, list[Any], Any]] = {}
         for operand in described:
             if type(operand) is not list:
-                is_complex = type(operand) is dict
-                values.append(complex(operand["re"], operand["im"]) if is_complex else operand)
+                values.append(plain_operand(operand))
                 continue
             base, size, dtype, offset, shape, strides = operand
             known = storages.get((base, size))
@@ -251,57 +154,3 @@ class Backend:
             values.append(tensor)
             tensors.append(tensor)
         return values, tensors
-
-    def _refusal(self, call: int, error: BaseException, valid: bool) -> Status:
-        if isinstance(error, KeyboardInterrupt) and not self.in_worker:
-            raise error
-        if not valid:
-            return Status.REFUSED
-        if isinstance(error, Fault | SetupError):
-            raise error
-        if isinstance(error, NotImplementedError):
-            return self._status(call, Status.UNSUPPORTED, _text(error).partition("\n")[0][:200])
-        lacks_memory = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
-        if lacks_memory or "can't allocate memory" in _text(error):
-            self._library.opcert_py_no_room(call, b"the kernel ran out of memory")
-        return self._status(call, Status.REFUSED, _describe(error))
-
-
-def _shortfall(op: OwnOp) -> str:
-    if op.error is not None:
-        return f"opcert itself failed: {op.error!r}"
-    return op.ledger.shortfall() or ""
-
-
-def _check_metadata(kernel: Kernel, values: list[Any], input_count: int, states: Any) -> None:
-    targets = values[:1] if kernel.form == Form.INPLACE else values[input_count:]
-    for tensor, before, after in states:
-        if (change := metadata_change(before, after)) is None:
-            continue
-        resized, words = change
-        if any(tensor is target for target in targets):
-            name = "its input" if kernel.form == Form.INPLACE else "out"
-            kind = "wrong_shape" if resized else "unwritten_output"
-            raise Fault(kind, words.format(name) + ", where it should write through the view")
-        position = next(at for at, value in enumerate(values) if value is tensor)
-        raise Fault("input_modified", words.format(f"input {position}"))
-
-
-def _text(error: BaseException) -> str:
-    try:
-        return str(error).strip()
-    except Exception:
-        return ""
-
-
-def _describe(error: BaseException) -> str:
-    """The exception, and the last line of the user's code that it passed."""
-    text = _text(error)
-    words = f"{type(error).__name__}: {text}" if text else type(error).__name__
-    ours = (os.path.dirname(__file__) + os.sep, os.path.dirname(torch.__file__) + os.sep)
-    places = [
-        f"{os.path.basename(frame.f_code.co_filename)}:{line}"
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_code.co_filename.startswith(ours)
-    ]
-    return f"{words} (at {places[-1]})" if places else words

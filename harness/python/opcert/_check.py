@@ -7,19 +7,21 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ._backend import Backend, Hooks
+from ._array_backend import ArrayBackend
 from ._binding import Kernel
-from ._devices import open_device
+from ._calls import PythonBackend
 from ._domain import parse_domain
-from ._fused import FusedOp, threads_for
+from ._frameworks import NumPy, framework_of
 from ._isolation import isolated
 from ._kernels import SUFFIXES, Kernels
 from ._native import Form, Request, SetupError, encode, library, unknown_name
 from ._ops import Function, catalogue
-from ._own_op import Op
 from ._patches import Patches
+
+if TYPE_CHECKING:  # these need PyTorch
+    from ._fused import FusedOp
 
 
 class Finding(AssertionError):
@@ -64,6 +66,7 @@ def check(
     known: str | os.PathLike[str] | None = None,
     seconds: float | None = None,
     isolate: bool = False,
+    framework: str | None = None,
 ) -> Passed:
     """Raises Finding, an AssertionError, if `function` is wrong; SetupError if it cannot be tested.
 
@@ -73,6 +76,8 @@ def check(
     differentiable; `grad=True` demands them, of a module's parameters too.
 
     With `isolate`, the calls are made in copies of this process, so a crash or a hang is a Finding.
+    `framework` is "numpy", "jax" or "cupy" for a function on those arrays, unless the example has
+    such arrays, or the function's file says FRAMEWORK.
     """
     __tracebackhide__ = True
     if not callable(function):
@@ -84,8 +89,19 @@ def check(
     if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
         raise SetupError(f"seconds must be a number above 0, not {seconds!r}")
 
-    began, fused, kernels = time.monotonic(), None, Kernels()
+    if isolate and (framework_of(function, framework, inputs) or NumPy).name != "numpy":
+        raise SetupError(
+            "isolate=True copies this process, and JAX and CuPy do not work in a copy: put the "
+            "function in a file for `opcert run`"
+        )
+
+    began, fused, kernels, arrays = time.monotonic(), None, Kernels(), None
+    threads: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
     if reference is not None and inputs is not None:
+        from ._fused import threads_for
+        from ._own_op import Op
+
+        threads = threads_for(inputs)
         fused, limits = Op(
             function,
             reference=reference,
@@ -94,6 +110,7 @@ def check(
             domain=domain,
             vary_shapes=vary_shapes,
             grad=grad,
+            framework=framework,
         ).define(profile, seed)
         kernel, device = fused.kernel, device or fused.device
         kernels.add_own(kernel.op.name, fused, limits)
@@ -101,9 +118,11 @@ def check(
     elif grad is not None:
         raise SetupError("grad= needs reference= and inputs=")
     else:
-        kernel = _kernel_named(str(op), function)
+        arrays = framework_of(function, framework)
+        home = "torch" if arrays is None else arrays.name
+        kernel = _kernel_named(str(op), function, home)
         declared = {**(domain or {}), **({} if dtypes is None else {"dtypes": dtypes})}
-        kernels.domains[kernel.op.name] = parse_domain(declared, "domain")
+        kernels.domains[kernel.op.name] = parse_domain(declared, "domain", home)
         kernels.add(kernel)
 
     request = Request(
@@ -115,9 +134,11 @@ def check(
         seconds=max(seconds - (time.monotonic() - began), 1e-3) if seconds else 0,
         known=None if known is None else os.fsencode(known),
     )
-    with threads_for(inputs) if fused else contextlib.nullcontext(), warnings.catch_warnings():
+    with threads, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        answer = (_run_isolated if isolate else _run_here)(kernels, device, request, fused)
+        answer = (_run_isolated if isolate else _run_here)(
+            lambda patches: _backend(kernels, arrays, device, patches), request, fused
+        )
     if fused is not None and fused.error is not None:
         raise fused.error
     result: dict[str, Any] = json.loads(answer.decode(errors="replace"))
@@ -130,7 +151,7 @@ def check(
     return passed if fused is None else _with_ledger(passed, fused)
 
 
-def _with_ledger(passed: Passed, fused: FusedOp) -> Passed:
+def _with_ledger(passed: Passed, fused: "FusedOp") -> Passed:
     ledger = fused.ledger
     if shortfall := ledger.shortfall():
         raise SetupError(f"too little can be judged: {shortfall}")
@@ -146,9 +167,9 @@ def _with_ledger(passed: Passed, fused: FusedOp) -> Passed:
     )
 
 
-def _kernel_named(name: str, function: Function) -> Kernel:
+def _kernel_named(name: str, function: Function, framework: str) -> Kernel:
     known = {}
-    for op in catalogue().ops.values():
+    for op in catalogue(framework).ops.values():
         for form in op.forms:
             known[op.name + SUFFIXES[form]] = (op, form, False)
         if op.is_method_of_out:
@@ -160,10 +181,24 @@ def _kernel_named(name: str, function: Function) -> Kernel:
     return Kernel(op, form, function, getattr(function, "__name__", name), out_first)
 
 
-def _run_here(kernels: Kernels, device: Any, request: Request, fused: FusedOp | None) -> bytes:
+def _backend(
+    kernels: Kernels, arrays: NumPy | None, device: Any, patches: Patches
+) -> PythonBackend:
+    if arrays is not None:
+        return ArrayBackend("opcert.check", arrays, kernels, patches)
+    from ._backend import Backend, Hooks
+    from ._devices import open_device
+
     opened = open_device(device)
-    with Patches() as patches, opened.borrowed():
-        backend = Backend("opcert.check", opened, kernels, Hooks(patches))
+    patches.enter_context(opened.borrowed())
+    return Backend("opcert.check", opened, kernels, Hooks(patches))
+
+
+def _run_here(
+    new: Callable[[Patches], PythonBackend], request: Request, fused: "FusedOp | None"
+) -> bytes:
+    with Patches() as patches:
+        backend = new(patches)
         backend.in_worker = False
         backend.shortfall = lambda _: ""  # the whole ledger is looked at in the end
         if fused is not None:
@@ -174,12 +209,15 @@ def _run_here(kernels: Kernels, device: Any, request: Request, fused: FusedOp | 
     return answer
 
 
-def _run_isolated(kernels: Kernels, device: Any, request: Request, fused: FusedOp | None) -> bytes:
-    def make(after_batch: Callable[[], str]) -> Backend:
-        backend = Backend("opcert.check", open_device(device), kernels, Hooks(Patches()))
+def _run_isolated(
+    new: Callable[[Patches], PythonBackend], request: Request, fused: "FusedOp | None"
+) -> bytes:
+    def make(after_batch: Callable[[], str]) -> PythonBackend:
+        backend = new(kept)
         backend.shortfall = lambda _: after_batch()
         return backend
 
+    kept = Patches()  # for as long as the copy lives
     with isolated(request, fused, make):
         answer: bytes = library().opcert_py_check(None, request)
     return answer

@@ -295,4 +295,6 @@ def open_device(name: object) -> Device:
         raise SetupError("the meta device holds no values to test")
     if device.type == "cpu":
         return Device(torch.device("cpu"))
-    return CudaDevice(device) if device.type == "cuda" else OtherDevice(device)
+    # PyTorch for ROCm calls its devices cuda too.
+    is_cuda = device.type == "cuda" and not torch.version.hip
+    return CudaDevice(device) if is_cuda else OtherDevice(device)

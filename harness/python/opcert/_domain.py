@@ -4,30 +4,31 @@ import ctypes
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ._native import MOST_RANK, Domain, SetupError, unknown_name
+from ._native import MOST_RANK, Domain, Layouts, SetupError, unknown_name
 from ._ops import catalogue
 
-_LAYOUTS = {"any": 1, "non_negative": 1, "unit_inner": 2, "contiguous": 3}
+_LAYOUTS = {one.name.lower(): one for one in Layouts}
 _LIMITS = {"empty": 1, "mixed_dtypes": 2, "invalid_calls": 4, "aliasing": 8, "non_finite": 16}
 _SIZES = ("alignment", "inner_multiple", "max_inner", "max_elements", "max_inputs")
 
 
-def parse_domain(declared: object, place: str) -> Domain:
-    """PyTorch has no negative strides, so no domain here has them."""
+def parse_domain(declared: object, place: str, framework: str = "torch") -> Domain:
     if not isinstance(declared, Mapping):
         raise SetupError(f"{place} must be a dict, not {type(declared).__name__}")
-    domain = Domain(struct_size=ctypes.sizeof(Domain), layouts=_LAYOUTS["non_negative"])
+    domain = Domain(struct_size=ctypes.sizeof(Domain))
     for key, value in declared.items():
         try:
-            _apply(domain, key, value)
+            _apply(domain, key, value, framework)
         except ValueError as error:
             raise SetupError(f"{place}: {error}") from None
+    if framework == "torch":  # which has no negative strides
+        domain.layouts = max(domain.layouts, Layouts.NON_NEGATIVE)
     return domain
 
 
-def _apply(domain: Domain, key: object, value: Any) -> None:
+def _apply(domain: Domain, key: object, value: Any, framework: str) -> None:
     if key == "dtypes":
-        domain.dtypes = sum({_dtype_bit(dtype) for dtype in _several(key, value)})
+        domain.dtypes = sum({_dtype_bit(dtype, framework) for dtype in _several(key, value)})
     elif key == "ranks":
         domain.ranks = sum({1 << _whole(key, one, 0, MOST_RANK) for one in _several(key, value)})
     elif key == "layouts":
@@ -59,8 +60,10 @@ def _whole(key: object, value: object, least: int, most: int) -> int:
     return value
 
 
-def _dtype_bit(dtype: object) -> int:
-    for name, known in catalogue().dtype_by_name.items():
-        if str(dtype) in (name, str(known), str(known).removeprefix("torch.")):
-            return int(catalogue().dtype_bit[known])
-    raise ValueError(unknown_name("dtype", dtype, catalogue().dtype_by_name))
+def _dtype_bit(dtype: object, framework: str) -> int:
+    known = catalogue(framework)
+    given = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    for name, one in known.dtype_by_name.items():
+        if given in (name, str(one).removeprefix("torch.")):
+            return int(known.dtype_bit[one])
+    raise ValueError(unknown_name("dtype", dtype, known.dtype_by_name))

@@ -11,10 +11,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-import torch
-
 from . import _native
-from ._backend import Backend
+from ._calls import PythonBackend
 from ._kernels import OwnOp
 from ._native import Request, SetupError
 from ._worker import serve
@@ -44,7 +42,9 @@ class _SharedLedger:
             self._op.ledger, self._op.error = pickle.loads(self._file.read_bytes())
 
 
-def _become_worker(moves: dict[int, int], kept: set[int], load: Callable[[], Backend]) -> NoReturn:
+def _become_worker(
+    moves: dict[int, int], kept: set[int], load: Callable[[], PythonBackend]
+) -> NoReturn:
     try:
         os.setpgid(0, 0)
         for theirs, ours in moves.items():
@@ -65,11 +65,11 @@ def _become_worker(moves: dict[int, int], kept: set[int], load: Callable[[], Bac
 
 @contextlib.contextmanager
 def isolated(
-    request: Request, op: OwnOp | None, make: Callable[[Callable[[], str]], Backend]
+    request: Request, op: OwnOp | None, make: Callable[[Callable[[], str]], PythonBackend]
 ) -> Iterator[None]:
     """Has `request` start workers. `make` gives the backend there, and takes what to do after
     each batch of cases."""
-    if torch.cuda.is_initialized():
+    if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
         raise SetupError(
             "isolate=True copies this process, and CUDA does not work in a copy once it has "
             'started: give inputs on the CPU with device="cuda", or put an opcert.Op in a file '
@@ -77,7 +77,7 @@ def isolated(
         )
     kept, interrupts = _open_descriptors(), []
 
-    def load() -> Backend:
+    def load() -> PythonBackend:
         ledger.restore()
         return make(ledger.save)
 

@@ -6,15 +6,17 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from . import _own_op
 from ._binding import Kernel
 from ._domain import parse_domain
-from ._fused.ledger import Ledger
 from ._native import Domain, Form, Fused, NoteKind, SetupError, unknown_name
 from ._ops import Op, catalogue, resolve, torch_spelling
 from ._sources import Outline
+
+if TYPE_CHECKING:
+    from . import _own_op
+    from ._fused.ledger import Ledger
 
 SUFFIXES = {Form.NEW: "", Form.OUT: "_out", Form.INPLACE: "_"}
 
@@ -36,7 +38,7 @@ class OwnOp(Protocol):
 
     kernel: Kernel
     table: Fused
-    ledger: Ledger
+    ledger: "Ledger"
     error: Exception | None  # of opcert's own, in a callback
 
 
@@ -74,12 +76,16 @@ def torch_kernels(ops: Iterable[Op]) -> Kernels:
     return kernels
 
 
-def module_kernels(module: ModuleType, source: str, profile: str, seed: int) -> Kernels:
-    own = _own_ops(module)
-    kernels = torch_kernels(_dispatched_ops(module))
+def module_kernels(
+    module: ModuleType, source: str, profile: str, seed: int, framework: str
+) -> Kernels:
+    own = own_ops(module)
+    if framework != "torch" and "DISPATCH" in vars(module):
+        raise SetupError(f"DISPATCH is for PyTorch, and FRAMEWORK is {framework!r}")
+    kernels = torch_kernels(_dispatched_ops(module)) if framework == "torch" else Kernels()
     outline = Outline(module)
     exported = vars(module).get("__all__")
-    for op in catalogue().ops.values():
+    for op in catalogue(framework).ops.values():
         own_names = {op.name + suffix for suffix in SUFFIXES.values()}
         for kernel in _named_as(op, module):
             if exported is not None and kernel.name not in exported:
@@ -97,8 +103,11 @@ def module_kernels(module: ModuleType, source: str, profile: str, seed: int) -> 
                 del kernels.by_op[op.name]
             kernels.add(kernel)
     if not kernels.by_op and not own:
-        raise SetupError(_no_kernels(module, source, kernels.helpers))
-    kernels.domains = _domains(module, kernels.by_op)
+        raise SetupError(_no_kernels(module, source, kernels.helpers, framework))
+    if kernels.by_op and own and framework != "torch":
+        first = next(iter(kernels.by_op))
+        raise SetupError(f"with {framework}, an opcert.Op and {first} need a file each")
+    kernels.domains = _domains(module, kernels.by_op, framework)
     for name, declared in own.items():
         try:
             fused, domain = declared.define(profile, seed, vars(module).get("DOMAIN"))
@@ -109,12 +118,15 @@ def module_kernels(module: ModuleType, source: str, profile: str, seed: int) -> 
     return kernels
 
 
-def _own_ops(module: ModuleType) -> dict[str, _own_op.Op]:
+def own_ops(module: ModuleType) -> dict[str, "_own_op.Op"]:
+    # Importing it would import PyTorch.
+    if (home := sys.modules.get("opcert._own_op")) is None:
+        return {}
     exported = vars(module).get("__all__", vars(module))
     own = {
         name: value
         for name, value in vars(module).items()
-        if type(value) is _own_op.Op and name in exported
+        if type(value) is home.Op and name in exported
     }
     taken = {name + suffix for name in catalogue().ops for suffix in SUFFIXES.values()}
     if name := next((name for name in own if name in taken), None):
@@ -167,28 +179,29 @@ def _dispatched_ops(module: ModuleType) -> list[Op]:
     return [_op_named(name, "DISPATCH") for name in names]
 
 
-def _op_named(name: object, place: str) -> Op:
-    ops = catalogue().ops
+def _op_named(name: object, place: str, framework: str = "torch") -> Op:
+    ops = catalogue(framework).ops
     if not isinstance(name, str) or name not in ops:
         raise SetupError(f"{place}: {unknown_name('op', name, ops)}")
     return ops[name]
 
 
-def _domains(module: ModuleType, ops: Iterable[str]) -> dict[str, Domain]:
+def _domains(module: ModuleType, ops: Iterable[str], framework: str) -> dict[str, Domain]:
     shared = vars(module).get("DOMAIN", {})
     single = vars(module).get("DOMAINS", {})
-    domains = dict.fromkeys(ops, parse_domain(shared, "DOMAIN"))
+    domains = dict.fromkeys(ops, parse_domain(shared, "DOMAIN", framework))
     if not isinstance(single, dict):
         raise SetupError(f"DOMAINS must be a dict by op name, not {type(single).__name__}")
     for name, declared in single.items():
-        place = f"DOMAINS[{_op_named(name, 'DOMAINS').name!r}]"
-        parse_domain(declared, place)
-        domains[name] = parse_domain({**shared, **declared}, place)
+        place = f"DOMAINS[{_op_named(name, 'DOMAINS', framework).name!r}]"
+        parse_domain(declared, place, framework)
+        domains[name] = parse_domain({**shared, **declared}, place, framework)
     return domains
 
 
-def _no_kernels(module: ModuleType, source: str, helpers: list[str]) -> str:
-    known = [op.name + SUFFIXES[form] for op in catalogue().ops.values() for form in op.forms]
+def _no_kernels(module: ModuleType, source: str, helpers: list[str], framework: str) -> str:
+    ops = catalogue(framework).ops.values()
+    known = [op.name + SUFFIXES[form] for op in ops for form in op.forms]
     functions = [
         name
         for name, value in vars(module).items()

@@ -44,12 +44,20 @@ class NoteKind(enum.IntEnum):
     FALLBACK = 6
     NATIVE = 7
     UNKNOWN_ORIGIN = 8
+    FRAMEWORK = 10
 
 
 class MemoryKind(enum.IntEnum):
     HOST = 0
     CUDA = 1
     OWN = 2
+
+
+class Layouts(enum.IntEnum):
+    ANY = 0
+    NON_NEGATIVE = 1
+    UNIT_INNER = 2
+    CONTIGUOUS = 3
 
 
 class Domain(ctypes.Structure):
@@ -232,6 +240,10 @@ _SIGNATURES = {
     "no_room": (None, c_void_p, c_char_p),
     "note": (None, c_void_p, c_int32, c_char_p),
     "pause": (None, c_void_p, c_int32),
+    "result_dtype": (c_int32, c_void_p, c_int32),
+    "numpy_allocator": (c_void_p,),
+    "numpy_begin": (None, c_int32),
+    "numpy_end": (c_int64,),
     "poison_word": (c_int32, c_void_p, c_int32),
     "poison": (None, c_void_p, c_int64, c_int32),
     "changed": (c_int64, c_void_p, c_int64, c_int32),

@@ -2,13 +2,12 @@
 
 import functools
 import importlib
+import importlib.util
 import inspect
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-
-import torch
 
 from ._native import Array, Form, library
 
@@ -38,11 +37,13 @@ class Op:
         params: list[Param],
         dtypes: int = 0,
         storage_only: bool = False,
+        framework: str = "torch",
     ) -> None:
         self.name = name
         self.dtypes = dtypes  # all that its operands may have, as a domain's bits
         self.storage_only = storage_only  # its first input always has a storage dtype
         self.torch_path = torch_path
+        self._framework = framework
         self.forms = forms
         self.params = params
         self._inputs = [param.name for param in params if param.is_input]
@@ -73,15 +74,27 @@ class Op:
         if type(value) is list:
             return tuple(value)
         if name in self._dtype_attrs and value is not None:
-            return catalogue().dtype_by_name[value]
+            return catalogue(self._framework).dtype_by_name[value]
         return value
 
 
+def _dtype_named(name: str, framework: str) -> Any:
+    """None if the framework lacks it. `name` is PyTorch's, which NumPy and ml_dtypes share."""
+    if framework == "torch":
+        return getattr(importlib.import_module("torch"), name, None)
+    homes = ["numpy", *(["ml_dtypes"] if importlib.util.find_spec("ml_dtypes") else [])]
+    kinds = [getattr(importlib.import_module(home), name, None) for home in homes]
+    return next((importlib.import_module("numpy").dtype(kind) for kind in kinds if kind), None)
+
+
 class Catalogue:
-    def __init__(self) -> None:
+    def __init__(self, framework: str) -> None:
         described = json.loads(library().opcert_py_ops())
-        # By number, with None for those that this PyTorch lacks. The tables below leave them out.
-        self.dtypes: list[Any] = [getattr(torch, long, None) for _, long, _ in described["dtypes"]]
+        # By number, with None for those that the framework lacks. The tables below leave them out.
+        self.dtypes: list[Any] = [
+            _dtype_named(long, framework) for _, long, _ in described["dtypes"]
+        ]
+        self.usual_dtypes: int = described["usual_dtypes"]  # a domain's bits, if it names none
         self.dtype_by_name, self.dtype_number, self.dtype_bit = {}, {}, {}
         for number, (name, _, bit) in enumerate(described["dtypes"]):
             if (dtype := self.dtypes[number]) is not None:
@@ -96,14 +109,17 @@ class Catalogue:
                 [Param(**param) for param in op["params"]],
                 op["dtypes"],
                 op["storage_only"],
+                framework,
             )
             for op in described["ops"]
         }
 
 
-@functools.cache
-def catalogue() -> Catalogue:
-    return Catalogue()
+_catalogue_of = functools.cache(Catalogue)
+
+
+def catalogue(framework: str = "torch") -> Catalogue:
+    return _catalogue_of(framework)
 
 
 def array_like(tensor: Any) -> Array:

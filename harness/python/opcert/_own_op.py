@@ -4,7 +4,9 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ._bridge import Bridge
 from ._domain import parse_domain
+from ._frameworks import framework_of
 from ._fused import FusedOp, Options, threads_for
 from ._fused.reference import returned_tensors
 from ._native import Domain, SetupError
@@ -27,17 +29,24 @@ class Op:
         domain: Mapping[str, Any] | None = None,
         vary_shapes: bool = True,
         grad: bool | None = None,
+        framework: str | None = None,
     ) -> None:
         if not callable(function):
             raise SetupError(f"the function to check is a {type(function).__name__}")
-        self._function, self._reference, self._inputs = function, reference, inputs
+        self._own_function = function
         self._limits = dict(domain or {})
+        if arrays := framework_of(function, framework, inputs):
+            bridge = Bridge(arrays)
+            inputs = bridge.tensors(inputs)
+            function = bridge.function(function, reference, inputs)
+            self._limits.setdefault("layouts", arrays.layouts.name.lower())
+        self._function, self._reference, self._inputs = function, reference, inputs
         if dtypes is not None:
             self._limits["dtypes"] = dtypes
         self._vary_shapes, self._grad = vary_shapes, grad
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._function(*arguments, **keywords)
+        return self._own_function(*arguments, **keywords)
 
     def define(
         self, profile: str, seed: int, shared_domain: Mapping[str, Any] | None = None

@@ -2,9 +2,8 @@
 
 import inspect
 import re
+import sys
 from typing import Any
-
-import torch
 
 from ._ops import Function
 
@@ -19,6 +18,10 @@ def signature_of(function: Function) -> inspect.Signature | None:
 
 
 def _of_wrapper(function: Any) -> inspect.Signature | None:
+    if inspect.isbuiltin(function) and (signature := _of_pybind11(function)):
+        return signature
+    if (torch := sys.modules.get("torch")) is None:
+        return None
     owner = getattr(function, "__self__", None)
     if inspect.isclass(owner) and issubclass(owner, torch.autograd.Function):
         return _of_autograd(owner) if function.__name__ == "apply" else None
@@ -32,7 +35,7 @@ def _of_wrapper(function: Any) -> inspect.Signature | None:
         return inspect.Signature([_of_argument(one) for one in function._schema.arguments])
     if isinstance(function, torch.jit.ScriptFunction):
         return inspect.Signature([_of_argument(one) for one in function.schema.arguments])
-    return _of_pybind11(function) if inspect.isbuiltin(function) else None
+    return None
 
 
 def _of_pybind11(function: Any) -> inspect.Signature | None:
@@ -54,7 +57,7 @@ def _of_pybind11(function: Any) -> inspect.Signature | None:
 def _of_autograd(owner: Any) -> inspect.Signature:
     """`apply` takes what `forward` does after the context, and by position alone."""
     parameters = list(inspect.signature(owner.forward).parameters.values())
-    takes_context = owner.setup_context is torch.autograd.Function.setup_context
+    takes_context = owner.setup_context is sys.modules["torch"].autograd.Function.setup_context
     if takes_context and parameters and parameters[0].kind != _Parameter.VAR_POSITIONAL:
         del parameters[0]
     return inspect.Signature(

@@ -1,10 +1,12 @@
-"""A worker process. It imports PyTorch once; each child that it forks loads the kernels anew."""
+"""A worker process. Each child that it forks loads the kernels anew, but not PyTorch."""
 
 import contextlib
 import ctypes
 import gc
 import importlib
+import importlib.util
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -17,60 +19,74 @@ from ._native import SetupError, encode, library
 from ._sources import LoadedModules, guarded, import_source, is_file_name
 
 if TYPE_CHECKING:
-    from ._backend import Backend
+    from ._calls import PythonBackend
 
 
-def _preload(name: str) -> None:
+def _import_torch() -> None:
     """Must not start CUDA, which would not survive the fork."""
-    try:
-        importlib.import_module("torch")
-    except ModuleNotFoundError as error:
-        if error.name != "torch":
-            raise
+    if importlib.util.find_spec("torch") is None:
         raise SetupError(
             f"{sys.executable} has no PyTorch (no module named torch); install it there, or set "
             "OPCERT_PYTHON to an interpreter that has it"
-        ) from None
+        )
     importlib.import_module("opcert._backend")
     importlib.import_module("opcert._ops").catalogue()
-    source = name.partition(":")[2]
     importlib.import_module("opcert._dispatcher").dispatcher()
-    # Only for speed. What fails here fails again, and is reported, when the file itself loads.
-    with contextlib.suppress(Exception):
-        text = (
-            Path(source).read_bytes()
-            if name.startswith("python:") and is_file_name(source)
-            else b""
-        )
-        # Triton reads its settings as it is imported, so a file that makes some must come first.
-        if b"import triton" in text and b"TRITON_" not in text:
+
+
+def _preload(name: str) -> None:
+    kind, _, source = name.partition(":")
+    text = b""
+    # What fails here fails again, and is reported, when the file itself loads.
+    with contextlib.suppress(OSError):
+        text = Path(source).read_bytes() if kind == "python" and is_file_name(source) else b""
+    if re.search(rb"^\W*FRAMEWORK\b.*=\s*.(numpy|jax|cupy)\b", text, re.MULTILINE):
+        return
+    # A module's text is not known yet, and it may do without.
+    if kind == "python" and not text and importlib.util.find_spec("torch") is None:
+        return
+    _import_torch()
+    # Triton reads its settings as it is imported, so a file that makes some must come first.
+    if b"import triton" in text and b"TRITON_" not in text:
+        with contextlib.suppress(Exception):
             importlib.import_module("opcert._triton").preload()
 
 
-def _load(name: str, profile: str, seed: int, imports: list[str]) -> "Backend":
-    from ._backend import Backend, Hooks
-    from ._devices import open_device
-    from ._kernels import module_kernels, torch_kernels
+def _load(name: str, profile: str, seed: int, imports: list[str]) -> "PythonBackend":
+    from ._array_backend import ArrayBackend
+    from ._frameworks import framework_named
+    from ._kernels import module_kernels, own_ops, torch_kernels
     from ._ops import catalogue
     from ._patches import Patches
 
     kind, _, source = name.partition(":")
-    hooks = Hooks(Patches())
+    with_torch = sys.modules.get("opcert._backend")
+    hooks = None if with_torch is None else with_torch.Hooks(Patches())
     imported = [import_source(module_name) for module_name in imports]
-    if kind == "torch":
+    module = None if kind == "torch" else import_source(source)
+    library_name = vars(module).get("FRAMEWORK", "torch") if module else "torch"
+    if module and (framework := framework_named(library_name)) and not own_ops(module):
+        kernels = module_kernels(module, source, profile, seed, framework.name)
+        return _from_module(ArrayBackend(name, framework, kernels, Patches()), module)
+
+    _import_torch()
+    from ._backend import Backend, Hooks
+    from ._devices import open_device
+
+    hooks = hooks or Hooks(Patches())
+    if module is None:
         kernels = torch_kernels(catalogue().ops.values())
         backend = Backend(name, open_device(source), kernels, hooks, own_ops=True)
         # PyTorch's libraries are too large to hash on every run; this file names their commit.
         return _from_module(backend, imported[-1] if imported else sys.modules["torch.version"])
-    module = import_source(source)
     if "DISPATCH" in vars(module) and "setup" in vars(module):
         guarded(f"setup() of {source} failed", module.setup)
-    kernels = module_kernels(module, source, profile, seed)
+    kernels = module_kernels(module, source, profile, seed, library_name)
     backend = Backend(name, open_device(vars(module).get("DEVICE", kernels.device)), kernels, hooks)
     return _from_module(backend, module)
 
 
-def _from_module(backend: "Backend", module: ModuleType) -> "Backend":
+def _from_module(backend: "PythonBackend", module: ModuleType) -> "PythonBackend":
     """Adds what a certificate says of where the kernels come from."""
     backend.table.new_files = _native.NewFiles(LoadedModules().take_new)
     backend.table.file = os.fsencode(getattr(module, "__file__", None) or "")
@@ -86,7 +102,7 @@ def _fork() -> int:
         return -1
 
 
-def serve(make: Callable[[], "Backend"]) -> NoReturn:
+def serve(make: Callable[[], "PythonBackend"]) -> NoReturn:
     """The life of a worker, each of whose children makes its backend anew."""
     kept: list[object] = []
 
@@ -129,7 +145,7 @@ def main(name: str, profile: str, seed: int, imports: list[str]) -> NoReturn:
     gc.freeze()
     gc.enable()
 
-    def load() -> "Backend":
+    def load() -> "PythonBackend":
         if problem is not None:
             raise problem
         if answer is not None:

@@ -382,8 +382,12 @@ std::string format_script(const RunOptions& options, const Report& report, const
   if (op == specs.end()) return own_op_script(options, report, finding);
   // A call that crashed left no note, so the op's other calls count too.
   const auto own = report.ops.find(op->name);
-  const bool dispatched = (own != report.ops.end() && own->second.has(NoteKind::dispatched)) ||
-                          !notes_of(finding.outcome, NoteKind::dispatched).empty();
+  const auto has = [&](NoteKind kind) {
+    return (own != report.ops.end() && own->second.has(kind)) ||
+           !notes_of(finding.outcome, kind).empty();
+  };
+  if (has(NoteKind::framework)) return "";
+  const bool dispatched = has(NoteKind::dispatched);
   try {
     const std::optional<Mismatch>& mismatch = finding.outcome.mismatch;
     if (mismatch && mismatch->result >= std::ssize(infer(*op, finding.smallest).results)) return "";

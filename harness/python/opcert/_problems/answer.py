@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from .._backend import Backend, Hooks
+from .._calls import Fault
 from .._devices import open_device
 from .._domain import parse_domain
 from .._kernels import Kernels
@@ -19,7 +20,6 @@ from .._native import NoteKind, SetupError
 from .._ops import Function
 from .._own_op import Op
 from .._patches import Patches
-from .._results import Fault
 from .definitions import Definition
 from .kernelbench import KernelBench
 from .listed_op import ListedOp

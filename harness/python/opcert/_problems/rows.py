@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
+from .._calls import Fault
 from .._dispatcher import dispatcher
 from .._fused.reference import returned_tensors
 from .._ops import Function
-from .._results import Fault
 from .cost import OnDevice
 
 SAMPLE_ROWS = 2
