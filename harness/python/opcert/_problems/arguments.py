@@ -10,12 +10,13 @@ from typing import Any
 import torch
 
 from .._native import SetupError
+from .._sources import guarded
 from .cost import OnDevice
 from .schema import Argument, Axes, Schema, Workload
 
 _ENDS_AT = re.compile(r"(\w+) == (\w+)\[-1\](?:\.item\(\))?")
 _EQUALS = re.compile(r"(\w+) == ([\w +*/()-]+)")
-_POSITIVE = re.compile(r"(^|_)(r?std|var|variance|probs)\d*$")
+_POSITIVE = re.compile(r"(^|_)(r?std|var|variance|temperature)\d*$")
 _WEIGHT = re.compile(r"(weights?|proj)\d*$")
 _UNKNOWN_LIMIT = 8
 
@@ -40,6 +41,10 @@ def _floats(argument: Argument, shape: list[int], scale: float, source: Any) -> 
         return torch.full(shape, torch.finfo(argument.dtype).min).triu(1)
     if name.endswith("_mask"):
         return values > 0
+    if name == "probs":
+        return (4 * values).softmax(-1)
+    if name in ("top_p", "min_p"):
+        return values.sigmoid()
     if _POSITIVE.search(name):
         return values.abs_() + 0.1
     if name in ("A", "g") and argument.dtype == torch.float32 and len(shape) != 2:
@@ -61,7 +66,7 @@ def _stored(workload: Workload, name: str) -> Any:
         from safetensors.torch import load_file
     except ImportError:
         raise SetupError(f"{file} needs the package safetensors") from None
-    return load_file(file)[given["tensor_key"]]
+    return guarded(f"{file} cannot be read", lambda: load_file(file)[given["tensor_key"]])
 
 
 class Arguments:
@@ -187,6 +192,8 @@ class Arguments:
             return (
                 torch.randint(axes.get("page_size", _UNKNOWN_LIMIT), [count], generator=source) + 1
             )
+        if argument.name == "top_k":
+            return torch.randint(1, 51, [count], generator=source)
         limit = axes.get(self._limits.get(argument.name, ""), _UNKNOWN_LIMIT)
         if not shape or not 0 < shape[-1] <= limit:
             return torch.randint(limit, [count], generator=source)

@@ -18,7 +18,8 @@ from .._bounds.step import schema_of, tensors_in
 # Following a reference takes about a second for each 3 million of work, on one core.
 MOST_WHOLE_WORK = 1e7  # of a call that is judged whole
 MOST_ROWS_WORK = 8e7  # of a sample of rows, or of a call that cannot be made smaller
-REDUCED_WORK = 6e5
+REDUCED_WORK = 6e5  # what sizes are reduced to
+MOST_REDUCED_WORK = 3e8  # if weights keep it above that
 MOST_OPERAND_ELEMENTS = 1 << 22  # so that a finding fits in a case file
 # Triton's interpreter takes milliseconds for each block.
 MOST_INTERPRETED_ELEMENTS = 1 << 21
@@ -31,6 +32,7 @@ class Cost:
     elements: int = 0  # of all ops' results, or of their operands where those are larger
     products: int = 0
     largest: int = 0  # the bytes of one result
+    fewest_samples: float = math.inf  # from which a norm over the batch takes its statistics
 
     @property
     def work(self) -> float:
@@ -81,6 +83,8 @@ class _Counter(TorchDispatchMode):  # type: ignore[misc]
         elif schema.name == "convolution":
             places = args[0] if args[6] else result
             cost.products += places.numel() * math.prod(args[1].shape[1:])
+        elif schema.name == "native_batch_norm":
+            cost.fewest_samples = min(cost.fewest_samples, args[0].numel() / args[0].shape[1])
         return result
 
 

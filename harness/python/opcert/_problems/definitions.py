@@ -19,6 +19,7 @@ from . import cost as costs
 from .arguments import Arguments, Values
 from .cost import Cost
 from .rows import SAMPLE_ROWS, WholeBatch, has_independent_rows
+from .samplers import Sampler, without_chance
 from .schema import Axes, Schema, Workload
 from .solutions import Solution
 from .task import Source, Task
@@ -53,6 +54,8 @@ class Definition:
         )
         if not callable(self._names.get("run")):
             raise SetupError(f"{path}: its reference has no function run")
+        self._is_sampler = "multinomial" in schema.reference and len(schema.outputs) == 1
+        self._is_sampler = self._is_sampler and not schema.outputs[0].dtype.is_floating_point
         self._workloads = schema.workloads(workload_files)
         given = self._workloads[0].inputs if self._workloads else {}
         numbers = {name: one["value"] for name, one in given.items() if "value" in one}
@@ -108,8 +111,9 @@ class Definition:
             x.clone() if isinstance(x, torch.Tensor) and one.name not in self._weights else x
             for one, x in zip(self._schema.inputs, own, strict=True)
         ]
+        reference = without_chance(self._names["run"]) if self._is_sampler else self._names["run"]
         with torch.no_grad(), (run := PlainRun(most_work)).running():
-            return returned_tensors(self._names["run"](*own)), run.work
+            return returned_tensors(reference(*own)), run.work
 
     def _accepts(self, values: Values) -> bool:
         try:
@@ -190,6 +194,7 @@ class Definition:
         leading = shapes[0][:count]
         if (
             count == 0
+            or self._is_sampler
             or sorted(leading) != sorted(schema.variables)
             or schema.formulas
             or schema.constraints
@@ -274,6 +279,10 @@ class Definition:
 
     def task(self, device: Any, profile: str, small: bool) -> Task:
         schema, kernel, reference = self._schema, self._kernel(), self._names["run"]
+        if self._is_sampler:
+            if small:
+                raise SetupError("a sampler is judged only on the calls of its definition")
+            kernel, reference = Sampler(kernel, reference, device), Sampler.expected
         calls = (
             self._calls[:1] if small else [one for one in self._calls if self._fits(one, device)]
         )
@@ -310,7 +319,7 @@ class Definition:
                 for at, one in enumerate(calls)
             ],
             self._judged(calls),
-            is_slow=bool(extra),
+            is_slow=bool(extra) or self._is_sampler,
         )
 
     def _judged(self, calls: list[_Call]) -> str:

@@ -41,6 +41,7 @@ _VALUES: list[Callable[[Any], Any] | None] = [
 ]
 _CALLS = {"quick": 6, "standard": 18, "full": 60}
 _FEW_CALLS = 4  # of a large problem
+_FEW_SAMPLES = 8  # a norm over fewer values loses most of their digits
 
 
 class _Drawing(TorchFunctionMode):  # type: ignore[misc]
@@ -147,8 +148,10 @@ class KernelBench:
                 return self._task({}, device, calls - _CALLS["quick"] + _FEW_CALLS)
             why = "its rows are too large to follow, or depend on each other"
         reduced = self._outline(self._reduced)
-        if reduced is None or not self._fits(reduced, costs.MOST_ROWS_WORK):
-            raise SetupError(f"the problem is too large, and its sizes cannot be reduced ({why})")
+        if reduced is None or not self._fits(reduced, costs.MOST_REDUCED_WORK):
+            raise SetupError(f"the problem is too large to follow, even at reduced sizes ({why})")
+        if reduced.cost.work > costs.MOST_WHOLE_WORK:
+            calls += _FEW_CALLS - _CALLS["quick"]
         if not self._reduced:
             return self._task({}, device, calls)
         return replace(
@@ -190,7 +193,11 @@ class KernelBench:
     def _reduced(self) -> Sizes:
         def work_of(sizes: Sizes) -> float | None:
             outline = self._outline(sizes) if sizes else self._declared
-            return None if outline is None else outline.cost.work + outline.input_elements
+            if outline is None or self._declared is None:
+                return None
+            if outline.cost.fewest_samples < min(self._declared.cost.fewest_samples, _FEW_SAMPLES):
+                return None
+            return outline.cost.work + outline.input_elements
 
         most = costs.REDUCED_WORK / (8 if self._is_interpreted else 1)
         return self._source.reduced(work_of, most, self._spared)
