@@ -1,11 +1,9 @@
 // Standard output and standard error: results, errors and the progress bar.
 #pragma once
 
-#include <opcert/harness/records/options.h>
 #include <opcert/harness/records/report.h>
+#include <opcert/harness/report/text/progress_bar.h>
 
-#include <chrono>
-#include <optional>
 #include <string_view>
 
 namespace opcert {
@@ -23,26 +21,5 @@ bool wants_colour();
 void reserve_standard_streams();
 // Why some of what was printed is lost; empty if none is.
 std::string output_problem();
-
-// One line of stderr, redrawn. It shows nothing unless stderr is a terminal.
-class ProgressBar {
- public:
-  explicit ProgressBar(std::optional<double> time_limit);
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar() { clear(); }
-
-  void show(const Progress& progress);
-  void clear();
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  std::optional<double> time_limit_;
-  bool enabled_;
-  bool visible_ = false;
-  Clock::time_point start_ = Clock::now();
-  Clock::time_point next_draw_ = start_;
-};
 
 }  // namespace opcert

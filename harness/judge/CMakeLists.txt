@@ -2,6 +2,7 @@ opcert_add_folder(judge
   catalogue.cpp
   compare.cpp
   conventions.cpp
+  error_map.cpp
   judge.cpp
   note.cpp
   outcome.cpp

@@ -2,6 +2,7 @@
 
 #include <opcert/harness/judge/compare.h>
 #include <opcert/harness/judge/conventions.h>
+#include <opcert/harness/judge/error_map.h>
 #include <opcert/harness/judge/typical.h>
 #include <opcert/harness/support/thread_pool.h>
 #include <opcert/specs/strfmt.h>
@@ -123,6 +124,11 @@ class ResultJudge {
     outcome.mismatch->allowed =
         strfmt("about {:.7g}: off by {:.2g}, and typically by {:.2g}", expected_.exact[at],
                std::abs(error_at(at)), expected_.typical.sizes[at]);
+    if (range_.count == shape_.product()) {
+      std::vector<double> scores = expected_.typical.sizes;
+      for (std::int64_t i = 0; i < range_.count; ++i) scores[i] = error_at(i) / scores[i];
+      outcome.message += error_map(shape_, scores);
+    }
     return outcome;
   }
 
@@ -348,7 +354,10 @@ Outcome judge_with(const Reference& reference, const Call& call, std::span<const
     outcome.mismatch = one.describe(tally);
   }
 
-  if (together && (outcome.passed() || together->kind < outcome.kind)) return *std::move(together);
+  if (together && (outcome.passed() || together->kind < outcome.kind)) {
+    if (together->kind == Kind::wrong_value) return *std::move(together);
+    outcome = *std::move(together);
+  }
 
   // A pedantic fault, which a user may choose to let pass, must not hide a broken predicate.
   if (reference.verify && worst < Match::wrong) {

@@ -13,7 +13,9 @@ endforeach()
 add_library(opcert_python MODULE
   api.cpp
   check.cpp
+  declaration.cpp
   fused.cpp
+  fused_calls.cpp
   fused_run.cpp
   hosted.cpp
   messages.cpp)

@@ -2,6 +2,7 @@
 
 #include <opcert/harness/execution/backend_caller.h>
 #include <opcert/harness/python/check.h>
+#include <opcert/harness/python/declaration.h>
 #include <opcert/harness/python/fused.h>
 #include <opcert/harness/python/hosted.h>
 #include <opcert/harness/python/messages.h>
@@ -26,6 +27,14 @@ const char* kept(std::string text) {
   return last.c_str();
 }
 
+const char* json_or_error(const std::function<std::string()>& answer) {
+  try {
+    return kept(answer());
+  } catch (const std::exception& error) {
+    return kept("{\"error\":" + json_string(error.what()) + "}");
+  }
+}
+
 std::vector<std::string> lines_of(const char* text) {
   std::vector<std::string> lines;
   std::istringstream stream(text);
@@ -39,6 +48,19 @@ const char* opcert_py_ops() { return kept(python::describe_ops(builtin_specs()))
 
 const char* opcert_py_unknown_name(const char* what, const char* given, const char* known) {
   return kept(unknown_name(what, given, lines_of(known)));
+}
+
+const char* opcert_py_dims(const char* signature) {
+  return json_or_error([&] { return python::describe_dims(signature); });
+}
+
+const char* opcert_py_draw(const char* signature, std::int32_t dtype, const opcert_domain* domain,
+                           std::uint64_t seed, std::int32_t has_other_extents) {
+  return json_or_error([&] {
+    return python::describe_call({"op", {static_cast<DType>(dtype)}, signature},
+                                 domain != nullptr ? from_c(*domain) : Domain{}, seed,
+                                 has_other_extents != 0);
+  });
 }
 
 const char* opcert_py_refute(const char* json, const opcert_py_array* results, std::int32_t count) {

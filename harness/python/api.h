@@ -44,10 +44,11 @@ enum opcert_py_param_kind : std::int32_t {
   OPCERT_PY_NUMBER,
 };
 
+// With a plan, the signature says all but `is_shown`.
 struct opcert_py_param {
   const char* name;
   opcert_py_param_kind kind;
-  std::int32_t is_shown;  // Python draws this tensor's values, and `infer` needs them
+  std::int32_t is_shown;  // `infer` needs this tensor's values
   double low;             // the range of everyday values
   double high;
 };
@@ -78,6 +79,20 @@ struct opcert_py_repeat {
   std::int64_t index;
 };
 
+// What an op's plan, and its calls on random data, are drawn from. Work is that of judging.
+struct opcert_py_plan {
+  const char* signature;  // the JSON of _fused/signature.py
+  opcert_domain domain;
+  std::int64_t most_elements;  // of an operand
+  double most_work;            // of all cases of the plan together
+  double call_work;            // a guess at that of any call
+  double element_work;         // and at what each element of its inputs adds
+  std::int32_t random_shapes;  // for each dim
+  std::uint64_t seed;
+  // Points `array` to ordinary values for that input, of its dtype and shape.
+  std::int32_t (*draw)(opcert_py_array* array, std::int32_t input, std::int64_t seed);
+};
+
 // An op that is defined by a reference in Python and one example of its inputs. Each function
 // returns 0 where it has no answer.
 struct opcert_py_fused {
@@ -85,16 +100,12 @@ struct opcert_py_fused {
   std::int32_t param_count;
   std::int32_t most_results;
   std::uint32_t dtypes;
-  std::uint32_t ranks;           // a bit for each that the first input may have
-  std::int32_t calls_per_class;  // of the plan's shapes
-  double most_work;              // of all cases of the plan together
-  // A call with about the dtype and extents of `like`.
-  std::int32_t (*draw)(opcert_py_call* call, const opcert_py_array* like, std::int32_t axis,
-                       std::int64_t seed);
-  // See FusedOp::sample; -1 for a call that cannot be made.
+  const opcert_py_plan* plan;  // null if its only cases are its samples
+  // See FusedOp::sample; -1 for a call that cannot be made. With a plan, it gives only the example.
   std::int32_t (*sample)(opcert_py_call* call, std::int32_t is_random, std::int32_t index,
                          std::int32_t attempt);
-  // Gives the results' dtypes and shapes, and returns their number.
+  // Gives the results' dtypes and shapes, and returns their number. It gives the work too, also of
+  // a call that it refuses as too large.
   std::int32_t (*infer)(const opcert_py_call* call, opcert_py_array* results, double* work);
   std::int32_t (*expect)(const opcert_py_call* call, std::int32_t fast, std::int32_t is_random,
                          std::int32_t result, opcert_py_expected* expected);
@@ -120,6 +131,12 @@ struct opcert_py_request {
 const char* opcert_py_ops();
 // `unknown op "rond"; did you mean "round"?`; `known` has one name a line.
 const char* opcert_py_unknown_name(const char* what, const char* given, const char* known);
+
+// Of a signature. These give JSON: {"error"}; or else the names of its {"dims"}, and a small call
+// with {"extents", "batch", "following", "inputs"}. `domain` may be null.
+const char* opcert_py_dims(const char* signature);
+const char* opcert_py_draw(const char* signature, std::int32_t dtype, const opcert_domain* domain,
+                           std::uint64_t seed, std::int32_t has_other_extents);
 
 // Why a case file's text would not replay, or gives other results than `results`; else "".
 const char* opcert_py_refute(const char* json, const opcert_py_array* results, std::int32_t count);

@@ -1,11 +1,9 @@
 #include <opcert/harness/python/fused.h>
 
-#include <opcert/specs/draw.h>
+#include <opcert/specs/error.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
-#include <map>
 #include <unordered_map>
 
 namespace opcert::python {
@@ -33,13 +31,12 @@ DataSpec values_of(const opcert_py_array& array) {
 // A call on its way to Python, or from there.
 class Message {
  public:
-  explicit Message(const opcert_py_fused& fused) : params_(fused.params, fused.param_count) {
-    const auto is_tensor = [](const opcert_py_param& one) { return one.kind <= OPCERT_PY_INDICES; };
-    tensors.resize(std::ranges::count_if(params_, is_tensor));
+  explicit Message(std::span<const Param> params) : params_(params) {
+    tensors.resize(std::ranges::count_if(params_, &Param::is_input));
     numbers_.resize(params_.size() - tensors.size());
     call_ = {tensors.data(), numbers_.data()};
   }
-  Message(const opcert_py_fused& fused, const Call& call) : Message(fused) {
+  Message(std::span<const Param> params, const Call& call) : Message(params) {
     set_attrs(call.attrs);
     std::ranges::transform(call.inputs, tensors.begin(), [](const Values& input) {
       return array_of(input.dtype(), input.shape(), input.all().data());
@@ -50,17 +47,26 @@ class Message {
 
   opcert_py_call* get() { return &call_; }
 
+  // Text goes as its position among the choices.
   void set_attrs(const Attrs& attrs) {
-    for (std::size_t i = 0; i < numbers_.size(); ++i) numbers_[i] = attrs.number(number(i).name);
+    for (std::size_t i = 0; i < numbers_.size(); ++i) {
+      const Param& param = number(i);
+      const auto& texts = param.choices;
+      numbers_[i] = param.type == ParamType::text
+                        ? double(std::ranges::find(texts, attrs.text(param.name)) - texts.begin())
+                        : attrs.number(param.name);
+    }
   }
 
   Attrs attrs() const {
     Attrs attrs;
     for (std::size_t i = 0; i < numbers_.size(); ++i) {
+      const Param& param = number(i);
       Attr value = numbers_[i];
-      if (number(i).kind == OPCERT_PY_FLAG) value = numbers_[i] != 0;
-      if (number(i).kind == OPCERT_PY_INTEGER) value = static_cast<std::int64_t>(numbers_[i]);
-      attrs.set(number(i).name, std::move(value));
+      if (param.type == ParamType::flag) value = numbers_[i] != 0;
+      if (param.type == ParamType::integer) value = static_cast<std::int64_t>(numbers_[i]);
+      if (param.type == ParamType::text) value = param.choices.at(std::size_t(numbers_[i]));
+      attrs.set(param.name, std::move(value));
     }
     return attrs;
   }
@@ -101,9 +107,9 @@ class Message {
   std::vector<opcert_py_array> tensors;
 
  private:
-  const opcert_py_param& number(std::size_t index) const { return params_[tensors.size() + index]; }
+  const Param& number(std::size_t index) const { return params_[tensors.size() + index]; }
 
-  std::span<const opcert_py_param> params_;
+  std::span<const Param> params_;
   std::vector<double> numbers_;
   opcert_py_call call_{};
 };
@@ -125,36 +131,71 @@ Param param_for(const opcert_py_param& given) {
 
 }  // namespace
 
-// Python's answers, kept: a plan draws ten times the cases that it keeps, and asks about each.
+// Python's answers, kept: each takes a run of the reference, and a case is asked about many times.
 class FusedOp::Answers {
  public:
-  explicit Answers(const opcert_py_fused& fused) : fused_(fused) {}
-
-  void draw(Draw& draw) {
-    const std::optional<Case>& call = call_like(draw);
-    if (!call) return draw.reject();
-    for (const InputSpec& input : call->inputs) {
-      if (input.data.kind == DataKind::custom) {
-        draw.tensor(input.shape(), input.dtype, input.data);
-      } else if (input.dtype == boolean) {
-        const double share = draw.random().pick({0.1, 0.5, 0.5, 0.9});
-        draw.tensor(input.shape(), boolean,
-                    DataSpec::of(DataKind::bernoulli, share, 0, draw.random().bits() >> 40U));
-      } else {
-        draw.tensor(input.shape(), input.dtype);
-      }
+  Answers(const std::string& name, const opcert_py_fused& fused) : fused_(fused) {
+    const DTypeSet dtypes = DTypeSet::from_bits(fused.dtypes);
+    if (fused.plan != nullptr) {
+      Declaration declaration(name, dtypes, fused.plan->signature);
+      spec = declaration.spec;
+      add_calls(std::move(declaration));
+    } else {
+      spec = {.name = name,
+              .dtypes = dtypes,
+              .domain = {.dtypes = known_dtypes, .invalid_calls = false},
+              .rule = [this](const Case& test, const Attrs&) { return outline(test).inference; }};
+      std::ranges::transform(std::span(fused.params, fused.param_count),
+                             std::back_inserter(spec.params), param_for);
     }
-    for (const auto& [name, value] : call->attrs) draw.attr(name, value);
   }
 
-  struct Outline {
-    Inference inference;
-    double work = 0;
-  };
+  // See opcert_py_fused::sample.
+  std::int32_t sample(Data data, int index, int attempt, std::optional<Case>& test) {
+    if (calls && data == Data::random) {
+      const opcert_py_plan& plan = *fused_.plan;
+      if (!samples_) samples_ = calls->for_statistics(plan.random_shapes, plan.seed);
+      if (index >= std::ssize(*samples_)) return 0;
+      const std::uint64_t seed = derive_seed(derive_seed(plan.seed, index), attempt);
+      test = calls->with_random_data((*samples_)[index], seed);
+      return test ? 1 : -1;
+    }
+    Message message(spec.params);
+    const std::int32_t status = fused_.sample(message.get(), data == Data::random, index, attempt);
+    if (status > 0) test = message.to_case();
+    return status;
+  }
+
+  OpSpec spec;
+  std::optional<FusedCalls> calls;
+
+ private:
+  void add_calls(Declaration declaration) {
+    std::optional<Case> example;
+    for (int index = 0; !example; ++index) {
+      if (sample(Data::any, index, 0, example) == 0) throw Error("its example cannot be made");
+    }
+    Domain domain = from_c(fused_.plan->domain);
+    domain.dtypes = known_dtypes;
+    domain.max_elements = fused_.plan->most_elements;
+    calls.emplace(std::move(declaration),
+                  FusedCalls::Python{std::bind_front(&Answers::outline, this),
+                                     std::bind_front(&Answers::values, this)},
+                  *example, domain);
+    spec = calls->spec();
+  }
+
+  DataSpec values(int input, const InputSpec& like, std::uint64_t seed) const {
+    opcert_py_array array = array_of(like.dtype, like.shape());
+    if (fused_.plan->draw(&array, input, static_cast<std::int64_t>(seed)) <= 0) {
+      throw Error("the values of " + spec.params[input].name + " cannot be drawn");
+    }
+    return values_of(array);
+  }
 
   Outline outline(const Case& test) {
-    Message message(fused_);
-    message.set_attrs(test.attrs);
+    Message message(spec.params);
+    message.set_attrs(resolve_attrs(spec, test));
     std::vector<Array> shown(test.inputs.size());
     for (std::size_t i = 0; i < test.inputs.size(); ++i) {
       const InputSpec& input = test.inputs[i];
@@ -169,30 +210,6 @@ class FusedOp::Answers {
     return place->second;
   }
 
- private:
-  // What the plan means by a shape. Each class gets only a few calls, as each costs a run of the
-  // reference.
-  using ShapeClass = std::tuple<DType, int, int, std::int64_t, bool, int>;
-
-  const std::optional<Case>& call_like(Draw& draw) {
-    const Dims& shape = draw.shape();
-    const auto [least, most] = std::ranges::minmax(shape);
-    const ShapeClass shape_class{
-        draw.dtype(),
-        std::bit_width(static_cast<std::uint64_t>(most)),
-        std::bit_width(static_cast<std::uint64_t>(shape.product())) / 3,
-        std::min<std::int64_t>(least, 2),
-        most % 16 == 0,
-        draw.random().below(fused_.calls_per_class * (most < 16 && least > 0 ? 4 : 1))};
-    const auto [place, is_new] = calls_.try_emplace(shape_class);
-    const auto seed = static_cast<std::int64_t>(draw.random().bits() >> 8U);
-    if (!is_new) return place->second;
-    Message message(fused_);
-    const opcert_py_array like = array_of(draw.dtype(), shape);
-    if (fused_.draw(message.get(), &like, draw.axis(), seed) > 0) place->second = message.to_case();
-    return place->second;
-  }
-
   static bool holds_its_values(const InputSpec& input) {
     if (input.data.kind != DataKind::custom || !input.layout.overlaps_itself()) return true;
     Case alone{.inputs = {input}};
@@ -204,7 +221,9 @@ class FusedOp::Answers {
     Outline outline;
     std::vector<opcert_py_array> results(fused_.most_results);
     results.resize(std::max(fused_.infer(message.get(), results.data(), &outline.work), 0));
-    if (results.empty()) return {Inference::invalid("it is unlike the example, or too large")};
+    if (results.empty()) {
+      outline.inference = Inference::invalid("the reference refuses it, or it is too large");
+    }
     for (const opcert_py_array& result : results) {
       outline.inference.results.push_back({dtype_of(result), shape_of(result), result.updates});
     }
@@ -212,17 +231,17 @@ class FusedOp::Answers {
   }
 
   const opcert_py_fused& fused_;
-  std::map<ShapeClass, std::optional<Case>> calls_;
+  std::optional<std::vector<Case>> samples_;
   std::unordered_map<std::string, Outline> outlines_;
 };
 
 namespace {
 
-Expected expect_fused(const opcert_py_fused& fused, Data data, const Call& call,
-                      const Range& range) {
+Expected expect_fused(const opcert_py_fused& fused, std::span<const Param> params, Data data,
+                      const Call& call, const Range& range) {
   const DType dtype = call.stored[range.result];
   opcert_py_expected given{.count = range.count};
-  if (fused.expect(Message(fused, call).get(), call.accuracy == Accuracy::fast,
+  if (fused.expect(Message(params, call).get(), call.accuracy == Accuracy::fast,
                    data == Data::random, range.result, &given) <= 0) {
     Expected anything{.value = Array(dtype, range.count), .leeway = leeway::unspecified};
     std::memset(anything.value.data(), 0, anything.value.size_bytes());
@@ -244,14 +263,14 @@ Expected expect_fused(const opcert_py_fused& fused, Data data, const Call& call,
   return expected;
 }
 
-std::optional<Violation> observe(const opcert_py_fused& fused, Data data, const Call& call,
-                                 std::span<const Array> results) {
+std::optional<Violation> observe(const opcert_py_fused& fused, std::span<const Param> params,
+                                 Data data, const Call& call, std::span<const Array> results) {
   std::vector<opcert_py_array> arrays;
   for (std::size_t i = 0; i < results.size(); ++i) {
     arrays.push_back(array_of(results[i].dtype(), call.results[i].shape, results[i].data()));
   }
   opcert_py_repeat repeat{.result = -1};
-  fused.observe(Message(fused, call).get(), call.accuracy == Accuracy::fast, data == Data::random,
+  fused.observe(Message(params, call).get(), call.accuracy == Accuracy::fast, data == Data::random,
                 arrays.data(), &repeat);
   if (repeat.result < 0) return std::nullopt;
   return Violation{repeat.result, repeat.index, "an index is given twice, or is no candidate"};
@@ -266,58 +285,43 @@ Dims shape_of(const opcert_py_array& array) {
 }
 
 FusedOp::FusedOp(std::string name, const opcert_py_fused& fused)
-    : name_(std::move(name)), fused_(fused), answers_(std::make_shared<Answers>(fused)) {}
+    : name_(std::move(name)), fused_(fused), answers_(std::make_shared<Answers>(name_, fused)) {}
 
 Op FusedOp::op(Data data) const {
   const opcert_py_fused& fused = fused_;
-  Op op;
-  // The plan's shapes only suggest extents, so a few ranks serve operands of any.
-  op.spec = {
-      .name = name_,
-      .dtypes = DTypeSet::from_bits(fused.dtypes),
-      .domain = {.ranks = fused.ranks, .invalid_calls = false},
-      .rule = [answers = answers_](const Case& test,
-                                   const Attrs&) { return answers->outline(test).inference; },
-      .least_rank = 2,
-      .most_rank = 3,
-      .has_axis = true,
-      .accumulates = true,
-      .variants = {
-          {"like the example", [answers = answers_](Draw& draw) { answers->draw(draw); }}}};
-  for (const opcert_py_param& param : std::span(fused.params, fused.param_count)) {
-    op.spec.params.push_back(param_for(param));
-  }
-  op.reference = {.op = name_,
-                  .expect =
-                      [&fused, data](const Call& call, const Range& range) {
-                        return expect_fused(fused, data, call, range);
-                      },
-                  .granule =
-                      [](const Call& call, int result) {
-                        return std::max<std::int64_t>(call.results[result].shape.product(), 1);
-                      },
-                  .verify =
-                      [&fused, data](const Call& call, std::span<const Array> results) {
-                        return observe(fused, data, call, results);
-                      }};
+  Op op{.spec = answers_->spec};
+  // The spec's functions refer to the answers, which these keep.
+  op.reference = {
+      .op = name_,
+      .expect =
+          [&fused, answers = answers_, data](const Call& call, const Range& range) {
+            return expect_fused(fused, answers->spec.params, data, call, range);
+          },
+      .granule =
+          [](const Call& call, int result) {
+            return std::max<std::int64_t>(call.results[result].shape.product(), 1);
+          },
+      .verify =
+          [&fused, answers = answers_, data](const Call& call, std::span<const Array> results) {
+            return observe(fused, answers->spec.params, data, call, results);
+          }};
   return op;
 }
 
 bool FusedOp::sample(Data data, int index, int attempt, std::optional<Case>& test) const {
-  Message message(fused_);
-  const std::int32_t status = fused_.sample(message.get(), data == Data::random, index, attempt);
   test.reset();
+  const std::int32_t status = answers_->sample(data, index, attempt, test);
   if (status <= 0) return status < 0;
-  test = message.to_case();
   test->name = data == Data::random ? "random data" : "the example";
   test->op = name_;
   return true;
 }
 
-double FusedOp::work_of(const Case& test) const {
-  double work = answers_->outline(test).work * (test.repeats > 1 ? 1.5 : 1);
-  for (const Case& earlier : test.before) work += work_of(earlier) / 2;
-  return work;
+PlannedCases FusedOp::planned(const Domain& domain, Profile profile, std::uint64_t seed) const {
+  if (!answers_->calls) return {};
+  const opcert_py_plan& plan = *fused_.plan;
+  return answers_->calls->planned(domain, profile, seed,
+                                  {plan.most_work, plan.call_work, plan.element_work});
 }
 
 }  // namespace opcert::python

@@ -1,8 +1,9 @@
-// An op that is not in the catalogue, made from an example call and a reference in Python.
+// An op that is not in the catalogue, and has a reference in Python.
 #pragma once
 
 #include <opcert/harness/judge/catalogue.h>
 #include <opcert/harness/python/api.h>
+#include <opcert/harness/python/fused_calls.h>
 
 #include <cstdint>
 #include <memory>
@@ -28,8 +29,8 @@ class FusedOp {
   // False past the last. `test` stays empty for one that cannot be made.
   bool sample(Data data, int index, int attempt, std::optional<Case>& test) const;
 
-  // What judging a valid case takes, in the units of opcert_py_fused::most_work.
-  double work_of(const Case& test) const;
+  // Those of the plan that the budget has room for.
+  PlannedCases planned(const Domain& domain, Profile profile, std::uint64_t seed) const;
 
  private:
   class Answers;

@@ -15,29 +15,8 @@ namespace {
 
 // A statistical failure has to come on so many draws in a row.
 constexpr int draws_to_fail = 3;
-// A case that tries one feature alone is worth so many of the others.
-constexpr double single_feature_worth = 16;
 // Of a time limit: when random data gives way to the rest of the plan.
 constexpr double random_share_of_time = 0.6;
-
-// The greatest work up to which cases can all be kept, if the dearer ones are thinned to cost that
-// much on average.
-double work_cap(const std::vector<double>& works, const std::vector<double>& worths, double total) {
-  double low = 0;
-  double high = total;
-  for (int step = 0; step < 40; ++step) {
-    const double cap = std::midpoint(low, high);
-    double sum = 0;
-    for (std::size_t i = 0; i < works.size(); ++i) sum += std::min(works[i], cap * worths[i]);
-    (sum > total ? high : low) = cap;
-  }
-  return low;
-}
-
-struct PlannedCases {
-  std::vector<Case> singles;  // each tries one feature alone; a pass needs them
-  std::vector<Case> others;
-};
 
 class FusedRun {
  public:
@@ -51,7 +30,8 @@ class FusedRun {
   Report run() {
     replay(examples(), true);
     if (has_ended()) return std::move(report_);
-    auto [singles, others] = planned_cases();
+    auto [singles, others] = op_.planned(backend_.domain(name_).value_or(Domain{}),
+                                         std::get<PlanWork>(options_.work).profile, options_.seed);
     const std::int64_t needed = std::ssize(singles);
     report_.ops[name_].cut_early = replay(std::move(singles)) < needed && report_.out_of_time;
     if (has_ended()) return std::move(report_);
@@ -101,29 +81,6 @@ class FusedRun {
       report_.incomplete_reason = part.incomplete_reason;
     }
     return part.counts().total() - part.counts().not_run;
-  }
-
-  // Following a reference costs far more than a catalogue's rule, so dear cases are thinned.
-  PlannedCases planned_cases() const {
-    const Catalogue ops = catalogue(Data::any);
-    const OpSpec& spec = ops.at(name_).spec;
-    const Plan plan(spec, backend_.domain(name_).value_or(Domain{}),
-                    std::get<PlanWork>(options_.work).profile, options_.seed);
-    std::vector<Case> all;
-    std::vector<double> works;
-    std::vector<double> worths;
-    for (std::int64_t i = 0; i < plan.size(); ++i) {
-      works.push_back(op_.work_of(all.emplace_back(plan.at(i))));
-      worths.push_back(i < plan.single_features() ? single_feature_worth : 1);
-    }
-    const double cap = work_cap(works, worths, fused_.most_work);
-    Random random(derive_seed(options_.seed, "thinning"));
-    PlannedCases kept;
-    for (std::size_t i = 0; i < all.size(); ++i) {
-      if (!random.chance(cap * worths[i] / works[i])) continue;
-      (worths[i] > 1 ? kept.singles : kept.others).push_back(std::move(all[i]));
-    }
-    return kept;
   }
 
   static Outcome run_one(Executor& executor, const Case& test) {

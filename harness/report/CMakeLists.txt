@@ -1,6 +1,7 @@
 # Findings and runs as text, which the GoogleTest and Python layers show too.
 opcert_add_folder(text
   text/finding_text.cpp
+  text/progress_bar.cpp
   text/run_record.cpp
   text/summary.cpp
   text/tensor_text.cpp

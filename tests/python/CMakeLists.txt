@@ -18,7 +18,8 @@ foreach(test
     certificate_test.Certificates passing_test.Passing
     check_test.Catalogued bounds_test.Rules
     fused_test.Norms fused_test.Gradients fused_test.Attention fused_test.Products
-    fused_test.Integers fused_test.References
+    fused_test.Integers fused_test.References fused_test.Quantised
+    declared_test.Declared declared_test.Properties
     formats_test.Formats record_test.Record)
   string(REGEX REPLACE ".*\\." "" name ${test})
   opcert_add_python_test(${name} python -B -m unittest ${test})

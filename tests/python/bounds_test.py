@@ -1,5 +1,6 @@
 """The rule for each op: it gives the true value, admits PyTorch's, and refuses one slightly off."""
 
+import itertools
 import unittest
 
 import torch
@@ -38,6 +39,7 @@ ACTIVATIONS = """relu gelu silu mish elu selu celu softplus hardswish hardsigmoi
     leaky_relu logsigmoid softsign tanhshrink glu normalize hardshrink softshrink pdist"""
 FUNCTIONS = """sin cos tan tanh erf exp expm1 sigmoid abs neg frac sinh atan square sum mean var std
     prod amax max median norm tril sinc nan_to_num"""
+SPECIAL = "i0 i0e i1 i1e erfcx log_ndtr"
 PAIRS = "mse_loss smooth_l1_loss huber_loss cosine_similarity"
 
 # The function, and the shapes of its inputs.
@@ -94,9 +96,14 @@ OPS = {
     "pow": (lambda x, y: (x.abs() + 1) ** y + x**3 + 2**y + x * 3 % 2, ROWS, ROWS),
     "complex": (rotated, ROWS, (6, 8)),
     "rfft": (lambda x: torch.fft.rfft(x).abs(), ROWS),
+    "fft": (lambda x: torch.fft.ifft(torch.complex(x, x)).real, ROWS),
+    "irfft": (lambda x, y: torch.fft.irfft(torch.fft.rfft(x) * torch.fft.rfft(y)), ROWS, ROWS),
+    "bicubic": (lambda x: F.interpolate(x, (8, 8), mode="bicubic"), IMAGE),
+    "gamma": (lambda x: x.exp().lgamma() + x.exp().digamma(), ROWS),
+    **{name: (getattr(torch.special, name), ROWS) for name in SPECIAL.split()},
+    "ndtri": (lambda x: torch.special.ndtri(x.sigmoid()), ROWS),
     "in place": (in_place, ROWS, ROWS),
 }
-FORWARD_ONLY = {"pdist", "cdist", "grid_sample", "embedding_bag", "rfft"}
 
 
 def results_of(function, inputs, backward):
@@ -115,19 +122,32 @@ def traced(function, inputs, backward=False, fast=False):
     return [limits_of(tracer, result) for result in results]
 
 
+def hopper_product(a, b, block, bits, kept_bits):
+    """A block of products and the total are cut to so many bits below the largest, and added."""
+    total = torch.zeros(len(a), b.shape[1], 1, dtype=torch.float64)
+    for products in (a.double()[:, None] * b.double().T).split(block, -1):
+        terms = torch.cat([total, products], -1)
+        grain = terms.abs().amax(-1, keepdim=True).log2().floor().sub(bits).exp2()
+        total = ((terms / grain).trunc() * grain).sum(-1, keepdim=True)
+        grain = total.abs().clamp(min=1e-30).log2().floor().sub(kept_bits).exp2()
+        total = (total / grain).trunc() * grain
+    return total[..., 0]
+
+
+def spread_of(got, limits):
+    return ((got - limits.exact) / limits.typical.size).square().mean().sqrt()
+
+
 class Rules(unittest.TestCase):
     def test_each_op(self):
         torch.manual_seed(0)
         for name, (function, *shapes) in OPS.items():
             with self.subTest(name):
-                inputs, backward = (
-                    [torch.randn(shape) for shape in shapes],
-                    name not in FORWARD_ONLY,
-                )
-                own = results_of(function, inputs, backward)
-                true = results_of(function, [x.double() for x in inputs], backward)
+                inputs = [torch.randn(shape) for shape in shapes]
+                own = results_of(function, inputs, True)
+                true = results_of(function, [x.double() for x in inputs], True)
                 # PyTorch 2.6 has exp(x) - 1 in these.
-                found = traced(function, inputs, backward, fast=name in ("elu", "selu", "celu"))
+                found = traced(function, inputs, True, fast=name in ("elu", "selu", "celu"))
                 for limits, *pair in zip(found, own, true, strict=True):
                     self.check(limits, *(one.detach() for one in pair))
 
@@ -141,6 +161,34 @@ class Rules(unittest.TestCase):
         known = limits.typical.size > 0
         scores = ((own - true) / limits.typical.size)[known]
         self.assertFalse(scores.square().mean().sqrt() > 1)
+
+    def test_follows_the_bits_of_computed_values(self):
+        def written_as_bits(y):
+            y.view(torch.int32).bitwise_and_(0x7F800000)
+            return y
+
+        def packed(y):
+            codes = torch.bucketize(y.abs(), torch.tensor([0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5]))
+            codes = (codes | (y < 0) << 3).byte()
+            return (codes[::2] | codes[1::2] << 4).view(torch.int32)
+
+        torch.manual_seed(0)
+        x = torch.cat([torch.tensor([3, 6, -12, 0.75, 3 + 3 / 256]), torch.randn(4091) * 8])
+        for name, function in {
+            "exponent": lambda y: y.view(torch.int32) >> 23 & 255,
+            "rounded": lambda y: (y.view(torch.int32) + 0x8000 & -0x10000).view(torch.float32),
+            "other bits": lambda y: ~(y.bfloat16().view(torch.int16) ^ 0x55),
+            "frexp": lambda y: torch.ldexp(torch.ones(len(y)), torch.frexp(y)[1]),
+            "written": written_as_bits,
+            "packed": packed,
+        }.items():
+            with self.subTest(name):
+                (limits,) = traced(lambda x, function=function: function(x / 3), [x])
+                for gain in (1, 1 - 2**-23, 1 + 2**-23, 1.05):
+                    got = function((x.double() / 3 * gain).float())
+                    fits = limits.unspecified | (limits.low <= got) & (got <= limits.high)
+                    self.assertEqual(bool(fits.all()), gain != 1.05, gain)
+                self.assertLess(limits.unspecified.float().mean(), 0.01)
 
     def test_has_the_catalogues_ulp_counts(self):
         x = torch.tensor([0.7])
@@ -162,17 +210,29 @@ class Rules(unittest.TestCase):
         self.assertEqual(limits.unspecified.tolist(), [True, False, True, True])
 
     def test_allows_for_tensor_cores_that_truncate(self):
-        # Hopper's: 16 products and the total are cut to 25 bits below the largest, and added.
         torch.manual_seed(0)
         for draw in (torch.rand, torch.randn):
             a, b = draw(8, 16384).half().float(), draw(16384, 8).half().float()
-            total = torch.zeros(8, 8, 1, dtype=torch.float64)
-            for block in (a[:, None] * b.T).double().split(16, -1):
-                terms = torch.cat([total, block], -1)
-                grain = terms.abs().amax(-1, keepdim=True).log2().floor().sub(25).exp2()
-                total = ((terms / grain).trunc() * grain).sum(-1, keepdim=True)
-                grain = total.abs().log2().floor().sub(23).exp2()
-                total = (total / grain).trunc() * grain
             (limits,) = traced(torch.mm, [a, b])
-            scores = (total[..., 0] - limits.exact) / limits.typical.size
-            self.assertLess(scores.square().mean().sqrt(), 1)
+            self.assertLess(spread_of(hopper_product(a, b, 16, 25, 23), limits), 1)
+
+    def test_allows_for_hoppers_sums_of_fp8(self):
+        def dequantised(a, b, scale):
+            return (a.float() * scale) @ b.float()
+
+        torch.manual_seed(0)
+        for draw, terms in itertools.product((torch.rand, torch.randn), (32, 128, 4096)):
+            a, b = (draw(shape).to(torch.float8_e4m3fn) for shape in ((16, terms), (terms, 16)))
+            parts = zip(a.split(128, 1), b.split(128), strict=True)
+            careful = 0.75 * sum(hopper_product(*part, 32, 13, 13) for part in parts)
+            plain = 0.75 * hopper_product(a, b, 32, 13, 13)
+            inputs = [a, b, torch.tensor(0.75)]
+            (strict,), (fast,) = (traced(dequantised, inputs, fast=fast) for fast in (False, True))
+            for got, limits in ((careful, strict), (plain, fast)):
+                self.assertTrue(((limits.low <= got) & (got <= limits.high)).all())
+                self.assertLess(spread_of(got, limits), 1)
+            if terms == 4096:
+                self.assertGreater(spread_of(plain, strict), 2)
+        # Only fp8 factors may be summed so.
+        (limits,) = traced(dequantised, [a, b.float(), torch.tensor(0.75)])
+        self.assertGreater(spread_of(careful, limits), 3.5)

@@ -183,3 +183,48 @@ def gathered_attention(q, keys, values, table, lengths, extra=0):
     past = torch.arange(k.shape[1]) >= lengths[:, None] + extra
     scores = ((k * q[:, None]).sum(-1) / math.sqrt(q.shape[-1])).masked_fill(past, -math.inf)
     return (scores.softmax(-1)[..., None] * v.masked_fill(past[..., None], 0)).sum(1)
+
+
+def mx_quantise(x):
+    blocks = x.float().unflatten(-1, (x.shape[-1] // 32, 32))
+    exponent = blocks.abs().amax(-1, keepdim=True).clamp(min=2.0**-100).log2().floor() - 8
+    scaled = (blocks / exponent.exp2()).clamp(-448, 448)
+    return scaled.to(torch.float8_e4m3fn).view(x.shape), (exponent[..., 0] + 127).byte()
+
+
+def mx_by_bits(x, via=torch.float32):
+    blocks = x.float().unflatten(-1, (x.shape[-1] // 32, 32))
+    code = (blocks.abs().amax(-1, keepdim=True).clamp(min=2.0**-100).view(torch.int32) >> 23) - 8
+    scaled = (blocks * (254 - code << 23).view(torch.float32)).to(via).float().clamp(-448, 448)
+    return scaled.to(torch.float8_e4m3fn).reshape(x.shape), code[..., 0].byte()
+
+
+FP4 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+
+
+def from_fp4(packed):
+    pairs = packed.view(torch.uint8).long()
+    return torch.cat([FP4, -FP4])[torch.stack([pairs & 15, pairs >> 4], -1)]
+
+
+def to_fp4(pairs):
+    codes = torch.bucketize(pairs.abs(), (FP4[1:] + FP4[:-1]) / 2) + 8 * (pairs < 0)
+    return (codes[..., 0] | codes[..., 1] << 4).byte().view(torch.float4_e2m1fn_x2)
+
+
+def routed_experts(x, gate, experts):
+    scores, chosen = (x @ gate).topk(2)
+    shares, out = scores.float().softmax(-1), x.new_zeros(len(x), experts.shape[-1]).float()
+    for expert, weight in enumerate(experts):
+        tokens, slots = torch.where(chosen == expert)
+        out.index_add_(0, tokens, (x[tokens] @ weight) * shares[tokens, slots, None])
+    return out.to(x.dtype)
+
+
+def gathered_experts(x, gate, experts, swapped_from=None):
+    scores, chosen = (x.float() @ gate.float()).topk(2)
+    shares = scores.softmax(-1)
+    if swapped_from is not None:
+        shares[swapped_from:] = shares[swapped_from:].flip(-1)
+    outs = torch.einsum("td,tkdn->tkn", x.float(), experts.float()[chosen])
+    return (outs * shares[..., None]).sum(1).to(x.dtype)

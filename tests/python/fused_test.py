@@ -73,7 +73,8 @@ class Norms(Checking):
 
         inputs = norm_inputs(bfloat16)
         self.fails(high, kernels.rms_norm, inputs, "off by .* the limit is")
-        self.fails(cut, kernels.textbook_rms_norm, inputs, "near zero", "wrong_value inaccurate")
+        words = r"near zero.*\n.*over the typical ones:\n +along dim 0.*: \d\.\d"
+        self.fails(cut, kernels.textbook_rms_norm, inputs, words, "wrong_value inaccurate")
         self.fails(lambda x: kernels.truncated(x.float(), 18).to(x.dtype), torch.clone, inputs[:1])
 
     def test_judges_where_the_reference_overflows_f16(self):
@@ -226,8 +227,21 @@ class Products(Checking):
             return a @ b
 
         inputs = [randn(8, 24), randn(24, 32)]
-        self.fails(tf32, torch.mm, inputs, 'accuracy="fast"', "inaccurate")
+        self.fails(tf32, torch.mm, inputs, 'would explain it: mm\n.*accuracy="fast"', "inaccurate")
         self.passes(tf32, torch.mm, inputs, accuracy="fast")
+
+    def test_names_the_step_that_is_inaccurate(self):
+        def reference(x, weight):
+            scaled = x.float() * weight.float()
+            return (scaled - x.float()).exp()
+
+        def rounding(x, weight):
+            return ((x * weight).float() - x.float()).exp()
+
+        line = reference.__code__.co_firstlineno + 2
+        inputs = [randn(5, 48, dtype=float16), randn(48, dtype=float16)]
+        words = f"explain it: sub at fused_test.py:{line}"
+        self.fails(rounding, reference, inputs, words, "inaccurate", domain={"non_finite": False})
 
     def test_passes_im2col(self):
         inputs = [randn(2, 4, 9, 8), randn(5, 4, 3, 3), randn(5), 2, 1]
@@ -275,6 +289,23 @@ class Integers(Checking):
         self.passes(F.cross_entropy, F.cross_entropy, inputs, dtypes=["f32", "bf16"])
         self.fails(counting_all, F.cross_entropy, inputs, "the example itself")
 
+    def test_draws_two_tensors_of_offsets_and_their_longest(self):
+        def reference(x, y, x_starts, y_starts, max_seqlen):
+            return kernels.ragged_sums(x, x_starts) + kernels.ragged_sums(y, y_starts)
+
+        def kernel(x, y, x_starts, y_starts, max_seqlen, most=None):
+            assert (
+                x_starts.diff() <= y_starts.diff()
+            ).all() and y_starts.diff().max() == max_seqlen
+            ends = torch.minimum(y_starts[1:], y_starts[:-1] + (most or max_seqlen))
+            parts = [y[begin:end].sum(0) for begin, end in zip(y_starts, ends, strict=False)]
+            return kernels.ragged_sums(x, x_starts) + torch.stack(parts)
+
+        starts = [torch.tensor([0, 2, 7, 11]), torch.tensor([0, 9, 14, 20])]
+        inputs = [randn(11, 6), randn(20, 6), *starts, 9]
+        self.assertEqual(self.passes(kernel, reference, inputs).never_varied, ("the rank",))
+        self.fails(functools.partial(kernel, most=32), reference, inputs, r"y.shape\[0\]")
+
     def test_draws_offsets_and_distinct_slots(self):
         self.passes(
             kernels.checked_ragged_sums,
@@ -283,6 +314,57 @@ class Integers(Checking):
         )
         inputs = [randn(12, 6), randn(4, 6), torch.tensor([7, 0, 3, 9])]
         self.passes(kernels.write_cache_backwards, kernels.write_cache, inputs)
+
+
+class Quantised(Checking):
+    def test_judges_fp8_results_with_scales_that_are_powers_of_two(self):
+        inputs = [randn(4, 64, dtype=bfloat16)]
+        self.passes(kernels.mx_by_bits, kernels.mx_quantise, inputs)
+        self.fails(
+            functools.partial(kernels.mx_by_bits, via=torch.float8_e5m2),
+            kernels.mx_quantise,
+            inputs,
+        )
+
+    def test_judges_a_product_of_fp8(self):
+        def reference(a, b, scale_a, scale_b):
+            return torch._scaled_mm(a, b.T, scale_a, scale_b.T, out_dtype=bfloat16)
+
+        def dequantising(a, b, scale_a, scale_b, rows=None):
+            a, b = (a.float() * scale_a).bfloat16(), (b.float() * scale_b[:rows]).bfloat16()
+            return (a.float() @ b.float().T).bfloat16()
+
+        inputs = {
+            "a": opcert.tensor("m, k", "float8_e4m3fn"),
+            "b": opcert.tensor("n, k", "float8_e4m3fn"),
+            "scale_a": opcert.tensor("m, 1", "f32", low=0.01, high=2),
+            "scale_b": opcert.tensor("n, 1", "f32", low=0.01, high=2),
+        }
+        self.passes(dequantising, reference, inputs)
+        self.fails(functools.partial(dequantising, rows=1), reference, inputs)
+
+    @unittest.skipUnless(hasattr(torch, "float4_e2m1fn_x2"), "this PyTorch has no fp4")
+    def test_takes_and_gives_packed_fp4(self):
+        def halved(packed, swapped=False):
+            values = kernels.from_fp4(packed)
+            return kernels.to_fp4((values.flip(-1) if swapped else values) * 0.4)
+
+        inputs = {"packed": opcert.tensor("m, n", torch.float4_e2m1fn_x2)}
+        self.fails(functools.partial(halved, swapped=True), halved, inputs)
+        self.passes(halved, halved, inputs, domain={"max_elements": 1000})
+
+    def test_judges_the_tokens_whose_routing_is_certain(self):
+        def late_tokens_swapped(x, gate, experts):
+            return kernels.gathered_experts(x, gate, experts, swapped_from=32)
+
+        inputs = [randn(*shape, dtype=bfloat16) for shape in ((200, 16), (16, 4), (4, 16, 8))]
+        self.fails(late_tokens_swapped, kernels.routed_experts, inputs, vary_shapes=False)
+        opcert.check(
+            kernels.gathered_experts,
+            reference=kernels.routed_experts,
+            inputs=inputs,
+            vary_shapes=False,
+        )
 
 
 class References(Checking):
@@ -329,10 +411,10 @@ class References(Checking):
             ("the reference must run.*must match", torch.add, [torch.ones(3), torch.ones(2)]),
             ("random", lambda x: F.dropout(x, 0.5), x),
             ("random", lambda x: x * random.random(), x),
-            ("no rule .*aten.digamma", torch.digamma, x),
+            ("no rule .*bessel_j0", torch.special.bessel_j0, x),
             ("hardly depends", lambda x: (x - x.mean(-1, keepdim=True)).mean(-1), x),
             ("could be judged", lambda x: x / (x.exp() - x.exp()), x),
-            ("float8_e4m3fn", torch.clone, [x[0].to(torch.float8_e4m3fn)]),
+            ("complex32", torch.clone, [x[0].to(torch.complex32)]),
         ]:
             with self.subTest(words=words):
                 self.refuses(reference, reference, inputs, words)

@@ -4,6 +4,7 @@ import importlib.util
 import sys
 import textwrap
 import unittest
+from pathlib import Path
 
 from program import ProgramTest, case
 
@@ -151,3 +152,11 @@ class Triton(ProgramTest):
                   finding(in_place(tuned(negate)), "neg_"), finding(unmasked, "neg"))
             """)
         self.assertIn("native wrong_value stray_write", self.expect(0, sys.executable, "mine.py"))
+
+    def test_the_guides_kernel_passes_and_its_fault_is_found(self):
+        guide = (Path(__file__).parents[2] / "docs/guide/custom-ops.md").read_text()
+        code = guide.partition("```python\n")[2].partition("```")[0]
+        (self.folder / "guide.py").write_text(code)
+        self.assertIn("gradients=('gate', 'up')", self.expect(0, sys.executable, "guide.py"))
+        (self.folder / "guide.py").write_text(code.replace("d_out.contiguous()", "d_out"))
+        self.assertIn("grad_output", self.expect(1, sys.executable, "guide.py"))

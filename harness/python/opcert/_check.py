@@ -50,7 +50,10 @@ def check(
     op: str | None = None,
     *,
     reference: Function | None = None,
-    inputs: Sequence[Any] | None = None,
+    holds: Function | None = None,
+    inputs: Sequence[Any] | Mapping[str, Any] | None = None,
+    dims: Mapping[str, Any] | None = None,
+    constraints: Sequence[str] | None = None,
     device: Any = None,
     dtypes: Iterable[Any] | None = None,
     domain: Mapping[str, Any] | None = None,
@@ -68,13 +71,19 @@ def check(
     Either `op` names what it is, as a backend's file would: "round", "round_out" or "round_". Or
     `reference` computes the same with PyTorch, and `inputs` are the arguments of one example call.
     Gradients are then checked if an input has `requires_grad` and the function's result is
-    differentiable; `grad=True` demands them, of a module's parameters too.
+    differentiable; `grad=True` demands them, of a module's parameters too. A dict of `inputs`
+    declares them instead, with `dims` and `constraints`. Where there is no single answer,
+    `holds(result, *arguments)` stands in for the reference.
     """
     __tracebackhide__ = True
     if not callable(function):
         raise SetupError(f"the function to check is a {type(function).__name__}")
-    if (op is None) == (reference is None) or (reference is None) != (inputs is None):
-        raise SetupError("give either the name of an op, or both reference= and inputs=")
+    if sum(one is not None for one in (op, reference, holds)) != 1 or (op is None) == (
+        inputs is None
+    ):
+        raise SetupError(
+            "give either the name of an op, or both reference= and inputs=, or holds= and inputs="
+        )
     if accuracy not in ("strict", "fast"):
         raise SetupError(unknown_name("accuracy", accuracy, ["strict", "fast"]))
     if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
@@ -84,7 +93,7 @@ def check(
         limits["dtypes"] = dtypes
 
     began, fused = time.monotonic(), None
-    if reference is not None and inputs is not None:
+    if inputs is not None:
         main = parse_domain({"dtypes": limits.pop("dtypes")} if "dtypes" in limits else {}, "check")
         with warnings.catch_warnings(), threads_for(inputs):
             warnings.simplefilter("ignore")
@@ -93,14 +102,23 @@ def check(
                 reference,
                 inputs,
                 Options(
-                    main.dtypes, parse_domain(limits, "domain"), vary_shapes, grad, profile, seed
+                    main.dtypes,
+                    parse_domain(limits, "domain"),
+                    vary_shapes,
+                    grad,
+                    profile,
+                    seed,
+                    holds,
+                    dims,
+                    constraints,
+                    device,
                 ),
             )
         kernel = fused.kernel
         limits.setdefault("max_elements", fused.most_elements)
         device = device or fused.device
-    elif grad is not None:
-        raise SetupError("grad= needs reference= and inputs=")
+    elif any(one is not None for one in (grad, dims, constraints)):
+        raise SetupError("each of grad=, dims= and constraints= needs reference= and inputs=")
     else:
         kernel = _kernel_named(str(op), function)
     kernels = Kernels(domains={kernel.op.name: parse_domain(limits, "domain")})

@@ -160,11 +160,25 @@ class Repeat(ctypes.Structure):
     _fields_ = (("result", c_int32), ("index", c_int64))
 
 
-Draw = CFUNCTYPE(c_int32, POINTER(FusedCall), POINTER(Array), c_int32, c_int64)
+Draw = CFUNCTYPE(c_int32, POINTER(Array), c_int32, c_int64)
 Sample = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, c_int32)
 Infer = CFUNCTYPE(c_int32, POINTER(FusedCall), POINTER(Array), POINTER(c_double))
 Expect = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, c_int32, POINTER(Expected))
 Observe = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, POINTER(Array), POINTER(Repeat))
+
+
+class FusedPlan(ctypes.Structure):
+    _fields_ = (
+        ("signature", c_char_p),
+        ("domain", Domain),
+        ("most_elements", c_int64),
+        ("most_work", c_double),
+        ("call_work", c_double),
+        ("element_work", c_double),
+        ("random_shapes", c_int32),
+        ("seed", c_uint64),
+        ("draw", Draw),
+    )
 
 
 class Fused(ctypes.Structure):
@@ -173,10 +187,7 @@ class Fused(ctypes.Structure):
         ("param_count", c_int32),
         ("most_results", c_int32),
         ("dtypes", c_uint32),
-        ("ranks", c_uint32),
-        ("calls_per_class", c_int32),
-        ("most_work", c_double),
-        ("draw", Draw),
+        ("plan", POINTER(FusedPlan)),
         ("sample", Sample),
         ("infer", Infer),
         ("expect", Expect),
@@ -203,6 +214,8 @@ Load = CFUNCTYPE(c_void_p)
 _SIGNATURES = {
     "ops": (c_char_p,),
     "unknown_name": (c_char_p, c_char_p, c_char_p, c_char_p),
+    "dims": (c_char_p, c_char_p),
+    "draw": (c_char_p, c_char_p, c_int32, POINTER(Domain), c_uint64, c_int32),
     "refute": (c_char_p, c_char_p, POINTER(Array), c_int32),
     "check": (c_char_p, POINTER(Table), POINTER(Request)),
     "worker": (c_int32, Fork, Load),

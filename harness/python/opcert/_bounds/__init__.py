@@ -4,21 +4,39 @@
 each op's rule carries on. `limits_of` turns a result's estimate into what the judge needs.
 """
 
+from .fast_step import FastStep, width_if_admitted
 from .limits import Limits, Typical, limits_of
-from .model import LARGEST_FACTOR, ErrorModel, NoRule, RandomOp, Undecided
-from .plain import PlainRun, TooMuchWork
+from .model import (
+    FP8,
+    LARGEST_FACTOR,
+    ErrorModel,
+    NoRule,
+    RandomOp,
+    Undecided,
+    computed_as,
+    widened,
+)
+from .plain import WORK_OF_AN_OP, PlainRun, TooMuchWork
+from .routing import Routing
 from .tracer import Tracer
 
 __all__ = [
+    "FP8",
     "LARGEST_FACTOR",
+    "WORK_OF_AN_OP",
     "ErrorModel",
+    "FastStep",
     "Limits",
     "NoRule",
     "PlainRun",
     "RandomOp",
+    "Routing",
     "TooMuchWork",
     "Tracer",
     "Typical",
     "Undecided",
+    "computed_as",
     "limits_of",
+    "widened",
+    "width_if_admitted",
 ]

@@ -1,5 +1,6 @@
 """Takes apart the ops that have no rule of their own, mostly by PyTorch's decompositions."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,8 @@ from torch._decomp import decomposition_table
 from .step import schema_of
 
 Function = Callable[..., Any]
+
+_LARGEST_OF_A_BAG = 2  # a mode of `embedding_bag`
 
 
 def _parts(operand: Any) -> tuple[Any, Any]:
@@ -118,17 +121,74 @@ def _embedding_bag(
     return zeros.scatter_reduce(0, places, rows, reduce, include_self=False), None, None, None
 
 
-def _real_transform(x: Any, dims: list[int], normalization: int, onesided: bool) -> Any:
+def _fourier(z: Any, dim: int, size: int, kept: int, normalization: int, forward: bool) -> Any:
     """As a product with the transform's matrix, whose bound covers every fast algorithm's."""
-    z = x.to(torch.promote_types(x.dtype, torch.complex64))
+    z = z.to(torch.promote_types(z.dtype, torch.complex64))
+    turns = torch.outer(torch.arange(z.shape[dim]), torch.arange(kept)) % size
+    angles = turns.to(z.dtype.to_real()) * ((-2 if forward else 2) * torch.pi / size)
+    matrix = torch.polar(torch.ones_like(angles), angles) * size ** (-normalization / 2)
+    return (z.movedim(dim, -1) @ matrix).movedim(-1, dim)
+
+
+def _complex_transform(z: Any, dims: list[int], normalization: int, forward: bool) -> Any:
     for dim in dims:
-        size = x.shape[dim]
-        kept = size // 2 + 1 if onesided and dim == dims[-1] else size
-        turns = torch.outer(torch.arange(size), torch.arange(kept)) % size
-        angles = turns.to(z.dtype.to_real()) * (-2 * torch.pi / size)
-        matrix = torch.polar(torch.ones_like(angles), angles) * size ** (-normalization / 2)
-        z = (z.movedim(dim, -1) @ matrix).movedim(-1, dim)
+        z = _fourier(z, dim, z.shape[dim], z.shape[dim], normalization, forward)
     return z
+
+
+def _real_transform(x: Any, dims: list[int], normalization: int, onesided: bool) -> Any:
+    size = x.shape[dims[-1]]
+    z = _fourier(x, dims[-1], size, size // 2 + 1 if onesided else size, normalization, True)
+    return _complex_transform(z, dims[:-1], normalization, True)
+
+
+def _inverse_real_transform(z: Any, dims: list[int], normalization: int, size: int) -> Any:
+    z = _complex_transform(z, dims[:-1], normalization, False).movedim(dims[-1], -1)
+    places = torch.arange(min(size // 2 + 1, z.shape[-1]))
+    # Each term stands for its conjugate too, unless it is its own.
+    z = z[..., : len(places)] * torch.where(2 * places % size == 0, 1.0, 2.0)
+    return _fourier(z, -1, size, size, normalization, False).real.movedim(-1, dims[-1])
+
+
+def _gradients(formula: Function, incoming: Any, *operands: Any) -> Any:
+    """An op's backward, as that of its formula. Rules run below autograd, which is let back in."""
+    keys = torch._C.DispatchKey
+    with contextlib.ExitStack() as stack:
+        for key in (keys.AutogradFunctionality, keys.ADInplaceOrView):
+            stack.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))
+        stack.enter_context(torch.enable_grad())
+        leaves = [one.detach().requires_grad_() for one in operands]
+        found = torch.autograd.grad(formula(*leaves), leaves, incoming, materialize_grads=True)
+    return found if len(found) > 1 else found[0]
+
+
+def _distances_backward(incoming: Any, first: Any, second: Any, p: float, _: Any) -> Any:
+    return _gradients(lambda x: _distances(x, second.detach(), p), incoming, first)
+
+
+def _pair_distances_backward(incoming: Any, x: Any, p: float, _: Any) -> Any:
+    return _gradients(lambda own: _pair_distances(own, p), incoming, x)
+
+
+def _grid_sample_backward(incoming: Any, x: Any, grid: Any, *options: Any) -> Any:
+    formula = decomposition_table[torch.ops.aten.grid_sampler_2d.default]
+    return _gradients(lambda *own: formula(*own, *options[:3]), incoming, x, grid)
+
+
+def _bicubic_backward(incoming: Any, size: list[int], shape: list[int], *options: Any) -> Any:
+    formula = decomposition_table[torch.ops.aten.upsample_bicubic2d.default]
+    return _gradients(lambda x: formula(x, size, *options), incoming, incoming.new_zeros(shape))
+
+
+def _embedding_bag_backward(
+    incoming: Any, indices: Any, offsets: Any, _: Any, __: Any, ___: Any, count: int, *options: Any
+) -> Any:
+    by_frequency, mode, is_sparse, weights, padding = (*options, -1)[:5]
+    if by_frequency or is_sparse or mode == _LARGEST_OF_A_BAG:
+        return NotImplemented
+    bags = (indices, offsets, False, mode, False, weights, len(offsets) > len(incoming), padding)
+    zeros = incoming.new_zeros(count, incoming.shape[1])
+    return _gradients(lambda table: _embedding_bag(table, *bags)[0], incoming, zeros)
 
 
 # Where PyTorch has no decomposition, or one that ends in its own primitives.
@@ -142,7 +202,15 @@ _OWN: dict[str, Function] = {
     "_log_softmax_backward_data": _log_softmax_backward,
     "_embedding_bag": _embedding_bag,
     "_embedding_bag_forward_only": _embedding_bag,
+    "_embedding_bag_backward": _embedding_bag_backward,
+    "_cdist_backward": _distances_backward,
+    "_pdist_backward": _pair_distances_backward,
+    "grid_sampler_2d_backward": _grid_sample_backward,
+    "upsample_bicubic2d_backward": _bicubic_backward,
     "_fft_r2c": _real_transform,
+    "_fft_c2c": _complex_transform,
+    "_fft_c2r": _inverse_real_transform,
+    "logaddexp": lambda x, y: torch.stack(torch.broadcast_tensors(x, y)).logsumexp(0),
     "frac": lambda x: x - x.trunc(),
     "copysign": lambda x, y: torch.where(torch.signbit(torch.as_tensor(y)), -x.abs(), x.abs()),
     "hypot": lambda x, y: (_wide(x).square() + _wide(y).square()).sqrt().to(x.dtype),

@@ -35,6 +35,14 @@ def _logistic(x: Any, r: Any) -> Any:
     return (13 + 2.4 * (x.abs() * torch.sigmoid(-x)).nan_to_num(0)) * r.abs()
 
 
+def _series(x: Any, r: Any) -> Any:
+    return 32 * (r.abs() + 2)
+
+
+def _growing(exponent: Any, r: Any) -> Any:
+    return (32 + 2 * exponent.abs()) * r.abs()
+
+
 @dataclass(frozen=True)
 class _Function:
     error: Error
@@ -42,6 +50,7 @@ class _Function:
     turns: Sequence[float] = ()
     has_steps: bool = False  # a kernel works it out in several
     has_pole: bool = False  # at zero
+    is_positive: bool = False  # it is judged only above zero
 
 
 _FUNCTIONS = {
@@ -61,6 +70,16 @@ _FUNCTIONS = {
     **dict.fromkeys(["atan", "atanh"], _Function(_ulps(5))),
     "erf": _Function(_ulps(16), _absolute(16)),
     **dict.fromkeys(["erfc", "erfinv"], _Function(_ulps(16))),
+    # Series and recurrences lose digits where their terms cancel, as beside these functions' zeros.
+    "lgamma": _Function(_series, turns=[1.4616321449683623], is_positive=True),
+    "digamma": _Function(_series, is_positive=True),
+    "polygamma": _Function(_ulps(32), is_positive=True),
+    "special_ndtri": _Function(_series),
+    "i0": _Function(_growing, turns=[0]),
+    "special_i1": _Function(_growing),
+    "special_i0e": _Function(_ulps(16), turns=[0]),
+    "special_i1e": _Function(_ulps(16), turns=[-1.5451272507, 1.5451272507]),
+    "special_erfcx": _Function(lambda x, r: _growing(x.clamp(max=0).square(), r)),
     "sigmoid": _Function(_logistic, has_steps=True),
     "silu": _Function(_logistic, turns=[-1.2784645427610738], has_steps=True),
     # The two forms are least at slightly different places.
@@ -86,9 +105,9 @@ def _with_error(step: Step, x: Estimate, result: Estimate, function: _Function) 
 
 def _apply(step: Step, name: str, x: Estimate) -> Estimate:
     function = _FUNCTIONS[name]
-    op = getattr(torch.ops.aten, name)
-    keywords = {"approximate": step["approximate"]} if name == "gelu" else {}
-    result = evaluate(lambda operand: op(operand, **keywords), [x], function.turns)
+    result = evaluate(lambda operand: step.call(self=operand), [x], function.turns)
+    if function.is_positive:
+        result = step.model.void(result, low(x) <= 0)
     if name in ("sin", "cos") and len(x) > 1:
         value, reach = result[0], radius(x)
         reach = reach * ((1 - value * value).sqrt_() + reach)
@@ -101,6 +120,9 @@ def _apply(step: Step, name: str, x: Estimate) -> Estimate:
     # The logarithm of an exact zero is the infinity that masks are made of.
     source = x.masked_fill(x == 0, math.inf) if name.startswith("log") and name != "log1p" else x
     result = settle(step, result, [source])
+    if name in ("i0", "special_i1"):
+        # They are an exponential times a factor, and the first overflows early.
+        result = step.model.void(result, x[0].abs() > math.log(step.model.largest(step.dtype)))
     if name in ("silu", "gelu"):
         result = step.model.void(result, x[0].isinf())
     return _with_error(step, x, result, function)
@@ -109,7 +131,7 @@ def _apply(step: Step, name: str, x: Estimate) -> Estimate:
 @rule(*_FUNCTIONS)
 def _function(step: Step) -> Estimate:
     step.facts.normalises |= step.schema.name in ("exp", "exp2")
-    return _apply(step, step.schema.name, *operands_of(step, step.args[0]))
+    return _apply(step, step.schema.name, *operands_of(step, step["self"]))
 
 
 @rule("softplus")

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .model import NARROW, ErrorModel, Estimate, high, low, rounding_of
+from .model import NARROW, ErrorModel, Estimate, as_computed, computed_as, high, low, rounding_of
 from .step import Ranking
 from .tracer import Tracer
 
@@ -68,15 +68,17 @@ def _is_same(first: Estimate, second: Estimate) -> bool:
     return bool(torch.equal(first[:3].flatten(), second[:3].flatten()))
 
 
-def limits_of(tracer: Tracer, result: Any, native: Any = None) -> Limits:
+def limits_of(tracer: Tracer, result: Any, native: Any = None, unjudged: Any = None) -> Limits:
     """Of a tensor made while `tracer` ran. `native` is a plain run's, if that differs."""
     own = result.detach().resolve_conj().resolve_neg().contiguous()
+    if unjudged is None:
+        unjudged = torch.zeros(result.shape, dtype=torch.bool)
     if not tracer.shadows.has(result) or result.numel() == 0:
-        nowhere = torch.zeros(result.shape, dtype=torch.bool)
-        return Limits(own, None, None, nowhere, keeps_zero_sign=tracer.facts.only_moves)
+        return Limits(own, None, None, unjudged, keeps_zero_sign=tracer.facts.only_moves)
 
     native = own if native is None else native
-    estimate, dtype = tracer.shadows.held(result), result.dtype
+    estimate = tracer.model.void(tracer.shadows.held(result), unjudged)
+    own, dtype = as_computed(own), computed_as(result.dtype)
     if dtype.is_complex:
         estimate, dtype = torch.view_as_real(estimate), dtype.to_real()
     exact, ends = estimate[0].contiguous(), estimate[1:3]
@@ -84,7 +86,10 @@ def limits_of(tracer: Tracer, result: Any, native: Any = None) -> Limits:
     if dtype == torch.bool:
         unspecified |= low(estimate) != high(estimate)
     reach, typical = (ends - exact).abs_().amax(0), None
-    if dtype.is_floating_point:
+    if dtype.is_floating_point and dtype.itemsize == 1:
+        # The cast to it is a step, so the ends are values that it has.
+        stored = [one.to(dtype).contiguous() for one in estimate[:3]]
+    elif dtype.is_floating_point:
         relative, least = rounding_of(dtype)
         reach += (exact.abs() + reach) * relative + least
         if tracer.model.noisy and not result.is_complex():
@@ -99,6 +104,10 @@ def limits_of(tracer: Tracer, result: Any, native: Any = None) -> Limits:
         # An integer that is certain may have more digits than f64.
         certain = ends[0] == ends[1]
         stored = [torch.where(certain, own, one.nan_to_num(0).to(dtype)) for one in estimate[:3]]
+    if computed_as(result.dtype) != result.dtype:
+        # The order of such bytes is not that of either number in them.
+        unspecified |= low(estimate) != high(estimate)
+        return Limits(own.view(result.dtype), None, None, unspecified)
     if result.is_complex():
         stored, unspecified = [torch.view_as_complex(one) for one in stored], unspecified.any(-1)
     value, least_stored, most_stored = stored

@@ -20,6 +20,7 @@ import torch
 Estimate = Any
 
 NARROW = (torch.float16, torch.bfloat16)
+FP8 = (torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz)
 RUN_COUNT = 8
 LARGEST = torch.finfo(torch.float32).max
 # Three such factors fit in f32. With larger ones, overflow depends on the order of the factors.
@@ -48,6 +49,24 @@ def rounding_of(dtype: Any) -> tuple[float, float]:
     limits = torch.finfo(dtype)
     # Hardware flushes the subnormals of f32's range, but not those of f16.
     return limits.eps / 2, limits.tiny * (limits.eps / 2 if dtype == torch.float16 else 1)
+
+
+def computed_as(dtype: Any) -> Any:
+    """PyTorch only moves pairs of 4-bit numbers, so they count as bytes."""
+    return torch.uint8 if str(dtype).endswith("x2") else dtype
+
+
+def as_computed(tensor: Any) -> Any:
+    dtype = computed_as(tensor.dtype)
+    return tensor if dtype == tensor.dtype else tensor.view(dtype)
+
+
+def widened(tensor: Any) -> Any:
+    """In a dtype that PyTorch computes in."""
+    tensor = as_computed(tensor)
+    if tensor.dtype in (torch.uint16, torch.uint32, torch.uint64):
+        return tensor.long()
+    return tensor.float() if tensor.is_floating_point() and tensor.itemsize == 1 else tensor
 
 
 def low(estimate: Estimate) -> Any:

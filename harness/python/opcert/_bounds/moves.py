@@ -107,6 +107,7 @@ def _settle_scatter(step: Step, result: Estimate | None, clashes: Any = None) ->
         lost = _reached(step, doubtful[id(step["index"])], step["dim"] % step.result.dim())
     else:
         lost = torch.full(step.result.shape, bool(doubtful))
+        step.facts.is_lost |= bool(doubtful)
     if clashes is not None:
         step.facts.scatters = True
         lost |= clashes > 1
@@ -202,7 +203,7 @@ def _max_pool_backward(step: Step) -> Estimate:
 
 
 @rule("nonzero", "masked_select", "_unique2", "unique_dim", "unique_consecutive", "bincount")
-@rule("repeat_interleave", "searchsorted", "bucketize", "isin", "equal", "histc", "mode")
+@rule("repeat_interleave", "isin", "equal", "histc", "mode")
 def _by_exact_values(step: Step) -> Any:
     """Their shapes or their results jump with their operands, so those must be certain."""
     name = step.schema.name
@@ -214,6 +215,20 @@ def _by_exact_values(step: Step) -> Any:
         if len(estimate) > 1 and not torch.equal(estimate[1], estimate[2]):
             raise Undecided(f"the reference calls {name} on values that rounding may change")
     return _move(step) if name == "masked_select" else None
+
+
+@rule("searchsorted", "bucketize")
+def _bucket(step: Step) -> Any:
+    x = step["self"]
+    edges = "boundaries" if step.schema.name == "bucketize" else "sorted_sequence"
+    if not isinstance(x, torch.Tensor) or not step.shadows.has(x) or step.shadows.has(step[edges]):
+        return _by_exact_values(step)
+
+    def buckets(layers: Any) -> Any:
+        wide = {edges: step[edges].double()}
+        return torch.stack([step.call(self=layer.contiguous(), **wide) for layer in layers])
+
+    return stepped(step, buckets, [step.read(x)])
 
 
 def cast(step: Step, source: Any, dtype: Any) -> Estimate:

@@ -47,6 +47,14 @@ def _extreme(step: Step) -> Any:
     return step.shaped(_ordered(step, lambda layer: pick(layer, inner), x))
 
 
+def _ranked(step: Step, indices: Estimate, dim: int, groups: Any) -> Estimate:
+    if (routing := step.facts.routing) is not None:
+        return routing.settle(indices, dim, groups, step.args[0].is_floating_point())
+    if len(indices) > 1:
+        step.facts.rankings.append(Ranking(indices, dim, groups))
+    return indices
+
+
 def _candidates(step: Step, x: Estimate, dim: int, picked: Estimate, index: Any) -> Estimate:
     """The places of all elements that may be the one picked."""
     (least, most), (floor, ceiling) = _ends(x), _ends(picked)
@@ -54,10 +62,7 @@ def _candidates(step: Step, x: Estimate, dim: int, picked: Estimate, index: Any)
     places = _places(may, dim)
     first = places.masked_fill(~may, math.inf).amin(dim, keepdim=True)
     last = places.masked_fill(~may, -1).amax(dim, keepdim=True)
-    indices = step.model.between(index, first, last)
-    if len(indices) > 1:
-        step.facts.rankings.append(Ranking(indices, dim, may.long()))
-    return indices
+    return _ranked(step, step.model.between(index, first, last), dim, may.long())
 
 
 @rule("argmax", "argmin", "kthvalue", "median")
@@ -123,9 +128,7 @@ def _sort(step: Step) -> Any:
     indices = model.between(
         index.narrow(dim, 0, count), of_group(places, "amin"), of_group(places, "amax")
     )
-    if len(indices) > 1:
-        groups = torch.empty_like(group).scatter_(dim, index, group)
-        step.facts.rankings.append(Ranking(indices, dim, groups))
+    indices = _ranked(step, indices, dim, torch.empty_like(group).scatter_(dim, index, group))
     values = _ordered(step, lambda layer: layer.sort(dim, descending)[0].narrow(dim, 0, count), x)
     if len(x) > 1 and model.has_unknowns:
         vague = unknown(x).any(dim + 1, keepdim=True)

@@ -16,7 +16,7 @@ from .model import NARROW, NoRule, RandomOp
 from .step import Schema, map_tensors, schema_of, tensors_in
 
 # Work is counted in elements of results. Following an op at all takes as long as this many.
-_WORK_OF_AN_OP = 8000
+WORK_OF_AN_OP = 8000
 _PRODUCTS_PER_ELEMENT = 40
 _PRODUCTS = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1}  # the position of the first factor
 # On the CPU, PyTorch takes far longer for these in 16 bits than in f32.
@@ -24,6 +24,7 @@ _SLOW_WHEN_NARROW = {*_PRODUCTS, "convolution", "convolution_backward"}
 # PyTorch divides by extents in functions with such names, and the process dies of a zero.
 _DIVIDING = ("attention", "conv", "pool", "norm", "shuffle", "fold", "interpolate", "upsample")
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_SCALED_BLOCK = 128
 _READERS = ("numpy", "__array__", "data_ptr", "__dlpack__")
 
 
@@ -50,6 +51,34 @@ def _norm(function: Any, x: Any, shape: Any, /, *args: Any, **kwargs: Any) -> An
         return function(x, shape, *args, **kwargs)
     scaled = function(x, shape, **given).float() * weight.float()
     return (scaled if bias is None else scaled + bias.float().view(shape)).to(x.dtype)
+
+
+def _scaled_product(
+    input: Any,
+    mat2: Any,
+    scale_a: Any,
+    scale_b: Any,
+    bias: Any = None,
+    scale_result: Any = None,
+    out_dtype: Any = None,
+    use_fast_accum: bool = False,
+) -> Any:
+    """`torch._scaled_mm`, of which the CPU has only some forms."""
+    scales = [one.reshape(1, 1) if one.numel() == 1 else one for one in (scale_a, scale_b)]
+    if scale_result is not None or any(one.dim() != 2 or one.itemsize == 1 for one in scales):
+        raise NoRule("torch._scaled_mm with swizzled scales, or one for its result")
+
+    def dequantised(factor: Any, scale: Any) -> Any:
+        for dim, size in enumerate(factor.shape):
+            if scale.shape[dim] not in (1, size):
+                scale = scale.repeat_interleave(_SCALED_BLOCK, dim).split(size, dim)[0]
+        return factor.float() * scale
+
+    if scales[0].shape[1] == scales[1].shape[0] == 1:
+        product = input.float() @ mat2.float() * scales[0] * scales[1]
+    else:
+        product = dequantised(input, scales[0]) @ dequantised(mat2, scales[1])
+    return (product if bias is None else product + bias.float()).to(out_dtype or input.dtype)
 
 
 class _Calls(TorchFunctionMode):  # type: ignore[misc]
@@ -80,6 +109,8 @@ class _Calls(TorchFunctionMode):  # type: ignore[misc]
             args, kwargs = map_tensors(_on_cpu, (args, kwargs))
         if any(0 in one.shape[1:] for one in tensors) and any(part in name for part in _DIVIDING):
             raise ValueError(f"{name} is not called with an extent of 0")
+        if name == "_scaled_mm":
+            return _scaled_product(*args, **kwargs)
         if name == "lstm":
             # oneDNN would make it one op.
             with torch.backends.mkldnn.flags(enabled=False):
@@ -162,7 +193,7 @@ class PlainRun(TorchDispatchMode):  # type: ignore[misc]
         if schema.is_random:
             raise RandomOp(str(op))
         ahead = _size_ahead(schema, args)
-        self._count(_WORK_OF_AN_OP + ahead)
+        self._count(WORK_OF_AN_OP + ahead)
         self.ops += 1
         result = self._perform(op, schema, args, kwargs)
         if ahead == 0:

@@ -288,16 +288,14 @@ _LOGIC: dict[str, Function] = {
 }
 
 
-@rule(*(f"{kind}_{name}" for kind in ("logical", "bitwise") for name in _LOGIC))
-def _logic(step: Step) -> Estimate:
-    if step.dtype != torch.bool:
-        return exact_or_nothing(step)
+@rule(*(f"logical_{name}" for name in _LOGIC))
+def logic(step: Step) -> Estimate:
     truths = [truth_of(step, one) for one in operands_of(step, *step.args)]
     return evaluate(_LOGIC[step.schema.name.partition("_")[2]], truths)
 
 
-@rule("__lshift__", "__rshift__", "bitwise_left_shift", "bitwise_right_shift", "nextafter")
-def exact_or_nothing(step: Step) -> Estimate:
+@rule("nextafter")
+def _exact_or_nothing(step: Step) -> Estimate:
     doubt = _any_of(low(one) != high(one) for one in operands_of(step, *step.args))
     return step.model.void(step.result.double()[None], doubt.expand(step.result.shape))
 

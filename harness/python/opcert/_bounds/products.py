@@ -18,6 +18,10 @@ Product = Callable[[Any, Any], Any]
 _TF32_LOSS = 2.0**-10
 _LARGEST_F16 = torch.finfo(torch.float16).max
 _LATE_SCALE = 64
+# Hopper cuts each product of fp8 factors, and their running total, to 13 bits below the largest.
+_FP8_LOSS = 2.0**-13
+# A careful kernel moves that total into f32 after so many terms.
+_FP8_TERMS = 128
 
 
 def _factor(step: Step, tensor: Any) -> Estimate:
@@ -51,6 +55,21 @@ def _touched(product: Product, first: Any, second: Any, padded: bool) -> Any:
     touched = (product(first.double(), ones[1]) + product(ones[0], second.double())) > 0
     # A kernel may multiply by the zeros of the padding, which the reference leaves out.
     return touched | second.any() if padded else touched
+
+
+def _summed_as_fp8(step: Step, result: Estimate, mass: Any, terms: int, whole: bool) -> Estimate:
+    model, size = step.model, result[0].abs()
+    run = max(terms if model.fast else min(terms, _FP8_TERMS), 1)
+    # Small whole numbers lose nothing, as long as no total has more bits.
+    loss = (mass * _FP8_LOSS > 1).double() * _FP8_LOSS if whole else _FP8_LOSS
+    usual = (size + mass / math.sqrt(run)) * math.sqrt(run / max(terms, 1))
+    typical = usual * loss * (math.sqrt(run) / 2 + run / 80)
+    result = model.widen(result, (mass * loss * (run + run // 32 + 1))[None], typical)
+    if model.noisy:
+        # Each cut is towards zero, so those of terms with one sign add up.
+        drift = result[0] * loss * run * (0.4 * (size / mass).nan_to_num_(0) + 0.03)
+        result[3:].addcmul_(drift, model.noise([1] * size.dim()))
+    return result
 
 
 def _bounded_product(step: Step, product: Product, a: Estimate, b: Estimate, terms: int) -> Any:
@@ -95,6 +114,8 @@ def _bounded_product(step: Step, product: Product, a: Estimate, b: Estimate, ter
         if model.fast and model.narrow is None:
             drift += 2 * _TF32_LOSS * value.abs()
         result[3:].addcmul_(drift.copysign_(value), model.noise([1] * value.dim()))
+    if step.is_of_fp8:
+        result = _summed_as_fp8(step, result, most, terms, is_whole(a) and is_whole(b))
     return model.unbounded(result, most > model.largest(step.dtype))
 
 
@@ -104,6 +125,7 @@ def contract(
     """For a function of two tensors that sums `terms` products of their elements."""
     model = step.model
     a, b = _factor(step, first), _factor(step, second)
+    step.is_of_fp8 = step.facts.is_fp8(first) and step.facts.is_fp8(second)
     limit = model.largest_factor(step.dtype)
     if all_below(a, limit) and all_below(b, limit):
         return _bounded_product(step, product, a, b, terms)

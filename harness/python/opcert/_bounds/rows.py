@@ -116,6 +116,9 @@ def _log_softmax(step: Step) -> Any:
     shifted = x - top
     result = model.full(shifted) + negated(_log_total(step, shifted, dims))
     result = _settle_rows(step, result, x, dims)
+    # A kernel may add up the row before it takes the total from it, as label smoothing does.
+    is_huge = top[0].abs() * x.shape[dims[0]] > model.largest(step.dtype)
+    result = model.void(result, is_huge.expand(x.shape[1:]))
     own = 5 + 2 * result.abs() + top.abs()
     return step.shaped(model.widen(result, own * model.inner_unit(step.dtype)))
 

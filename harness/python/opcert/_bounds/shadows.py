@@ -4,13 +4,14 @@ They are kept by storage and read through a tensor's strides, so views and write
 rule. A storage without a shadow holds exact values.
 """
 
+import math
 import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from .model import NARROW, ErrorModel, Estimate, NoRule
+from .model import NARROW, ErrorModel, Estimate, NoRule, as_computed, computed_as
 
 
 @dataclass
@@ -24,6 +25,7 @@ class _Shadow:
     # Of a matrix product: what rounding a factor would do to it, at worst and typically.
     factor_error: Any = None
     narrowed: dict[Any, Any] = field(default_factory=dict)
+    views: dict[Any, "_Shadow"] = field(default_factory=dict)  # of its bits as other dtypes
 
 
 def in_backward() -> bool:
@@ -39,6 +41,28 @@ def _view(layers: Any, tensor: Any) -> Any:
         layers = torch.view_as_complex(layers.view(len(layers), -1, 2))
     shape, strides = (len(layers), *tensor.shape), (layers.stride(0), *tensor.stride())
     return layers.as_strided(shape, strides, layers.storage_offset() + tensor.storage_offset())
+
+
+def _same_bits(model: ErrorModel, shadow: _Shadow, dtype: Any) -> _Shadow:
+    """Among numbers of one size and sign, the order of the bits is that of the values."""
+    old, new = computed_as(shadow.dtype), computed_as(dtype)
+    if max(old.itemsize, new.itemsize) > 4:
+        raise NoRule(f"a view of computed {shadow.dtype} values as {dtype}")
+    layers = shadow.layers[:3]
+    is_vague = layers.isnan().any(0)
+    raw = layers.nan_to_num(0, math.inf, -math.inf).to(old).contiguous().view(torch.uint8)
+    ends = raw[1:].view(2, -1, old.itemsize)
+    if old.itemsize == new.itemsize:
+        is_vague |= (ends[0, :, -1] ^ ends[1, :, -1]) >= 128
+    else:
+        is_vague = (is_vague | (ends[0] != ends[1]).any(-1)).repeat_interleave(old.itemsize)
+        spare = -len(is_vague) % new.itemsize
+        raw = torch.nn.functional.pad(raw, (0, spare))
+        is_vague = torch.nn.functional.pad(is_vague, (0, spare)).view(-1, new.itemsize).any(-1)
+    values = raw.view(new).double()
+    estimate = model.between(values[0], values[1:].amin(0), values[1:].amax(0))
+    estimate = model.void(estimate, is_vague | values.isnan().any(0))
+    return _Shadow(model.full(estimate).contiguous(), dtype)
 
 
 class Shadows:
@@ -90,11 +114,12 @@ class Shadows:
             if len(estimate) == 1 and self._holds(tensor, estimate):
                 return
             part = _part_of(tensor.dtype)
-            exact = torch.empty(0, dtype=part).set_(tensor.untyped_storage()).double()
+            exact = torch.empty(0, dtype=computed_as(part)).set_(tensor.untyped_storage()).double()
             shadow = _Shadow(exact.repeat(self._model.layers, 1), part)
-            self._by_storage[tensor.untyped_storage()] = shadow
+        self._by_storage[tensor.untyped_storage()] = shadow
         shadow.is_narrowed, shadow.factor_error = False, None
         shadow.narrowed.clear()
+        shadow.views.clear()
         _view(shadow.layers, tensor).copy_(estimate.clone())
 
     def factor_error(self, tensor: Any) -> Any:
@@ -115,14 +140,16 @@ class Shadows:
 
     def _find(self, tensor: Any) -> _Shadow | None:
         shadow = self._by_storage.get(tensor.untyped_storage())
-        if shadow is not None and shadow.dtype != _part_of(tensor.dtype):
-            raise NoRule(f"a view of computed {shadow.dtype} values as {tensor.dtype}")
-        return shadow
+        if shadow is None or shadow.dtype == (dtype := _part_of(tensor.dtype)):
+            return shadow
+        if dtype not in shadow.views:
+            shadow.views[dtype] = _same_bits(self._model, shadow, dtype)
+        return shadow.views[dtype]
 
     def _read(self, tensor: Any, shadow: _Shadow | None, narrow: Any) -> Estimate:
         if shadow is None:
             wide = torch.complex128 if tensor.is_complex() else torch.float64
-            return tensor.detach().to(wide).resolve_conj()[None]
+            return as_computed(tensor.detach()).to(wide).resolve_conj()[None]
         layers = shadow.layers
         if narrow is not None:
             if narrow not in shadow.narrowed:
@@ -137,6 +164,7 @@ class Shadows:
     @staticmethod
     def _holds(tensor: Any, estimate: Estimate) -> bool:
         """Makes an exact value the tensor's own, if its dtype has it."""
+        tensor = as_computed(tensor)
         value = estimate[0].expand(tensor.shape)
         stored = value.to(tensor.dtype)
         back = stored.to(value.dtype)

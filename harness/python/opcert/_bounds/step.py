@@ -2,13 +2,15 @@
 
 import functools
 import math
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from .model import NARROW, ErrorModel, Estimate, rounding_of
+from .model import FP8, NARROW, ErrorModel, Estimate, rounding_of
+from .routing import Routing
 from .shadows import Shadows
 
 _SEQUENCES = (list, tuple)
@@ -93,6 +95,13 @@ class Facts:
     only_moves: bool = True
     scatters: bool = False  # it wrote to places that a tensor of indices gave
     rankings: list["Ranking"] = field(default_factory=list)
+    routing: Routing | None = None  # if given, it settles them
+    is_lost: bool = False  # an index in doubt has left a whole tensor unspecified
+    scaled_fp8: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)  # storages
+
+    def is_fp8(self, tensor: Any) -> bool:
+        """But for casts, moves and scales, so that a kernel may multiply it as such."""
+        return tensor.dtype in FP8 or tensor.untyped_storage() in self.scaled_fp8
 
 
 @dataclass
@@ -105,6 +114,7 @@ class Step:
     model: ErrorModel
     shadows: Shadows
     facts: Facts
+    is_of_fp8: bool = False  # a product, both of whose factors are
     factor_error: Any = None  # a rule may set it for the result; see `Shadows`
 
     def __getitem__(self, name: str) -> Any:

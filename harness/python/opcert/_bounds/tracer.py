@@ -5,21 +5,22 @@ reference itself, and the exact bits of data that is only moved.
 """
 
 import functools
-import math
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from . import functions, order, products, rows  # noqa: F401 (they fill the table of rules)
+from . import bits, functions, order, products, rows  # noqa: F401 (they fill the table of rules)
 from .formulas import formula_of
 from .model import NARROW, ErrorModel, Estimate, NoRule
 from .moves import GATHERS, MOVES, escape
 from .plain import COMPOSITE, PlainRun, is_composite, run_natively
+from .routing import Routing
 from .shadows import Shadows, in_backward
 from .step import RULES, Facts, Schema, Step, map_tensors, schema_of, tensors_in
 
 _COPIES = {*MOVES, *GATHERS, "copy", "_to_copy"}
+_KEEP_FP8 = {*_COPIES, "mul", "div"}
 _MAKERS = ("empty", "zero", "ones", "full", "fill")
 # What these do with integers is not unique, so exact operands do not make the result exact.
 _NOT_UNIQUE = ("sort", "topk", "kthvalue", "median", "index_put", "index_copy", "scatter", "empty")
@@ -45,11 +46,11 @@ class Tracer(PlainRun):
 
     splits_norms = True
 
-    def __init__(self, model: ErrorModel, most_work: float = math.inf) -> None:
-        super().__init__(most_work)
+    def __init__(self, model: ErrorModel, routing: Routing | None = None) -> None:
+        super().__init__()
         self.model = model
         self.shadows = Shadows(model)
-        self.facts = Facts()
+        self.facts = Facts(routing=routing)
         self.written: set[int] = set()  # storages
         self._taken_apart: list[Any] = []
 
@@ -69,6 +70,8 @@ class Tracer(PlainRun):
         own = [map_tensors(torch.clone, x) if at in running else x for at, x in enumerate(args)]
         result = super()._perform(op, schema, own if running else args, kwargs)
         step = Step(op, schema, args, kwargs, result, self.model, self.shadows, self.facts)
+        if schema.name in _KEEP_FP8 and any(map(self.facts.is_fp8, tensors_in(args))):
+            self.facts.scaled_fp8.add(result.untyped_storage())
         estimates = self._estimates(step)
         if estimates is None:
             return result
@@ -157,6 +160,8 @@ class Tracer(PlainRun):
         if shadows.has(source) or shadows.has(target) or source.dtype != target.dtype:
             step = Step(op, schema, (target, source), {}, target, self.model, shadows, self.facts)
             estimate = RULES["copy"](step)
+        if self.facts.is_fp8(source):
+            self.facts.scaled_fp8.add(target.untyped_storage())
         self.read.add(source.untyped_storage()._cdata)
         run_natively(op, schema, (target, source), {})
         if estimate is not None and target.numel() > 0:

@@ -1,23 +1,26 @@
-"""What each operand holds, as far as the example and the reference show, and fresh values."""
+"""What each operand holds, as far as the example and the reference show."""
 
 import enum
+import functools
 import itertools
 import math
-import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
-from .example import Call, Example, Shape
+from .._bounds import computed_as, widened
+from .._ops import catalogue
+from .example import Call, Example, lengths_in, same_values
+from .signature import Input, Meaning, Structure
 
 # An operand and one of its dims, from the back; or None and a plain number.
 Slot = tuple[int | None, int]
 # The reference's results for the example with one operand replaced; None if it refuses.
 Try = Callable[[int, Any], list[Any] | None]
 
-_MASKED_BELOW = -1e4
+MASKED_BELOW = -1e4
 
 
 class Kind(enum.Enum):
@@ -25,7 +28,7 @@ class Kind(enum.Enum):
     POSITIVE = "positive values"
     MASK = "mask"
     ADDED_MASK = "added mask"  # zeros, and a value that is far below any score
-    INTEGERS = "integers"  # data, in the example's range
+    BOUNDED = "bounded"  # data, from the least to the most
     INDICES = "indices"  # below the limit
     LENGTHS = "lengths"  # up to the limit
     OFFSETS = "offsets"  # rising from 0 to the limit
@@ -37,21 +40,21 @@ class Kind(enum.Enum):
 @dataclass(frozen=True)
 class Contents:
     kind: Kind
-    least: int = 0
-    most: int = 0
+    least: Any = 0
+    most: Any = 0
     # The limit is the least of these products. The example does not tell equal extents apart.
     limits: tuple[tuple[Slot, ...], ...] = ()
     extras: tuple[float, ...] = ()  # special values, such as a label of -100
     distinct: str = ""  # "all", or "rows"
     is_sorted: bool = False
+    covers: str = ""  # the operand of earlier lengths that these are at least as long as
 
     @property
-    def is_planned(self) -> bool:
-        """Whether any values will do, so that the plan chooses them."""
-        return self.kind in (Kind.VALUES, Kind.POSITIVE, Kind.MASK)
+    def has_structure(self) -> bool:
+        return self.kind in (Kind.INDICES, Kind.COUNTS, *_LENGTHS)
 
-    def limit(self, call: Call) -> int:
-        return min(math.prod(extent_at(call, slot) for slot in slots) for slots in self.limits)
+
+_LENGTHS = (Kind.LENGTHS, Kind.OFFSETS, Kind.SIZES)
 
 
 def extent_at(call: Call, slot: Slot) -> int:
@@ -71,28 +74,32 @@ def slots_of(call: Call) -> list[Slot]:
 def _alike(first: list[Any] | None, second: list[Any] | None) -> bool:
     if first is None or second is None:
         return False
-    return all(
-        a.shape == b.shape and bool(((a == b) | ((a != a) & (b != b))).all())
-        for a, b in zip(first, second, strict=True)
-    )
+    return all(same_values(a, b) for a, b in zip(first, second, strict=True))
 
 
-def _floats(example: Example, at: int, attempt: Try) -> Contents:
+def floats_of(example: Example, at: int, attempt: Try | None) -> Contents:
+    """Without a reference to try, values that are not negative stay so."""
     operand = example.operands[at]
-    tensor = operand.tensor
+    tensor = widened(operand.tensor)
     if operand.is_buffer:
         return Contents(Kind.CONSTANT)
     if tensor.is_complex() or tensor.numel() == 0:
         return Contents(Kind.VALUES)
-    masked = tensor <= _MASKED_BELOW
-    if masked.any() and (masked | (tensor == 0)).all():
+    masked = tensor <= MASKED_BELOW
+    if masked.any() and (masked | (tensor == 0)).all() and operand.tensor.itemsize > 1:
         return Contents(Kind.ADDED_MASK, extras=(float(tensor[masked].max()),))
-    if (tensor >= 0).all():
-        usual, negated = attempt(at, tensor), attempt(at, -tensor)
-        if negated is None or any(
-            bool((a.isnan() & ~b.isnan()).any()) for a, b in zip(negated, usual or [], strict=False)
-        ):
-            return Contents(Kind.POSITIVE)
+    if not (tensor >= 0).all():
+        return Contents(Kind.VALUES)
+    if attempt is None:
+        return Contents(Kind.BOUNDED, float(tensor.min()), float(tensor.max()))
+    if torch.finfo(operand.tensor.dtype).min > 0:
+        return Contents(Kind.POSITIVE)
+    usual, negated = attempt(at, operand.tensor), attempt(at, (-tensor).to(operand.tensor.dtype))
+    if negated is None or any(
+        bool((widened(a).isnan() & ~widened(b).isnan()).any())
+        for a, b in zip(negated, usual or [], strict=False)
+    ):
+        return Contents(Kind.POSITIVE)
     return Contents(Kind.VALUES)
 
 
@@ -130,6 +137,11 @@ def _range_of(example: Example, at: int, attempt: Try, plain: Contents) -> Conte
     for size, limits in sizes.items():
         if is_live(size + 1):
             continue
+        # The last index of one extent may be another extent, or a product, by chance.
+        following = sizes.get(size + 1, ())
+        is_last_index = following and len(following[0]) == 1 and at_level(size + 1) is None
+        if is_last_index and (len(limits[0]) > 1 or _alike(at_level(size), at_level(-1))):
+            continue
         # An id past the end selects nothing, as one before the start does.
         if is_live(size) and not _alike(at_level(size), at_level(-1)):
             return replace(plain, kind=Kind.LENGTHS, limits=limits, least=min(plain.least, 1))
@@ -147,7 +159,7 @@ def _integers(example: Example, at: int, attempt: Try, writes: bool) -> Contents
     # One negative value among others stands for "none"; so does one that is also an argument.
     special = {one for one in values.unique().tolist() if one < 0}
     if len(special) > 1 or most < 0:
-        return Contents(Kind.INTEGERS, least, most)
+        return Contents(Kind.BOUNDED, least, most)
     kept = values[values >= 0]
     sizes = _limits_by_size(example.call, at)
 
@@ -157,160 +169,136 @@ def _integers(example: Example, at: int, attempt: Try, writes: bool) -> Contents
     rises = tensor.dim() == 1 and bool((values.diff() >= 0).all())
     if rises and len(values) > 1 and least == 0 and single(most):
         return Contents(Kind.OFFSETS, limits=single(most))
-    plain = Contents(Kind.INTEGERS, int(kept.min()), most, extras=tuple(special))
+    plain = Contents(Kind.BOUNDED, int(kept.min()), most, extras=tuple(special))
     found = _range_of(example, at, attempt, plain)
     may_be_sizes = tensor.dim() == 1 and len(values) > 1 and not special and most > 1
     if found.kind != Kind.INDICES and may_be_sizes and (total := single(int(values.sum()))):
         return Contents(Kind.SIZES, limits=total)
-    if found.kind == Kind.INTEGERS or (
+    if found.kind == Kind.BOUNDED or (
         found.kind == Kind.COUNTS and (most <= 1 or tensor.itemsize == 1)
     ):
-        return Contents(Kind.INTEGERS, least, most)
+        return Contents(Kind.BOUNDED, least, most)
     if found.kind == Kind.LENGTHS:
         return found
     is_distinct = len(kept.unique()) == len(kept)
     rows = tensor.sort(-1)[0] if tensor.dim() > 1 and tensor.shape[-1] > 1 else None
+    room = found.most + 1
+    if found.limits:
+        room = math.prod(extent_at(example.call, slot) for slot in found.limits[0])
+    if is_distinct and writes and room < len(values):
+        return Contents(Kind.CONSTANT)
     if is_distinct and writes:
         return replace(found, distinct="all")
-    if rows is not None and bool(((rows.diff() > 0) | (rows[..., 1:] < 0)).all()):
+    if (
+        rows is not None
+        and room >= rows.shape[-1]
+        and bool(((rows.diff() > 0) | (rows[..., 1:] < 0)).all())
+    ):
         return replace(found, distinct="rows")
-    return replace(found, is_sorted=rises and not is_distinct and len(values) > 5)
+    return replace(found, is_sorted=rises and not is_distinct and len(values) > 5 and not special)
 
 
-def infer_contents(example: Example, attempt: Try, writes: bool) -> list[Contents]:
+def _relate(example: Example, found: list[Contents]) -> None:
+    """Several tensors of lengths may depend on each other, as those of queries and of keys do."""
+    related = [at for at, one in enumerate(found) if one.kind in (*_LENGTHS, Kind.COUNTS)]
+    lengths = {
+        at: lengths_in(example.operands[at].tensor, found[at].kind == Kind.OFFSETS)
+        for at in related
+    }
+    longest = {at: int(own.max()) for at, own in lengths.items()}
+    stays = len(related) > 1 and any(found[at].kind == Kind.COUNTS for at in related)
+    for place, number in enumerate(example.call.numbers if related else ()):
+        name = example.number_names[place].lower()
+        equal = [at for at in related if type(number) is int and longest[at] == number]
+        is_bound = "max" in name and ("len" in name or "seq" in name) and type(number) is int
+        below = [at for at in related if is_bound and longest[at] <= number]
+        if (
+            is_bound
+            and below
+            and not any((None, place) in own for one in found for own in one.limits)
+        ):
+            chosen = [(at, found[at].kind == Kind.OFFSETS) for at in equal or below]
+            example.longest[place] = tuple(chosen)
+        else:
+            stays |= bool(equal) and number > 1
+    if len(related) > 1:
+        are_ragged = all(found[at].kind != Kind.LENGTHS for at in related)
+        for at in related[are_ragged:]:
+            found[at] = replace(found[at], least=int(lengths[at].min() > 0))
+    for earlier, at in itertools.combinations(related, 2):
+        if lengths[at].shape == lengths[earlier].shape and (lengths[at] >= lengths[earlier]).all():
+            stays |= bool(found[at].covers)
+            found[at] = replace(found[at], covers=example.operands[earlier].label)
+        elif lengths[at].shape == lengths[earlier].shape:
+            stays |= are_ragged and bool((lengths[at] <= lengths[earlier]).all())
+    if stays:
+        example.longest.clear()
+        for at in related:
+            ends = found[at].limits if found[at].kind in (Kind.OFFSETS, Kind.SIZES) else ()
+            found[at] = Contents(Kind.CONSTANT, limits=ends)
+
+
+def infer_contents(example: Example, attempt: Try | None, writes: bool) -> list[Contents]:
     """`writes` says that the reference stores at places which it is given."""
     found = []
     for at, operand in enumerate(example.operands):
+        dtype = operand.tensor.dtype
         if operand.is_inexact:
-            found.append(_floats(example, at, attempt))
-        elif operand.tensor.dtype == torch.bool:
-            found.append(Contents(Kind.MASK))
+            found.append(floats_of(example, at, attempt))
+        elif dtype == torch.bool or computed_as(dtype) != dtype:
+            found.append(Contents(Kind.MASK if dtype == torch.bool else Kind.VALUES))
+        elif attempt is None:
+            found.append(Contents(Kind.CONSTANT))
         else:
             found.append(_integers(example, at, attempt, writes))
-
-    # Several of these may depend on each other, as the lengths of queries and of keys do. And a
-    # plain number may be the longest of them.
-    extents = (Kind.OFFSETS, Kind.SIZES, Kind.LENGTHS, Kind.COUNTS)
-    related = [at for at, one in enumerate(found) if one.kind in extents]
-    for at in related:
-        values = example.operands[at].tensor.flatten()
-        longest = int((values.diff() if found[at].kind == Kind.OFFSETS else values).max())
-        is_given = longest > 1 and any(
-            type(n) is int and n == longest for n in example.call.numbers
-        )
-        if len(related) > 1 or is_given:
-            ends = found[at].limits if found[at].kind in (Kind.OFFSETS, Kind.SIZES) else ()
-            found[at] = Contents(Kind.CONSTANT, limits=ends)
+    _relate(example, found)
     return found
-
-
-def _cuts(total: int, parts: int, chance: random.Random) -> list[int]:
-    """From 0 to `total`. Now and then some parts are empty."""
-    if parts <= total and chance.random() < 0.75:
-        inner = chance.sample(range(1, total), parts - 1)
-    else:
-        inner = [chance.randint(0, total) for _ in range(parts - 1)]
-    return [0, *sorted(inner), total]
-
-
-def _draw_integers(
-    contents: Contents, call: Call, shape: Shape, source: Any, chance: random.Random
-) -> Any:
-    least, most, count = contents.least, contents.most, math.prod(shape)
-    if contents.kind in (Kind.INDICES, Kind.LENGTHS):
-        most = contents.limit(call) - (contents.kind == Kind.INDICES)
-    if count == 0:
-        return torch.zeros(shape, dtype=torch.int64)
-    run = count if contents.distinct == "all" else shape[-1] if contents.distinct else 1
-    if most - least + 1 < run:
-        raise ValueError("too few values")
-    if run > 1:
-        rows = [chance.sample(range(least, most + 1), run) for _ in range(count // run)]
-        values = torch.tensor(rows).view(-1)
-    else:
-        values = torch.randint(least, min(most + 1, 2**63 - 1), (count,), generator=source)
-        if chance.random() < 0.5:
-            values[chance.randrange(count)] = most
-            values[chance.randrange(count)] = chance.choice((least, most))
-    if contents.is_sorted:
-        values = values.sort()[0]
-    for extra in contents.extras:
-        values[torch.rand(count, generator=source) < chance.choice((0, 0.2, 0.5))] = int(extra)
-    return values.view(shape)
-
-
-def _draw_mask(shape: Shape, source: Any, chance: random.Random) -> Any:
-    """Where it is set."""
-    mask = torch.rand(shape, generator=source) < chance.choice((0.1, 0.5, 0.9))
-    if shape and chance.random() < 0.3:
-        mask |= torch.rand(*shape[:-1], 1, generator=source) < 0.3
-    return mask
-
-
-def draw(contents: Contents, like: Any, call: Call, shape: Shape, dtype: Any, seed: int) -> Any:
-    """Ordinary values, of the size of the example `like`. Raises ValueError if there are none."""
-    source, chance, kind = torch.Generator().manual_seed(seed), random.Random(seed), contents.kind
-    if kind == Kind.CONSTANT:
-        return like.to(dtype)
-    if kind == Kind.MASK:
-        return _draw_mask(shape, source, chance) ^ (chance.random() < 0.5)
-    if kind == Kind.ADDED_MASK:
-        lowest = torch.finfo(dtype).min
-        fill = (
-            contents.extras[0]
-            if contents.extras[0] == -math.inf
-            else max(contents.extras[0], lowest)
-        )
-        fill = chance.choice((fill, fill, lowest))
-        return torch.zeros(shape, dtype=dtype).masked_fill_(_draw_mask(shape, source, chance), fill)
-    if kind in (Kind.OFFSETS, Kind.SIZES):
-        parts = shape[0] - (kind == Kind.OFFSETS)
-        if parts < 1:
-            raise ValueError("there must be a part")
-        cuts = torch.tensor(_cuts(contents.limit(call), parts, chance), dtype=dtype)
-        return cuts if kind == Kind.OFFSETS else cuts.diff()
-    if kind not in (Kind.VALUES, Kind.POSITIVE):
-        return _draw_integers(contents, call, shape, source, chance).to(dtype)
-    mean, deviation = moments(like)
-    wide = torch.promote_types(dtype, torch.float32)
-    if kind == Kind.POSITIVE:
-        top = float(like.max()) or 1.0
-        return torch.empty(shape, dtype=wide).uniform_(top / 16, top, generator=source).to(dtype)
-    return torch.randn(shape, generator=source, dtype=wide).mul_(deviation).add_(mean).to(dtype)
 
 
 def moments(tensor: Any) -> tuple[float, float]:
     """The mean and deviation of its first elements. A constant, such as a new weight, gets one."""
-    values = tensor.flatten()[:4096].real.double()
+    values = widened(tensor).flatten()[:4096].real.double()
     values = values[values.abs() < 2.0**40]
     mean = float(values.mean()) if len(values) else 0.0
     deviation = float(values.std(correction=0)) if len(values) else 0.0
     return mean, deviation or abs(mean) / 2 or 0.5
 
 
-def admits(contents: Contents, like: Any, call: Call, tensor: Any) -> bool:
-    """Whether these are values that `draw` could have meant. Shrinking tries others."""
-    kind = contents.kind
-    if kind == Kind.CONSTANT:
-        return bool(torch.equal(tensor, like.to(tensor.dtype)))
-    if kind == Kind.ADDED_MASK:
-        return bool(((tensor == 0) | (tensor <= _MASKED_BELOW * 0.99)).all())
-    values: Sequence[int] = tensor.flatten().tolist()
-    if kind == Kind.OFFSETS:
-        rises = all(a <= b for a, b in itertools.pairwise(values))
-        return len(values) > 1 and rises and values[0] == 0 and values[-1] == contents.limit(call)
-    if kind == Kind.SIZES:
-        return min(values, default=-1) >= 0 and sum(values) == contents.limit(call)
-    most = contents.most
-    if kind in (Kind.INDICES, Kind.LENGTHS):
-        most = contents.limit(call) - (kind == Kind.INDICES)
-    run = tensor.shape[-1] if contents.distinct == "rows" else len(values)
-    for start in range(0, len(values), max(run, 1)):
-        own = [one for one in values[start : start + run] if one not in contents.extras]
-        if own and not contents.least <= min(own) <= max(own) <= most:
-            return False
-        if (contents.distinct and len(set(own)) < len(own)) or (
-            contents.is_sorted and own != sorted(own)
-        ):
-            return False
-    return True
+def structure_of(contents: Contents, text_at: Callable[[Slot], str]) -> Structure:
+    kind, least = contents.kind, int(contents.least)
+    if not contents.has_structure:
+        return Structure(Meaning.MASK if kind == Kind.MASK else Meaning.VALUES)
+    products = ["*".join(f"({text_at(slot)})" for slot in slots) for slots in contents.limits]
+    limit = functools.reduce("min({}, {})".format, products or [str(contents.most + 1)])
+    if kind in (Kind.INDICES, Kind.COUNTS):
+        extra, distinct = tuple(map(int, contents.extras)), contents.distinct
+        if kind == Kind.COUNTS and not (extra or distinct or contents.is_sorted):
+            return Structure(Meaning.LENGTHS, str(contents.most), least)
+        by_row = distinct == "rows"
+        return Structure(
+            Meaning.INDICES, limit, 0, bool(distinct), by_row, contents.is_sorted, extra
+        )
+    return Structure(Meaning[kind.name], limit, least, covers=contents.covers)
+
+
+def input_of(
+    example: Example, at: int, contents: Contents, shape: str, structure: Structure
+) -> Input:
+    operand, kind, dtype = example.operands[at], contents.kind, example.fixed_dtype(at)
+    low, high = contents.least, contents.most
+    if kind == Kind.POSITIVE:
+        high = float(widened(operand.tensor).max()) or 1.0
+        low = high / 64
+    elif kind != Kind.BOUNDED:
+        high = 2.0 ** math.ceil(math.log2(2 * math.hypot(*moments(operand.tensor))))
+        low = -high
+    return Input(
+        operand.label,
+        shape,
+        catalogue().dtype_number[operand.tensor.dtype] if dtype or contents.has_structure else None,
+        structure,
+        low,
+        high,
+        bounded=kind == Kind.BOUNDED,
+        is_drawn_in_python=kind in (Kind.CONSTANT, Kind.ADDED_MASK),
+    )

@@ -1,27 +1,34 @@
-"""All that is worked out from the example before any case runs."""
+"""All that is worked out from the example, or from the declaration, before any case runs."""
 
+import contextlib
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
-from .._bounds import Undecided
-from .._native import Domain, FusedParam, ParamKind, encode
+from .._bounds import TooMuchWork, Undecided
+from .._devices import open_device
+from .._native import Domain, SetupError
 from .._ops import Function, catalogue
-from .calls import Calls, Sizes
-from .contents import Kind, infer_contents, moments
+from .contents import infer_contents
+from .declared import Declared
 from .example import Call, Example
-from .inference import Prober, infer_signature
-from .reference import Reference
-from .signature import Extent
+from .holds import Property, no_reference
+from .inference import Prober, infer_pattern
+from .outlines import Outlines, shape_formula
+from .pattern import Pattern
+from .reference import Outline, Reference
+from .signature import Attribute, Dim, Drawn, Input, Role, Signature, quoted
 from .study import gradient_call, refused, require_dependence, study
 
 _MOST_ELEMENTS = 1 << 17
 # The example may be larger than a call's budget, and calls near it must still fit.
 _EXAMPLE_ROOM = 1.25
 _OPS_OF_A_NORM = 8
+_CALLS_FOR_A_FORMULA = 8
 
 
 @dataclass(frozen=True)
@@ -29,13 +36,12 @@ class Budget:
     call_work: float
     plan_work: float
     random_shapes: int  # for each dim
-    calls_per_class: int  # of the plan's shapes
 
 
 _BUDGETS = {
-    "quick": Budget(4e6, 8e7, 3, 4),
-    "standard": Budget(2e7, 1e9, 12, 32),
-    "full": Budget(1e8, 4e9, 24, 128),
+    "quick": Budget(4e6, 8e7, 3),
+    "standard": Budget(2e7, 1e9, 12),
+    "full": Budget(1e8, 4e9, 24),
 }
 
 
@@ -47,6 +53,11 @@ class Options:
     grad: bool | None
     profile: str
     seed: int
+    holds: Function | None = None  # in place of the reference
+    # Of the declared form.
+    dims: Mapping[str, Any] | None = None
+    constraints: Sequence[str] | None = None
+    device: Any = None
 
     @property
     def budget(self) -> Budget:
@@ -59,57 +70,66 @@ class Definition:
     for each gradient that a call may want."""
 
     def __init__(
-        self, kernel: Function, reference: Function, inputs: Any, options: Options
+        self, kernel: Function, reference: Function | None, inputs: Any, options: Options
     ) -> None:
-        self.example = example = Example(kernel, reference, inputs)
+        self._options = options
+        chosen = [one for one, bit in catalogue().dtype_bit.items() if options.dtypes & bit]
+        declared = _declaration(inputs, options, chosen)
+        self.example = example = (
+            declared.example(kernel, reference or no_reference, open_device(options.device).device)
+            if declared
+            else Example(kernel, reference or no_reference, inputs)
+        )
         self.reference = Reference(example)
         self.study = study(self.reference, example.call)
-        self.prober = Prober(self.reference, [], self.study.work)
+        self.prober = Prober(self.reference, self.study.work)
         tensors = example.tensors(example.call)
 
         def attempt(at: int, tensor: Any) -> list[Any] | None:
             return self.prober.results(example.call, [*tensors[:at], tensor, *tensors[at + 1 :]])
 
-        self.prober.contents = self.contents = infer_contents(example, attempt, self.study.writes)
+        if declared:
+            self.contents = declared.contents(example, attempt)
+            self.prober.integers = declared.integers
+        else:
+            self.contents = infer_contents(example, reference and attempt, self.study.writes)
+        self.prober.contents = self.contents
         require_dependence(self.reference, self.prober, example.call)
-        self.usual = gradient_call(
-            self.reference, options.grad, [one.kind for one in self.contents]
-        )
-        self.signature = infer_signature(
-            self.prober, self.usual, self.study.unused, options.vary_shapes
-        )
+        self.usual = gradient_call(self.reference, options.grad, self.contents)
         # The operands whose gradients are checked.
         self.leaves = [
             at for at, one in enumerate(self.usual.wanted) if one and self.reference.differentiable
         ]
 
-        outline, domain = self.reference.outline(self.usual, tensors), options.domain
-        largest = max(map(math.prod, [*self.usual.shapes, *outline.shapes]))
-        self.most_elements = domain.max_elements or max(_MOST_ELEMENTS, largest)
-        sizes = Sizes(
-            max(options.budget.call_work, _EXAMPLE_ROOM * outline.work),
-            self.most_elements,
-            domain.inner_multiple or 1,
-            domain.max_inner or math.inf,
-        )
-        # A longer reference gets more time, though not in proportion.
-        length = self.study.ops * (3 if self.leaves else 1) / _OPS_OF_A_NORM
-        self.plan_work = options.budget.plan_work * min(max(length**0.5, 1), 3)
-        self.calls = Calls(self.reference, self.prober, self.signature, self.usual, sizes)
+        self.pattern: Pattern | None = None  # of an example
+        if declared:
+            signature = declared.signature(example, self.contents)
+            self.never_varied = declared.never_varied()
+        else:
+            varies = options.vary_shapes and reference is not None
+            self.pattern = infer_pattern(self.prober, self.usual, self.study.unused, varies)
+            signature = self.pattern.signature(example, self.contents)
+            self.never_varied = self.pattern.never_varied(example, self.contents)
+        has_unused = [one.unused is not None for one in signature.inputs]
+        self.property = options.holds and Property(options.holds, example, has_unused)
+
+        self.dtypes = chosen or [self.usual.dtype]
+        self.outline = self.reference.outline(self.usual, tensors)
+        self._set_budgets()
         # As those of `nonzero` do. Otherwise, calls are outlined on values that are all the same.
         self.shapes_need_values = any(
-            results is None or tuple(tuple(one.shape) for one in results) != outline.shapes
+            results is None or tuple(tuple(one.shape) for one in results) != self.outline.shapes
             for results in (
-                self.prober.results(self.usual, self.prober.tensors(self.usual, seed, seed == 0))
-                for seed in range(3)
+                self.prober.results(self.usual, self.prober.tensors(self.usual, seed, given))
+                for seed, given in enumerate([self.prober.integers(self.usual, 0), None, None])
             )
         )
-        chosen = [one for one, bit in catalogue().dtype_bit.items() if options.dtypes & bit]
-        self.dtypes = chosen or [self.usual.dtype]
         for dtype in self.dtypes:
             self._require_limits(self.usual._replace(dtype=dtype))
-        self.params: list[FusedParam] = []
-        self._add_params()
+        if self.shapes_need_values:
+            shown = [replace(one, is_drawn_in_python=True) for one in signature.inputs]
+            signature = replace(signature, inputs=tuple(shown))
+        self.signature = self._with_gradients(signature)
 
     def with_incoming(self, call: Call, tensors: list[Any], seed: int) -> list[Any]:
         """The operands, and then random incoming gradients."""
@@ -123,15 +143,20 @@ class Definition:
 
     def call_of(self, dtypes: Sequence[Any], shapes: Sequence[Any], numbers: Sequence[Any]) -> Call:
         """From the values of the op's parameters."""
-        usual, operands = self.usual, self.example.operands
-        main = next(at for at, one in enumerate(operands) if one.tensor.dtype == usual.dtype)
+        usual = self.usual
         flags = dict(zip(self.leaves, numbers[len(usual.numbers) :], strict=True))
         return Call(
-            dtypes[main],
-            tuple(map(tuple, shapes[: len(operands)])),
+            dtypes[self.example.main],
+            tuple(map(tuple, shapes[: len(usual.shapes)])),
             tuple(type(like)(number) for like, number in zip(usual.numbers, numbers, strict=False)),
             tuple(bool(flags.get(at, wanted)) for at, wanted in enumerate(usual.wanted)),
         )
+
+    def is_optional(self, call: Call) -> bool:
+        """Whether the kernel may refuse it. It must take all that is declared."""
+        if self.pattern is None or call[1:3] == self.usual[1:3]:
+            return False
+        return self.pattern.leaves_example(call, self.usual)
 
     def result_names(self, wanted: Sequence[bool]) -> list[str]:
         operands, count = self.example.operands, self.study.returned_count
@@ -139,19 +164,17 @@ class Definition:
         names += [f"{operands[at].name} after the call" for at in self.reference.updated]
         return names + [f"the gradient of {operands[at].name}" for at in self.leaves if wanted[at]]
 
-    def never_varied(self) -> tuple[str, ...]:
-        signature, names = self.signature, []
-        for operand, contents, shape in zip(
-            self.example.operands, self.contents, signature.shapes, strict=True
-        ):
-            fixed = [
-                f"{operand.name}.shape[{at}]" for at, one in enumerate(shape) if one.dim is None
-            ]
-            names += [f"{operand.name}.shape"] if shape and len(fixed) == len(shape) else fixed
-            names += [f"the values of {operand.name}"] * (contents.kind == Kind.CONSTANT)
-        for name, allowed in zip(self.example.number_names, signature.numbers, strict=True):
-            names += [name] * (not isinstance(allowed, Extent) and len(allowed) == 1)
-        return (*names, *["the rank"] * (signature.batch is None))
+    def _set_budgets(self) -> None:
+        options = self._options
+        largest = max(map(math.prod, [*self.usual.shapes, *self.outline.shapes]))
+        # The sizes that are declared may leave the example no smaller, and no room to vary.
+        room = 1 if self.pattern else 4
+        self.most_elements = options.domain.max_elements or max(_MOST_ELEMENTS, room * largest)
+        most_work = max(options.budget.call_work, room * _EXAMPLE_ROOM * self.outline.work)
+        self.outlines = Outlines(self.reference, self.usual, most_work, self.most_elements)
+        # A longer reference gets more time, though not in proportion.
+        length = self.study.ops * (3 if self.leaves else 1) / _OPS_OF_A_NORM
+        self.plan_work = options.budget.plan_work * min(max(length**0.5, 1), 3)
 
     def _require_limits(self, call: Call) -> None:
         """What cannot be followed at all is an error now, and not a run that judges nothing."""
@@ -165,28 +188,59 @@ class Definition:
         except Exception as error:
             raise refused(error, f"the example in {call.dtype}") from error
 
-    def _add_params(self) -> None:
-        for operand, contents in zip(self.example.operands, self.contents, strict=True):
-            is_shown = not contents.is_planned or self.shapes_need_values
-            if not operand.is_inexact:
-                kind = ParamKind.MASK if contents.kind == Kind.MASK else ParamKind.INDICES
-                self._add(operand.name, kind, is_shown)
-            elif contents.kind == Kind.POSITIVE:
-                top = float(operand.tensor.max()) or 1.0
-                self._add(operand.name, ParamKind.VALUES, is_shown, top / 64, top)
-            else:
-                reach = 2.0 ** math.ceil(math.log2(2 * math.hypot(*moments(operand.tensor))))
-                self._add(operand.name, ParamKind.VALUES, is_shown, -reach, reach)
+    def _other_calls(self, signature: Signature) -> list[tuple[Drawn, Outline]]:
+        """A few that the reference takes; none if it takes too few to tell a formula by."""
+        found, chance = [], random.Random(0)
+        for seed in range(4 * _CALLS_FOR_A_FORMULA):
+            drawn = signature.draw(self.usual.dtype, None, seed, others=True)
+            numbers = tuple(
+                drawn.following[one.name]
+                if one.name in drawn.following
+                else one.number_of(chance.choice(one.choices))
+                for one in signature.attrs
+            )
+            call = self.usual._replace(shapes=drawn.shapes, numbers=numbers)
+            with contextlib.suppress(TooMuchWork):
+                if outline := self.outlines.of(call, self.prober.tensors(call, 0, drawn.integers)):
+                    found.append((drawn, outline))
+            if len(found) == _CALLS_FOR_A_FORMULA:
+                return found
+        return []
+
+    def _with_gradients(self, signature: Signature) -> Signature:
+        if not self.reference.differentiable:
+            return signature
+        calls = self._other_calls(signature)
+        taken = {one.name for one in (*signature.inputs, *signature.attrs)}
+        inputs, dims = list(signature.inputs), list(signature.dims)
         for at in self.reference.differentiable:
             name = "grad_output" + f"[{at}]" * (self.study.returned_count > 1)
-            self._add(name, ParamKind.VALUES, False, -2, 2)
-        kinds = {bool: ParamKind.FLAG, int: ParamKind.INTEGER, float: ParamKind.NUMBER}
-        for name, number in zip(self.example.number_names, self.usual.numbers, strict=True):
-            self._add(name, kinds[type(number)])
-        for at in self.leaves:
-            self._add(f"{self.example.operands[at].name}.requires_grad", ParamKind.FLAG)
+            name += "'" * (name in taken)
+            formula = shape_formula([one for one, _ in calls], [one.shapes[at] for _, one in calls])
+            formula = formula or [None] * len(self.outline.shapes[at])
+            own = [f"{name}.shape[{place}]" for place in range(len(formula))]
+            dims += [
+                Dim(dim, Role.SMALL) for dim, text in zip(own, formula, strict=True) if not text
+            ]
+            shape = ", ".join(text or quoted(dim) for dim, text in zip(own, formula, strict=True))
+            dtype = self.outline.dtypes[at]
+            number = None if dtype == self.usual.dtype else catalogue().dtype_number[dtype]
+            inputs.append(Input(name, shape, number, gradient_of=at))
+        flags = [
+            Attribute(f"{self.example.operands[at].label}.requires_grad", (True, False), "", True)
+            for at in self.leaves
+        ]
+        return replace(
+            signature, inputs=(*inputs,), dims=(*dims,), attrs=(*signature.attrs, *flags)
+        )
 
-    def _add(self, name: str, kind: ParamKind, is_shown: bool = False, *values: float) -> None:
-        while any(one.name == encode(name) for one in self.params):
-            name += "'"
-        self.params.append(FusedParam(encode(name), kind, is_shown, *values))
+
+def _declaration(inputs: Any, options: Options, dtypes: Sequence[Any]) -> Declared | None:
+    if not isinstance(inputs, Mapping):
+        if options.dims is not None or options.constraints is not None:
+            raise SetupError("dims= and constraints= need inputs that are declared in a dict")
+        return None
+    if not options.vary_shapes:
+        raise SetupError("vary_shapes=False is for an example; fix declared dims with dims=")
+    dtype = dtypes[0] if dtypes else torch.float32
+    return Declared(inputs, options.dims, options.constraints, dtype, options.domain)

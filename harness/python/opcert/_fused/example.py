@@ -1,23 +1,30 @@
 """The example call, as a flat list of tensors and plain numbers with the function's own names."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 
+from .. import _declare
+from .._bounds import computed_as, widened
 from .._native import MOST_RANK, SetupError
 from .._ops import Function, catalogue
 from .._signatures import signature_of
 
 Shape = tuple[int, ...]
 Number = bool | int | float
+# Operands of lengths, and whether each holds them as offsets.
+Longest = tuple[tuple[int, bool], ...]
+# Gives a function's positional and keyword arguments, from a dict of them.
+Arrange = Callable[[Function, Any], tuple[Any, dict[str, Any]]]
 
 
 @dataclass(frozen=True)
 class Operand:
     name: str
+    label: str  # that, but unlike all others
     tensor: Any  # on the CPU, with the example's strides
     requires_grad: bool
     # Of a module's parameter or buffer: its name in the kernel's module. `name` is the reference's.
@@ -26,7 +33,8 @@ class Operand:
 
     @property
     def is_inexact(self) -> bool:
-        return bool(self.tensor.is_floating_point() or self.tensor.is_complex())
+        dtype = computed_as(self.tensor.dtype)
+        return bool(dtype.is_floating_point or dtype.is_complex)
 
 
 class Call(NamedTuple):
@@ -38,6 +46,16 @@ class Call(NamedTuple):
     wanted: tuple[bool, ...]  # by operand: whether it has `requires_grad`
 
 
+def same_values(first: Any, second: Any) -> bool:
+    """NaN equals NaN."""
+    a, b = widened(first), widened(second)
+    return a.shape == b.shape and bool(((a == b) | ((a != a) & (b != b))).all())
+
+
+def lengths_in(tensor: Any, are_offsets: bool) -> Any:
+    return (tensor.diff() if are_offsets else tensor).flatten()
+
+
 def _rebuilt(value: Any, name: str, leaf: Callable[[Any, str], Any]) -> Any:
     if isinstance(value, torch.Tensor) or type(value) in (bool, int, float):
         return leaf(value, name)
@@ -46,6 +64,8 @@ def _rebuilt(value: Any, name: str, leaf: Callable[[Any, str], Any]) -> Any:
         return type(value)(items)
     if type(value) is dict:
         return {key: _rebuilt(item, f"{name}[{key!r}]", leaf) for key, item in value.items()}
+    if type(value).__module__ == _declare.__name__:
+        raise SetupError(f"{name} is declared, so the inputs must be declared in a dict, by name")
     return value
 
 
@@ -88,15 +108,27 @@ def _paired_parameters(kernel: Any, reference: Any) -> list[tuple[str, str]]:
 
 
 class Example:
-    def __init__(self, kernel: Function, reference: Function, inputs: Any) -> None:
+    def __init__(
+        self,
+        kernel: Function,
+        reference: Function,
+        inputs: Any,
+        arrange: Arrange | None = None,
+        open_dtypes: Collection[str] = (),
+        device: Any = None,
+    ) -> None:
+        """With `arrange`, the inputs are a dict. The operands in `open_dtypes` take a call's dtype;
+        if there are none, all do that have the dtype of the first floating one."""
         if isinstance(inputs, torch.Tensor):
             inputs = [inputs]
-        if not isinstance(inputs, Sequence) or isinstance(inputs, str):
+        if arrange is None and (not isinstance(inputs, Sequence) or isinstance(inputs, str)):
             raise SetupError(f"inputs must be a list of arguments, not a {type(inputs).__name__}")
+        self.longest: dict[int, Longest] = {}  # the numbers that follow such operands
+        self._arrange = arrange or (lambda _, arguments: (arguments, {}))
         self.operands: list[Operand] = []
         self.number_names: list[str] = []
         self._numbers: list[Number] = []
-        self._arguments = list(inputs)
+        self._arguments = inputs if arrange else list(inputs)
         self._kernel, self._reference = kernel, reference
         devices = []
 
@@ -114,15 +146,26 @@ class Example:
             list(_own_names(reference)),
             key=lambda own: min(len(own), len(inputs)),
         )
-        for at, argument in enumerate(inputs):
-            _rebuilt(argument, names[at] if at < len(names) else f"inputs[{at}]", take)
+        names += [f"inputs[{at}]" for at in range(len(names), len(inputs))]
+        for name, argument in inputs.items() if arrange else zip(names, inputs, strict=False):
+            _rebuilt(argument, name, take)
         if not self.operands:
             raise SetupError("inputs must hold the arguments of one call, with at least one tensor")
         self.device = next((one for one in devices if one.type != "cpu"), devices[0])
         # A kernel may want some, such as lengths, on the CPU.
         self._on_host = [one != self.device for one in devices]
+        self.device = device or self.device
         self._add_state()
-        main = next((one for one in self.operands if one.is_inexact), self.operands[0])
+        mains = [one for one in self.operands if one.name in open_dtypes]
+        main = next(
+            iter(mains or [one for one in self.operands if one.is_inexact] or self.operands)
+        )
+        self._follows = [
+            one.tensor.dtype == main.tensor.dtype
+            and (not mains or one.name in open_dtypes or one.twin is not None)
+            for one in self.operands
+        ]
+        self.main = self._follows.index(True)  # the operand that says a call's dtype
         self.call = Call(
             main.tensor.dtype,
             tuple(tuple(one.tensor.shape) for one in self.operands),
@@ -131,8 +174,24 @@ class Example:
         )
 
     def dtypes(self, call: Call) -> list[Any]:
-        own = [one.tensor.dtype for one in self.operands]
-        return [call.dtype if dtype == self.call.dtype else dtype for dtype in own]
+        pairs = zip(self.operands, self._follows, strict=True)
+        return [call.dtype if follows else one.tensor.dtype for one, follows in pairs]
+
+    def fixed_dtype(self, at: int) -> Any:
+        return None if self._follows[at] else self.operands[at].tensor.dtype
+
+    def follow(self, number: int, longest: Longest) -> None:
+        """From now on, each call has the longest of these lengths for that number."""
+        self.longest[number] = longest
+        tensors = self.tensors(self.call)
+        self.call = self.call._replace(numbers=self._followed(tensors, self.call.numbers))
+
+    def _followed(self, tensors: Sequence[Any], numbers: Sequence[Number]) -> tuple[Number, ...]:
+        followed = list(numbers)
+        for number, longest in self.longest.items():
+            lengths = [lengths_in(tensors[at], are_offsets) for at, are_offsets in longest]
+            followed[number] = max((int(own.max()) for own in lengths if own.numel()), default=0)
+        return tuple(followed)
 
     def tensors(self, call: Call) -> list[Any]:
         """The example's own values, in the call's dtypes."""
@@ -144,6 +203,10 @@ class Example:
         return self._call(self._reference, state, tensors, numbers, torch.device("cpu"))
 
     def call_kernel(self, tensors: Sequence[Any], numbers: Sequence[Number]) -> Any:
+        return self.call_alike(self._kernel, tensors, numbers)
+
+    def call_alike(self, function: Function, tensors: Sequence[Any], numbers: Any) -> Any:
+        """With the arguments that the kernel gets."""
         state = {}
         for one, tensor in zip(self.operands, tensors, strict=True):
             if one.twin is not None:
@@ -157,7 +220,7 @@ class Example:
         if any(self._on_host):
             pairs = zip(tensors, self._on_host, strict=False)
             tensors = [tensor.cpu() if on_host else tensor for tensor, on_host in pairs]
-        return self._call(self._kernel, state, tensors, numbers, device)
+        return self._call(function, state, tensors, numbers, device)
 
     def _call(
         self,
@@ -167,14 +230,14 @@ class Example:
         numbers: Sequence[Number],
         device: Any,
     ) -> Any:
-        rest = iter(tensors), iter(numbers)
+        rest = iter(tensors), iter(self._followed(tensors, numbers))
         arguments = _rebuilt(
             self._arguments, "", lambda old, _: next(rest[not isinstance(old, torch.Tensor)])
         )
+        arguments, keywords = self._arrange(function, arguments)
         if not isinstance(function, torch.nn.Module):
-            return function(*arguments)
-        pairs = zip(self.operands, tensors, strict=False)
-        main = next((x.dtype for one, x in pairs if one.tensor.dtype == self.call.dtype))
+            return function(*arguments, **keywords)
+        main = tensors[self.main].dtype
         for name, own in [*function.named_parameters(), *function.named_buffers()]:
             if name in state:
                 state[name] = (
@@ -184,7 +247,7 @@ class Example:
                 # A copy, so that no call changes the module.
                 dtype = main if own.dtype == self.call.dtype else own.dtype
                 state[name] = own.detach().to(device, dtype, copy=True)
-        return torch.func.functional_call(function, state, tuple(arguments))
+        return torch.func.functional_call(function, state, tuple(arguments), keywords)
 
     def _add(
         self, name: str, tensor: Any, twin: str | None = None, is_buffer: bool = False
@@ -193,8 +256,10 @@ class Example:
             raise SetupError(f"{name} has the dtype {tensor.dtype}, which opcert does not take")
         if tensor.dim() > MOST_RANK or tensor.layout != torch.strided or tensor.is_meta:
             raise SetupError(f"{name} must be a strided tensor of rank {MOST_RANK} at most")
-        requires_grad = tensor.requires_grad and twin is None
-        self.operands.append(Operand(name, _on_cpu(tensor), requires_grad, twin, is_buffer))
+        requires_grad, label = tensor.requires_grad and twin is None, name
+        while label in (*self.number_names, *(one.label for one in self.operands)):
+            label += "'"
+        self.operands.append(Operand(name, label, _on_cpu(tensor), requires_grad, twin, is_buffer))
 
     def _add_state(self) -> None:
         """What both modules have is an input, with the reference's values."""

@@ -1,18 +1,23 @@
-"""Works out a signature by trying the reference on calls near the example."""
+"""Works out the pattern of an op's calls by trying the reference on calls near the example."""
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
 
-from .._bounds import TooMuchWork
-from .contents import Contents, Kind, Slot, draw, extent_at, slots_of
-from .example import Call, Number
+from .._bounds import TooMuchWork, widened
+from .._native import SetupError
+from .._ops import catalogue
+from .contents import Contents, Kind, Slot, extent_at, slots_of, structure_of
+from .example import Call, Number, same_values
+from .pattern import Extent, Pattern
 from .reference import Reference
-from .signature import Dim, Extent, Signature
+from .signature import Dim, Input, Signature
+from .values import draw
 
 # For one class of equal extents; what is not told apart by then stays together.
 _MOST_TRIES = 150
@@ -20,28 +25,50 @@ _MOST_WORK = 2e9
 # A smaller number that equals an extent may well do so by chance, as `dim=2` or `k=4` does.
 _LEAST_EXTENT_NUMBER = 8
 
+_ANY_VALUES = (Kind.VALUES, Kind.POSITIVE)
+
 Group = tuple[Slot, ...]
 
 
 class Prober:
-    def __init__(self, reference: Reference, contents: Sequence[Contents], work: int) -> None:
+    def __init__(self, reference: Reference, work: int) -> None:
         self.example = reference.example
-        self.contents = contents
+        self.contents: Sequence[Contents] = ()
+        # For a call and a seed: the operands that have a structure, and None for the others.
+        self.integers: Callable[[Call, int], list[Any]] = self._integers
         self._reference = reference
         self._most_work = 64 * work + 2**20
-        self._accepted: dict[Call, bool] = {}
+        self._shapes: dict[Call, list[Any] | None] = {}
 
-    def tensors(self, call: Call, seed: int = 0, cheaply: bool = False) -> list[Any]:
-        """`cheaply`, floats are all the same."""
-        tensors = []
+    def tensors(self, call: Call, seed: int = 0, given: Sequence[Any] | None = None) -> list[Any]:
+        """With `given` operands in place of the integers, other values are plain ones."""
+        tensors = list(self.integers(call, seed) if given is None else given)
         for at, dtype in enumerate(self.example.dtypes(call)):
-            contents, shape = self.contents[at], call.shapes[at]
-            if cheaply and contents.is_planned:
-                tensors.append(torch.full(shape, 0.5, dtype=dtype))
+            contents, shape, operand = self.contents[at], call.shapes[at], self.example.operands[at]
+            if tensors[at] is not None:
+                continue
+            if given is not None and operand.is_inexact and contents.kind in _ANY_VALUES:
+                tensors[at] = torch.full(shape, 0.5, dtype=dtype)
             else:
-                like = self.example.operands[at].tensor
-                tensors.append(draw(contents, like, call, shape, dtype, seed * 64 + at))
+                tensors[at] = draw(contents, operand.tensor, shape, dtype, seed * 64 + at)
         return tensors
+
+    def _integers(self, call: Call, seed: int) -> list[Any]:
+        """Raises SetupError if the extents leave none."""
+        inputs = {
+            at: Input(
+                operand.label,
+                ", ".join(map(str, call.shapes[at])),
+                catalogue().dtype_number[operand.tensor.dtype],
+                structure_of(self.contents[at], lambda slot: str(extent_at(call, slot))),
+            )
+            for at, operand in enumerate(self.example.operands)
+            if self.contents[at].has_structure
+        }
+        drawn = (
+            Signature((*inputs.values(),)).draw(call.dtype, None, seed).integers if inputs else []
+        )
+        return [dict(zip(inputs, drawn, strict=True)).get(at) for at in range(len(call.shapes))]
 
     def results(self, call: Call, tensors: Sequence[Any] | None = None) -> list[Any] | None:
         try:
@@ -50,10 +77,12 @@ class Prober:
         except Exception:
             return None
 
-    def accepts(self, call: Call) -> bool:
-        if call not in self._accepted:
-            self._accepted[call] = self.results(call) is not None
-        return self._accepted[call]
+    def shapes(self, call: Call) -> list[Any] | None:
+        """Of the results; None if the reference refuses the call."""
+        if call not in self._shapes:
+            results = self.results(call)
+            self._shapes[call] = results and [one.shape for one in results]
+        return self._shapes[call]
 
     @property
     def is_spent(self) -> bool:
@@ -85,11 +114,13 @@ class _Dims:
             slot
             for slot in slots_of(call)
             if slot not in fixed
+            and not (slot[0] is None and slot[1] in prober.example.longest)
             and (
                 slot[0] is None
                 or (operands[slot[0]].twin is None and contents[slot[0]].kind != Kind.CONSTANT)
             )
         ]
+        self._has_integers = any(one.has_structure for one in contents)
         # Integers with a limit that is not known stay valid as long as nothing gets shorter.
         self._only_grows = any(
             one.kind in (Kind.COUNTS, Kind.CONSTANT) and not operand.is_inexact
@@ -124,8 +155,26 @@ class _Dims:
         return extent_at(self._call, slot) - self._plus(slot)
 
     def _takes(self, extents: Iterable[tuple[Group, int]]) -> bool:
+        return self._shapes(extents) is not None
+
+    def _shapes(self, extents: Iterable[tuple[Group, int]]) -> list[Any] | None:
         changes = {slot: extent + self._plus(slot) for group, extent in extents for slot in group}
-        return self._prober.accepts(_changed(self._call, changes))
+        return self._prober.shapes(_changed(self._call, changes))
+
+    def _joined(self, groups: list[Group]) -> list[Group]:
+        """Two tensors of one shape that the reference only looks up, as the caches of keys and of
+        values, could differ in an extent. A kernel takes that extent from one of them."""
+        shapes, usual = self._call.shapes, self._shapes([])
+
+        def places(group: Group) -> set[Any]:
+            is_hidden = self._shapes([(group, self._base(group[0]) + 1)]) == usual
+            return {(shapes[at], dim) for at, dim in group if at is not None and is_hidden}
+
+        joined: list[Group] = []
+        for group in groups:
+            alike = [one for one in joined if places(one) & places(group)]
+            joined = [one for one in joined if one not in alike] + [sum(alike, ()) + group]
+        return joined
 
     @staticmethod
     def _steps(extent: int) -> list[int]:
@@ -160,7 +209,7 @@ class _Dims:
         if extent >= _LEAST_EXTENT_NUMBER:
             riders += [slot for group in groups if group not in tensors for slot in group]
         if not riders or not tensors:
-            return tensors
+            return self._joined(tensors) if self._has_integers else tensors
         return [(*itertools.chain(*tensors), *riders)]
 
     def _scales(self, groups: Sequence[Group]) -> bool:
@@ -195,8 +244,12 @@ class _Dims:
         operand, place = next(slot for group in groups for slot in group if slot[0] is not None)
         assert operand is not None
         dim = place + len(self._call.shapes[operand])
-        name = f"{self._prober.example.operands[operand].name}.shape[{dim}]"
-        self.dims.append(Dim(name, common, least, step))
+        name = f"{self._prober.example.operands[operand].label}.shape[{dim}]"
+        name = re.sub("[`,()]", "", name)
+        if (factor := self.extents[operand, place].factor) > 1:
+            name += f"/{factor}"
+        name += " - 1" * self._plus((operand, place))
+        self.dims.append(Dim(name, least=least, multiple_of=step, typical=(common,)))
 
 
 def _other_values(number: Number) -> list[Number]:
@@ -218,7 +271,7 @@ def _choices(prober: Prober, call: Call, at: int) -> tuple[Number, ...]:
     number, tensors = call.numbers[at], prober.example.tensors(call)
     specials = [extra for one in prober.contents for extra in one.extras]
     is_limit = any((None, at) in slots for one in prober.contents for slots in one.limits)
-    if number in specials or is_limit:
+    if number in specials or is_limit or at in prober.example.longest:
         return (number,)
     usual, choices = prober.results(call, tensors) or [], [number]
     for other in _other_values(number):
@@ -226,25 +279,23 @@ def _choices(prober: Prober, call: Call, at: int) -> tuple[Number, ...]:
         results = None if other in choices else prober.results(changed, tensors)
         if results is None or len(results) != len(usual):
             continue
-        same = all(
-            torch.equal(a.nan_to_num(), b.nan_to_num()) for a, b in zip(results, usual, strict=True)
-        )
+        same = all(same_values(a, b) for a, b in zip(results, usual, strict=True))
         if isinstance(number, float) or not same:
             choices.append(other)
     return tuple(choices)
 
 
-def _with_batch(prober: Prober, call: Call, signature: Signature) -> Signature:
+def _with_batch(prober: Prober, call: Call, pattern: Pattern) -> Pattern:
     """The rank varies if the leading dim only counts independent calls, or terms of a sum."""
-    first = signature.shapes[0]
-    if len(first) < 2 or (dim := first[0].dim) is None or signature.dims[dim].step > 1:
-        return signature
+    first = pattern.shapes[0]
+    if len(first) < 2 or (dim := first[0].dim) is None or pattern.dims[dim].multiple_of > 1:
+        return pattern
     places = [
-        (at, one) for shape in signature.shapes for at, one in enumerate(shape) if one.dim == dim
+        (at, one) for shape in pattern.shapes for at, one in enumerate(shape) if one.dim == dim
     ]
-    follows = any(isinstance(one, Extent) and one.dim == dim for one in signature.numbers)
+    follows = any(isinstance(one, Extent) and one.dim == dim for one in pattern.numbers)
     is_limit = any(
-        operand is not None and signature.shapes[operand][place].dim == dim
+        operand is not None and pattern.shapes[operand][place].dim == dim
         for one in prober.contents
         for slots in one.limits
         for operand, place in slots
@@ -252,21 +303,21 @@ def _with_batch(prober: Prober, call: Call, signature: Signature) -> Signature:
     if (
         follows
         or is_limit
-        or signature.dims[dim].least
+        or pattern.dims[dim].least
         or any(one != (0, Extent(dim)) for one in places)
     ):
-        return signature
-    signature = replace(signature, batch=dim)
+        return pattern
+    pattern = replace(pattern, batch=dim)
 
     def agrees(batch: tuple[int, ...]) -> bool:
         dims = [
-            math.prod(batch) if at == dim else one.example for at, one in enumerate(signature.dims)
+            math.prod(batch) if at == dim else one.typical[0] for at, one in enumerate(pattern.dims)
         ]
-        flat = call._replace(shapes=signature.shapes_of(dims))
-        nested = call._replace(shapes=signature.shapes_of(dims, batch))
+        flat = call._replace(shapes=pattern.shapes_of(dims))
+        nested = call._replace(shapes=pattern.shapes_of(dims, batch))
         try:
             tensors = prober.tensors(flat)
-        except (ValueError, TooMuchWork):
+        except (SetupError, TooMuchWork):
             return False
         views = [x.view(shape) for x, shape in zip(tensors, nested.shapes, strict=True)]
         usual, other = prober.results(flat, tensors), prober.results(nested, views)
@@ -275,18 +326,18 @@ def _with_batch(prober: Prober, call: Call, signature: Signature) -> Signature:
         return all(
             b.shape in (a.shape, batch + a.shape[1:])
             and torch.allclose(
-                a.flatten().real.double(), b.flatten().real.double(), 0.02, 1e-3, True
+                *(widened(x).flatten().real.double() for x in (a, b)), 0.02, 1e-3, True
             )
             for a, b in zip(usual, other, strict=False)
         )
 
     ranks = [len(batch) for batch in ((2, 3), (2, 3, 2), ()) if agrees(batch)]
     if 2 not in ranks:
-        return replace(signature, batch=None)
-    return replace(signature, batch_ranks=(1, *ranks))
+        return replace(pattern, batch=None)
+    return replace(pattern, batch_ranks=(1, *ranks))
 
 
-def infer_signature(prober: Prober, call: Call, unused: set[int], vary_shapes: bool) -> Signature:
+def infer_pattern(prober: Prober, call: Call, unused: set[int], vary_shapes: bool) -> Pattern:
     """`unused` are the operands that the reference does not read."""
     dims = _Dims(prober, call, unused)
     if vary_shapes:
@@ -305,5 +356,5 @@ def infer_signature(prober: Prober, call: Call, unused: set[int], vary_shapes: b
         numbers.append(
             dims.extents.get((None, at)) or ((number,) if is_extent else _choices(prober, call, at))
         )
-    signature = Signature(tuple(dims.dims), shapes, tuple(numbers), tuple(dims.twins))
-    return _with_batch(prober, call, signature)
+    pattern = Pattern(tuple(dims.dims), shapes, tuple(numbers), tuple(dims.twins))
+    return _with_batch(prober, call, pattern)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from .._bounds import TooMuchWork
 from .definition import Definition
 from .example import Call
 from .reference import gradients, returned_tensors
@@ -17,20 +18,19 @@ def _shares_memory(tensor: Any, others: Sequence[Any]) -> bool:
 
 def whole_results(op: Definition, call: Call, tensors: Sequence[Any]) -> Any:
     """Raises NotImplementedError for a call that the kernel need not take, and does not."""
+    if op.property:
+        op.property.run(call, tensors)
+        return torch.empty(0, device=tensors[0].device)
     try:
         return _results(op, call, tensors)
     except NotImplementedError:
         raise
     except Exception as error:
-        if _is_optional(op, call):
+        if op.is_optional(call):
             raise NotImplementedError(f"unlike the example, and refused: {error!r}") from error
         if _reference_refuses(op, call, tensors):
             raise NotImplementedError("the reference refuses these values too") from error
         raise
-
-
-def _is_optional(op: Definition, call: Call) -> bool:
-    return call[1:3] != op.usual[1:3] and op.signature.leaves_example(call, op.usual)
 
 
 def _reference_refuses(op: Definition, call: Call, tensors: Sequence[Any]) -> bool:
@@ -38,7 +38,10 @@ def _reference_refuses(op: Definition, call: Call, tensors: Sequence[Any]) -> bo
         own = [one.detach().cpu() for one in tensors[: len(call.shapes)]]
     except RuntimeError:
         return False  # the device is lost
-    return op.calls.outline(call, own) is None
+    try:
+        return op.outlines.of(call, own) is None
+    except TooMuchWork:
+        return False
 
 
 def _results(op: Definition, call: Call, tensors: Sequence[Any]) -> Any:
@@ -51,9 +54,9 @@ def _results(op: Definition, call: Call, tensors: Sequence[Any]) -> Any:
     updated = [own[at] for at in op.reference.updated]
     results = [one for one in returned if not any(one is other for other in updated)]
     shapes = tuple(tuple(one.shape) if isinstance(one, torch.Tensor) else None for one in results)
-    outline = None if op.shapes_need_values else op.calls.outline(call)
+    outline = None if op.shapes_need_values else op.outlines.known(call)
     fits = outline is None or shapes == outline.shapes[: op.study.returned_count]
-    if not fits and _is_optional(op, call):
+    if not fits and op.is_optional(call):
         raise NotImplementedError("unlike the example, and the result has another shape")
     if None not in shapes and len(results) == op.study.returned_count:
         if op.study.returns_views:

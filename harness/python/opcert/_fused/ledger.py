@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .._bounds import Limits
+from .._bounds import Limits, widened
 
 _UNSPECIFIED = "the result depends on the order of operations, on rounding, or on f32's range"
 # Of each result, over all calls.
@@ -24,6 +24,15 @@ class Ledger:
         self._telling = 0
         self._has_telling_sample = False
         self._widths: defaultdict[Any, list[float]] = defaultdict(list)
+        self._property_refuses: bool | None = None  # a spoiled result; None without a property
+
+    def held(self, why_unjudged: str | None, has_refused: bool) -> None:
+        """For a call that a property judges."""
+        self._property_refuses, self._has_telling_sample = has_refused, True
+        if why_unjudged is None:
+            self._shares["the result"].append(1.0)
+        else:
+            self.refused(why_unjudged, ["the result"])
 
     def refused(self, reason: str, names: Sequence[str]) -> None:
         self._calls += 1
@@ -59,8 +68,8 @@ class Ledger:
 
     def _measure(self, limits: Limits, got: Any, is_sample: bool) -> bool:
         """Whether a result that is a quarter off would have been noticed."""
-        if not got.is_floating_point() and not got.is_complex():
-            return bool((limits.low == limits.high).any())
+        if got.itemsize == 1 or not (got.is_floating_point() or got.is_complex()):
+            return bool((widened(limits.low) == widened(limits.high)).any())
         parts = torch.view_as_real(got) if got.is_complex() else got
         shares = (parts.double() - limits.exact).abs_().div_(limits.reach).nan_to_num_(0, 0, 0)
         # More than 1 was admitted for another reason, such as being PyTorch's own result.
@@ -84,6 +93,8 @@ class Ledger:
         for name, shares in self._shares.items():
             if (share := sum(shares) / len(shares)) < _LEAST_JUDGED_SHARE:
                 return f"only {share:.0%} of {name} could be judged: {reason}"
+        if self._property_refuses is False:
+            return "the property also holds for results of zeros, shifted ones and scaled ones"
         if not self._shares:
             return "no call had a result with elements"
         if not self._has_telling_sample and self._telling < _LEAST_TELLING_SHARE * self._calls:
@@ -91,6 +102,8 @@ class Ledger:
         return None
 
     def tolerance(self) -> str:
+        if self._property_refuses is not None:
+            return "none: a property judges"
         return "limits: what a right kernel can lose at each op of the reference" + "".join(
             f"; for {str(dtype).removeprefix('torch.')} typically "
             f"{sorted(widths)[len(widths) // 2]:.2g} of an element"

@@ -12,16 +12,18 @@ import torch
 
 from .. import _native
 from .._binding import Kernel
-from .._bounds import Limits
+from .._bounds import WORK_OF_AN_OP, Limits, TooMuchWork
 from .._native import Form, ParamKind
-from .._ops import Function, Op, Param, catalogue
-from .contents import admits, draw
+from .._ops import Function, Op, Param, array_like, catalogue
+from .contents import Contents, Kind
 from .definition import Definition, Options
 from .example import Call
+from .holds import UNUSUAL
 from .kernel import whole_results
 from .ledger import Ledger
-from .reference import Outline
+from .signature import Attribute, Meaning
 from .study import MOST_RESULTS, refusal_text
+from .values import admits, draw
 
 _KEPT_LIMITS = 6
 _WORK_OF_A_CASE = 30000  # whatever its reference does
@@ -37,43 +39,64 @@ def _tensor_at(array: _native.Array) -> Any:
     return tensor.view(torch.uint8) != 0 if dtype == torch.bool else tensor
 
 
+def _params_of(op: Definition) -> list[_native.FusedParam]:
+    params = []
+    for one in op.signature.inputs:
+        is_shown = one.is_drawn_in_python or one.structure.kind >= Meaning.INDICES
+        params.append(_native.FusedParam(_native.encode(one.name), ParamKind.VALUES, is_shown))
+    return params + [
+        _native.FusedParam(_native.encode(one.name), ParamKind.NUMBER) for one in op.signature.attrs
+    ]
+
+
 class FusedOp:
     def __init__(
-        self, kernel: Function, reference: Function, inputs: Any, options: Options
+        self, kernel: Function, reference: Function | None, inputs: Any, options: Options
     ) -> None:
         self._op = op = Definition(kernel, reference, inputs, options)
         self.device, self.most_elements = op.example.device, op.most_elements
         self.gradient_names = tuple(op.example.operands[at].name for at in op.leaves)
-        self.never_varied = op.never_varied()
+        self.never_varied = op.never_varied
         self.ledger = Ledger()
         self.on_interrupt: Callable[[KeyboardInterrupt], None] = lambda _: None
         self.error: Exception | None = None  # of opcert's own, in a callback
         self._options = options
         self._limits: OrderedDict[Any, list[Limits] | str] = OrderedDict()
         self._last_observed: Any = None
-        self._samples: list[Call] | None = None
+        self._inaccurate: tuple[Any, ...] | None = None  # the largest such call, and its results
         self._held: list[Any] = []  # the memory that the last answer points to
 
         name = getattr(kernel, "__name__", type(kernel).__name__)
         name = name if name.isidentifier() else "function"
-        params = [
-            Param(one.name.decode(), "tensor" if one.kind <= ParamKind.INDICES else "attr")
-            for one in op.params
-        ]
+        params = [Param(one.name, "tensor") for one in op.signature.inputs]
+        params += [Param(one.name, "attr", required=False) for one in op.signature.attrs]
         self.kernel = Kernel(Op(name, "", [Form.NEW], params), Form.NEW, self._run_kernel, name)
+        # Following the example takes so much for its ops, and the rest for its elements.
+        work = self._work(op.outline.work)
+        for_ops = work * min(op.study.ops * WORK_OF_AN_OP / max(op.study.traced_work, 1), 1)
+        for_ops = max(for_ops, _WORK_OF_A_CASE)
         self.table = _native.Fused(
-            (_native.FusedParam * len(params))(*op.params),
-            len(params),
-            MOST_RESULTS + len(op.leaves),
-            sum(1 << catalogue().dtype_number[dtype] for dtype in op.dtypes),
-            sum(1 << len(op.usual.shapes[0]) + rank - 1 for rank in op.signature.batch_ranks),
-            max(options.budget.calls_per_class // len(op.dtypes), 1),
-            op.plan_work,
-            _native.Draw(self._guarded(self._draw)),
-            _native.Sample(self._guarded(self._sample)),
-            _native.Infer(self._guarded(self._outline)),
-            _native.Expect(self._guarded(self._expect)),
-            _native.Observe(self._guarded(self._observe)),
+            params=(_native.FusedParam * len(params))(*_params_of(op)),
+            param_count=len(params),
+            most_results=MOST_RESULTS + len(op.leaves),
+            dtypes=sum(1 << catalogue().dtype_number[dtype] for dtype in op.dtypes),
+            plan=ctypes.pointer(
+                _native.FusedPlan(
+                    op.signature.to_json(),
+                    options.domain,
+                    op.most_elements,
+                    op.plan_work,
+                    for_ops,
+                    max((work - for_ops) / max(sum(map(math.prod, op.usual.shapes)), 1), 1),
+                    options.budget.random_shapes,
+                    options.seed,
+                    _native.Draw(self._guarded(self._draw)),
+                )
+            ),
+            sample=_native.Sample(self._guarded(self._example)),
+            infer=_native.Infer(self._guarded(self._outline)),
+            expect=_native.Expect(self._guarded(self._expect)),
+            observe=_native.Observe(self._guarded(self._observe)),
         )
 
     def remarks_on(self, finding: dict[str, Any]) -> str:
@@ -90,41 +113,26 @@ class FusedOp:
         if finding["case"] == "the example":
             remarks.append("the example itself fails")
         if finding["kind"] == "inaccurate":
+            if step := self._inaccurate and self._op.reference.inexact_step(*self._inaccurate):
+                remarks.append(f"one less exact step would explain it: {step}")
             remarks.append(
                 'accuracy="fast" allows this: roundings to 16 bits or TF32, or fast math'
             )
         return "".join(f"  {remark}\n" for remark in remarks)
 
     def _run_kernel(self, /, *tensors: Any, **attrs: Any) -> Any:
-        numbers = [attrs[one.name] for one in self.kernel.op.params[len(tensors) :]]
+        numbers = [
+            one.number_of(attrs.get(one.name, *one.choices[:1])) for one in self._op.signature.attrs
+        ]
         call = self._op.call_of([x.dtype for x in tensors], [x.shape for x in tensors], numbers)
         return whole_results(self._op, call, tensors)
 
     def _read(self, message: Any) -> tuple[Call, list[_native.Array]]:
-        op = self._op
-        count = len(op.example.operands) + len(op.reference.differentiable)
+        op, count = self._op, len(self._op.signature.inputs)
         arrays, dtypes = message.tensors[:count], catalogue().dtypes
         shapes = [one.shape[: one.rank] for one in arrays]
-        numbers = message.numbers[: len(op.params) - count]
+        numbers = message.numbers[: len(op.signature.attrs)]
         return op.call_of([dtypes[one.dtype] for one in arrays], shapes, numbers), arrays
-
-    def _write(self, message: Any, call: Call, tensors: Sequence[Any], outline: Outline) -> int:
-        """`tensors` may have None, or end early, where the plan is to choose the values."""
-        specs = list(zip(self._op.example.dtypes(call), call.shapes, strict=True))
-        specs += [
-            (outline.dtypes[at], outline.shapes[at]) for at in self._op.reference.differentiable
-        ]
-        self._held = []
-        for at, (dtype, shape) in enumerate(specs):
-            array = _native.Array(catalogue().dtype_number[dtype], len(shape), shape)
-            if at < len(tensors) and tensors[at] is not None:
-                dense, strides = tensors[at].contiguous(), tensors[at].stride()
-                self._held.append((dense, (ctypes.c_int64 * len(strides))(*strides)))
-                array.data, array.strides = dense.data_ptr(), self._held[-1][1]
-            message.tensors[at] = array
-        for at, number in enumerate([*call.numbers, *(call.wanted[at] for at in self._op.leaves)]):
-            message.numbers[at] = number
-        return 1
 
     def _guarded(self, callback: Callable[..., int]) -> Callable[..., int]:
         """ctypes would print an exception, and return an arbitrary number."""
@@ -141,94 +149,80 @@ class FusedOp:
 
         return guarded
 
-    def _draw(self, message: Any, like: Any, axis: int, seed: int) -> int:
-        op = self._op
-        dtype, shape = catalogue().dtypes[like[0].dtype], tuple(like[0].shape[: like[0].rank])
-        if (call := op.calls.draw(dtype, shape, axis, seed)) is None:
-            return 0
-        try:
-            tensors = [
-                draw(contents, operand.tensor, call, own, own_dtype, seed + at)
-                if param.is_shown
-                else None
-                for at, (param, contents, operand, own, own_dtype) in enumerate(
-                    zip(
-                        op.params,
-                        op.contents,
-                        op.example.operands,
-                        call.shapes,
-                        op.example.dtypes(call),
-                        strict=False,
-                    )
-                )
-            ]
-        except ValueError:
-            return 0
-        outline = op.calls.outline(call, tensors if op.shapes_need_values else None)
-        return 0 if outline is None else self._write(message, call, tensors, outline)
+    def _work(self, plain: float) -> float:
+        """Of judging a call, from that of a plain run."""
+        return plain * self._op.study.traced_work / max(self._op.study.work, 1) + _WORK_OF_A_CASE
 
-    def _sample(self, message: Any, is_random: int, index: int, attempt: int) -> int:
-        """1 for a call, 0 past the last, and -1 for one that has to be left out."""
+    def _draw(self, array: Any, at: int, seed: int) -> int:
+        op, like = self._op, torch.tensor([-1.0, 1.0])
+        contents = Contents(Kind.VALUES)  # of an incoming gradient
+        if at < len(op.contents):
+            contents, like = op.contents[at], op.example.operands[at].tensor
+        shape, dtype = tuple(array.shape[: array.rank]), catalogue().dtypes[array.dtype]
+        self._held = [draw(contents, like, shape, dtype, seed * 64 + at).contiguous()]
+        array.data = self._held[0].data_ptr()
+        return 1
+
+    def _example(self, message: Any, _: int, index: int, __: int) -> int:
+        """In each dtype. 0 past the last, and -1 for one that has to be left out."""
         op = self._op
-        usual = op.usual
-        if is_random and self._samples is None:
-            floats = [one for one in op.dtypes if one.is_floating_point]
-            self._samples = op.calls.for_statistics(
-                floats, self._options.budget.random_shapes, self._options.seed
-            )
-        calls = (
-            self._samples or [] if is_random else [usual._replace(dtype=one) for one in op.dtypes]
-        )
-        if index >= len(calls):
+        if index >= len(op.dtypes):
             return 0
-        call, seed = calls[index], (self._options.seed % 2**32 * 1024 + index) * 8 + attempt
+        call = op.usual._replace(dtype=op.dtypes[index])
         try:
-            tensors = op.prober.tensors(call, seed) if is_random else op.example.tensors(call)
-            tensors = op.with_incoming(call, tensors, seed)
+            tensors = op.with_incoming(call, op.example.tensors(call), self._options.seed % 2**32)
         except Exception:
             return -1
-        operands = tensors[: len(call.shapes)]
-        outline = op.calls.outline(call, operands if op.shapes_need_values else None)
-        return -1 if outline is None else self._write(message, call, tensors, outline)
+        self._held = []
+        for at, tensor in enumerate(tensors):
+            dense, strides = tensor.contiguous(), (ctypes.c_int64 * tensor.dim())(*tensor.stride())
+            self._held.append((dense, strides))
+            message.tensors[at] = array_like(tensor)
+            message.tensors[at].data, message.tensors[at].strides = dense.data_ptr(), strides
+        for at, number in enumerate([*call.numbers, *[True] * len(op.leaves)]):
+            message.numbers[at] = number
+        return 1
+
+    def _is_valid(self, call: Call, arrays: Sequence[Any], shown: Sequence[Any]) -> bool:
+        """In what the library does not know. Shrinking tries other dtypes, numbers and values."""
+        op = self._op
+        dtypes = [catalogue().dtypes[one.dtype] for one in arrays[: len(shown)]]
+        if call.dtype not in op.dtypes or dtypes != op.example.dtypes(call):
+            return False
+        return all(map(Attribute.admits, op.signature.attrs, call.numbers)) and all(
+            tensor is None or admits(contents, operand.tensor, tensor)
+            for tensor, contents, operand in zip(
+                shown, op.contents, op.example.operands, strict=True
+            )
+        )
 
     def _outline(self, message: Any, results: Any, work: Any) -> int:
         op = self._op
         call, arrays = self._read(message)
-        reference, count = op.reference, len(call.shapes)
-        dtypes = [catalogue().dtypes[one.dtype] for one in arrays]
-        is_like_example = call[1:3] == op.usual[1:3]
-        if call.dtype not in op.dtypes or dtypes[:count] != op.example.dtypes(call):
+        shown = [
+            _tensor_at(arrays[at]) if self.table.params[at].is_shown else None
+            for at in range(len(call.shapes))
+        ]
+        if not self._is_valid(call, arrays, shown):
             return 0
-        if not is_like_example and op.signature.dims_of(call) is None:
+        # Another call with these shapes says enough, unless values can decide.
+        outline = None if op.shapes_need_values else op.outlines.known(call)
+        try:
+            outline = outline or op.outlines.of(call, op.prober.tensors(call, 0, shown))
+        except TooMuchWork:
+            work[0] = math.inf
             return 0
-        shown = {at: _tensor_at(arrays[at]) for at in range(count) if op.params[at].is_shown}
-        for at, tensor in shown.items():
-            contents, like = op.contents[at], op.example.operands[at].tensor
-            is_own = (
-                tensor.shape == like.shape
-                and is_like_example
-                and torch.equal(tensor, like.to(tensor.dtype))
-            )
-            if not (contents.is_planned or is_own or admits(contents, like, call, tensor)):
-                return 0
-        outline = op.calls.outline(call, list(shown.values()) if op.shapes_need_values else None)
-        if outline is None or len(outline.shapes) != op.study.returned_count + len(
-            reference.updated
-        ):
+        if outline is None or len(outline.shapes) != len(op.outline.shapes):
             return 0
         specs = list(zip(outline.dtypes, outline.shapes, strict=True))
-        given = [
-            (dtype, tuple(one.shape[: one.rank])) for dtype, one in zip(dtypes, arrays, strict=True)
-        ]
-        if given[count:] != [specs[at] for at in reference.differentiable]:
-            return 0
-        specs += [given[at] for at in op.leaves if call.wanted[at]]
-        targets = dict(enumerate(reference.updated, op.study.returned_count))
+        dtypes = op.example.dtypes(call)
+        specs += [(dtypes[at], call.shapes[at]) for at in op.leaves if call.wanted[at]]
+        targets = dict(enumerate(op.reference.updated, op.study.returned_count))
         for at, (dtype, shape) in enumerate(specs):
             results[at] = _native.Array(
                 catalogue().dtype_number[dtype], len(shape), shape, updates=targets.get(at, -1)
             )
-        work[0] = outline.work * op.study.traced_work / max(op.study.work, 1) + _WORK_OF_A_CASE
+        work[0] = self._work(outline.work)
         return len(specs)
 
     def _limits_of(
@@ -264,7 +258,7 @@ class FusedOp:
             # Where the reference itself overflows f16, another order gives NaN for an infinity.
             leeway |= (limits.value.isfinite() & ~limits.native.isfinite()).byte() * _OVERFLOWED
         typical = limits.typical
-        is_real = limits.value.is_floating_point()
+        is_real = limits.value.is_floating_point() and limits.value.itemsize > 1
         fields = {
             "value": limits.value,
             "low": limits.low,
@@ -285,6 +279,11 @@ class FusedOp:
     def _observe(self, message: Any, fast: int, is_random: int, results: Any, repeat: Any) -> int:
         call, key, found = self._limits_of(message, bool(fast), bool(is_random))
         is_new, self._last_observed = key != self._last_observed, key
+        if holds := self._op.property:
+            if is_new:
+                tensors = [_tensor_at(array) for array in self._read(message)[1]]
+                self.ledger.held(None if holds.applies(tensors) else UNUSUAL, holds.has_refused)
+            return 1
         if isinstance(found, str):
             if is_new:
                 self.ledger.refused(found, self._op.result_names(call.wanted))
@@ -293,6 +292,12 @@ class FusedOp:
         for at, limits in enumerate(found):
             if limits.ranking and (index := limits.ranking.first_misfit(got[at])) is not None:
                 repeat[0] = _native.Repeat(at, index)
+        # Limits for `fast` are asked for only once the strict ones have failed.
+        if not fast and (call, key[1], True, bool(is_random)) in self._limits:
+            size = sum(one.numel() for one in got)
+            if self._inaccurate is None or size > sum(one.numel() for one in self._inaccurate[2]):
+                tensors = [_tensor_at(array) for array in self._read(message)[1]]
+                self._inaccurate = call, tensors, got, 1 if is_random else None
         if is_new:
             self.ledger.add(self._op.result_names(call.wanted), found, got, bool(is_random))
         return 1

@@ -1,17 +1,33 @@
 """Calls the caller's reference: plainly, for its shapes and refusals, or traced, for its limits."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 import torch
 
-from .._bounds import LARGEST_FACTOR, ErrorModel, Limits, PlainRun, Tracer, limits_of
+from .._bounds import (
+    FP8,
+    LARGEST_FACTOR,
+    ErrorModel,
+    FastStep,
+    Limits,
+    PlainRun,
+    Routing,
+    Tracer,
+    Undecided,
+    limits_of,
+    widened,
+    width_if_admitted,
+)
 from .example import Call, Example, Shape
 
 # Following a backward pass takes about this many times the work of the forward one.
 _BACKWARD_WORK = 2.5
+_MOST_STEPS = 64  # that are tried as the cause of an inaccurate result
 
 
 @dataclass(frozen=True)
@@ -50,18 +66,18 @@ def _with_open_orders(
     """Allows for a 0 times infinity that the reference's own order of operations does not meet."""
     # A kernel may answer an empty call with 0 times a sum of its operands, which can overflow.
     is_empty = any(one.numel() == 0 for one in inputs)
-    floats = [one for one in inputs if one.is_floating_point() or one.is_complex()]
+    floats = [widened(one) for one in inputs if one.is_floating_point() or one.is_complex()]
     if is_empty and not all((one.abs().double() <= LARGEST_FACTOR).all() for one in floats):
         forward = [replace(one, may_overflow=True) for one in forward]
     if not backward:
         return forward
-    is_open = not all(one.isfinite().all() for one in incoming) or any(
-        one.may_overflow or one.unspecified.any() or not one.value.isfinite().all()
+    is_open = not all(widened(one).isfinite().all() for one in incoming) or any(
+        one.may_overflow or one.unspecified.any() or not widened(one.value).isfinite().all()
         for one in forward
     )
     # How far a NaN spreads in a backward pass depends on what the kernel saved.
     return forward + [
-        replace(one, unspecified=one.unspecified | one.value.isnan(), may_overflow=is_open)
+        replace(one, unspecified=one.unspecified | widened(one.value).isnan(), may_overflow=is_open)
         for one in backward
     ]
 
@@ -73,6 +89,7 @@ class Reference:
         self.example = example
         self.updated: list[int] = []  # operands
         self.differentiable: list[int] = []  # returned results; none if gradients are not checked
+        self.result_dtypes: list[Any] = []  # of the example
         self.spent = 0  # the work of all plain runs
 
     def forward(self, call: Call, tensors: Sequence[Any]) -> list[Any]:
@@ -110,18 +127,74 @@ class Reference:
         self, call: Call, tensors: Sequence[Any], fast: bool, seed: int | None
     ) -> list[Limits]:
         """`tensors` are the operands and the incoming gradients. A seed adds typical errors."""
-        model = ErrorModel(self.example.dtypes(call), fast, seed)
-        tracer = Tracer(model)
+        model = self._model(call, fast, seed)
+        tracer, found = Tracer(model), None
+        try:
+            found = self._limits_of(tracer, self._whole(tracer, call, tensors), call, tensors)
+        except Undecided:
+            if not tracer.facts.rankings:
+                raise
+        if found is None:
+            found = self._routed(model, call, tensors)
+        elif tracer.facts.is_lost and tracer.facts.rankings:
+            with contextlib.suppress(Undecided):
+                pairs = zip(found, self._routed(model, call, tensors), strict=True)
+                found = [min(pair, key=lambda one: int(one.unspecified.sum())) for pair in pairs]
+        count = len(found) - sum(call.wanted) * bool(self.differentiable)
+        return _with_open_orders(found[:count], found[count:], tensors, tensors[len(call.shapes) :])
+
+    def inexact_step(
+        self, call: Call, tensors: Sequence[Any], got: Sequence[Any], seed: int | None
+    ) -> str | None:
+        """The one step at which `fast` admits these results, and least else."""
+
+        def width_with(step: str | None) -> tuple[float, list[str]]:
+            tracer = FastStep(self._model(call, False, seed), step)
+            found = self._limits_of(tracer, self._whole(tracer, call, tensors), call, tensors)
+            return sum(map(width_if_admitted, found, got)), list(tracer.steps)
+
+        try:
+            widths = {step: width_with(step)[0] for step in width_with(None)[1][:_MOST_STEPS]}
+        except Undecided:
+            return None
+        best = min(widths, key=widths.__getitem__, default=None)
+        return best if best is not None and widths[best] < math.inf else None
+
+    def _model(self, call: Call, fast: bool, seed: int | None) -> ErrorModel:
+        """A kernel may widen fp8 to the 16-bit type of its result."""
+        dtypes = self.example.dtypes(call)
+        has_fp8 = any(dtype in FP8 for dtype in dtypes)
+        return ErrorModel(dtypes + self.result_dtypes * has_fp8, fast, seed)
+
+    def _routed(self, model: ErrorModel, call: Call, tensors: Sequence[Any]) -> list[Limits]:
+        routing = Routing()
+        tracer = Tracer(model, routing)
         results = self._whole(tracer, call, tensors)
-        natives: Sequence[Any] = [None] * len(results)
-        if model.narrow is not None and not tracer.is_as_written:
+        rerouting = Routing(routing)
+        second = Tracer(self._model(call, False, None), rerouting)
+        unjudged = [
+            routing.open_elements(
+                rerouting, tracer.shadows.held(result)[0], second.shadows.held(other)[0]
+            )
+            for result, other in zip(results, self._whole(second, call, tensors), strict=True)
+        ]
+        return self._limits_of(tracer, results, call, tensors, unjudged)
+
+    def _limits_of(
+        self,
+        tracer: Tracer,
+        results: list[Any],
+        call: Call,
+        tensors: Sequence[Any],
+        unjudged: Sequence[Any] = (),
+    ) -> list[Limits]:
+        natives: Sequence[Any] = ()
+        if tracer.model.narrow is not None and not tracer.is_as_written:
             own = self._whole(PlainRun(), call, tensors)
             # Rounding may have changed a shape that depends on values.
             pairs = zip(own, results, strict=True)
             natives = [x.detach().contiguous() if x.shape == y.shape else None for x, y in pairs]
-        found = [limits_of(tracer, *pair) for pair in zip(results, natives, strict=True)]
-        count = len(found) - sum(call.wanted) * bool(self.differentiable)
-        return _with_open_orders(found[:count], found[count:], tensors, tensors[len(call.shapes) :])
+        return [limits_of(tracer, *one) for one in zip_longest(results, natives, unjudged)]
 
     def _whole(self, run: PlainRun, call: Call, tensors: Sequence[Any]) -> list[Any]:
         count = len(call.shapes)

@@ -1,96 +1,140 @@
-"""The shapes and plain numbers that the op's calls may have, as plain data."""
+"""An op's calls as plain data, for the library to draw. It mirrors specs/signature/signature.h."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import enum
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
-from .example import Call, Number, Shape
+import torch
+
+from .._native import Domain, SetupError, encode, library
+from .._ops import catalogue
+
+
+class Role(enum.IntEnum):
+    TILED = 0
+    SUMMED = 1
+    SMALL = 3
+    FIXED = 4
+
+
+class Meaning(enum.IntEnum):
+    VALUES = 0
+    MASK = 1
+    INDICES = 2
+    LENGTHS = 3
+    SIZES = 4
+    OFFSETS = 5
 
 
 @dataclass(frozen=True)
 class Dim:
-    name: str  # of the first place that has it: "x.shape[1]"
-    example: int
+    name: str
+    role: Role = Role.TILED
     least: int = 0
-    step: int = 1
+    most: int | None = None
+    multiple_of: int = 1
+    typical: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
-class Extent:
-    """factor * dim + plus; without a dim, `plus` alone."""
+class Structure:
+    kind: Meaning = Meaning.VALUES
+    limit: str = ""
+    least: int = 0
+    distinct: bool = False
+    by_row: bool = False
+    sorted: bool = False
+    extra: tuple[int, ...] = ()
+    covers: str = ""
 
-    dim: int | None
-    factor: int = 1
-    plus: int = 0
 
-    def given(self, dims: Sequence[int]) -> int:
-        return self.plus + (0 if self.dim is None else self.factor * dims[self.dim])
+@dataclass(frozen=True)
+class Unused:
+    dim: int
+    lengths: str
+    table: str
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    shape: str
+    dtype: int | None  # its number; None for the call's
+    structure: Structure = Structure()
+    low: float = -2
+    high: float = 2
+    bounded: bool = False
+    unused: Unused | None = None
+    is_drawn_in_python: bool = False
+    gradient_of: int = -1  # the result, if it is an incoming gradient
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    choices: tuple[bool | int | float | str, ...] = ()
+    follows: str = ""
+    is_usual: bool = False  # most calls have the first choice, and a finding leaves that out
+
+    def number_of(self, value: bool | int | float | str) -> bool | int | float:
+        """What stands for it in a call: for text, its position among the choices."""
+        return self.choices.index(value) if isinstance(value, str) else value
+
+    def admits(self, number: float) -> bool:
+        """Plans and shrinking also move a float a little."""
+        numbers = [self.number_of(one) for one in self.choices]
+        if numbers and isinstance(numbers[0], float) and min(numbers) <= number <= max(numbers):
+            return True
+        return not numbers or number in numbers or number != number
+
+
+class Drawn(NamedTuple):
+    extents: dict[str, int]
+    batch: tuple[int, ...]
+    shapes: tuple[tuple[int, ...], ...]
+    integers: list[Any]  # by input; None where it has no structure
+    following: dict[str, int]  # the attributes that follow dims
+
+
+def _answer(text: bytes) -> Any:
+    answer = json.loads(text.decode(errors="replace"))
+    if "error" in answer:
+        raise SetupError(f"the signature is not valid: {answer['error']}")
+    return answer
 
 
 @dataclass(frozen=True)
 class Signature:
-    dims: tuple[Dim, ...]
-    shapes: tuple[tuple[Extent, ...], ...]
-    # Each follows a dim, or is one of some choices, of which the first is the example's.
-    numbers: tuple[Extent | tuple[Number, ...], ...]
-    # Groups of dims that the example has equal. A kernel may count on that.
-    twins: tuple[tuple[int, ...], ...] = ()
-    batch: int | None = None  # a leading dim that may also be several, or none
-    batch_ranks: tuple[int, ...] = (1,)
+    inputs: tuple[Input, ...]
+    dims: tuple[Dim, ...] = ()
+    attrs: tuple[Attribute, ...] = ()
+    constraints: tuple[str, ...] = ()
+    batch_ranks: int = 0x1FF  # a bit for each number of dims that "..." may stand for
+    twins: tuple[tuple[str, ...], ...] = ()  # dims that a kernel may need equal
 
-    def is_batched(self, operand: int) -> bool:
-        shape = self.shapes[operand]
-        return self.batch is not None and bool(shape) and shape[0].dim == self.batch
+    def to_json(self) -> bytes:
+        return encode(json.dumps(asdict(self), ensure_ascii=False))
 
-    def shapes_of(self, dims: Sequence[int], batch: Shape | None = None) -> tuple[Shape, ...]:
-        shapes = [tuple(extent.given(dims) for extent in shape) for shape in self.shapes]
-        if batch is None:
-            return tuple(shapes)
-        return tuple(
-            batch + own[1:] if self.is_batched(at) else own for at, own in enumerate(shapes)
-        )
+    def names(self) -> list[str]:
+        """Of the dims that its expressions have."""
+        return list(_answer(library().opcert_py_dims(self.to_json()))["dims"])
 
-    def dims_of(self, call: Call) -> list[int] | None:
-        """None if the call does not fit."""
-        dims = [dim.example for dim in self.dims]
-        batch = None
-        for at, (extents, shape) in enumerate(zip(self.shapes, call.shapes, strict=True)):
-            if self.is_batched(at):
-                rank = len(shape) - len(extents) + 1
-                if rank not in self.batch_ranks:
-                    return None
-                batch = shape[:rank]
-                shape = (math.prod(batch), *shape[rank:])
-            for extent, given in zip(extents, shape, strict=False):
-                if extent.dim is not None:
-                    dims[extent.dim] = (given - extent.plus) // extent.factor
-        fits = self.shapes_of(dims, batch) == call.shapes and all(
-            given >= dim.least and given % dim.step == 0
-            for dim, given in zip(self.dims, dims, strict=True)
-        )
-        for allowed, number in zip(self.numbers, call.numbers, strict=True):
-            if isinstance(allowed, Extent):
-                fits = fits and number == allowed.given(dims)
-            elif isinstance(number, float):
-                fits = fits and min(allowed) <= number <= max(allowed)
-            else:
-                fits = fits and number in allowed
-        # A kernel that needs two dims equal would broadcast a 1, where it refuses other extents.
-        apart = [[dims[at] for at in group] for group in self.twins]
-        return dims if fits and all(min(own) > 1 or min(own) == max(own) for own in apart) else None
+    def draw(self, dtype: Any, domain: Domain | None, seed: int, others: bool = False) -> Drawn:
+        """A small call at the typical extents, which the seed leaves alone, or at `others`.
 
-    def leaves_example(self, call: Call, example: Call) -> bool:
-        """Whether it differs in a way that a kernel need not take, though the reference does."""
-        dims = self.dims_of(call)
-        if dims is None or list(map(len, call.shapes)) != list(map(len, example.shapes)):
-            return True
-        if any(len({dims[at] for at in group}) > 1 for group in self.twins):
-            return True
-        if any(0 in shape[1:] for shape in call.shapes):
-            return True
-        for allowed, number, usual in zip(self.numbers, call.numbers, example.numbers, strict=True):
-            # A float of 0 or 1 often stands for a feature that is off.
-            is_plain = isinstance(number, float) and usual not in (0, 1)
-            if not isinstance(allowed, Extent) and number != usual and not is_plain:
-                return True
-        return False
+        Raises SetupError if there is none.
+        """
+        number = catalogue().dtype_number[dtype]
+        drawn = _answer(library().opcert_py_draw(self.to_json(), number, domain, seed, others))
+        integers = [
+            None if own is None else torch.tensor(own, dtype=catalogue().dtypes[kind]).view(shape)
+            for kind, shape, own in drawn["inputs"]
+        ]
+        shapes = tuple(tuple(shape) for _, shape, _ in drawn["inputs"])
+        return Drawn(drawn["extents"], tuple(drawn["batch"]), shapes, integers, drawn["following"])
+
+
+def quoted(name: str) -> str:
+    """A dim's name as a part of an expression."""
+    return name if name.isascii() and name.isidentifier() else f"`{name}`"

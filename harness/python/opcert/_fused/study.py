@@ -9,8 +9,8 @@ import torch
 from .._bounds import ErrorModel, NoRule, PlainRun, RandomOp, Tracer, Undecided, limits_of
 from .._native import MOST_RANK, SetupError
 from .._ops import catalogue
-from .contents import Kind, moments
-from .example import Call
+from .contents import Contents, Kind, moments
+from .example import Call, same_values
 from .inference import Prober
 from .reference import Reference, returned_tensors
 
@@ -74,6 +74,7 @@ def study(reference: Reference, call: Call) -> Study:
     except Exception as error:
         raise refused(error, "the example") from error
 
+    reference.result_dtypes = [one.dtype for one in results]
     kept = {
         one.untyped_storage()._cdata
         for at, one in enumerate(tensors)
@@ -86,7 +87,7 @@ def study(reference: Reference, call: Call) -> Study:
             raise SetupError(
                 f"opcert does not take a result of {result.dtype} and rank {result.dim()}"
             )
-        if result.shape != other.shape or not torch.equal(result.nan_to_num(), other.nan_to_num()):
+        if not same_values(result, other):
             raise SetupError(
                 "the reference is random, or keeps state: two calls gave different results"
             )
@@ -101,7 +102,9 @@ def study(reference: Reference, call: Call) -> Study:
     )
 
 
-def gradient_call(reference: Reference, demanded: bool | None, kinds: Sequence[Kind]) -> Call:
+def gradient_call(
+    reference: Reference, demanded: bool | None, contents: Sequence[Contents]
+) -> Call:
     """The example with the gradients to check. Sets the reference's differentiable results."""
     example = reference.example
     call, operands = example.call, example.operands
@@ -109,7 +112,10 @@ def gradient_call(reference: Reference, demanded: bool | None, kinds: Sequence[K
         return call
     wanted = list(call.wanted)
     for at, operand in enumerate(operands if demanded else ()):
-        is_data = kinds[at] in (Kind.VALUES, Kind.POSITIVE) and at not in reference.updated
+        is_data = contents[at].kind in (Kind.VALUES, Kind.POSITIVE, Kind.BOUNDED)
+        is_data &= (
+            operand.is_inexact and operand.tensor.itemsize > 1 and at not in reference.updated
+        )
         is_implied = is_data and operand.twin is None and not any(call.wanted)
         wanted[at] = wanted[at] or is_implied or example.trainable(operand)
     call = call._replace(wanted=tuple(wanted))
@@ -150,7 +156,7 @@ def require_dependence(reference: Reference, prober: Prober, call: Call) -> None
     for seed, scale, shift in ((1, 1, 0), (2, 4, 1), (3, 16, -1), (4, 0.05, 0)):
         drawn = prober.tensors(call, seed)
         for at, contents in enumerate(prober.contents):
-            if contents.kind == Kind.VALUES:
+            if contents.kind == Kind.VALUES and drawn[at].itemsize > 1:
                 drawn[at] = (drawn[at] + shift * moments(example.operands[at].tensor)[1]) * scale
         draws.append(drawn)
     if any(one.numel() == 0 for one in usual):
@@ -178,7 +184,7 @@ def _differ(first: Any, second: Any) -> bool:
     if first.value.shape != second.value.shape or first.unspecified.all():
         return True
     if first.exact is None or second.exact is None:
-        return not torch.equal(first.value.nan_to_num(), second.value.nan_to_num())
+        return not same_values(first.value, second.value)
     # By more than f64's own rounding, of which the limits give the scale.
     reach = (first.reach + second.reach).nan_to_num(0, 0, 0)
     return not bool(((first.exact - second.exact).abs() <= 1e-3 * reach).all())

@@ -1,0 +1,65 @@
+// Draws the calls of an op that comes from Python. The signature says what they may be, but only
+// the reference knows its results, its work and all that it refuses; and each question takes a run.
+#pragma once
+
+#include <opcert/harness/python/declaration.h>
+#include <opcert/specs/plan/plan.h>
+
+#include <functional>
+
+namespace opcert::python {
+
+// What the reference makes of a call, whatever its incoming gradients are.
+struct Outline {
+  Inference inference;
+  double work = 0;  // above 0 for an invalid call, if that is only too large
+};
+
+struct PlannedCases {
+  std::vector<Case> singles;  // each tries one feature alone
+  std::vector<Case> others;
+};
+
+class FusedCalls {
+ public:
+  struct Python {
+    std::function<Outline(const Case&)> outline;
+    // Ordinary values for an input.
+    std::function<DataSpec(int input, const InputSpec&, std::uint64_t seed)> values;
+  };
+  // In the units of Outline::work.
+  struct Budget {
+    double of_plan = 0;
+    double of_any_call = 0;
+    double of_an_element = 0;
+  };
+
+  FusedCalls(Declaration declaration, Python python, const Case& example, const Domain& domain);
+
+  // With the reference's rule. It refers to this.
+  OpSpec spec() const;
+
+  // Following a reference costs far more than a catalogue's rule, so dear cases are thinned.
+  PlannedCases planned(const Domain& domain, Profile profile, std::uint64_t seed,
+                       const Budget& budget) const;
+
+  // Calls that are large enough to show a small error in all elements, or in a few rows: `turns`
+  // for each dim. They have no values yet.
+  std::vector<Case> for_statistics(int turns, std::uint64_t seed) const;
+  std::optional<Case> with_random_data(const Case& like, std::uint64_t seed) const;
+
+ private:
+  std::vector<Variant> variants(bool asks_reference) const;
+  std::optional<Case> call_for(Draw& draw) const;
+  std::optional<Case> call_at(const Binding& binding, DType dtype, Random& random) const;
+  std::optional<Case> accepted(Case test, const Domain& domain) const;
+  std::optional<Case> with_true_incoming(Case test, const Inference& inference,
+                                         const Domain& domain) const;
+
+  Declaration declaration_;
+  Python python_;
+  Domain domain_;
+  Binding example_;
+};
+
+}  // namespace opcert::python

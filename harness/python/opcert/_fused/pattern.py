@@ -1,0 +1,120 @@
+"""The shapes and plain numbers that calls like the example have, and their signature."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .contents import Contents, Kind, Slot, input_of, structure_of
+from .example import Call, Example, Number, Shape
+from .signature import Attribute, Dim, Signature, quoted
+
+
+@dataclass(frozen=True)
+class Extent:
+    """factor * dim + plus; without a dim, `plus` alone."""
+
+    dim: int | None
+    factor: int = 1
+    plus: int = 0
+
+    def given(self, dims: Sequence[int]) -> int:
+        return self.plus + (0 if self.dim is None else self.factor * dims[self.dim])
+
+
+@dataclass(frozen=True)
+class Pattern:
+    dims: tuple[Dim, ...]  # the typical extent of each is the example's
+    shapes: tuple[tuple[Extent, ...], ...]
+    # Each follows a dim, or is one of some choices, of which the first is the example's.
+    numbers: tuple[Extent | tuple[Number, ...], ...]
+    # Groups of dims that the example has equal. A kernel may count on that.
+    twins: tuple[tuple[int, ...], ...] = ()
+    batch: int | None = None  # a leading dim that may also be several, or none
+    batch_ranks: tuple[int, ...] = (1,)
+
+    def shapes_of(self, dims: Sequence[int], batch: Shape | None = None) -> tuple[Shape, ...]:
+        return tuple(
+            batch + tuple(extent.given(dims) for extent in shape[1:])
+            if batch is not None and shape and shape[0].dim == self.batch
+            else tuple(extent.given(dims) for extent in shape)
+            for shape in self.shapes
+        )
+
+    def leaves_example(self, call: Call, example: Call) -> bool:
+        """Whether it differs in a way that a kernel need not take, though the reference does."""
+        if list(map(len, call.shapes)) != list(map(len, example.shapes)):
+            return True
+        dims = {
+            extent.dim: (given - extent.plus) // extent.factor
+            for extents, shape in zip(self.shapes, call.shapes, strict=True)
+            for extent, given in zip(extents, shape, strict=True)
+        }
+        if any(len({dims[at] for at in group}) > 1 for group in self.twins):
+            return True
+        if any(0 in shape[1:] for shape in call.shapes):
+            return True
+        for allowed, number, usual in zip(self.numbers, call.numbers, example.numbers, strict=True):
+            # A float of 0 or 1 often stands for a feature that is off.
+            is_plain = isinstance(number, float) and usual not in (0, 1)
+            if not isinstance(allowed, Extent) and number != usual and not is_plain:
+                return True
+        return False
+
+    def never_varied(self, example: Example, contents: Sequence[Contents]) -> tuple[str, ...]:
+        names = []
+        for operand, own, shape in zip(example.operands, contents, self.shapes, strict=True):
+            fixed = [
+                f"{operand.name}.shape[{at}]" for at, one in enumerate(shape) if one.dim is None
+            ]
+            names += [f"{operand.name}.shape"] if shape and len(fixed) == len(shape) else fixed
+            names += [f"the values of {operand.name}"] * (own.kind == Kind.CONSTANT)
+        for at, allowed in enumerate(self.numbers):
+            if not isinstance(allowed, Extent) and len(allowed) == 1 and at not in example.longest:
+                names.append(example.number_names[at])
+        return (*names, *["the rank"] * (self.batch is None))
+
+    def signature(self, example: Example, contents: Sequence[Contents]) -> Signature:
+        def text_at(slot: Slot) -> str:
+            operand, place = slot
+            own = self.numbers[place] if operand is None else self.shapes[operand][place]
+            return self._text(own) if isinstance(own, Extent) else str(own[0])
+
+        inputs = [
+            input_of(
+                example, at, own, ", ".join(map(self._text, shape)), structure_of(own, text_at)
+            )
+            for at, (own, shape) in enumerate(zip(contents, self.shapes, strict=True))
+        ]
+        limits = {one.name: one.structure.limit for one in inputs}
+        constraints = [
+            f"{one.structure.limit} >= {limits[one.structure.covers]}"
+            for one in inputs
+            if one.structure.covers
+        ]
+        # A kernel that needs two dims equal would broadcast a 1, where it refuses other extents.
+        twins = [
+            tuple(self.dims[at].name for at in group if at != self.batch) for group in self.twins
+        ]
+        for first, *others in ([*map(quoted, group)] for group in twins):
+            constraints += [f"min({first}, {one}) > 1 or {first} == {one}" for one in others]
+        attrs = [
+            Attribute(name, follows=self._text(own))
+            if isinstance(own, Extent)
+            else Attribute(name, own, is_usual=True)
+            for name, own in zip(example.number_names, self.numbers, strict=True)
+        ]
+        return Signature(
+            tuple(inputs),
+            tuple(dim for at, dim in enumerate(self.dims) if at != self.batch),
+            tuple(attrs),
+            tuple(constraints),
+            sum(1 << rank for rank in self.batch_ranks),
+            tuple(twins),
+        )
+
+    def _text(self, extent: Extent) -> str:
+        if extent.dim is None:
+            return str(extent.plus)
+        if extent.dim == self.batch:
+            return "..."
+        scale = f"{extent.factor}*" * (extent.factor != 1)
+        return scale + quoted(self.dims[extent.dim].name) + f"+{extent.plus}" * (extent.plus != 0)
