@@ -16,7 +16,7 @@ add_library(opcert_python MODULE
   declaration.cpp
   fused.cpp
   fused_calls.cpp
-  fused_run.cpp
+  fused_cases.cpp
   hosted.cpp
   messages.cpp)
 opcert_configure_target(opcert_python)

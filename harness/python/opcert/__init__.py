@@ -25,13 +25,14 @@ if TYPE_CHECKING:
         tensor,
     )
     from ._native import SetupError
+    from ._own_op import Op
     from ._record import Recording, record
 
-__all__ = ["Finding", "Passed", "Recording", "SetupError", "check", "record"]
+__all__ = ["Finding", "Op", "Passed", "Recording", "SetupError", "check", "record"]
 __all__ += ["choice", "dim", "extent", "indices", "lengths", "longest"]
 __all__ += ["mask", "number", "offsets", "past", "sizes", "tensor"]
 
-_HOMES = {"SetupError": "._native", "Recording": "._record", "record": "._record"}
+_HOMES = {"Op": "._own_op", "SetupError": "._native", "Recording": "._record", "record": "._record"}
 
 
 # On first use, so that the `opcert` command starts without PyTorch.

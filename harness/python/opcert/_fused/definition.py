@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .._bounds import TooMuchWork, Undecided
-from .._devices import open_device
+from .._devices import device_named
 from .._native import Domain, SetupError
 from .._ops import Function, catalogue
 from .contents import infer_contents
@@ -76,7 +76,7 @@ class Definition:
         chosen = [one for one, bit in catalogue().dtype_bit.items() if options.dtypes & bit]
         declared = _declaration(inputs, options, chosen)
         self.example = example = (
-            declared.example(kernel, reference or no_reference, open_device(options.device).device)
+            declared.example(kernel, reference or no_reference, device_named(options.device))
             if declared
             else Example(kernel, reference or no_reference, inputs)
         )
