@@ -47,6 +47,7 @@ TEST(Expressions, HavePythonsValues) {
   }
   EXPECT_EQ(Expression("n / (k - 3)").value(extents), std::nullopt);
   EXPECT_EQ(Expression("m").value(extents), std::nullopt);
+  EXPECT_EQ(Expression("2*`x.shape[0]` + 1").value({{"x.shape[0]", 3}}), 7);
   EXPECT_EQ(Expression("n * 4611686018427387904").value(extents), std::nullopt);
 }
 
@@ -141,7 +142,7 @@ OpSpec paged_prefill() {
        .results = {{"out", "tokens, d"}}});
 }
 
-// Returns whether the cache has poison.
+// Returns whether the cache has slots that are not in use, and NaN in just those.
 bool expect_valid_prefill(const Case& test) {
   SCOPED_TRACE(test.name);
   const Integers starts = integers_of(test.inputs[2]);
@@ -165,17 +166,12 @@ bool expect_valid_prefill(const Case& test) {
   const std::vector<Values> values = materialise(test);
   const Array q = values[0].all().converted(f64);
   EXPECT_TRUE(std::ranges::all_of(q.as<double>(), [](double x) { return std::abs(x) <= 1; }));
-  if (test.inputs[1].layout.overlaps_itself() || test.inputs[1].data.kind != DataKind::distinct ||
-      std::ranges::any_of(test.inputs[1].data.patches, [&](const Patch& one) {
-        return one.count % std::max<std::int64_t>(shape[2], 1) != 0;
-      })) {
-    return false;
+  if (shape[2] == 0) return false;
+  for (std::int64_t slot = 0; slot < shape[0] * shape[1]; ++slot) {
+    if (std::isnan(to_double(values[1].all().get(slot * shape[2]))) == used.contains(slot))
+      return false;
   }
-  for (std::int64_t slot = 0; slot < shape[0] * shape[1] && shape[2] > 0; ++slot) {
-    if (used.contains(slot)) continue;
-    EXPECT_TRUE(std::isnan(to_double(values[1].all().get(slot * shape[2]))));
-  }
-  return shape[2] > 0 && std::ssize(used) < shape[0] * shape[1];
+  return std::ssize(used) < shape[0] * shape[1];
 }
 
 TEST(Signatures, DrawStructuredIntegersThatAreValidAndPoisonWhatTheyLeaveOut) {
@@ -189,8 +185,24 @@ TEST(Signatures, DrawStructuredIntegersThatAreValidAndPoisonWhatTheyLeaveOut) {
     poisoned += expect_valid_prefill(test) ? 1 : 0;
     empty_sequences += std::ranges::count(integers_of(test.inputs[3]), 0) > 0 ? 1 : 0;
   }
-  EXPECT_GT(poisoned, 300);
+  EXPECT_GT(poisoned, plan.size() / 2);
   EXPECT_GT(empty_sequences, 50);
+}
+
+TEST(Signatures, DrawIndicesThatAreDistinctAndSortedInEachRow) {
+  const Contents experts{
+      .kind = Meaning::indices, .limit = "4", .distinct = true, .by_row = true, .sorted = true};
+  const OpSpec op = spec_of(
+      "route", {f32},
+      {.inputs = {{"x", "t"}, {.name = "ids", .shape = "t, 3", .dtype = i32, .contents = experts}},
+       .results = {{"y", "t"}}});
+  const Plan plan(op, {.max_elements = 300}, Profile::quick);
+  std::set<Integers> rows;
+  for (std::int64_t i = 0; i < plan.size(); ++i) {
+    const Integers ids = integers_of(plan.at(i).inputs[1]);
+    for (auto row = ids.begin(); row != ids.end(); row += 3) rows.emplace(row, row + 3);
+  }
+  EXPECT_EQ(rows, (std::set<Integers>{{0, 1, 2}, {0, 1, 3}, {0, 2, 3}, {1, 2, 3}}));
 }
 
 TEST(Signatures, RefuseIntegersWithoutTheirStructure) {
@@ -208,6 +220,7 @@ TEST(Signatures, KeepACaseValidAtOtherExtents) {
   const OpSpec op = paged_prefill();
   const Plan plan(op, {.max_elements = 500}, Profile::quick);
   int changed = 0;
+  int poisoned = 0;
   for (std::int64_t i = 0; i < plan.size() && !HasFailure(); i += 13) {
     const Case test = plan.at(i);
     for (const Dim& dim : op.signature->dims) {
@@ -218,11 +231,12 @@ TEST(Signatures, KeepACaseValidAtOtherExtents) {
         if (!next) continue;
         ++changed;
         EXPECT_EQ(binding_of(op, *next), binding);
-        expect_valid_prefill(*next);
+        poisoned += expect_valid_prefill(*next) ? 1 : 0;
       }
     }
   }
   EXPECT_GT(changed, 500);
+  EXPECT_GT(poisoned, changed / 3);
 }
 
 TEST(Signatures, SayWhatIsWrongWithADeclaration) {

@@ -281,7 +281,7 @@ class OtherDevice(Device):
             wait()
 
 
-def open_device(name: object) -> Device:
+def device_named(name: object) -> Any:
     """None stands for CUDA where there is a GPU, and else the CPU."""
     if name is None:
         name = "cuda" if torch.cuda.is_available() else "cpu"
@@ -293,6 +293,11 @@ def open_device(name: object) -> Device:
         ) from None
     if device.type == "meta":
         raise SetupError("the meta device holds no values to test")
+    return device
+
+
+def open_device(name: object) -> Device:
+    device = device_named(name)
     if device.type == "cpu":
         return Device(torch.device("cpu"))
     return CudaDevice(device) if device.type == "cuda" else OtherDevice(device)
