@@ -69,6 +69,7 @@ constexpr auto flag_table = std::to_array<FlagInfo>({
     {"seconds", "N", in_run | in_fuzz | in_measures,
      "Stop after this long (fuzz without --cases: 60)"},
     {"cases", "N", in_fuzz, "Stop after this many cases"},
+    {"grad", "", in_run, "Also check each op's gradients, on a Python backend"},
     {"small", "", in_fuzz, "Keep to rank 3 and extents of 1 to 8"},
     {"ops", "A,B", in_tests, "Only these ops"},
     {"dtypes", "A,B", in_tests, "Only these dtypes"},

@@ -35,7 +35,7 @@ Invocation resolve(const Arguments& arguments) {
 
   const std::set<std::string> not_settings{
       "config",  "no-config", "write-known", "json", "markdown",  "resume",  "sample", "verdicts",
-      "against", "range",     "attrs",       "call", "workloads", "reduced", "beyond"};
+      "against", "range",     "attrs",       "call", "workloads", "reduced", "beyond", "grad"};
   for (const auto& [flag, value] : arguments.flags) {
     try {
       if (!not_settings.contains(flag)) apply_setting(settings, flag, value);

@@ -38,6 +38,10 @@ RunOptions options_for(const Invocation& invocation, std::span<const fs::path> c
   const Settings& settings = invocation.settings;
   RunOptions options = settings.run;
   options.seed = settings.seed.value_or(suite_seed);
+  options.gradients = invocation.arguments.has("grad");
+  if (options.gradients && !is_python(options.backend)) {
+    throw Error("--grad is for the backends torch:DEVICE and python:FILE");
+  }
   if (invocation.arguments.has("case")) {
     options.work = chosen_cases(invocation);
   } else if (invocation.arguments.command == "run" || invocation.arguments.command == "check") {

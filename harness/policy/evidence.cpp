@@ -73,7 +73,10 @@ std::string missing_evidence(const Report& report, const RunOptions& options) {
   std::map<std::string, std::vector<std::string>> ops_by_lack;
   std::int64_t judged = 0;
   for (const auto& [op, result] : report.ops) {
-    const std::string lack = lack_of(result, std::ranges::count(options.ops, op) > 0, options);
+    const bool named = std::ranges::count(options.ops, op) > 0;
+    // PyTorch has no gradient for it.
+    if (!named && op.ends_with(gradient_suffix) && result.counts.total() == 0) continue;
+    const std::string lack = lack_of(result, named, options);
     if (!lack.empty()) ops_by_lack[lack].push_back(op);
     judged += result.judged;
   }

@@ -17,6 +17,7 @@ add_library(opcert_python MODULE
   fused.cpp
   fused_calls.cpp
   fused_cases.cpp
+  gradients.cpp
   hosted.cpp
   messages.cpp)
 opcert_configure_target(opcert_python)

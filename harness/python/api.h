@@ -9,6 +9,7 @@
 // NOLINTBEGIN(readability-identifier-naming): named as in backend.h
 extern "C" {
 
+struct opcert_py_gradients;
 struct opcert_py_op;
 
 struct opcert_py_backend {
@@ -26,7 +27,8 @@ struct opcert_py_backend {
   const char* (*new_files)();
   const opcert_py_op* ops;  // its own, which the catalogue lacks
   std::int32_t op_count;
-  std::int32_t has_only_own_ops;  // so they may have the names of the catalogue's
+  std::int32_t has_only_own_ops;         // so they may have the names of the catalogue's
+  const opcert_py_gradients* gradients;  // null unless the run checks them
 };
 
 // Dense and row-major, in host memory.
@@ -124,6 +126,15 @@ struct opcert_py_op {
   const opcert_py_fused* fused;
   std::int32_t has_plan;       // else its only cases are its calls on random data
   const char* (*shortfall)();  // see ListedOp
+};
+
+// The reference of each op NAME.grad. A `call` is the JSON of describe_call.
+struct opcert_py_gradients {
+  std::int32_t (*is_differentiable)(const char* call);
+  // `data` has the dense values of each input that is a tensor. Returns 0 if there are no limits.
+  std::int32_t (*expect)(const char* call, const void* const* data, std::int32_t fast,
+                         std::int32_t result, opcert_py_expected* expected);
+  const char* (*why_unjudged)(const char* call);  // after `expect`; empty if it was judged
 };
 
 struct opcert_py_request {

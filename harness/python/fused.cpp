@@ -243,24 +243,9 @@ Expected expect_fused(const opcert_py_fused& fused, std::span<const Param> param
   opcert_py_expected given{.count = range.count};
   if (fused.expect(Message(params, call).get(), call.accuracy == Accuracy::fast,
                    data == Data::random, range.result, &given) <= 0) {
-    Expected anything{.value = Array(dtype, range.count), .leeway = leeway::unspecified};
-    std::memset(anything.value.data(), 0, anything.value.size_bytes());
-    return anything;
+    return expected_from(nullptr, dtype, range.count);
   }
-  const auto array = [&](const void* values) {
-    return values == nullptr ? Array() : copy_of(values, dtype, range.count);
-  };
-  const auto reals = [&](const double* values) {
-    return values == nullptr ? std::vector<double>() : std::vector(values, values + range.count);
-  };
-  Expected expected{.value = array(given.value),
-                    .low = array(given.low),
-                    .high = array(given.high),
-                    .element_leeway = {given.leeway, given.leeway + range.count},
-                    .exact = reals(given.exact),
-                    .typical = {reals(given.typical), given.samples}};
-  if (given.alternative != nullptr) expected.alternatives.push_back(array(given.alternative));
-  return expected;
+  return expected_from(&given, dtype, range.count);
 }
 
 std::optional<Violation> observe(const opcert_py_fused& fused, std::span<const Param> params,
@@ -277,6 +262,28 @@ std::optional<Violation> observe(const opcert_py_fused& fused, std::span<const P
 }
 
 }  // namespace
+
+Expected expected_from(const opcert_py_expected* given, DType dtype, std::int64_t count) {
+  if (given == nullptr) {
+    Expected anything{.value = Array(dtype, count), .leeway = leeway::unspecified};
+    std::memset(anything.value.data(), 0, anything.value.size_bytes());
+    return anything;
+  }
+  const auto array = [&](const void* values) {
+    return values == nullptr ? Array() : copy_of(values, dtype, count);
+  };
+  const auto reals = [&](const double* values) {
+    return values == nullptr ? std::vector<double>() : std::vector(values, values + count);
+  };
+  Expected expected{.value = array(given->value),
+                    .low = array(given->low),
+                    .high = array(given->high),
+                    .element_leeway = {given->leeway, given->leeway + count},
+                    .exact = reals(given->exact),
+                    .typical = {reals(given->typical), given->samples}};
+  if (given->alternative != nullptr) expected.alternatives.push_back(array(given->alternative));
+  return expected;
+}
 
 Dims shape_of(const opcert_py_array& array) {
   Dims shape = Dims::filled(array.rank, 0);

@@ -41,5 +41,7 @@ class FusedOp {
 };
 
 Dims shape_of(const opcert_py_array& array);
+// Null admits anything.
+Expected expected_from(const opcert_py_expected* given, DType dtype, std::int64_t count);
 
 }  // namespace opcert::python

@@ -2,6 +2,7 @@
 
 #include <opcert/harness/execution/backend_caller.h>
 #include <opcert/harness/python/fused_cases.h>
+#include <opcert/harness/python/gradients.h>
 #include <opcert/harness/python/messages.h>
 #include <opcert/specs/error.h>
 
@@ -51,6 +52,7 @@ workers::LoadedBackend hosted(const opcert_py_backend* backend, Catalogue catalo
   workers::LoadedBackend loaded{Backend(&host->table, host), std::move(catalogue),
                                 backend->file != nullptr ? backend->file : ""};
   for (const opcert_py_op& op : std::span(backend->ops, backend->op_count)) add_op(loaded, op);
+  if (backend->gradients != nullptr) add_gradient_ops(loaded, *backend->gradients);
   return loaded;
 }
 

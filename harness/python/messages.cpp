@@ -80,6 +80,15 @@ void put_view(std::string& json, const opcert_tensor& tensor) {
   json += ']';
 }
 
+void put_attrs(std::string& json, const Attrs& attrs) {
+  const auto put_attr = [&](const Attrs::Entry& attr) {
+    put(json, attr.first);
+    json += ':';
+    put_any(json, attr.second);
+  };
+  put_list(json, attrs, put_attr, "{}");
+}
+
 std::string_view kind_of(const Param& param) {
   if (param.type == ParamType::tensor_list) return "tensors";
   if (param.is_input()) return "tensor";
@@ -87,10 +96,11 @@ std::string_view kind_of(const Param& param) {
 }
 
 void put_param(std::string& json, const Param& param) {
-  json +=
-      strfmt(R"({{"name":{},"kind":"{}","keyword_only":{},"required":{},"is_index":{},"default":)",
-             json_string(param.name), kind_of(param), param.keyword_only,
-             param.is_input() ? !param.optional : !param.fallback, param.role == Role::index);
+  json += strfmt(R"({{"name":{},"kind":"{}","keyword_only":{},"required":{},"is_index":{},)"
+                 R"("is_value":{},"default":)",
+                 json_string(param.name), kind_of(param), param.keyword_only,
+                 param.is_input() ? !param.optional : !param.fallback, param.role == Role::index,
+                 param.is_input() && param.role == Role::value);
   put_any(json, param.fallback.value_or(Attr{}));
   json += '}';
 }
@@ -150,14 +160,23 @@ void write_call(std::string& json, const opcert_call& call, const detail::Prepar
   for (const auto& [name, value] : prepared.attrs) {
     if (test.attrs.find(name) != nullptr && name != random_data) given.set(name, value);
   }
-  const auto put_attr = [&](const Attrs::Entry& attr) {
-    put(json, attr.first);
-    json += ':';
-    put_any(json, attr.second);
-  };
-  put_list(json, given, put_attr, "{}");
+  put_attrs(json, given);
   if (prepared.purpose != detail::CallPurpose::checked) json += ",true";
   json += ']';
+}
+
+std::string describe_call(const Case& test, const Attrs& attrs) {
+  std::string json = '[' + json_string(test.op) + ',';
+  put_list(json, test.inputs, [&](const InputSpec& input) {
+    if (input.kind == InputSpec::Kind::scalar) return put_any(json, input.scalar);
+    if (!input.is_tensor()) return put(json, std::monostate());
+    json += strfmt("[{},", static_cast<int>(input.dtype));
+    put(json, std::span<const std::int64_t>(input.shape().data(), input.shape().size()));
+    json += ']';
+  });
+  json += ',';
+  put_attrs(json, attrs);
+  return json + ']';
 }
 
 }  // namespace opcert::python

@@ -20,4 +20,7 @@ std::string describe_ops(std::span<const OpSpec> ops);
 //   attrs   only those given
 void write_call(std::string& json, const opcert_call& call, const detail::PreparedCase& prepared);
 
+// [op, inputs, attrs], where a tensor is [dtype, shape]
+std::string describe_call(const Case& test, const Attrs& attrs);
+
 }  // namespace opcert::python

@@ -44,11 +44,14 @@ struct Progress {
   std::string activity;  // "round", "shrinking round wrong_value"
 };
 
+inline constexpr std::string_view gradient_suffix = ".grad";
+
 struct RunOptions {
   std::variant<PlanWork, FuzzWork, ReplayWork> work;
   std::string backend;               // as after --backend; "" for the default
   std::vector<std::string> imports;  // modules that a Python worker loads before the backend
   std::vector<std::string> ops;      // empty for all that the backend has
+  bool gradients = false;            // with each op of the catalogue, its NAME.grad
   DTypeSet dtypes = known_dtypes;
   Accuracy accuracy = Accuracy::strict;
   std::map<std::string, Accuracy> op_accuracy;

@@ -92,7 +92,14 @@ std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary&
   std::set<int> named;
   Addresses addresses = parse_addresses(options, backend);
   for (const auto& entry : addresses) named.insert(entry.first);
-  for (const std::string& name : options.ops) named.insert(find_op(backend, name));
+  for (const std::string& name : options.ops) {
+    named.insert(find_op(backend, name));
+    const auto gradient =
+        std::ranges::find(backend.ops, name + std::string(gradient_suffix), &OpSummary::name);
+    if (options.gradients && gradient != backend.ops.end() && gradient->domain) {
+      named.insert(static_cast<int>(gradient - backend.ops.begin()));
+    }
+  }
   for (const auto& entry : options.op_accuracy) find_op(backend, entry.first);
   const bool replay = std::holds_alternative<ReplayWork>(options.work);
   const auto* fuzz = std::get_if<FuzzWork>(&options.work);

@@ -5,6 +5,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <sstream>
@@ -55,6 +56,18 @@ fs::path launcher() {
   throw Error(strfmt("opcert's Python package is missing: it belongs in {}", installed.string()));
 }
 
+bool needs_gradients(const RunOptions& options) {
+  std::vector<std::string> names = options.ops;
+  if (const auto* plan = std::get_if<PlanWork>(&options.work)) {
+    for (const std::string& text : plan->addresses) names.push_back(text.substr(0, text.find('/')));
+  } else if (const auto* replay = std::get_if<ReplayWork>(&options.work)) {
+    for (const Case& test : replay->cases) names.push_back(test.op);
+  }
+  return options.gradients || std::ranges::any_of(names, [](const std::string& name) {
+           return name.ends_with(gradient_suffix);
+         });
+}
+
 }  // namespace
 
 std::vector<std::string> worker_command(const RunOptions& options) {
@@ -70,7 +83,8 @@ std::vector<std::string> worker_command(const RunOptions& options) {
                                    launcher().string(),
                                    options.backend,
                                    std::string(name(profile)),
-                                   std::to_string(options.seed)};
+                                   std::to_string(options.seed),
+                                   needs_gradients(options) ? "gradients" : "forward"};
   command.insert(command.end(), options.imports.begin(), options.imports.end());
   return command;
 }

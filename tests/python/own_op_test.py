@@ -68,3 +68,27 @@ class Isolated(unittest.TestCase):
             self.check(crashing)
         self.assertEqual(caught.exception.kind, "crash")
         self.assertIn("values is not contiguous", caught.exception.diagnosis)
+
+
+class OfTheCatalogue(ProgramTest):
+    def test_grad_finds_a_backward_that_assumes_a_dense_gradient(self):
+        backend = self.write("""
+            class Exp(torch.autograd.Function):
+                @staticmethod
+                def forward(ctx, x):
+                    ctx.save_for_backward(result := x.exp())
+                    return result
+
+                @staticmethod
+                def backward(ctx, incoming):
+                    return incoming * ctx.saved_tensors[0] * incoming.is_contiguous()
+
+            def exp(x): return Exp.apply(x)
+            def tanh(x): return torch.tanh(x)
+            def isnan(x): return torch.isnan(x)
+            DOMAIN = {"dtypes": ["f32"], "max_elements": 256, "invalid_calls": False}
+            """)
+        text = self.run_quick(1, backend, "--grad")
+        self.assertEqual(self.kinds(), {("exp.grad", "wrong_value")})
+        self.assertIn("grad_output is not contiguous", text)
+        self.assertRegex(text, r"tanh.grad +\d\d+ +0 ")

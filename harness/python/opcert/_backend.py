@@ -16,6 +16,7 @@ from ._compilers import Compilers
 from ._devices import Device
 from ._dispatcher import dispatcher
 from ._domain import parse_domain
+from ._gradients import Gradients
 from ._kernels import Kernels, OwnOp
 from ._native import Form, NoteKind, SetupError, Status, encode, library
 from ._ops import catalogue
@@ -104,6 +105,10 @@ class Backend:
         return _native.OpTable(
             encode(name), ctypes.pointer(op.table), has_plan, _native.Shortfall(shortfall)
         )
+
+    def add_gradients(self) -> None:
+        self._gradients = Gradients(self._kernels)
+        self.table.gradients = ctypes.addressof(self._gradients.table)
 
     def stop(self, interrupt: KeyboardInterrupt) -> None:
         """Makes every later call end the run."""

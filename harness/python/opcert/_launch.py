@@ -1,4 +1,4 @@
-"""Run as a script, with a backend's name, a profile, a seed and modules to import: starts a worker.
+"""Run as a script, with the arguments of _worker.main: starts a worker.
 
 The interpreter need not have opcert installed. The folder around this package stays off its path,
 since that may be another environment's site-packages, with another PyTorch.
@@ -25,4 +25,4 @@ if __name__ == "__main__":
 
     from opcert._worker import main
 
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), sys.argv[4:])
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), sys.argv[4] == "gradients", sys.argv[5:])

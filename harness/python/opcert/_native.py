@@ -105,6 +105,7 @@ class Table(ctypes.Structure):
         ("ops", c_void_p),
         ("op_count", c_int32),
         ("has_only_own_ops", c_int32),
+        ("gradients", c_void_p),
     )
 
 
@@ -207,6 +208,21 @@ class OpTable(ctypes.Structure):
         ("fused", POINTER(Fused)),
         ("has_plan", c_int32),
         ("shortfall", Shortfall),
+    )
+
+
+IsDifferentiable = CFUNCTYPE(c_int32, c_char_p)
+ExpectGradient = CFUNCTYPE(
+    c_int32, c_char_p, POINTER(c_void_p), c_int32, c_int32, POINTER(Expected)
+)
+WhyUnjudged = CFUNCTYPE(c_void_p, c_char_p)
+
+
+class Gradients(ctypes.Structure):
+    _fields_ = (
+        ("is_differentiable", IsDifferentiable),
+        ("expect", ExpectGradient),
+        ("why_unjudged", WhyUnjudged),
     )
 
 

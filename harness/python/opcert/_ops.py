@@ -23,6 +23,7 @@ class Param:
     required: bool = True
     is_index: bool = False
     default: Any = None
+    is_value: bool = False  # an input that is no index or mask
 
     @property
     def is_input(self) -> bool:

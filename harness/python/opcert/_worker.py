@@ -109,7 +109,7 @@ def serve(make: Callable[[], "Backend"]) -> NoReturn:
     os._exit(status)
 
 
-def main(name: str, profile: str, seed: int, imports: list[str]) -> NoReturn:
+def main(name: str, profile: str, seed: int, gradients: bool, imports: list[str]) -> NoReturn:
     warnings.simplefilter("ignore")
     kind, _, source = name.partition(":")
     sys.argv = [source]
@@ -134,6 +134,9 @@ def main(name: str, profile: str, seed: int, imports: list[str]) -> NoReturn:
             raise problem
         if answer is not None:
             return answer.backend(name, profile, seed)
-        return _load(name, profile, seed, imports)
+        backend = _load(name, profile, seed, imports)
+        if gradients:
+            backend.add_gradients()
+        return backend
 
     serve(lambda: guarded(f"{name} does not load", load))

@@ -358,6 +358,7 @@ std::optional<OpSpec> spec_from(const Finding& finding) {
 }
 
 std::string own_op_script(const RunOptions& options, const Report& report, const Finding& finding) {
+  if (finding.smallest.op.ends_with(gradient_suffix)) return "";
   const std::optional<OpSpec> op = spec_from(finding);
   try {
     return op ? format_script(
