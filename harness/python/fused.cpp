@@ -195,7 +195,12 @@ class FusedOp::Answers {
 
   Outline outline(const Case& test) {
     Message message(spec.params);
-    message.set_attrs(resolve_attrs(spec, test));
+    // A case may have an attribute that only the harness reads.
+    Case numbers;
+    for (const auto& [name, value] : test.attrs) {
+      if (spec.find_param(name) != nullptr) numbers.attrs.set(name, value);
+    }
+    message.set_attrs(resolve_attrs(spec, numbers));
     std::vector<Array> shown(test.inputs.size());
     for (std::size_t i = 0; i < test.inputs.size(); ++i) {
       const InputSpec& input = test.inputs[i];

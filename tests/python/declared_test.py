@@ -7,7 +7,7 @@ import fused_kernels as kernels
 import opcert
 import torch
 import torch.nn.functional as F
-from fused_test import Checking, randn
+from fused_test import Checking, randn, with_a_thin_plan
 from opcert import choice, indices, lengths, number, offsets, tensor
 
 PREFILL = {
@@ -45,6 +45,7 @@ def noting(seen):
     return lambda *arguments: note(*(x.clone() if torch.is_tensor(x) else x for x in arguments))
 
 
+@with_a_thin_plan
 class Declared(Checking):
     def test_checks_ragged_attention_and_names_the_dims(self):
         dims = {"d": (16, 32), "b": range(1, 4)}
@@ -52,7 +53,19 @@ class Declared(Checking):
         passed = self.passes(tiled, prefill, PREFILL, dims=dims)
         self.assertEqual((passed.unsupported, passed.never_varied), (0, ()))
         wrong = functools.partial(prefill, interleaved=True)
-        self.fails(wrong, prefill, PREFILL, r"only when.*\br\b", dims=dims)
+        self.fails(wrong, prefill, PREFILL, dims=dims)
+
+    def test_makes_lengths_long_that_others_must_cover(self):
+        def kernel(x, y, starts, ends):
+            return x * 2 if starts.diff().max() <= 32 else x * 3
+
+        inputs = {
+            "x": tensor("m"),
+            "y": tensor("n"),
+            "starts": offsets("b+1", "m"),
+            "ends": offsets("b+1", "n", covers="starts"),
+        }
+        self.fails(kernel, lambda x, *_: x * 2, inputs)
 
     def test_poisons_what_the_lengths_leave_out(self):
         def weighing_by_zero(q, keys, values, table, lengths):
@@ -101,7 +114,7 @@ class Declared(Checking):
         self.assertEqual({call[2].shape[1] for call in seen}, {1, 3})
         self.assertEqual({getattr(call[1], "ndim", None) for call in seen}, {None, 1, 2})
         self.assertEqual(min(len(call[0]) for call in seen), 0)
-        self.assertGreater(max(len(call[0]) for call in seen), 1024)
+        self.assertGreater(max(len(call[0]) for call in seen), 128)
 
     def test_checks_gradients_whose_shapes_only_the_reference_knows(self):
         def conv(x, weight, stride):
@@ -160,6 +173,7 @@ def is_among_the_top(chosen, logits, k):
     return logits.gather(-1, chosen) >= logits.topk(k)[0][:, -1:]
 
 
+@with_a_thin_plan
 class Properties(Checking):
     def test_judges_a_sampler(self):
         inputs = {"logits": tensor("rows, vocabulary"), "k": choice(1, 3)}

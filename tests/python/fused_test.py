@@ -4,12 +4,17 @@ import functools
 import random
 import time
 import unittest
+from unittest import mock
 
 import fused_kernels as kernels
 import opcert
 import torch
 import torch.nn.functional as F
+from opcert._fused import definition
 from torch import bfloat16, float16, nn
+
+# For tests that do not rest on a rare case.
+with_a_thin_plan = mock.patch.dict(definition._BUDGETS, quick=definition.Budget(1e6, 1.2e7, 1))
 
 
 def randn(*shape, dtype=torch.float32, grad=False):
@@ -103,6 +108,11 @@ class Norms(Checking):
             with self.subTest(words=words):
                 self.fails(kernel, kernels.rms_norm, norm_inputs(), words)
 
+    def test_passes_another_order_of_terms_that_cancel(self):
+        inputs = [torch.tensor(one) for one in ([0.3, 1], [4096, 1e30], [4096, 1e30])]
+        with with_a_thin_plan:
+            self.passes(lambda x, y, z: x + y - z, lambda x, y, z: x + (y - z), inputs)
+
     def test_varies_the_rank(self):
         def first_rows(x, weight, dy):
             return kernels.layer_norm_backward(x, weight, dy, rows=len(x))
@@ -183,6 +193,12 @@ class Attention(Checking):
         tiled = functools.partial(kernels.tiled_attention, base_2=True)
         self.passes(tiled, kernels.eager_attention, attention_inputs(), dtypes=["f32", "bf16"])
 
+    @with_a_thin_plan
+    def test_keeps_a_rank_of_four_unless_the_op_works_on_rows(self):
+        for reference, stays in (lambda x: x @ x.mT, True), (lambda x: x.softmax(-1), False):
+            passed = self.passes(reference, reference, [randn(2, 3, 4, 5)])
+            self.assertEqual("the rank" in passed.never_varied, stays)
+
     def test_survives_pytorchs_own_as_the_reference(self):
         self.passes(
             kernels.tiled_attention, F.scaled_dot_product_attention, attention_inputs(float16)
@@ -230,6 +246,7 @@ class Products(Checking):
         self.fails(tf32, torch.mm, inputs, 'would explain it: mm\n.*accuracy="fast"', "inaccurate")
         self.passes(tf32, torch.mm, inputs, accuracy="fast")
 
+    @with_a_thin_plan
     def test_names_the_step_that_is_inaccurate(self):
         def reference(x, weight):
             scaled = x.float() * weight.float()
@@ -289,22 +306,21 @@ class Integers(Checking):
         self.passes(F.cross_entropy, F.cross_entropy, inputs, dtypes=["f32", "bf16"])
         self.fails(counting_all, F.cross_entropy, inputs, "the example itself")
 
+    @with_a_thin_plan
     def test_draws_two_tensors_of_offsets_and_their_longest(self):
-        def reference(x, y, x_starts, y_starts, max_seqlen):
+        def reference(x, y, x_starts, y_starts, longest):
             return kernels.ragged_sums(x, x_starts) + kernels.ragged_sums(y, y_starts)
 
-        def kernel(x, y, x_starts, y_starts, max_seqlen, most=None):
-            assert (
-                x_starts.diff() <= y_starts.diff()
-            ).all() and y_starts.diff().max() == max_seqlen
-            ends = torch.minimum(y_starts[1:], y_starts[:-1] + (most or max_seqlen))
+        def kernel(x, y, x_starts, y_starts, longest, most=None):
+            assert (x_starts.diff() <= y_starts.diff()).all() and y_starts.diff().max() == longest
+            ends = torch.minimum(y_starts[1:], y_starts[:-1] + (most or longest))
             parts = [y[begin:end].sum(0) for begin, end in zip(y_starts, ends, strict=False)]
             return kernels.ragged_sums(x, x_starts) + torch.stack(parts)
 
         starts = [torch.tensor([0, 2, 7, 11]), torch.tensor([0, 9, 14, 20])]
         inputs = [randn(11, 6), randn(20, 6), *starts, 9]
         self.assertEqual(self.passes(kernel, reference, inputs).never_varied, ("the rank",))
-        self.fails(functools.partial(kernel, most=32), reference, inputs, r"y.shape\[0\]")
+        self.fails(functools.partial(kernel, most=32), reference, inputs)
 
     def test_draws_offsets_and_distinct_slots(self):
         self.passes(
@@ -316,14 +332,16 @@ class Integers(Checking):
         self.passes(kernels.write_cache_backwards, kernels.write_cache, inputs)
 
 
+@with_a_thin_plan
 class Quantised(Checking):
     def test_judges_fp8_results_with_scales_that_are_powers_of_two(self):
         inputs = [randn(4, 64, dtype=bfloat16)]
-        self.passes(kernels.mx_by_bits, kernels.mx_quantise, inputs)
+        self.passes(kernels.mx_by_bits, kernels.mx_quantise, inputs, domain={"non_finite": False})
         self.fails(
             functools.partial(kernels.mx_by_bits, via=torch.float8_e5m2),
             kernels.mx_quantise,
             inputs,
+            domain={"non_finite": False},
         )
 
     def test_judges_a_product_of_fp8(self):

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .model import NARROW, Estimate, Undecided, high, low
+from .model import NARROW, Estimate, Undecided, high, low, radius
 from .pointwise import inherit, stepped, truth_of
 from .shadows import in_backward
 from .step import Step, map_tensors, rule, tensors_in
@@ -221,14 +221,20 @@ def _by_exact_values(step: Step) -> Any:
 def _bucket(step: Step) -> Any:
     x = step["self"]
     edges = "boundaries" if step.schema.name == "bucketize" else "sorted_sequence"
-    if not isinstance(x, torch.Tensor) or not step.shadows.has(x) or step.shadows.has(step[edges]):
+    if not isinstance(x, torch.Tensor) or not any(map(step.shadows.has, (x, step[edges]))):
         return _by_exact_values(step)
+    values, places = step.read(x), step.read(step[edges])
+    if len(places) > 1 and places.numel() > 0:
+        if not radius(places).isfinite().all():
+            return _by_exact_values(step)
+        # An edge that errs acts as a value that errs the other way.
+        values = step.model.widen(values, radius(places).amax().expand(values.shape))
 
     def buckets(layers: Any) -> Any:
-        wide = {edges: step[edges].double()}
+        wide = {edges: places[0].contiguous()}
         return torch.stack([step.call(self=layer.contiguous(), **wide) for layer in layers])
 
-    return stepped(step, buckets, [step.read(x)])
+    return stepped(step, buckets, [values])
 
 
 def cast(step: Step, source: Any, dtype: Any) -> Estimate:

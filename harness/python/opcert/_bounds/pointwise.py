@@ -140,18 +140,38 @@ def scaled_early(step: Step, product: Estimate, factor_error: Any) -> Estimate:
     return step.model.widen(product, factor_error[:1], factor_error[1])
 
 
+def _is_a_scale(other: Any, product: Any) -> bool:
+    """Whether it is the same along a dim of the product, so that one factor can take it."""
+    if not isinstance(other, torch.Tensor):
+        return True
+    return other.numel() == 1 or other.numel() < product.numel() or 1 in product.shape[-2:]
+
+
 def _factors(step: Step) -> list[Estimate]:
     given = step.args[:2]
     factors = operands_of(step, *given, cast_numbers=False)
     for at, (own, other) in enumerate((given, given[::-1])):
-        count = other.numel() if isinstance(other, torch.Tensor) else 1
-        if isinstance(own, torch.Tensor) and (count == 1 or count < own.numel()):
-            factors[at] = scaled_early(step, factors[at], step.shadows.factor_error(own))
+        error = step.shadows.factor_error(own) if isinstance(own, torch.Tensor) else None
+        if error is None or not _is_a_scale(other, own):
+            continue
+        factors[at] = scaled_early(step, factors[at], error)
+        # A tensor may scale one factor, as a quantised one's does, and a later scale the other.
+        if isinstance(other, torch.Tensor) and step.schema.name == "mul":
+            step.factor_error = error.reshape(2, *factors[at].shape[1:]) * factors[1 - at][0].abs()
     return factors
 
 
 def negated(estimate: Estimate) -> Estimate:
     return evaluate(torch.neg, [estimate])
+
+
+def _sizes_in_exact_sum(step: Step, operand: Any) -> Any:
+    if not isinstance(operand, torch.Tensor):
+        return None
+    sizes = step.facts.exact_sums.get(operand.untyped_storage())
+    if sizes is None:
+        return None
+    return sizes.as_strided(operand.shape, operand.stride(), operand.storage_offset())
 
 
 @rule("add", "sub", "rsub")
@@ -163,7 +183,21 @@ def _add(step: Step) -> Estimate:
         return torch.maximum(first, second)
     if step["alpha"] != 1:
         second = multiply(step, second, operands_of(step, step["alpha"])[0], by_number=True)
-    return add(step, first, second if step.schema.name == "add" else negated(second))
+    total = add(step, first, second if step.schema.name == "add" else negated(second))
+    if not step.dtype.is_floating_point:
+        return total
+    # Whole terms that cancel leave no error. In another order they meet one that is not whole.
+    earlier = [_sizes_in_exact_sum(step, one) for one in step.args[:2]]
+    hidden = [one for one in earlier if one is not None]
+    if len(total) == 1:
+        sizes = torch.empty_like(step.result, dtype=torch.float64)
+        sizes.copy_(sum(hidden, first[0].abs() + second[0].abs()))
+        if not hidden or all_below(sizes, 2.0**24):
+            step.facts.exact_sums[step.result.untyped_storage()] = sizes
+            return total
+    for sizes in hidden:
+        total = step.model.widen(total, sizes.expand(step.result.shape)[None] * (2 * step.unit))
+    return total
 
 
 @rule("mul")

@@ -97,6 +97,10 @@ class Facts:
     rankings: list["Ranking"] = field(default_factory=list)
     routing: Routing | None = None  # if given, it settles them
     is_lost: bool = False  # an index in doubt has left a whole tensor unspecified
+    # By storage, of a sum that is exact: the sizes of its terms, added up.
+    exact_sums: weakref.WeakKeyDictionary[Any, Any] = field(
+        default_factory=weakref.WeakKeyDictionary
+    )
     scaled_fp8: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)  # storages
 
     def is_fp8(self, tensor: Any) -> bool:

@@ -211,6 +211,9 @@ def _relate(example: Example, found: list[Contents]) -> None:
         name = example.number_names[place].lower()
         equal = [at for at in related if type(number) is int and longest[at] == number]
         is_bound = "max" in name and ("len" in name or "seq" in name) and type(number) is int
+        is_bound |= (
+            bool(equal) and number > 1 and any(word in name for word in ("max", "long", "len"))
+        )
         below = [at for at in related if is_bound and longest[at] <= number]
         if (
             is_bound

@@ -16,7 +16,17 @@ from .._ops import Function, catalogue
 from .._signatures import signature_of
 from .contents import Contents, Kind, floats_of, input_of
 from .example import Call, Example, Longest
-from .signature import Attribute, Dim, Input, Meaning, Role, Signature, Structure, Unused
+from .signature import (
+    Attribute,
+    Dim,
+    Input,
+    Meaning,
+    Role,
+    Signature,
+    Structure,
+    Unused,
+    room_to_cover,
+)
 from .values import draw
 
 _KINDS = {
@@ -149,7 +159,10 @@ class Declared:
             raise SetupError("inputs must declare a tensor, as opcert.tensor() does")
         texts = [constraints] if isinstance(constraints, str) else constraints or ()
         self._signature = Signature(
-            tuple(self._inputs), (), tuple(self._attrs), tuple(map(str, texts))
+            tuple(self._inputs),
+            (),
+            tuple(self._attrs),
+            (*map(str, texts), *room_to_cover(self._inputs)),
         )
         self._set_dims(dims or {})
 

@@ -94,7 +94,8 @@ class Definition:
         else:
             self.contents = infer_contents(example, reference and attempt, self.study.writes)
         self.prober.contents = self.contents
-        require_dependence(self.reference, self.prober, example.call)
+        if reference is not None:
+            require_dependence(self.reference, self.prober, example.call)
         self.usual = gradient_call(self.reference, options.grad, self.contents)
         # The operands whose gradients are checked.
         self.leaves = [

@@ -19,8 +19,8 @@ _MOST_SHOWN = 16  # elements of a result
 
 
 def no_reference(*_: Any, **__: Any) -> Any:
-    """It takes any call, and leaves nothing to compare."""
-    return torch.empty(0)
+    """It takes any call. Its result says that the property holds."""
+    return torch.tensor(True)
 
 
 def _spoilers() -> Iterator[Callable[[Any], Any]]:

@@ -25,6 +25,10 @@ _MOST_WORK = 2e9
 # A smaller number that equals an extent may well do so by chance, as `dim=2` or `k=4` does.
 _LEAST_EXTENT_NUMBER = 8
 
+# Above it, dims have their places by convention, as in BHND and NCHW, and kernels count them from
+# the front.
+_MOST_RANK_OF_ANY_LAYOUT = 3
+
 _ANY_VALUES = (Kind.VALUES, Kind.POSITIVE)
 
 Group = tuple[Slot, ...]
@@ -285,6 +289,23 @@ def _choices(prober: Prober, call: Call, at: int) -> tuple[Number, ...]:
     return tuple(choices)
 
 
+def _are_close(first: Any, second: Any) -> bool:
+    flat = [widened(one).flatten().real.double() for one in (first, second)]
+    return len(flat[0]) == len(flat[1]) and bool(torch.allclose(*flat, 0.02, 1e-3, True))
+
+
+def _works_on_rows(prober: Prober, call: Call) -> bool:
+    """Whether all dims of the first operand but the last can be merged into one."""
+    leading, tensors = call.shapes[0][:-1], prober.example.tensors(call)
+    rows = [
+        one.flatten(0, len(leading) - 1) if one.shape[: len(leading)] == leading else one
+        for one in tensors
+    ]
+    merged = call._replace(shapes=tuple(tuple(one.shape) for one in rows))
+    usual, other = prober.results(call, tensors), prober.results(merged, rows)
+    return usual is not None and other is not None and all(map(_are_close, usual, other))
+
+
 def _with_batch(prober: Prober, call: Call, pattern: Pattern) -> Pattern:
     """The rank varies if the leading dim only counts independent calls, or terms of a sum."""
     first = pattern.shapes[0]
@@ -307,6 +328,8 @@ def _with_batch(prober: Prober, call: Call, pattern: Pattern) -> Pattern:
         or any(one != (0, Extent(dim)) for one in places)
     ):
         return pattern
+    if len(first) > _MOST_RANK_OF_ANY_LAYOUT and not _works_on_rows(prober, call):
+        return pattern
     pattern = replace(pattern, batch=dim)
 
     def agrees(batch: tuple[int, ...]) -> bool:
@@ -324,10 +347,7 @@ def _with_batch(prober: Prober, call: Call, pattern: Pattern) -> Pattern:
         if usual is None or other is None or max(map(len, nested.shapes)) > 6:
             return False
         return all(
-            b.shape in (a.shape, batch + a.shape[1:])
-            and torch.allclose(
-                *(widened(x).flatten().real.double() for x in (a, b)), 0.02, 1e-3, True
-            )
+            b.shape in (a.shape, batch + a.shape[1:]) and _are_close(a, b)
             for a, b in zip(usual, other, strict=False)
         )
 

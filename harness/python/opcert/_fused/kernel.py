@@ -20,7 +20,7 @@ def whole_results(op: Definition, call: Call, tensors: Sequence[Any]) -> Any:
     """Raises NotImplementedError for a call that the kernel need not take, and does not."""
     if op.property:
         op.property.run(call, tensors)
-        return torch.empty(0, device=tensors[0].device)
+        return torch.tensor(True, device=tensors[0].device)
     try:
         return _results(op, call, tensors)
     except NotImplementedError:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .contents import Contents, Kind, Slot, input_of, structure_of
 from .example import Call, Example, Number, Shape
-from .signature import Attribute, Dim, Signature, quoted
+from .signature import Attribute, Dim, Signature, quoted, room_to_cover
 
 
 @dataclass(frozen=True)
@@ -84,12 +84,7 @@ class Pattern:
             )
             for at, (own, shape) in enumerate(zip(contents, self.shapes, strict=True))
         ]
-        limits = {one.name: one.structure.limit for one in inputs}
-        constraints = [
-            f"{one.structure.limit} >= {limits[one.structure.covers]}"
-            for one in inputs
-            if one.structure.covers
-        ]
+        constraints = room_to_cover(inputs)
         # A kernel that needs two dims equal would broadcast a 1, where it refuses other extents.
         twins = [
             tuple(self.dims[at].name for at in group if at != self.batch) for group in self.twins

@@ -2,6 +2,7 @@
 
 import enum
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -138,3 +139,19 @@ class Signature:
 def quoted(name: str) -> str:
     """A dim's name as a part of an expression."""
     return name if name.isascii() and name.isidentifier() else f"`{name}`"
+
+
+def room_to_cover(inputs: Sequence[Input]) -> list[str]:
+    """Constraints that make a limit grow with that of the lengths which it covers. Without them,
+    a call in which those are long would hardly ever have valid lengths."""
+    structures, constraints = {one.name: one.structure for one in inputs}, []
+    for one in inputs:
+        own, covered = one.structure, structures.get(one.structure.covers)
+        if covered is None or not covered.limit or not own.limit:
+            continue
+        text = f"({own.limit}) >= ({covered.limit})"
+        is_list = not any(mark in one.shape for mark in (",", "...", "?")) and one.shape.strip()
+        if own.kind == Meaning.LENGTHS != covered.kind and is_list:
+            text += f" or ({own.limit})*({one.shape}) >= 2*({covered.limit})"
+        constraints.append(text)
+    return constraints
