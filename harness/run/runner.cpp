@@ -26,6 +26,7 @@ using workers::Worker;
 using workers::WorkerHandle;
 
 constexpr int most_threads = 32;  // of one worker
+constexpr std::chrono::milliseconds progress_interval{100};
 
 int slot_count(const RunOptions& options, const BackendInfo& backend, int gpus) {
   // A GPU takes long to turn from one process to another, so one with threads is the quickest,
@@ -85,6 +86,10 @@ class Slot {
       while (const std::optional<Schedule::Task> task = schedule_.next(number_)) {
         running_cases_ = std::holds_alternative<BatchTask>(*task);
         std::visit([this](const auto& one) { perform(one); }, *task);
+        // No other thread is there to do it.
+        if (options_.in_process && options_.on_progress) {
+          options_.on_progress(schedule_.await_progress({}).value_or(Progress{}));
+        }
       }
     } catch (const workers::Cancelled&) {
       // Its task stays undone, and shows as that in the report.
@@ -158,7 +163,7 @@ void run_slots(const RunOptions& options, Schedule& schedule, std::unique_ptr<Wo
         own.reset();
       });
     }
-    while (const std::optional<Progress> progress = schedule.await_progress()) {
+    while (const std::optional<Progress> progress = schedule.await_progress(progress_interval)) {
       if (options.on_progress) options.on_progress(*progress);
     }
   } catch (...) {
