@@ -34,7 +34,9 @@ Prepared Session::prepare_listed(const Prepare& request) const {
     const Case& test = prepared.cases[index];
     summary.digest = derive_seed(summary.digest, fingerprint(test));
     summary.cases.push_back({.dtype = main_dtype(test)});
-    if (request.addresses.empty() && setup_.dtypes.contains(main_dtype(test))) {
+    // A first operand that is a mask or an index has its dtype in every run.
+    const DTypeSet left_out = spec(request.op).dtypes - setup_.dtypes;
+    if (request.addresses.empty() && !left_out.contains(main_dtype(test))) {
       prepared.indices.push_back(index);
     }
   }

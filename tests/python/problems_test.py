@@ -146,8 +146,12 @@ class Problems(ProgramTest):
         self.assertEqual(summary["unanswered"], ["problems/b.py"])
 
     def test_a_fault_beyond_the_problem_is_shown_apart(self):
-        self.put("problem.py", PROBLEM)
-        self.put("answer.py", model_new("return super().forward(x) + (len(x) != 12)"))
+        only_long = """
+            if len(x) < 12: raise NotImplementedError
+            return x.relu() + (len(x) != 12)"""
+        problem = PROBLEM.replace("self.linear(x.relu())", "x.relu()")
+        self.put("problem.py", problem.replace("rand(rows, width)", "rand(rows)"))
+        self.put("answer.py", model_new(only_long))
         text = self.opcert(0, "check", "problem.py", "answer.py")
         self.assertIn("judged at the declared size", text)
         (answer,) = json.loads((self.folder / "out/check.json").read_text())["answers"]
