@@ -13,8 +13,11 @@ endforeach()
 add_library(opcert_python MODULE
   api.cpp
   check.cpp
+  declaration.cpp
   fused.cpp
+  fused_calls.cpp
   fused_cases.cpp
+  gradients.cpp
   hosted.cpp
   messages.cpp
   numpy_allocator.cpp)

@@ -18,8 +18,9 @@ foreach(test
     certificate_test.Certificates passing_test.Passing
     check_test.Catalogued bounds_test.Rules
     fused_test.Norms fused_test.Gradients fused_test.Attention fused_test.Products
-    fused_test.Integers fused_test.References
-    own_op_test.InAFile own_op_test.Isolated
+    fused_test.Integers fused_test.References fused_test.Quantised
+    declared_test.Declared declared_test.Properties
+    own_op_test.InAFile own_op_test.Isolated own_op_test.OfTheCatalogue problems_test.Problems
     frameworks_test.NumPy frameworks_test.Jax frameworks_test.CuPy
     formats_test.Formats record_test.Record)
   string(REGEX REPLACE ".*\\." "" name ${test})

@@ -10,6 +10,7 @@ from ._compilers import Compilers
 from ._devices import Device
 from ._dispatcher import dispatcher
 from ._domain import parse_domain
+from ._gradients import Gradients
 from ._kernels import Kernels
 from ._native import Domain, Form, NoteKind, Status, encode
 from ._ops import catalogue
@@ -57,6 +58,10 @@ class Backend(PythonBackend):
         self._own_ops = own_ops
         self._poisoner = Poisoner(device)
         self._results = Results(device)
+
+    def add_gradients(self) -> None:
+        self._gradients = Gradients(self._kernels)
+        self.table.gradients = ctypes.addressof(self._gradients.table)
 
     def _domain(self, name: str) -> Domain:
         domain = Domain.from_buffer_copy(self._kernels.domains.get(name) or parse_domain({}, name))

@@ -85,6 +85,9 @@ class PythonBackend:
         """Makes every later call end the run."""
         self.interrupt = interrupt
 
+    def add_gradients(self) -> None:
+        raise SetupError("--grad is for kernels on PyTorch's tensors")
+
     def _domain(self, name: str) -> _native.Domain:
         raise NotImplementedError
 

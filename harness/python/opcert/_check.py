@@ -53,7 +53,10 @@ def check(
     op: str | None = None,
     *,
     reference: Function | None = None,
-    inputs: Sequence[Any] | None = None,
+    holds: Function | None = None,
+    inputs: Sequence[Any] | Mapping[str, Any] | None = None,
+    dims: Mapping[str, Any] | None = None,
+    constraints: Sequence[str] | None = None,
     device: Any = None,
     dtypes: Iterable[Any] | None = None,
     domain: Mapping[str, Any] | None = None,
@@ -73,7 +76,9 @@ def check(
     Either `op` names what it is, as a backend's file would: "round", "round_out" or "round_". Or
     `reference` computes the same with PyTorch, and `inputs` are the arguments of one example call.
     Gradients are then checked if an input has `requires_grad` and the function's result is
-    differentiable; `grad=True` demands them, of a module's parameters too.
+    differentiable; `grad=True` demands them, of a module's parameters too. A dict of `inputs`
+    declares them instead, with `dims` and `constraints`. Where there is no single answer,
+    `holds(result, *arguments)` stands in for the reference.
 
     With `isolate`, the calls are made in copies of this process, so a crash or a hang is a Finding.
     `framework` is "numpy", "jax" or "cupy" for a function on those arrays, unless the example has
@@ -82,8 +87,12 @@ def check(
     __tracebackhide__ = True
     if not callable(function):
         raise SetupError(f"the function to check is a {type(function).__name__}")
-    if (op is None) == (reference is None) or (reference is None) != (inputs is None):
-        raise SetupError("give either the name of an op, or both reference= and inputs=")
+    if sum(one is not None for one in (op, reference, holds)) != 1 or (op is None) == (
+        inputs is None
+    ):
+        raise SetupError(
+            "give either the name of an op, or both reference= and inputs=, or holds= and inputs="
+        )
     if accuracy not in ("strict", "fast"):
         raise SetupError(unknown_name("accuracy", accuracy, ["strict", "fast"]))
     if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
@@ -97,7 +106,7 @@ def check(
 
     began, fused, kernels, arrays = time.monotonic(), None, Kernels(), None
     threads: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
-    if reference is not None and inputs is not None:
+    if inputs is not None:
         from ._fused import threads_for
         from ._own_op import Op
 
@@ -105,18 +114,21 @@ def check(
         fused, limits = Op(
             function,
             reference=reference,
+            holds=holds,
             inputs=inputs,
+            dims=dims,
+            constraints=constraints,
             dtypes=dtypes,
             domain=domain,
             vary_shapes=vary_shapes,
             grad=grad,
             framework=framework,
-        ).define(profile, seed)
+        ).define(profile, seed, device=device)
         kernel, device = fused.kernel, device or fused.device
         kernels.add_own(kernel.op.name, fused, limits)
         kernels.has_only_own_ops = True
-    elif grad is not None:
-        raise SetupError("grad= needs reference= and inputs=")
+    elif any(one is not None for one in (grad, dims, constraints)):
+        raise SetupError("each of grad=, dims= and constraints= needs reference= and inputs=")
     else:
         arrays = framework_of(function, framework)
         home = "torch" if arrays is None else arrays.name

@@ -110,7 +110,9 @@ def module_kernels(
     kernels.domains = _domains(module, kernels.by_op, framework)
     for name, declared in own.items():
         try:
-            fused, domain = declared.define(profile, seed, vars(module).get("DOMAIN"))
+            fused, domain = declared.define(
+                profile, seed, *map(vars(module).get, ("DOMAIN", "DEVICE"))
+            )
         except SetupError as error:
             raise SetupError(f"{name}: {error}") from None
         kernels.add_own(name, fused, domain)
