@@ -8,9 +8,9 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from .._bounds import LARGEST_FACTOR, widened
+from .._calls import Fault
 from .._dispatcher import dispatcher
 from .._ops import Function
-from .._results import Fault
 from .example import Call, Example
 from .reference import returned_tensors
 

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from .._calls import Fault
 from .._dispatcher import dispatcher
 from .._fused.reference import returned_tensors
 from .._ops import Function
-from .._results import Fault
 from .cost import OnDevice
 
 _FIRST_TAG = 1 << 30
