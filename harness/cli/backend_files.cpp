@@ -1,5 +1,6 @@
 #include <opcert/harness/cli/backend_files.h>
 
+#include <opcert/harness/stored/libraries.h>
 #include <opcert/harness/support/digest.h>
 #include <opcert/harness/support/sha256.h>
 #include <opcert/specs/strfmt.h>
@@ -28,6 +29,7 @@ std::string digest_of_code(const std::vector<std::string>& files) {
 void hash_files_of(BackendInfo& backend, const RunOptions& options) {
   backend.sha256 = sha256_of_file(backend.file);
   const auto* plan = std::get_if<PlanWork>(&options.work);
+  if (plan != nullptr) backend.library_hashes = hash_libraries(backend, options.backend);
   if (plan != nullptr && plan->shards > 1)
     backend.code_digest = digest_of_code(backend.loaded_files);
 }

@@ -5,8 +5,8 @@
 
 namespace opcert {
 
-// Fills in `sha256` and, for a shard, `code_digest`. Call it as soon as the backend has loaded,
-// since its files may be built anew before the run ends.
+// Fills in `sha256`, `library_hashes` and, for a shard, `code_digest`. Call it as soon as the
+// backend has loaded, since its files may be built anew before the run ends.
 void hash_files_of(BackendInfo& backend, const RunOptions& options);
 
 }  // namespace opcert

@@ -81,6 +81,12 @@ int diff(const Invocation& /*invocation*/, Reports& reports) {
   const bool colour = wants_colour();
   std::string text;
   std::int64_t regressions = 0;
+  for (const int side : {0, 1}) {
+    const Report& report = reports[side].record.report;
+    text += strfmt("  {:9}  {}{}\n", side == 0 ? "first" : "second",
+                   printable(describe(report.backend)),
+                   report.date.empty() ? "" : ", " + printable(report.date));
+  }
   for (const Change& change : diff_reports(reports[0].record, reports[1].record)) {
     regressions += change.regression ? 1 : 0;
     const std::string label = strfmt("{} {:9}", change.regression ? '!' : ' ', change.label);

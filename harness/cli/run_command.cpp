@@ -115,6 +115,11 @@ Report run_with_progress(RunOptions options, const std::atomic<bool>& stop,
   Report report = run(options);
   report.backend.sha256 = hashed.sha256;
   report.backend.code_digest = hashed.code_digest;
+  report.backend.library_hashes = hashed.library_hashes;
+  const std::chrono::year_month_day today(
+      std::chrono::floor<std::chrono::days>(std::chrono::system_clock::now()));
+  report.date = strfmt("{}-{:02}-{:02}", static_cast<int>(today.year()),
+                       static_cast<unsigned>(today.month()), static_cast<unsigned>(today.day()));
   return report;
 }
 

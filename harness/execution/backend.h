@@ -26,6 +26,8 @@ struct BackendInfo {
   std::map<std::string, std::string> libraries;  // the versions of the shared ones that are loaded
   std::vector<std::string> loaded_files;         // the libraries and modules that it came with
   std::string code_digest;  // of those, in a shard's report; the command line fills it in
+  // So are a plug-in's libraries: the SHA-256 of each, by the name of its file.
+  std::map<std::string, std::string> library_hashes;
 };
 
 // Copies share one started backend. Every way to make one throws Error with the cause if it cannot

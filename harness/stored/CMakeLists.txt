@@ -1,6 +1,7 @@
 opcert_add_folder(stored
   consistency.cpp
   diff.cpp
+  libraries.cpp
   merge.cpp
   read_finding.cpp
   reader.cpp

@@ -134,6 +134,7 @@ Report sum_up(const Shards& shards, const Report& first) {
     sum.known_by_saved_case.insert(shard.known_by_saved_case.begin(),
                                    shard.known_by_saved_case.end());
     sum.seconds = std::max(sum.seconds, shard.seconds);
+    sum.date = std::max(sum.date, shard.date);
     for (const auto& [op, part] : shard.ops) {
       sum.ops[op].add(part);
       sum.ops[op].domain = part.domain;

@@ -96,7 +96,9 @@ BackendInfo read_backend(const JsonValue& value) {
           .sha256 = text(value.at("sha256")),
           .driver = text(value.at("driver")),
           .libraries = table(value.at("libraries"), text),
-          .code_digest = optional_text(value, "code_digest")};
+          .code_digest = optional_text(value, "code_digest"),
+          .library_hashes = value.find("library_hashes") ? table(value.at("library_hashes"), text)
+                                                         : std::map<std::string, std::string>()};
 }
 
 Domain read_domain(const JsonValue& value) {
@@ -178,6 +180,7 @@ Report read_results(const JsonValue& root, const RunOptions& options) {
                 .incomplete_reason = text(root.at("incomplete_reason")),
                 .out_of_time = optional_flag(root, "out_of_time"),
                 .seconds = stored::real(root.at("seconds")),
+                .date = optional_text(root, "date"),
                 .ops = read_ops(root),
                 .findings = list(root.at("findings"), stored::finding)};
   if (const auto triages = root.find("triages")) report.triages = list(*triages, stored::finding);

@@ -2,6 +2,7 @@
 
 #include <opcert/harness/report/files/marks_text.h>
 #include <opcert/harness/run/runner.h>
+#include <opcert/harness/stored/libraries.h>
 #include <opcert/harness/support/sha256.h>
 #include <opcert/harness/support/text.h>
 #include <opcert/harness/workers/worker_handle.h>
@@ -9,6 +10,7 @@
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
+#include <array>
 
 namespace opcert {
 namespace {
@@ -35,6 +37,27 @@ void compare_backends(const BackendInfo& stated, const BackendInfo& here, bool i
       std::tie(here.version, here.device, here.driver)) {
     result.notes.push_back(strfmt("the rerun was on {}{}{}", describe(here),
                                   here.driver.empty() ? "" : ", ", here.driver));
+  }
+}
+
+// A report without hashes, as those of 0.1.0 are, has the versions in the files' names.
+void compare_libraries(const BackendInfo& stated, const BackendInfo& here,
+                       const std::string& argument, Rerun& result) {
+  const std::map<std::string, std::string> hashes = hash_libraries(here, argument);
+  if (hashes.empty()) return;
+  const bool by_hash = !stated.library_hashes.empty();
+  std::map<std::string, std::array<std::string, 2>> sides;
+  for (const auto& [file, mark] : by_hash ? stated.library_hashes : stated.libraries) {
+    sides[by_hash ? file : file + ".so"][0] = mark;
+  }
+  for (const auto& [file, mark] : by_hash ? hashes : here.libraries) {
+    sides[by_hash ? file : file + ".so"][1] = mark;
+  }
+  for (const auto& [file, marks] : sides) {
+    if (marks[0] == marks[1] || belongs_to_system(file)) continue;
+    result.problems.push_back(strfmt("the library {} is {} in the report, but {} here", file,
+                                     marks[0].empty() ? "not loaded" : marks[0],
+                                     marks[1].empty() ? "not loaded" : marks[1]));
   }
 }
 
@@ -131,6 +154,7 @@ Rerun rerun(const RunRecord& record, RunOptions options, const Sample& sample) {
   const BackendSummary& backend = loaded.summary;
   compare_backends(record.report.backend, backend.info,
                    backend.info.file == options.worker_command.front(), result);
+  compare_libraries(record.report.backend, backend.info, options.backend, result);
   std::vector<Pass> passes = passes_of(record.report, backend, result);
   keep_sample(passes, sample);
   if (passes.empty()) {

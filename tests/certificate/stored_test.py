@@ -215,8 +215,13 @@ class Verify(ProgramTest):
         self.env["QUIRKS"] = "neg:domain:f32 abs:domain:f32 abs:domain:contiguous"
         self.assertIn("abs: its domain is", self.opcert(1, "report", "verify", "out", *rerun, "5"))
         report["backend"]["sha256"] = "0" * 64
+        hashes = report["backend"]["library_hashes"]
+        self.assertRegex(hashes["libc.so.6"], "^[0-9a-f]{64}$")
+        hashes.update({"libc.so.6": "1" * 64, "libdnnl.so.3": "2" * 64})
         output = self.opcert(1, "report", "verify", self.store(report), *rerun, "5")
         self.assertIn("another file", output)
+        self.assertIn(f"libdnnl.so.3 is {'2' * 64} in the report, but not loaded here", output)
+        self.assertNotIn("libc.so.6", output)
 
     def test_a_report_from_elsewhere_needs_no_backend(self) -> None:
         report = self.run_quirky(0, "neg:domain:f32", *QUICK)

@@ -57,7 +57,11 @@ std::string verdicts_part(const Verdicts& verdicts) {
     rows.push_back(strfmt("| {} | {} | {} |\n", describe_claim(row), grouped(row.pairs),
                           code_cell(join(row.ops, ", "))));
   }
-  return part("Verdicts", "| Verdict | Pairs | Ops |\n|---|--:|---|\n", rows);
+  std::string meanings;
+  for (const auto& [word, meaning] : meanings_of(verdicts)) {
+    meanings += strfmt("{}- **{}:** {}\n", meanings.empty() ? "\n" : "", word, meaning);
+  }
+  return part("Verdicts", "| Verdict | Pairs | Ops |\n|---|--:|---|\n", rows) + meanings;
 }
 
 std::string findings_parts(const RunRecord& record) {

@@ -68,6 +68,7 @@ Json backend_json(const BackendInfo& backend) {
             {"file", backend.file},     {"sha256", backend.sha256},
             {"driver", backend.driver}, {"libraries", backend.libraries}};
   if (!backend.code_digest.empty()) json["code_digest"] = backend.code_digest;
+  if (!backend.library_hashes.empty()) json["library_hashes"] = backend.library_hashes;
   return json;
 }
 
@@ -287,6 +288,7 @@ std::string format_json(const RunRecord& record) {
       {"known_failures", known_json(record)},
       {"op_details", Json::object()},
       {"plans", Json::object()}};
+  if (!report.date.empty()) json["date"] = report.date;
   if (report.out_of_time) json["out_of_time"] = true;
   if (certificate.merged_shards > 0) {
     json["merged"] = {{"shards", certificate.merged_shards},

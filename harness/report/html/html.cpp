@@ -27,6 +27,16 @@ void add_header(pugi::xml_node header, const RunRecord& record) {
   add_facts(header, main_facts(record));
 }
 
+void add_claims(Page& page, const Verdicts& verdicts) {
+  if (verdicts.empty()) return;
+  const pugi::xml_node part = page.add_part("certified", "What is certified");
+  const pugi::xml_node table = add_table(part, {"Verdict", "Pairs of op and dtype", "Ops"}, "lr");
+  for (const VerdictRow& row : verdict_rows(verdicts)) {
+    add_row(table, {describe_claim(row), grouped(row.pairs), join(row.ops, ", ")}, "lr");
+  }
+  add_facts(part, meanings_of(verdicts));
+}
+
 void add_known(Page& page, const RunRecord& record) {
   const std::vector<KnownEntry>& known = record.policy.known;
   if (known.empty()) return;
@@ -130,6 +140,7 @@ std::string format_html(const RunRecord& record) {
   const BackendInfo& backend = record.report.backend;
   Page page(strfmt("{}, {} - opcert", describe(record.decision), describe(backend)), backend);
   add_header(page.header(), record);
+  add_claims(page, record.certificate.verdicts);
   add_matrix(page, record);
   add_findings(page, record);
   add_known(page, record);

@@ -1,6 +1,5 @@
 // The op by dtype matrix of report.html.
 #include <opcert/harness/report/html/html.h>
-#include <opcert/harness/report/html/overview.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -118,15 +117,6 @@ void add_key(pugi::xml_node part, bool has_verdicts) {
   }
 }
 
-void add_claims(pugi::xml_node part, const Verdicts& verdicts) {
-  const pugi::xml_node details = add_element(part, "details");
-  add_element(details, "summary", "The verdicts as a list");
-  const pugi::xml_node table = add_table(details, {"Verdict", "Pairs", "Ops"}, "lr");
-  for (const VerdictRow& row : verdict_rows(verdicts)) {
-    add_row(table, {describe_claim(row), grouped(row.pairs), join(row.ops, ", ")}, "lr");
-  }
-}
-
 }  // namespace
 
 void add_matrix(Page& page, const RunRecord& record) {
@@ -156,7 +146,6 @@ void add_matrix(Page& page, const RunRecord& record) {
                 {{"href", "#" + coverage_id(report, op)}});
     for (const DType dtype : seen.list()) add_cell(row, record, op, dtype);
   }
-  if (!verdicts.empty()) add_claims(part, verdicts);
 }
 
 }  // namespace opcert

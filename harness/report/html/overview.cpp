@@ -3,6 +3,10 @@
 #include <opcert/harness/support/text.h>
 #include <opcert/specs/strfmt.h>
 
+#include <algorithm>
+#include <array>
+#include <set>
+
 namespace opcert {
 namespace {
 
@@ -42,6 +46,7 @@ Facts main_facts(const RunRecord& record) {
   const Report& report = record.report;
   return without_empty({
       {"Backend", describe(report.backend)},
+      {"Date", report.date},
       {"Verdicts", verdicts_text(record.certificate)},
       {"Cases", strfmt("{} in {:.1f} s", describe(report.counts()), report.seconds)},
       {"Run", counted(std::ssize(report.ops), "op") + ", " + describe_work(record.options)},
@@ -58,7 +63,7 @@ Facts identity_facts(const RunRecord& record) {
   for (const auto& [library, release] : backend.libraries) {
     libraries.push_back(strfmt("{} {}", library, release));
   }
-  return without_empty({
+  Facts facts = without_empty({
       {"Suite", record.certificate.suite_version},
       {"Plan digest", record.certificate.plan_digest},
       {"Backend file", backend.file},
@@ -66,6 +71,45 @@ Facts identity_facts(const RunRecord& record) {
       {"Driver", backend.driver},
       {"Libraries", join(libraries, ", ")},
   });
+  facts.insert(facts.end(), backend.library_hashes.begin(), backend.library_hashes.end());
+  return facts;
+}
+
+Facts meanings_of(const Verdicts& verdicts) {
+  // By Level and by Extension.
+  constexpr auto levels = std::to_array<std::string_view>({
+      "not certified: a test failed, or the backend does not take every plain call",
+      "right on contiguous, aligned tensors of up to four dims",
+      "right on those, and on slices whose last dim is contiguous",
+      "right on any view: also transposed, stepped and broadcast",
+  });
+  constexpr auto extensions = std::to_array<std::string_view>({
+      "tensors without elements",
+      "NaN, infinity, -0 and subnormals",
+      "inputs of several dtypes",
+      "five to eight dims",
+      "refusing calls that are invalid",
+      "reversed views",
+      "more than two billion elements",
+  });
+  static_assert(extensions.size() == extension_count);
+  Facts of_levels;
+  std::set<Extension> withheld;
+  bool is_fast = false;
+  for (const VerdictRow& row : verdict_rows(verdicts)) {
+    const Facts::value_type fact(name(row.level), levels.at(static_cast<std::size_t>(row.level)));
+    if (std::ranges::count(of_levels, fact) == 0) of_levels.push_back(fact);
+    withheld.insert(row.withheld.begin(), row.withheld.end());
+    is_fast |= row.accuracy == Accuracy::fast;
+  }
+  Facts facts = std::move(of_levels);
+  for (const Extension extension : withheld) {
+    facts.emplace_back(
+        strfmt("without {}", name(extension)),
+        strfmt("not certified for {}", extensions.at(static_cast<std::size_t>(extension))));
+  }
+  if (is_fast) facts.emplace_back("fast", "judged by the looser bounds that allow fast math");
+  return facts;
 }
 
 std::string describe_claim(const VerdictRow& row) {

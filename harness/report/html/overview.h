@@ -15,6 +15,9 @@ using Facts = std::vector<std::pair<std::string, std::string>>;
 Facts main_facts(const RunRecord& record);
 Facts identity_facts(const RunRecord& record);
 
+// What the words in these verdicts mean, for a reader who does not know opcert.
+Facts meanings_of(const Verdicts& verdicts);
+
 // Of a row of verdict_rows: "strided (fast), without empty, errors"
 std::string describe_claim(const VerdictRow& row);
 
