@@ -29,6 +29,8 @@ target_compile_options(opcert PRIVATE -O0)
 # An interpreter cannot load a sanitised library.
 if(NOT OPCERT_SANITIZE)
   add_dependencies(opcert opcert_python)
+  # So that a plug-in can bring a newer C++ library than the system's.
+  target_link_options(opcert PRIVATE -static-libstdc++)
 endif()
 if(SKBUILD)
   install(TARGETS opcert DESTINATION opcert/bin COMPONENT wheel)
