@@ -168,7 +168,8 @@ const char* opcert_py_draw(const char* signature, std::int32_t dtype, const opce
 const char* opcert_py_refute(const char* json, const opcert_py_array* results, std::int32_t count);
 
 // Runs one op's cases until one fails. `backend` is null with `start_worker`. Gives JSON:
-// {"error"}, {"kind", "diagnosis", "text", "case"}, or {"passed", "unsupported", "known", "ran"}.
+// {"error"}, {"kind", "diagnosis", "text", "case", "file"}, or {"passed", "unsupported", "known",
+// "ran"}.
 const char* opcert_py_check(const opcert_py_backend* backend, const opcert_py_request* request);
 
 // The life of a worker. Only the supervisor returns, with the exit status.

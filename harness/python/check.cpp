@@ -6,6 +6,7 @@
 #include <opcert/harness/report/text/progress_bar.h>
 #include <opcert/harness/report/text/run_record.h>
 #include <opcert/harness/run/runner.h>
+#include <opcert/specs/files/case_file.h>
 #include <opcert/specs/files/json_tree.h>
 #include <opcert/specs/strfmt.h>
 
@@ -31,9 +32,10 @@ const Finding* finding_to_raise(const Report& report, const Policy& policy) {
 
 std::string finding_json(Finding finding) {
   finding.count = 0;  // it would only say how soon the run stopped
-  return strfmt(R"({{"kind":"{}","diagnosis":{},"text":{},"case":{}}})", name(finding.outcome.kind),
-                json_string(finding.diagnosis.text), json_string(format_finding(finding)),
-                json_string(finding.first_case));
+  return strfmt(R"({{"kind":"{}","diagnosis":{},"text":{},"case":{},"file":{}}})",
+                name(finding.outcome.kind), json_string(finding.diagnosis.text),
+                json_string(format_finding(finding)), json_string(finding.first_case),
+                json_string(format_cases({&finding.smallest, 1})));
 }
 
 Report run_isolated(RunOptions options, const opcert_py_request& request) {

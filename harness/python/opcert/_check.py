@@ -19,6 +19,7 @@ from ._kernels import SUFFIXES, Kernels
 from ._native import Form, Request, SetupError, encode, library, unknown_name
 from ._ops import Function, catalogue
 from ._patches import Patches
+from ._pytest import overrides
 
 if TYPE_CHECKING:  # these need PyTorch
     from ._fused import FusedOp
@@ -27,10 +28,11 @@ if TYPE_CHECKING:  # these need PyTorch
 class Finding(AssertionError):
     """A fault of the kernel. Its text has the smallest call that shows it."""
 
-    def __init__(self, text: str, kind: str = "", diagnosis: str = "") -> None:
+    def __init__(self, text: str, kind: str = "", diagnosis: str = "", case: str = "") -> None:
         super().__init__(text)
         self.kind = kind
         self.diagnosis = diagnosis
+        self.case = case  # the text of a case file
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ def check(
     such arrays, or the function's file says FRAMEWORK.
     """
     __tracebackhide__ = True
+    profile, seed = overrides.get("profile", profile), overrides.get("seed", seed)
+    seconds = overrides.get("seconds", seconds)
     if not callable(function):
         raise SetupError(f"the function to check is a {type(function).__name__}")
     if sum(one is not None for one in (op, reference, holds)) != 1 or (op is None) == (
@@ -158,7 +162,7 @@ def check(
         raise SetupError(result["error"])
     if "kind" in result:
         text = result["text"] + (fused.remarks_on(result) if fused else "")
-        raise Finding(text.rstrip(), result["kind"], result["diagnosis"])
+        raise Finding(text.rstrip(), result["kind"], result["diagnosis"], result["file"])
     passed = Passed(result["passed"], result["unsupported"], result["ran"], "", result["known"])
     return passed if fused is None else _with_ledger(passed, fused)
 
