@@ -1,7 +1,11 @@
 # The libraries that opcert is built on. All are Debian packages; `./dev` installs them.
 
 find_package(Threads REQUIRED)
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+# Eigen 5 would refuse a request for 3.4.
+find_package(Eigen3 REQUIRED NO_MODULE)
+if(Eigen3_VERSION VERSION_LESS 3.4)
+  message(FATAL_ERROR "opcert needs Eigen 3.4 or 5, not ${Eigen3_VERSION}")
+endif()
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(CLI11 REQUIRED)
