@@ -140,7 +140,9 @@ class Binder {
       shape.erase(shape.size() - 1);
       // With "2*n" it is mostly n that gets the telling extent, since a kernel loops over that.
       if (extent > 4096 || random_.chance(0.3)) {
-        extent = size.solve(dim.name, dim.least, extent, extents()).value_or(extent);
+        const auto solved = size.solve(dim.name, dim.least, extent, extents());
+        // With "ceil(n/128)" that would make the other operands far larger than was asked.
+        if (solved && *solved <= std::max<std::int64_t>(16 * extent, 1024)) extent = *solved;
       }
       pin(dim, extent);
     }
