@@ -40,6 +40,7 @@ set(device_sources
   pointwise/ternary.cu
   pointwise/unary.cu
   rows/product.cu
+  rows/quantised.cu
   rows/reduction.cu
   rows/scan.cu
   rows/statistics.cu

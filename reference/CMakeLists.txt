@@ -14,6 +14,7 @@ opcert_add_library(reference
   bounds/estimates.cpp
   bounds/interval.cpp
   bounds/products.cpp
+  bounds/random_sum.cpp
   ops/copy.cpp
   ops/gate.cpp
   ops/indexing.cpp
@@ -23,6 +24,7 @@ opcert_add_library(reference
   ops/normalisation.cpp
   ops/order.cpp
   ops/product.cpp
+  ops/quantised.cpp
   ops/reduction.cpp
   ops/round.cpp
   ops/row.cpp

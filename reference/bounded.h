@@ -9,6 +9,7 @@
 
 #include <opcert/reference/bounds/interval.h>
 
+#include <algorithm>
 #include <cstdint>
 
 namespace opcert {
@@ -17,6 +18,7 @@ namespace opcert {
 // mean() and matrix products have the right bound as they are. Sums and products of whole numbers
 // are exact while the kernel's type holds them. A quotient may be a product with the reciprocal.
 // Where an intermediate can overflow the kernel's type, what follows from that passes too.
+// Where the call's inputs are random, long sums are also held to their typical errors.
 template <class T>
 class Bounded {
  public:
@@ -32,9 +34,25 @@ class Bounded {
   T error() const;
   Leeway leeway() const;  // what passes besides the interval
 
+  // What is known of the error on random data, from the long sums that went into the value.
+  struct Typical {
+    double saved = 0;  // the drift is so much less than error()
+    double size = 0;
+  };
+  Typical typical() const;
+  std::uint32_t longest_sum() const { return std::max(longest_, terms_); }
+  // For a number that tensor cores take whole.
+  Bounded as_narrow() const {
+    Bounded narrow = *this;
+    narrow.may_truncate_ = true;
+    return narrow;
+  }
+
   Bounded operator-() const {
     Bounded negated = *this;
     negated.value_ = -value_;
+    negated.last_ = -last_;
+    negated.anchor_ = -anchor_;
     return negated;
   }
   friend Bounded operator+(const Bounded& a, const Bounded& b) { return a.plus(b); }
@@ -77,6 +95,11 @@ class Bounded {
   // The result of an operation on this and `other`, whose errors moved it by `carried`.
   Bounded outcome(const Bounded& other, T value, T carried, T roundings) const;
 
+  // Of this value's error, `carried` comes from `operand`, and falls in proportion to that one's.
+  void inherit(const Bounded& operand, T carried);
+  // For the sum of these two.
+  void follow_terms(const Bounded& chain, const Bounded& addend);
+
   Bounded plus(const Bounded& other) const;
   Bounded times(const Bounded& other) const;
   Bounded over(const Bounded& other) const;
@@ -90,12 +113,18 @@ class Bounded {
 
   // Every value is a sum, if only of one term.
   T value_ = 0;
-  T term_error_ = 0;  // of all terms together, before they are added
-  T mass_ = 0;        // of their magnitudes
+  T term_error_ = 0;      // of all terms together, before they are added
+  T mass_ = 0;            // of their magnitudes
+  Typical term_typical_;  // of term_error_
+  double last_ = 0;       // the latest addend
+  double anchor_ = 0;     // one some way before it
+  double closeness_ = 0;  // as in random_sum.h
   std::uint32_t terms_ = 0;
+  std::uint32_t longest_ = 0;  // of the sums within the terms
   Leeway leeway_ = leeway::none;
   bool whole_ = true;  // every term is exactly an integer
   bool fast_ = false;
+  bool may_truncate_ = false;  // a sum of such terms may run on tensor cores
 };
 
 extern template class Bounded<double>;

@@ -16,6 +16,7 @@ std::vector<Reference> reduction_references();
 std::vector<Reference> scan_references();
 std::vector<Reference> row_references();
 std::vector<Reference> product_references();
+std::vector<Reference> quantised_references();
 std::vector<Reference> join_references();
 std::vector<Reference> shift_references();
 std::vector<Reference> movement_references();

@@ -20,6 +20,7 @@ std::vector<Reference> builtin_references() {
   add(scan_references());
   add(row_references());
   add(product_references());
+  add(quantised_references());
   add(join_references());
   add(shift_references());
   add(movement_references());

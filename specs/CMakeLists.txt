@@ -48,9 +48,11 @@ opcert_add_library(specs
   ops/order.cpp
   ops/pointwise.cpp
   ops/product.cpp
+  ops/quantised.cpp
   ops/reduction.cpp
   ops/round.cpp
   ops/row.cpp
+  ops/scaling.cpp
   ops/scan.cpp
   ops/shift.cpp
   ops/ternary.cpp

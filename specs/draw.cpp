@@ -87,6 +87,11 @@ void Draw::tensor(const Dims& shape, DType dtype, DataSpec data) {
   drawn_.inputs.push_back(InputSpec::tensor(dtype, Layout::row_major(shape), std::move(data)));
 }
 
+void Draw::store_by_columns() {
+  Layout& layout = drawn_.inputs.back().layout;
+  if (domain_.layouts < Layouts::unit_inner) layout = Layout::column_major(layout.shape);
+}
+
 void Draw::scalar(Scalar value) { drawn_.inputs.push_back(InputSpec::number(value)); }
 
 void Draw::absent() { drawn_.inputs.push_back(InputSpec::absent()); }

@@ -63,6 +63,8 @@ class Draw {
   void tensor(const Dims& shape, DType dtype);
   void tensor(const Dims& shape, DType dtype, DataSpec data);
   const std::vector<InputSpec>& inputs() const { return drawn_.inputs; }  // so far
+  // Makes the latest input column-major, if the domain takes that.
+  void store_by_columns();
   void scalar(Scalar value);
   void absent();
   void attr(std::string_view name, Attr value) { drawn_.attrs.set(name, std::move(value)); }

@@ -1,5 +1,6 @@
 #include <opcert/harness/execution/rechecker.h>
 
+#include <opcert/specs/random.h>
 #include <opcert/specs/strfmt.h>
 
 #include <array>
@@ -94,7 +95,30 @@ void Rechecker::rule_out_building(const PreparedCase& prepared, const CallOutcom
   if (may_be_bad_building(call_outcome.outcome, prepared)) runner_.check_building(prepared);
 }
 
+void Rechecker::redraw(const PreparedCase& prepared, Outcome& outcome) {
+  constexpr int fresh_draws = 2;
+  Case test = *prepared.test;
+  test.before.clear();
+  test.expect.reset();
+  for (int draw = 0; draw < fresh_draws && outcome.is_statistical; ++draw) {
+    bool changed = false;
+    for (std::size_t i = 0; i < prepared.values.size(); ++i) {
+      if (prepared.values[i].random_count() == 0) continue;
+      test.inputs[i].data.seed = derive_seed(test.inputs[i].data.seed, i);
+      changed = true;
+    }
+    Outcome unused;
+    const std::unique_ptr<PreparedCase> fresh =
+        changed ? preparer_.prepare(test, prepared.index, unused) : nullptr;
+    if (!fresh) return;
+    Outcome again = run_once(*fresh, CallMode::plain).outcome;
+    if (again.failed() && again.kind == Kind::inaccurate) outcome.kind = Kind::inaccurate;
+    if (again.passed()) outcome = std::move(again);
+  }
+}
+
 void Rechecker::rule_out_chance(const PreparedCase& prepared, CallOutcome& call_outcome) {
+  if (call_outcome.outcome.is_statistical) return redraw(prepared, call_outcome.outcome);
   bool moved = false;
   for (const int step : {1, 2}) {
     const Outcome& first = call_outcome.outcome;
@@ -209,7 +233,8 @@ void Rechecker::assign_blame(PreparedCases prepared_cases,
     }
     CallOutcome alone = run_alone(*prepared_cases[i], CallMode::watchful);
     has_culprit = has_culprit || alone.reaches_far;
-    if (confirms(alone.outcome, call_outcomes[i].outcome)) {
+    if (call_outcomes[i].outcome.is_statistical ||
+        confirms(alone.outcome, call_outcomes[i].outcome)) {
       call_outcomes[i] = std::move(alone);
     } else {
       unconfirmed.emplace_back(i, std::move(alone.outcome));

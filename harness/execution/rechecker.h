@@ -28,7 +28,7 @@ class Rechecker {
   void rule_out_building(const PreparedCase& prepared, const CallOutcome& call_outcome);
 
   // A wrong value of 8 or 16 bits equals the poison at times. One that was written does not change
-  // with the poison.
+  // with the poison. And a failure by typical errors alone has to come again on fresh random data.
   void rule_out_chance(const PreparedCase& prepared, CallOutcome& call_outcome);
 
   // Runs alone each case whose failure may be a neighbour's doing. One that then passes is cleared
@@ -36,6 +36,7 @@ class Rechecker {
   void assign_blame(PreparedCases prepared_cases, std::vector<CallOutcome>& call_outcomes);
 
  private:
+  void redraw(const PreparedCase& prepared, Outcome& outcome);
   CallOutcome run_once(const PreparedCase& prepared, CallMode mode);
   CallOutcome run_alone(const PreparedCase& prepared, CallMode mode);
   Outcome run_repeats(const PreparedCase& prepared, CallMode mode);

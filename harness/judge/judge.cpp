@@ -124,9 +124,13 @@ class ResultJudge {
     outcome.mismatch->allowed =
         strfmt("about {:.7g}: off by {:.2g}, and typically by {:.2g}", expected_.exact[at],
                std::abs(error_at(at)), expected_.typical.sizes[at]);
+    if (!expected_.typical.drifts.empty()) {
+      outcome.mismatch->allowed += strfmt(" past {:.2g}", expected_.typical.drifts[at]);
+    }
     if (range_.count == shape_.product()) {
-      std::vector<double> scores = expected_.typical.sizes;
-      for (std::int64_t i = 0; i < range_.count; ++i) scores[i] = error_at(i) / scores[i];
+      std::vector<double> scores(range_.count);
+      for (std::int64_t i = 0; i < range_.count; ++i)
+        scores[i] = score_of(error_at(i), expected_.typical, i);
       outcome.message += error_map(shape_, scores);
     }
     return outcome;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 namespace opcert {
 namespace {
@@ -17,7 +18,21 @@ constexpr double bias_by_chance = 5;
 // Generous, since an element's typical error may itself be estimated from few runs.
 constexpr double most_score = 24;
 
+// A reference may let an element be something else than its true value with rounding errors.
+bool is_let_off(const Array& got, const Expected& expected, std::int64_t at) {
+  const Leeway own = expected.element_leeway.empty() ? leeway::none : expected.element_leeway[at];
+  if (((expected.leeway | own) & leeway::unspecified) != 0) return true;
+  return std::ranges::any_of(expected.alternatives, [&](const Array& other) {
+    return std::memcmp(other.at(at), got.at(at), size_of(got.dtype())) == 0;
+  });
+}
+
 }  // namespace
+
+double score_of(double error, const TypicalError& typical, std::size_t at) {
+  const double drift = typical.drifts.empty() ? 0 : typical.drifts[at];
+  return (error - std::clamp(error, -drift, drift)) / typical.sizes[at];
+}
 
 void Scores::add(const Array& got, const Expected& expected, std::int64_t begin) {
   const std::vector<double>& sizes = expected.typical.sizes;
@@ -26,8 +41,9 @@ void Scores::add(const Array& got, const Expected& expected, std::int64_t begin)
   const std::span<const double> values = wide.as<double>();
   samples_ += expected.typical.samples;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    const double score = (values[i] - expected.exact[i]) / sizes[i];
+    const double score = score_of(values[i] - expected.exact[i], expected.typical, i);
     if (!std::isfinite(score)) continue;
+    if (score != 0 && is_let_off(got, expected, static_cast<std::int64_t>(i))) continue;
     if (std::abs(score) > worst_) {
       worst_ = std::abs(score);
       worst_index_ = begin + static_cast<std::int64_t>(i);

@@ -9,7 +9,9 @@
 
 namespace opcert {
 
-// An element's score is its error over its typical error.
+// An element's error, less its drift, over its typical error. Not finite if that is unknown.
+double score_of(double error, const TypicalError& typical, std::size_t at);
+
 class Scores {
  public:
   // A range of the result that starts at element `begin`, and whose elements all are admitted.

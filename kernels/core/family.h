@@ -25,6 +25,7 @@ Family copy_family();
 Family indexing_family();
 Family join_family();
 Family product_family();
+Family quantised_family();
 Family reduction_family();
 Family scan_family();
 Family statistics_family();

@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <map>
 
 namespace opcert {
 namespace {
@@ -80,9 +81,14 @@ Reals load_16(const Array& array) {
 }
 
 Reals load_8(const Array& array) {
-  const FloatFormat format(array.dtype());
-  std::array<double, 256> table{};
-  for (std::size_t bits = 0; bits < table.size(); ++bits) table[bits] = format.decode(bits);
+  static const auto tables = [] {
+    std::map<DType, std::array<double, 256>> all;
+    for (const DType dtype : (fp8_dtypes | DTypeSet{e8m0}).list()) {
+      for (int bits = 0; bits < 256; ++bits) all[dtype].at(bits) = FloatFormat(dtype).decode(bits);
+    }
+    return all;
+  }();
+  const std::array<double, 256>& table = tables.at(array.dtype());
   return map_as<std::uint8_t>(array).unaryExpr([&](std::uint8_t bits) { return table[bits]; });
 }
 

@@ -1,6 +1,24 @@
 #include <opcert/reference/bounds/estimates.h>
 
 namespace opcert {
+namespace {
+
+// So that a kernel whose errors are typical of either is not blamed.
+void widen_typical(Expected& first, const Expected& second) {
+  if (first.typical.sizes.empty() || second.typical.sizes.empty()) {
+    first.typical = {};
+    return;
+  }
+  for (std::size_t i = 0; i < first.exact.size(); ++i) {
+    double& size = first.typical.sizes[i];
+    size = size > 0 && second.typical.sizes[i] > 0 ? std::max(size, second.typical.sizes[i]) : 0;
+    first.typical.drifts[i] =
+        std::max(first.typical.drifts[i],
+                 second.typical.drifts[i] + std::abs(second.exact[i] - first.exact[i]));
+  }
+}
+
+}  // namespace
 
 Estimates::Estimates(const Call& call, std::int64_t count, int result)
     : call_(call),
@@ -10,10 +28,18 @@ Estimates::Estimates(const Call& call, std::int64_t count, int result)
       low_(count * parts_),
       high_(count * parts_) {}
 
+void Estimates::set_typical(std::int64_t index, double drift, double size) {
+  if (sizes_.size() == 0) drifts_ = sizes_ = Reals::Zero(value_.size());
+  drifts_[index] = drift;
+  sizes_[index] = size;
+}
+
 Expected Estimates::expected(Leeway more) const {
   Expected expected = expect_between(call_, result_, value_, low_, high_);
   expected.leeway |= more;
   expected.element_leeway = leeways_;
+  const double samples = static_cast<double>(value_.size()) / static_cast<double>(together_);
+  add_typical(expected, call_, result_, value_, drifts_, sizes_, samples);
   return expected;
 }
 
@@ -23,6 +49,7 @@ Expected either(Expected first, const Expected& second) {
   };
   combine(first.low, second.low, std::fmin);
   combine(first.high, second.high, std::fmax);
+  widen_typical(first, second);
   if (second.value != first.value) first.alternatives.push_back(second.value);
   first.alternatives.insert(first.alternatives.end(), second.alternatives.begin(),
                             second.alternatives.end());

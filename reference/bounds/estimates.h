@@ -3,6 +3,7 @@
 
 #include <opcert/reference/arrays/row_view.h>
 #include <opcert/reference/bounds/interval.h>
+#include <opcert/reference/bounds/random_sum.h>
 
 #include <functional>
 
@@ -13,7 +14,20 @@ struct Estimate {
   T value = 0;
   T error = 0;
   Leeway leeway = leeway::none;
+  T drift = 0;  // on random data, as in add_typical
+  T size = 0;
 };
+
+// `estimate(share)` takes that share of the worst case for each long sum, and all else in full. So
+// on random data only the sums' part of a bound gets tighter.
+template <class Make>
+auto estimate_with(const Shares& shares, const Make& estimate) {
+  auto worst = estimate(1.0);
+  if (shares.size == 0) return worst;
+  worst.drift = estimate(shares.drift).error;
+  worst.size = estimate(shares.drift + shares.size).error - worst.drift;
+  return worst;
+}
 
 // What becomes of a result when an intermediate overflows.
 inline constexpr Leeway overflowed = leeway::or_infinity | leeway::or_nan;
@@ -31,8 +45,12 @@ class Estimates {
       set_between(index, value, value, value, estimate.leeway);
     } else {
       set_between(index, value, value - estimate.error, value + estimate.error, estimate.leeway);
+      if (estimate.size > 0) set_typical(index, estimate.drift, estimate.size);
     }
   }
+  void set_typical(std::int64_t index, double drift, double size);
+  // Each so many elements are taken to have one error between them, as those of a row may.
+  void share_errors(std::int64_t together) { together_ = std::max<std::int64_t>(together, 1); }
   void set_between(std::int64_t index, double value, double low, double high, Leeway more) {
     value_[index] = value;
     low_[index] = low;
@@ -47,15 +65,20 @@ class Estimates {
     if (high_[index] > most) high_[index] = most;
   }
 
+  const std::optional<Randomness>& randomness() const { return randomness_; }  // of all inputs
   Expected expected(Leeway more = leeway::zero_sign) const;
 
  private:
   const Call& call_;
+  std::optional<Randomness> randomness_ = Randomness::of(call_.inputs);
   int result_;
   int parts_;
   Reals value_;
   Reals low_;
   Reals high_;
+  std::int64_t together_ = 1;
+  Reals drifts_;  // both empty, or one for each value
+  Reals sizes_;
   std::vector<Leeway> leeways_;
 };
 

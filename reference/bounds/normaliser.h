@@ -3,6 +3,8 @@
 
 #include <opcert/reference/bounds/statistics.h>
 
+#include <utility>
+
 namespace opcert {
 
 // A norm's result before weight and bias is (x - centre) * scale.
@@ -47,8 +49,10 @@ struct Normaliser {
   Leeway leeway = leeway::none;
 };
 
+// `share` is as in estimate_with.
 template <class T>
-Normaliser<T> normaliser(const RealRow& row, bool centres, T eps, DType dtype, Accuracy accuracy) {
+Normaliser<T> normaliser(const RealRow& row, bool centres, T eps, DType dtype, Accuracy accuracy,
+                         double share = 1) {
   using P = Precision<T>;
   const T narrow = narrow_unit(dtype, accuracy);
   const T roundings = (accuracy == Accuracy::fast ? 16 : 8) * P::unit + 3 * narrow;
@@ -59,12 +63,13 @@ Normaliser<T> normaliser(const RealRow& row, bool centres, T eps, DType dtype, A
     moments.add(row);
     if (!moments.finite) return {.scale = not_a_number<T>};
     result.centre = moments.mean;
-    result.centre_error = moments.mean_error(accuracy) +
+    result.centre_error = moments.mean_error(accuracy, share) +
                           (narrow > 0 ? narrow_rounding(dtype, std::abs(moments.mean)) : 0);
     result.may_overflow = moments.may_overflow();
     if (result.may_overflow) result.leeway = overflowed;
-    result.set_scale(moments.variance() + eps, moments.variance_shortfall(accuracy),
-                     moments.variance_error(accuracy), roundings);
+    const T error = moments.variance_error(accuracy, share);
+    result.set_scale(moments.variance() + eps,
+                     std::min(error, moments.variance_shortfall(accuracy)), error, roundings);
     return result;
   }
   const T count = row.size();
@@ -73,7 +78,8 @@ Normaliser<T> normaliser(const RealRow& row, bool centres, T eps, DType dtype, A
   if (!std::isfinite(squares)) return {.scale = 1 / squares, .leeway = leeway::or_nan};
   const bool small = squares <= P::whole_limit && row.abs().maxCoeff() <= small_whole &&
                      (row == row.cast<int>().cast<double>()).all();
-  const T relative = 2 * P::unit + (small ? whole_sum_error(count, squares) : count * P::unit);
+  const T relative =
+      2 * P::unit + (small ? whole_sum_error(count, squares) : share * count * P::unit);
   const T underflow = squares > 0 ? (count + 1) * P::underflow(accuracy) : 0;
   // The mean square may come from Welford's update, as for layer_norm.
   result.may_overflow = 2 * count * squares > P::largest;
@@ -83,6 +89,48 @@ Normaliser<T> normaliser(const RealRow& row, bool centres, T eps, DType dtype, A
   result.set_scale(squares / count + eps, error, error, roundings);
   return result;
 }
+
+// A row's Normaliser, and on random data those that give its typical errors.
+template <class T>
+class RowNormaliser {
+ public:
+  explicit RowNormaliser(const Normaliser<T>& worst) : worst_(worst) {}
+  RowNormaliser(const RealRow& row, bool centres, T eps, const Call& call) {
+    const auto with = [&](double share) {
+      return normaliser<T>(row, centres, eps, call.inputs[0].dtype(), call.accuracy, share);
+    };
+    worst_ = with(1);
+    const std::optional<Randomness> randomness = Randomness::of(call.inputs.first(1));
+    if (!randomness) return;
+    const Shares shares = shares_of_row(row, centres, *randomness);
+    if (shares.size > 0) typical_ = {with(shares.drift), with(shares.drift + shares.size)};
+  }
+
+  // `element(normaliser)` estimates one element of the result.
+  template <class Element>
+  Estimate<T> estimate(const Element& element) const {
+    Estimate<T> result = element(worst_);
+    if (!typical_) return result;
+    result.drift = element(typical_->first).error;
+    result.size = element(typical_->second).error - result.drift;
+    return result;
+  }
+
+ private:
+  static Shares shares_of_row(const RealRow& row, bool centres, const Randomness& randomness) {
+    if (centres) {
+      RowMoments<T> moments(randomness);
+      moments.add(row);
+      return moments.shares();
+    }
+    RandomSum squares(randomness, Precision<T>::unit);
+    squares.add_each(row.square());
+    return squares.shares();
+  }
+
+  Normaliser<T> worst_;
+  std::optional<std::pair<Normaliser<T>, Normaliser<T>>> typical_;  // the drift, and a size more
+};
 
 // Applies a weight and a bias. `reach` is the Normaliser's.
 template <class T>

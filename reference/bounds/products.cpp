@@ -34,6 +34,12 @@ class DotProducts {
  public:
   DotProducts(const ProductForm& form, std::int64_t length) : form_(form), length_(length) {}
 
+  // The factors are random, and a dot product's terms have this closeness.
+  void set_random(const Randomness& randomness, double closeness) {
+    randomness_ = randomness;
+    closeness_ = closeness;
+  }
+
   // Of the dtypes that tensor cores take whole.
   double least_normal() const { return dtype_ == f16 ? 0x1p-14 : dtype_ == bf16 ? 0x1p-126 : 0; }
 
@@ -96,11 +102,24 @@ class DotProducts {
         result.leeway |= both_ways ? overflowed : leeway::or_infinity;
       }
     }
+    if (randomness_ && !whole && alpha != 0) set_typical(result, added, all_mass);
     return result;
   }
 
  private:
   using P = Precision<T>;
+
+  // Only the additions' part of the bound gets tighter.
+  void set_typical(Estimate<T>& result, T added, T mass) const {
+    const SumOutline sum{static_cast<double>(length_), static_cast<double>(result.value),
+                         static_cast<double>(mass), closeness_ / std::abs(form_.alpha)};
+    const Shares shares = shares_of(sum, P::unit, randomness_->period);
+    // Twice what plain truncation loses, as in the worst case. The addend may be the start.
+    const double cuts = 2 * truncation_share(sum, static_cast<double>(std::abs(added)));
+    const T additions = length_ * P::unit * mass;
+    result.drift = result.error - std::max(2 - shares.drift - cuts, 0.0) * additions;
+    result.size = shares.size * additions;
+  }
 
   // TF32 for f32, and partial sums in their own dtype for the 16-bit ones.
   T fast_unit(bool whole, double largest, T mass) const {
@@ -113,6 +132,8 @@ class DotProducts {
   Accuracy accuracy_ = form_.accuracy;
   DType dtype_ = form_.dtype;
   T length_;
+  std::optional<Randomness> randomness_;
+  double closeness_ = 0;
   T alpha_slip_ = std::abs(form_.alpha - round_to(dtype_, form_.alpha));
   T beta_slip_ = std::abs(form_.beta - round_to(dtype_, form_.beta));
 };
@@ -128,7 +149,16 @@ void estimate_products_in(const ProductForm& form, const Vectors<double>& left,
   const Matrix dots = dot_products(Vectors<T>(right.cast<T>()), Vectors<T>(left.cast<T>()));
   const Matrix masses = dot_products(Vectors<T>(sizes(right)), Vectors<T>(sizes(left)));
 
-  const DotProducts<T> estimate(form, left.rows());
+  DotProducts<T> estimate(form, left.rows());
+  if (const auto& randomness = estimates.randomness()) {
+    const auto terms_of = [&](std::int64_t at) {
+      return left.col(at % left.cols()).array() * right.col(at / left.cols()).array();
+    };
+    estimate.set_random(
+        *randomness, closeness_of_sample(dots.size(), left.rows(), Precision<T>::unit, terms_of));
+    // A factor's rounding error is the same in each of its products.
+    estimates.share_errors(std::max(left.cols(), right.cols()));
+  }
   const auto factor = [&](const Vectors<double>& vectors, Eigen::Index i) {
     return Factor(RealRow(vectors.col(i).data(), vectors.rows()), estimate.least_normal());
   };

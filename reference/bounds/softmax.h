@@ -8,15 +8,21 @@ namespace opcert {
 template <class T>
 class Softmax {
  public:
-  Softmax(DType dtype, Accuracy accuracy)
-      : dtype_(dtype), accuracy_(accuracy), narrow_(narrow_unit(dtype, accuracy)) {}
+  Softmax(DType dtype, Accuracy accuracy, const std::optional<Randomness>& randomness = {})
+      : dtype_(dtype),
+        accuracy_(accuracy),
+        narrow_(narrow_unit(dtype, accuracy)),
+        randomness_(randomness) {}
 
   void load(const RealRow& row) {
-    sums_ = {};
+    sums_ = {randomness_, accuracy_};
     sums_.add(row, &terms_);
     if (!std::isfinite(sums_.max)) return;
     logarithm_ = std::log(sums_.sum);
     shared_error_ = sums_.sum_error() + 5 * P::unit;
+    typical_ = estimate_with(sums_.random.shares(), [&](T share) {
+      return Estimate<T>{sums_.sum, sums_.sum_error(share)};
+    });
     if (accuracy_ != Accuracy::fast) return;
     // The argument may be formed as x * log2(e) - max * log2(e), or as x - logsumexp.
     shared_error_ += 0x1p-21 + 4 * P::unit * (std::abs(sums_.max) + 2 * logarithm_) +
@@ -31,7 +37,7 @@ class Softmax {
     const T value = term / sums_.sum;
     const T relative = sums_.term_error(below) + shared_error_ + narrow_ * below;
     const T underflow = 4 * P::underflow(accuracy_) + (narrow_ > 0 && dtype_ == f16 ? 0x1p-25 : 0);
-    return {value, value * relative + underflow};
+    return with_typical({value, value * relative + underflow}, value);
   }
 
   // Both (x - max) - log(sum) and x - (max + log(sum)) pass. The second is what an input that is
@@ -40,17 +46,27 @@ class Softmax {
     if (!std::isfinite(sums_.max)) return {not_a_number<T>};
     const T size = sums_.max - static_cast<T>(x) + logarithm_;
     const T offset = std::abs(sums_.max) + logarithm_;
-    return {-size, shared_error_ + P::unit * (6 * logarithm_ + 2 * size + offset) +
-                       narrow_ * (size + offset)};
+    return with_typical({-size, shared_error_ + P::unit * (6 * logarithm_ + 2 * size + offset) +
+                                    narrow_ * (size + offset)},
+                        1);
   }
   T most_log_probability() const { return shared_error_; }
 
  private:
   using P = Precision<T>;
 
+  // For an element that moves by `slope` times the relative error of the sum.
+  Estimate<T> with_typical(Estimate<T> element, T slope) const {
+    element.drift = element.error - slope * (typical_.error - typical_.drift);
+    element.size = slope * typical_.size;
+    return element;
+  }
+
   DType dtype_;
   Accuracy accuracy_;
   T narrow_;
+  std::optional<Randomness> randomness_;
+  Estimate<T> typical_;  // of the sum, with relative errors
   RowExponentials<T> sums_;
   Eigen::ArrayX<T> terms_;
   T logarithm_ = 0;

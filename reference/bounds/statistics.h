@@ -15,6 +15,9 @@ template <class T>
 struct RowMoments {
   using P = Precision<T>;
 
+  explicit RowMoments(const std::optional<Randomness>& randomness = {})
+      : elements_(randomness, P::unit), squares_(randomness, P::unit) {}
+
   void add(const RealRow& row) {
     const T added = row.size();
     finite = finite && row.isFinite().all();
@@ -33,22 +36,34 @@ struct RowMoments {
       most = std::max(most, row.maxCoeff());
       mean += shift * (added / (count + added));
       mass += x.abs().sum();
+      elements_.add_each(row);
+      squares_.add_each((row - static_cast<double>(own_mean)).square());
     }
     count += added;
   }
 
   T variance() const { return deviations / count; }
-  T mean_error(Accuracy accuracy) const {
-    return mass == 0 ? 0 : (count + 1) * (P::unit * mass / count + P::underflow(accuracy));
+  // A formula in one pass may subtract an element first, which makes its terms some times larger.
+  Shares shares() const {
+    const Shares first = elements_.shares();
+    const Shares second = squares_.shares();
+    if (!finite || first.size == 0 || second.size == 0) return {};
+    return {2 * std::max(first.drift, second.drift), 3 * second.size};
+  }
+  // Here and below, `share` is as in estimate_with.
+  T mean_error(Accuracy accuracy, T share = 1) const {
+    if (mass == 0) return 0;
+    return (share * (count - 1) + 2) * P::unit * mass / count +
+           (count + 1) * P::underflow(accuracy);
   }
   // Two passes, Welford's update and any merging of partial results stay inside this. The formula
   // E[x^2] - E[x]^2 does not, where the mean is large against the spread.
-  T variance_error(Accuracy accuracy) const {
+  T variance_error(Accuracy accuracy, T share = 1) const {
     if (mass == 0) return 0;
     const T v = variance();
-    const T shift = mean_error(accuracy);
-    return (count + 4) * P::unit * std::sqrt(v) * std::sqrt(v + mean * mean) + 4 * P::unit * v +
-           shift * shift + (count + 2) * P::underflow(accuracy);
+    const T shift = mean_error(accuracy, share);
+    return (share * count + 4) * P::unit * std::sqrt(v) * std::sqrt(v + mean * mean) +
+           4 * P::unit * v + shift * shift + (count + 2) * P::underflow(accuracy);
   }
   // How far below the variance a result may lie. On a long row the bound above exceeds the
   // variance, but only sorted or patterned values come near it. Where they are in no order, the
@@ -93,6 +108,9 @@ struct RowMoments {
     }
     return largest;
   }
+
+  RandomSum elements_;
+  RandomSum squares_;
 };
 
 // The sum of exp(x - max).
@@ -100,6 +118,11 @@ template <class T>
 struct RowExponentials {
   using P = Precision<T>;
   static constexpr double infinity = std::numeric_limits<double>::infinity();
+
+  RowExponentials() = default;
+  // With the hardware's exponential, every rescaling of an online softmax may err the same way.
+  RowExponentials(const std::optional<Randomness>& randomness, Accuracy accuracy)
+      : random(accuracy == Accuracy::fast ? std::nullopt : randomness, P::unit) {}
 
   // Leaves the terms of this piece in `terms`, if given; they are final if it is the only one.
   void add(const RealRow& row, Eigen::ArrayX<T>* terms = nullptr) {
@@ -109,6 +132,7 @@ struct RowExponentials {
       const T scale = drop > 0 ? std::exp(-drop) : 0;
       depth = (depth + sum * drop) * scale;
       sum *= scale;
+      random.scale(scale);
       ties = 0;
       max = top;
     }
@@ -120,6 +144,7 @@ struct RowExponentials {
       if (terms != nullptr) (*terms)[i] = term;
       if (term == 0) continue;
       sum += term;
+      random.add(term);
       depth += term * below;
       ++count;
       ties += below == 0 ? 1 : 0;
@@ -130,10 +155,10 @@ struct RowExponentials {
   static T term_error(T below) { return (6 + 3.4 * below) * P::unit; }
 
   // The relative error of the sum. An online softmax also rescales it whenever partial sums merge.
-  T sum_error() const {
+  T sum_error(T share = 1) const {
     const T n = count;
     const bool level = sum - ties <= P::unit;
-    const T additions = level ? whole_sum_error<T>(n, ties) : n * P::unit;
+    const T additions = level ? whole_sum_error<T>(n, ties) : share * n * P::unit;
     const auto merges = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1)));
     return term_error(depth / sum) + additions + (level ? 1 : 3 * merges) * P::unit;
   }
@@ -146,6 +171,7 @@ struct RowExponentials {
   T depth = 0;  // the sum of each term times its distance below the maximum
   std::int64_t count = 0;
   std::int64_t ties = 0;
+  RandomSum random;
 };
 
 }  // namespace opcert

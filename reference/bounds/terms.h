@@ -9,7 +9,8 @@ namespace opcert {
 template <class T>
 class SumOfTerms {
  public:
-  explicit SumOfTerms(Accuracy accuracy) : flushes_(accuracy == Accuracy::fast) {}
+  explicit SumOfTerms(Accuracy accuracy, const std::optional<Randomness>& randomness = {})
+      : random_(randomness, P::unit), flushes_(accuracy == Accuracy::fast) {}
 
   void add(double x) {
     if (!std::isfinite(x)) {
@@ -18,6 +19,7 @@ class SumOfTerms {
     }
     const double size = std::abs(x);
     total_ += x;
+    random_.add(x);
     mass_ += size;
     terms_ += x != 0 ? 1 : 0;
     largest_ = std::max(largest_, size);
@@ -27,9 +29,19 @@ class SumOfTerms {
     for (const double x : row) add(x);
   }
 
-  // No partial sum is larger than the sum of all sizes, and adding a zero rounds nothing.
   Estimate<T> sum() const {
-    T error = terms_ < 2 || exact() ? 0 : (terms_ - 1) * P::unit * mass_;
+    return estimate_with(random_.shares(), [&](T share) { return sum_with(share); });
+  }
+  Estimate<T> mean(T count) const {
+    return estimate_with(random_.shares(), [&](T share) { return mean_with(count, share); });
+  }
+
+ private:
+  using P = Precision<T>;
+
+  // No partial sum is larger than the sum of all sizes, and adding a zero rounds nothing.
+  Estimate<T> sum_with(T share) const {
+    T error = terms_ < 2 || exact() ? 0 : share * (terms_ - 1) * P::unit * mass_;
     if (flushes_ && !exact()) error += 2 * terms_ * P::least_normal;
     if (non_finite_ == 0 && mass_ + error <= P::largest) return {total_, error};
 
@@ -43,10 +55,11 @@ class SumOfTerms {
     return {total_, error, may_rise || may_fall ? leeway::or_infinity : leeway::none};
   }
 
-  Estimate<T> mean(T count) const {
-    Estimate<T> mean = sum();
+  Estimate<T> mean_with(T count, T share) const {
+    Estimate<T> mean = sum_with(1);
     const bool small = exact() && largest_ <= small_whole;
-    const T relative = small ? whole_sum_error(count + 1, mass_) : (count + 1) * P::unit;
+    const T relative =
+        small ? whole_sum_error(count + 1, mass_) : (share * (count - 1) + 2) * P::unit;
     const T underflow = flushes_ ? P::least_normal : P::least_subnormal;
     mean.value /= count;
     // Each term may be divided before it is added.
@@ -54,11 +67,9 @@ class SumOfTerms {
     return mean;
   }
 
- private:
-  using P = Precision<T>;
-
   bool exact() const { return whole_ && mass_ <= P::whole_limit; }
 
+  RandomSum random_;
   T total_ = 0;  // of the finite terms
   T mass_ = 0;
   double non_finite_ = 0;

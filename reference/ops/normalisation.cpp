@@ -78,31 +78,35 @@ Expected expect_channel_norm(const Call& call, const Range& range) {
   const Reals weight = parameter(last - 1, 1);
   const Reals bias = parameter(last, 0);
 
-  std::vector<Normaliser<T>> normalisers;
+  std::vector<RowNormaliser<T>> normalisers;
   if (rows.own) {
-    rows.for_each(input, range, [&](const RealRow& row) {
-      normalisers.push_back(normaliser<T>(row, true, eps, dtype, call.accuracy));
-    });
+    rows.for_each(input, range,
+                  [&](const RealRow& row) { normalisers.emplace_back(row, true, eps, call); });
   } else {
     const Reals mean = parameter(1, 0);
     const Reals variance = parameter(2, 1);
     for (std::int64_t c = 0; c < rows.channels; ++c) {
-      normalisers.push_back(running_normaliser<T>(mean[c], variance[c], eps, dtype, call.accuracy));
+      normalisers.emplace_back(
+          running_normaliser<T>(mean[c], variance[c], eps, dtype, call.accuracy));
     }
   }
 
   const Reals x = to_reals(input.read(range.begin, range.count));
   const bool by_channel = rows.across_batch || !rows.own;
   Estimates estimates(call, range.count);
+  estimates.share_errors(range.count / std::max<std::int64_t>(std::ssize(normalisers), 1));
   for (std::int64_t i = 0; i < range.count; ++i) {
     const std::int64_t channel = (range.begin + i) / rows.plane % rows.channels;
-    const Normaliser<T>& normalise =
+    const RowNormaliser<T>& own =
         normalisers[by_channel ? channel : i / (rows.planes * rows.plane)];
-    const T reach = normalise.reach(x[i]);
-    Estimate<T> y = normalise(x[i]);
-    if (!rows.own && reach > Precision<T>::largest) y.leeway |= overflowed;
-    if (has_parameters) y = affine(y, reach, weight[channel], bias[channel], dtype, call.accuracy);
-    estimates.set(i, y);
+    const auto element = [&](const Normaliser<T>& normalise) {
+      const T reach = normalise.reach(x[i]);
+      Estimate<T> y = normalise(x[i]);
+      if (!rows.own && reach > Precision<T>::largest) y.leeway |= overflowed;
+      if (!has_parameters) return y;
+      return affine(y, reach, weight[channel], bias[channel], dtype, call.accuracy);
+    };
+    estimates.set(i, own.estimate(element));
   }
   return estimates.expected();
 }

@@ -35,7 +35,7 @@ Expected add_up(const Call& call, const Range& range, Reading reading, bool aver
     const int parts = is_complex(call.results[0].dtype) ? 2 : 1;
     for (reading.part = 0; reading.part < parts; ++reading.part) {
       const RowView rows = reduced_rows(call, reading);
-      const SumOfTerms<T> blank(call.accuracy);
+      const SumOfTerms<T> blank(call.accuracy, estimates.randomness());
       rows.summarise<double>(range, blank, [&](std::int64_t i, const SumOfTerms<T>& row) {
         estimates.set(i * parts + reading.part, averages ? row.mean(rows.length()) : row.sum());
       });
@@ -106,8 +106,16 @@ void estimate_spread(const Call& call, const RowMoments<T>& row, bool root, Esti
   const T low = std::max<T>(v - shortfall, 0) * scale;
   const T high = (v + error) * scale;
   if (high > Precision<T>::largest) more |= leeway::or_infinity;
-  if (!root) return estimates.set_between(index, v * scale, low, high, more);
   const T ulps = (call.accuracy == Accuracy::fast ? 3 : 1) * Precision<T>::ulp;
+  const Estimate<T> typical = estimate_with(row.shares(), [&](T share) -> Estimate<T> {
+    const T slip = (row.variance_error(call.accuracy, share) + narrowing) * scale;
+    if (!root) return {v * scale, slip};
+    const T value = std::sqrt(v * scale);
+    // The root falls faster than it rises.
+    return {value, slip / (value + std::sqrt(std::max<T>(v * scale - slip, 0))) + ulps * value};
+  });
+  if (typical.size > 0) estimates.set_typical(index, typical.drift, typical.size);
+  if (!root) return estimates.set_between(index, v * scale, low, high, more);
   estimates.set_between(index, std::sqrt(v * scale), std::sqrt(low) * (1 - ulps),
                         std::sqrt(high) * (1 + ulps), more);
 }
@@ -118,20 +126,22 @@ Expected expect_spread(const Call& given, const Range& range) {
     return in_higher_precision(reading.dtype, [&]<class T>(T) {
       Estimates estimates(call, range.count);
       reduced_rows(call, reading)
-          .summarise<double>(range, RowMoments<T>{}, [&](auto i, const RowMoments<T>& row) {
-            estimate_spread(call, row, root, estimates, i);
-          });
+          .summarise<double>(range, RowMoments<T>(estimates.randomness()),
+                             [&](auto i, const RowMoments<T>& row) {
+                               estimate_spread(call, row, root, estimates, i);
+                             });
       return estimates.expected();
     });
   });
 }
 
 template <class T>
-Estimate<T> estimate_logsumexp(const RowExponentials<T>& row, DType dtype, Accuracy accuracy) {
+Estimate<T> estimate_logsumexp(const RowExponentials<T>& row, DType dtype, Accuracy accuracy,
+                               T share) {
   if (!std::isfinite(row.max)) return {row.max};
   const T logarithm = std::log(row.sum);
   const T value = row.max + logarithm;
-  T error = row.sum_error() + Precision<T>::unit * (6 * logarithm + 2 * std::abs(value));
+  T error = row.sum_error(share) + Precision<T>::unit * (6 * logarithm + 2 * std::abs(value));
   if (accuracy == Accuracy::fast) {
     error += 0x1p-21 + Precision<T>::ulp * std::abs(row.max) +
              narrow_unit(dtype, accuracy) * (2 + row.depth / row.sum + logarithm);
@@ -146,10 +156,12 @@ Expected expect_logsumexp(const Call& given, const Range& range) {
         info(result).digits < info(reading.dtype).digits ? result : reading.dtype;
     return in_higher_precision(reading.dtype, [&]<class T>(T) {
       Estimates estimates(call, range.count);
-      reduced_rows(call, reading)
-          .summarise<double>(range, RowExponentials<T>{}, [&](auto i, const auto& row) {
-            estimates.set(i, estimate_logsumexp(row, narrowest, call.accuracy));
-          });
+      const RowExponentials<T> blank(estimates.randomness(), call.accuracy);
+      reduced_rows(call, reading).summarise<double>(range, blank, [&](auto i, const auto& row) {
+        estimates.set(i, estimate_with(row.random.shares(), [&](T share) {
+                        return estimate_logsumexp(row, narrowest, call.accuracy, share);
+                      }));
+      });
       return estimates.expected();
     });
   });

@@ -13,7 +13,8 @@ Expected expect_softmax(const Call& call, const Range& range) {
   return after_cast(call, dtype, [&](Reading reading) {
     return in_higher_precision(dtype, [&]<class T>(T) {
       Estimates estimates(call, range.count);
-      Softmax<T> softmax(dtype, call.accuracy);
+      estimates.share_errors(slab.length);
+      Softmax<T> softmax(dtype, call.accuracy, estimates.randomness());
       const auto visit = [&](std::int64_t i, const RealRow& row) {
         softmax.load(row);
         const std::int64_t start = slab.start(i);
@@ -56,14 +57,16 @@ Expected expect_norm_in(const Call& call, const Range& range, bool centres, T ep
   const Reals bias = parameter(2, 0);
 
   Estimates estimates(call, range.count);
+  estimates.share_errors(length);
   const auto visit = [&](std::int64_t i, const RealRow& row) {
-    const Normaliser<T> normalise = normaliser<T>(row, centres, eps, dtype, call.accuracy);
+    const RowNormaliser<T> own(row, centres, eps, call);
     for (std::int64_t along = 0; along < length; ++along) {
-      Estimate<T> y = normalise(row[along]);
-      if (has_parameters) {
-        const T reach = normalise.reach(row[along]);
-        y = affine(y, reach, weight[along], bias[along], dtype, call.accuracy);
-      }
+      const Estimate<T> y = own.estimate([&](const Normaliser<T>& normalise) {
+        const double x = row[along];
+        if (!has_parameters) return normalise(x);
+        return affine(normalise(x), normalise.reach(x), weight[along], bias[along], dtype,
+                      call.accuracy);
+      });
       estimates.set(i * length + along, y);
     }
   };

@@ -42,11 +42,12 @@ Expected expect_scan(const Call& call, const Range& range) {
   return after_cast(call, dtype, [&](Reading reading) {
     return in_higher_precision(dtype, [&]<class T>(T) {
       Estimates estimates(call, range.count);
+      estimates.share_errors(Slab::of(call).length);
       if constexpr (multiplies) {
         scan<double>(call, range, reading, ProductOfFactors<T>(dtype, call.accuracy),
                      [&](auto i, const auto& prefix) { estimates.set(i, prefix.product()); });
       } else {
-        scan<double>(call, range, reading, SumOfTerms<T>(call.accuracy),
+        scan<double>(call, range, reading, SumOfTerms<T>(call.accuracy, estimates.randomness()),
                      [&](auto i, const auto& prefix) { estimates.set(i, prefix.sum()); });
       }
       return estimates.expected(multiplies ? leeway::none : leeway::zero_sign);

@@ -18,6 +18,7 @@ std::vector<OpSpec> builtin_specs() {
            scan_specs,
            row_specs,
            product_specs,
+           quantised_specs,
            movement_specs,
            indexing_specs,
            order_specs,

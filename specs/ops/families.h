@@ -16,6 +16,7 @@ std::vector<OpSpec> reduction_specs();
 std::vector<OpSpec> scan_specs();
 std::vector<OpSpec> row_specs();
 std::vector<OpSpec> product_specs();
+std::vector<OpSpec> quantised_specs();
 std::vector<OpSpec> join_specs();
 std::vector<OpSpec> shift_specs();
 std::vector<OpSpec> movement_specs();

@@ -36,4 +36,7 @@ CaseGrid dims(const CaseGrid& plain, bool few);
 CaseGrid dim_pairs(const CaseGrid& plain, bool few);
 CaseGrid tiles(const CaseGrid& plain, bool few);
 
+// Of long sums, with or without a signature.
+CaseGrid random_sums(const CaseGrid& plain, bool few);
+
 }  // namespace opcert::sections

@@ -1,5 +1,6 @@
 #include <opcert/specs/plan/sections.h>
 
+#include <opcert/specs/plan/size_classes.h>
 #include <opcert/specs/signature/signature.h>
 
 #include <algorithm>
@@ -200,6 +201,32 @@ CaseGrid tiles(const CaseGrid& plain, bool few) {
   for (const int depth : {32, 64, 96, 192, 320}) grid += on_tiles(tuned, {128, 128}, depth);
   for (const int depth : {32, 64, 192}) grid += on_tiles(tuned, {256, 256}, depth);
   return grid + on_tiles(tuned, {16, 16}, 32768 + 128) + on_tiles(tuned, {17, 16}, 65536 + 29);
+}
+
+// Every input is random, so that the errors are held to their typical size.
+CaseGrid random_sums(const CaseGrid& plain, bool few) {
+  const OpSpec& op = plain.op();
+  const CaseGrid typed =
+      few ? plain.usual().tuned()
+          : plain.usual().each(Factor::dtype) + plain.each_but_plain(Factor::variant).any_tuned();
+  const CaseGrid random = typed.when(op.accumulates)
+                              .where([](const CaseRequest& row) {
+                                return is_floating(row.pinned.as<DType>(Factor::dtype));
+                              })
+                              .set(&CaseRequest::same_data, true)
+                              .each(Factor::data_class, {DataClass::normal, DataClass::positive});
+  const Integers lengths = few ? Integers{264, 1040, 4200} : Integers{528, 2064, 8208, 33000};
+  CaseGrid grid = plain.when(false);
+  for (const std::int64_t length : lengths) {
+    if (!op.signature) grid += with_length(random, length, length) + random.sized({{12, length}});
+    for (const int at :
+         dims_where(op, [](const Dim& dim) { return dim.role == DimRole::summed; })) {
+      const CaseGrid deep = with_extents(random, at, {length});
+      grid += deep.set(&CaseRequest::other_dims, OtherDims::small) +
+              deep.when(length < 2000).set(&CaseRequest::other_dims, OtherDims::whole_tiles);
+    }
+  }
+  return grid;
 }
 
 }  // namespace opcert::sections

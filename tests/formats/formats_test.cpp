@@ -1,6 +1,7 @@
 // The storage dtypes: their values, their casts, their files, and who is handed them.
 #include <opcert/harness/judge/judge.h>
 #include <opcert/specs/files/case_file.h>
+#include <opcert/specs/plan/plan.h>
 
 #include <set>
 
@@ -165,6 +166,18 @@ TEST(StorageDtypes, GoOnlyToABackendThatNamesThem) {
   EXPECT_EQ(named.domain(copy).value().dtypes, (DTypeSet{f32, e4m3fn}));
   EXPECT_EQ(label(named.run(round_of(input({3}).dtype(e4m3fn)))), "unsupported");
   EXPECT_TRUE(named.run(into_fp8).failed());
+}
+
+TEST(StorageDtypes, AreInNoPlanOfABackendThatNamesNone) {
+  for (const char* op : {"copy", "_scaled_mm"}) {
+    const OpSpec& spec = catalogue().at(op).spec;
+    const std::optional<Domain> domain = executor_of({answering(OPCERT_FAILED)}).domain(spec);
+    if (!domain) continue;
+    const Plan plan(spec, *domain, Profile::quick);
+    for (std::int64_t i = 0; i < plan.size(); ++i) {
+      ASSERT_EQ(unnamed_dtype(Domain{}, spec, plan.at(i)), std::nullopt) << op << "/" << i;
+    }
+  }
 }
 
 }  // namespace

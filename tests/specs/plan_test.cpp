@@ -22,6 +22,11 @@ const std::vector<OpSpec>& specs() {
 
 const OpSpec& spec(const std::string& op) { return *std::ranges::find(specs(), op, &OpSpec::name); }
 
+// Storage dtypes are left out, unless the op has no others.
+Domain domain_of(const OpSpec& op) {
+  return (op.dtypes & all_dtypes).empty() ? op.domain : Domain{};
+}
+
 // What the standard plan of this op has to hold, a case for each line.
 std::vector<std::vector<std::string>> bug_classes(const OpSpec& op) {
   const std::string x = std::ranges::find_if(op.params, &Param::is_input)->name + ':';
@@ -78,7 +83,7 @@ class EveryOp : public testing::TestWithParam<std::string> {};
 
 TEST_P(EveryOp, HasAStandardPlanThatReachesEveryBugClass) {
   const OpSpec& op = spec(GetParam());
-  const Plan plan(op, {}, Profile::standard);
+  const Plan plan(op, domain_of(op), Profile::standard);
   auto missing = bug_classes(op);
   std::set<std::uint64_t> distinct;
   for (const std::int64_t i : in_turns(plan)) {
@@ -126,10 +131,12 @@ TEST_P(EveryOp, HasAQuickPlanThatPutsEachRankFlushAgainstBothGuardPages) {
 
 TEST_P(EveryOp, HasAQuickPlanWithSeveralThreadCountsAndAMillionDenseElementsInEachForm) {
   const OpSpec& op = spec(GetParam());
-  const Plan plan(op, {}, Profile::quick);
+  const Plan plan(op, domain_of(op), Profile::quick);
   std::set<CallForm> forms(op.forms.begin(), op.forms.end());
   std::set<int> threads{1, 2, 3, 4, 7, 16};
-  const auto is_dense = [](const InputSpec& input) { return input.layout.is_contiguous(); };
+  const auto is_dense = [](const InputSpec& input) {
+    return input.layout.is_contiguous() || input.layout == Layout::column_major(input.shape());
+  };
   const auto is_large = [](const InputSpec& input) { return input.layout.numel() > 1 << 20; };
   for (std::int64_t i = plan.size() - 1; i >= 0 && !(forms.empty() && threads.empty()); --i) {
     const Case test = plan.at(i);
@@ -146,7 +153,7 @@ TEST_P(EveryOp, HasAQuickPlanWithSeveralThreadCountsAndAMillionDenseElementsInEa
 
 TEST_P(EveryOp, HasVariantsThatCanAllBeDrawn) {
   const OpSpec& op = spec(GetParam());
-  const CaseSpace space(op, {});
+  const CaseSpace space(op, domain_of(op));
   for (const Invalidity invalidity : {Invalidity::any_validity, Invalidity::variant}) {
     const auto& variants = invalidity == Invalidity::variant ? op.invalid_variants : op.variants;
     for (int i = 0; i < std::ssize(variants); ++i) {

@@ -17,6 +17,7 @@ add_library(zoo_specimens STATIC
   faults/layouts.cpp
   faults/moments.cpp
   faults/pointwise.cpp
+  faults/precision.cpp
   faults/rows.cpp
   faults/sizes.cpp
   faults/threads.cpp
@@ -26,7 +27,7 @@ add_library(zoo_specimens STATIC
   rows.cpp
   zoo.cpp)
 zoo_target(zoo_specimens)
-target_link_libraries(zoo_specimens PUBLIC opcert::kernels Threads::Threads)
+target_link_libraries(zoo_specimens PUBLIC sum_orders opcert::kernels Threads::Threads)
 find_package(OpenMP COMPONENTS CXX QUIET)
 if(OpenMP_CXX_FOUND)
   target_link_libraries(zoo_specimens PRIVATE OpenMP::OpenMP_CXX)

@@ -16,6 +16,7 @@ const std::vector<Specimen>& specimens() {
              index_faults,
              execution_faults,
              row_faults,
+             precision_faults,
              fast_path_faults,
              combination_faults,
              dispatch_faults,

@@ -43,6 +43,7 @@ std::vector<Specimen> index_faults();
 std::vector<Specimen> layout_faults();
 std::vector<Specimen> moment_faults();
 std::vector<Specimen> pointwise_faults();
+std::vector<Specimen> precision_faults();
 std::vector<Specimen> row_faults();
 std::vector<Specimen> size_faults();
 std::vector<Specimen> thread_faults();

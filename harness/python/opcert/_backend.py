@@ -195,7 +195,9 @@ class Backend:
             try:
                 returned = invoke()
             except Exception as error:
-                return self._refusal(call, error, owed is not None)
+                # Each device takes only some shapes and layouts of a function that is private.
+                partial = self._own_ops and kernel.op.torch_path.startswith("torch._")
+                return self._refusal(call, error, owed is not None, partial)
             origin = None if timed else origin_on_device(kernel.op, device)
         else:
             before = [(device.address(x), x.shape, x.stride(), x.dtype) for x in tensors]
@@ -252,18 +254,20 @@ class Backend:
             tensors.append(tensor)
         return values, tensors
 
-    def _refusal(self, call: int, error: BaseException, valid: bool) -> Status:
+    def _refusal(
+        self, call: int, error: BaseException, valid: bool, partial: bool = False
+    ) -> Status:
         if isinstance(error, KeyboardInterrupt) and not self.in_worker:
             raise error
         if not valid:
             return Status.REFUSED
         if isinstance(error, Fault | SetupError):
             raise error
-        if isinstance(error, NotImplementedError):
-            return self._status(call, Status.UNSUPPORTED, _text(error).partition("\n")[0][:200])
         lacks_memory = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
         if lacks_memory or "can't allocate memory" in _text(error):
             self._library.opcert_py_no_room(call, b"the kernel ran out of memory")
+        elif isinstance(error, NotImplementedError) or (partial and _is_complaint(error)):
+            return self._status(call, Status.UNSUPPORTED, _text(error).partition("\n")[0][:200])
         return self._status(call, Status.REFUSED, _describe(error))
 
 
@@ -285,6 +289,13 @@ def _check_metadata(kernel: Kernel, values: list[Any], input_count: int, states:
             raise Fault(kind, words.format(name) + ", where it should write through the view")
         position = next(at for at, value in enumerate(values) if value is tensor)
         raise Fault("input_modified", words.format(f"input {position}"))
+
+
+def _is_complaint(error: BaseException) -> bool:
+    """Whether PyTorch turned the arguments down, as against failing on them."""
+    text = _text(error)
+    failed = "INTERNAL ASSERT" in text or ("CUDA error" in text and "NOT_SUPPORTED" not in text)
+    return type(error) in (RuntimeError, ValueError) and not failed
 
 
 def _text(error: BaseException) -> str:
