@@ -245,6 +245,9 @@ PlannedCases FusedCalls::planned(const Domain& domain, Profile profile, std::uin
     taken.push_back({*std::move(test), one.worth, work});
   }
   thin(taken, budget.of_plan, random);
+  // Most faults show in a small call, and a time limit may leave no room for a large one.
+  std::ranges::stable_sort(taken, {},
+                           [](const Candidate& one) { return one.worth > 1 ? one.work : 0; });
   PlannedCases kept;
   for (Candidate& one : taken) {
     (one.worth > 1 ? kept.singles : kept.others).push_back(std::move(one.test));

@@ -1,6 +1,7 @@
 """opcert.check with a reference: right kernels pass, wrong ones fail, and the result is honest."""
 
 import functools
+import math
 import random
 import time
 import unittest
@@ -109,7 +110,13 @@ class Norms(Checking):
                 self.fails(kernel, kernels.rms_norm, norm_inputs(), words)
 
     def test_passes_another_order_of_terms_that_cancel(self):
-        inputs = [torch.tensor(one) for one in ([0.3, 1], [4096, 1e30], [4096, 1e30])]
+        triples = [
+            [0.3, 4096, 4096],
+            [1, 1e30, 1e30],
+            [3e38, 3e38, 3e38],
+            [-2e38, -2e38, -math.inf],
+        ]
+        inputs = torch.tensor(triples).unbind(1)
         with with_a_thin_plan:
             self.passes(lambda x, y, z: x + y - z, lambda x, y, z: x + (y - z), inputs)
 
@@ -265,6 +272,15 @@ class Products(Checking):
         self.passes(
             kernels.im2col_conv2d, F.conv2d, inputs, dtypes=["f32", "bf16"], domain={"empty": False}
         )
+
+    @with_a_thin_plan
+    def test_admits_how_far_pytorch_itself_spreads_an_infinity(self):
+        def conv(x, weight):
+            return F.conv2d(x, weight, padding=1)
+
+        inputs = [torch.tensor([[[[1, math.inf]]]]).bfloat16(), randn(1, 1, 2, 2, dtype=bfloat16)]
+        limits = {"layouts": "contiguous"}
+        opcert.check(conv, reference=conv, inputs=inputs, vary_shapes=False, domain=limits)
 
     def test_finds_a_window_that_starts_in_the_padding(self):
         def pool(x):

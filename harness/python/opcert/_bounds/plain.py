@@ -12,7 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .model import NARROW, NoRule, RandomOp
+from .model import LARGEST, NARROW, NoRule, RandomOp, all_below
 from .step import Schema, map_tensors, schema_of, tensors_in
 
 # Work is counted in elements of results. Following an op at all takes as long as this many.
@@ -134,7 +134,9 @@ def run_natively(op: Any, schema: Schema, args: Any, kwargs: Any) -> Any:
     """Also where PyTorch has no kernel for a 16-bit type on the CPU."""
     if schema.name in _SLOW_WHEN_NARROW and not kwargs.keys() & {"out"}:
         dtypes = {one.dtype for one in tensors_in(args)}
-        if len(dtypes) == 1 and dtypes.pop() in NARROW:
+        is_narrow = len(dtypes) == 1 and dtypes.pop() in NARROW
+        # How far a NaN or an infinity spreads is the kernel's own.
+        if is_narrow and all(all_below(one, LARGEST) for one in tensors_in(args)):
             return _by_way_of_f32(op, args, kwargs)
     try:
         result = op(*args, **kwargs)

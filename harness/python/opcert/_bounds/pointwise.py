@@ -165,41 +165,6 @@ def negated(estimate: Estimate) -> Estimate:
     return evaluate(torch.neg, [estimate])
 
 
-def _sizes_in_exact_sum(step: Step, operand: Any) -> Any:
-    if not isinstance(operand, torch.Tensor):
-        return None
-    sizes = step.facts.exact_sums.get(operand.untyped_storage())
-    if sizes is None:
-        return None
-    return sizes.as_strided(operand.shape, operand.stride(), operand.storage_offset())
-
-
-@rule("add", "sub", "rsub")
-def _add(step: Step) -> Estimate:
-    first, second = operands_of(step, *step.args[:2])
-    if step.schema.name == "rsub":
-        first, second = second, first
-    if step.dtype == torch.bool:
-        return torch.maximum(first, second)
-    if step["alpha"] != 1:
-        second = multiply(step, second, operands_of(step, step["alpha"])[0], by_number=True)
-    total = add(step, first, second if step.schema.name == "add" else negated(second))
-    if not step.dtype.is_floating_point:
-        return total
-    # Whole terms that cancel leave no error. In another order they meet one that is not whole.
-    earlier = [_sizes_in_exact_sum(step, one) for one in step.args[:2]]
-    hidden = [one for one in earlier if one is not None]
-    if len(total) == 1:
-        sizes = torch.empty_like(step.result, dtype=torch.float64)
-        sizes.copy_(sum(hidden, first[0].abs() + second[0].abs()))
-        if not hidden or all_below(sizes, 2.0**24):
-            step.facts.exact_sums[step.result.untyped_storage()] = sizes
-            return total
-    for sizes in hidden:
-        total = step.model.widen(total, sizes.expand(step.result.shape)[None] * (2 * step.unit))
-    return total
-
-
 @rule("mul")
 def _mul(step: Step) -> Estimate:
     first, second = _factors(step)

@@ -85,6 +85,14 @@ class Ranking:
         return int(misfits.flatten().nonzero()[0]) if misfits.any() else None
 
 
+@dataclass(frozen=True)
+class Terms:
+    """Of the sum that a storage holds."""
+
+    sizes: Any  # of its positive finite terms together, and of its negative ones
+    is_exact: bool
+
+
 @dataclass
 class Facts:
     """What the ops so far mean for later ones, and for the call as a whole."""
@@ -97,10 +105,7 @@ class Facts:
     rankings: list["Ranking"] = field(default_factory=list)
     routing: Routing | None = None  # if given, it settles them
     is_lost: bool = False  # an index in doubt has left a whole tensor unspecified
-    # By storage, of a sum that is exact: the sizes of its terms, added up.
-    exact_sums: weakref.WeakKeyDictionary[Any, Any] = field(
-        default_factory=weakref.WeakKeyDictionary
-    )
+    sums: weakref.WeakKeyDictionary[Any, Terms] = field(default_factory=weakref.WeakKeyDictionary)
     scaled_fp8: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)  # storages
 
     def is_fp8(self, tensor: Any) -> bool:

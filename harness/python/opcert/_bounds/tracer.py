@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from . import bits, functions, order, products, rows  # noqa: F401 (they fill the table of rules)
+from . import additions, bits, functions, order, products, rows  # noqa: F401 (they hold rules)
 from .formulas import formula_of
 from .model import NARROW, ErrorModel, Estimate, NoRule
 from .moves import GATHERS, MOVES, escape
