@@ -21,6 +21,7 @@ foreach(test
     fused_test.Integers fused_test.References fused_test.Quantised
     declared_test.Declared declared_test.Properties
     own_op_test.InAFile own_op_test.Isolated own_op_test.OfTheCatalogue problems_test.Problems
+    interpreter_test.Interpreter
     formats_test.Formats record_test.Record)
   string(REGEX REPLACE ".*\\." "" name ${test})
   opcert_add_python_test(${name} python -B -m unittest ${test})

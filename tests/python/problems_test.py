@@ -92,6 +92,14 @@ class Problems(ProgramTest):
         ):
             self.assertEqual(self.outcome(PROBLEM, model_new(body)), "wrong_value")
 
+    def test_a_declared_call_is_never_unsupported(self):
+        picky = "if (x < 0).any(): raise NotImplementedError\nreturn super().forward(x)"
+        self.assertEqual(self.outcome(PROBLEM, model_new(picky)), "refused_valid")
+
+    def test_a_triton_answer_takes_its_path_for_the_gpu(self):
+        two_paths = "import math, triton\nreturn super().forward(x.cuda()) + x.is_cuda"
+        self.assertEqual(self.outcome(PROBLEM, model_new(two_paths)), "wrong_value")
+
     def test_a_cached_result_is_a_finding(self):
         cached = """
             known = vars(self).setdefault("known", {})

@@ -75,7 +75,8 @@ def isolated(
             'started: give inputs on the CPU with device="cuda", or put an opcert.Op in a file '
             "for `opcert run`"
         )
-    kept, interrupts = _open_descriptors(), []
+    kept = _open_descriptors()
+    interrupts: list[bool] = []
 
     def load() -> Backend:
         ledger.restore()

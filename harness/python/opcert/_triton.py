@@ -10,6 +10,7 @@ from typing import Any
 
 from ._clock import Clock
 from ._dispatcher import dispatcher
+from ._interpreter import mend_bf16
 from ._native import NoteKind
 from ._ops import Function
 from ._patches import Patches
@@ -73,6 +74,7 @@ class TritonHooks:
 
     def adapt_interpreter(self, interpreter: ModuleType) -> None:
         self._patches.wrap(interpreter.GridExecutor, "__call__", self._launching)
+        mend_bf16(self._patches, interpreter)
 
     def _hook_autotuners(self) -> None:
         if self._own_run is None:

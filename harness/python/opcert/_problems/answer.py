@@ -1,6 +1,7 @@
 """Makes a backend of an answer: one op, whose reference is the problem's."""
 
 import ast
+import contextlib
 import inspect
 import os
 import re
@@ -20,6 +21,7 @@ from .._ops import Function
 from .._own_op import Op
 from .._patches import Patches
 from .._results import Fault
+from .cost import OnDevice
 from .definitions import Definition
 from .kernelbench import KernelBench
 from .listed_op import ListedOp
@@ -28,7 +30,7 @@ from .task import Problem, Source, Task
 _DECLARED = {"layouts": "contiguous", "non_finite": False, "aliasing": False}
 # Code that imports only these runs no kernel of its own without opcert seeing it.
 _SEEN_THROUGH = {*sys.stdlib_module_names, "torch", "triton", "einops", "numpy"} - {"ctypes"}
-_NEEDS_GPU = re.compile(r"cuda|nvidia|active drivers", re.IGNORECASE)
+_NEEDS_GPU = re.compile(r"cuda|nvidia|active drivers|not implemented for '", re.IGNORECASE)
 
 
 def _has_gpu() -> bool:
@@ -37,7 +39,9 @@ def _has_gpu() -> bool:
 
 
 def _imported(text: str) -> set[str]:
-    return set(re.findall(r"(?m)^\s*(?:from|import) +(\w+)", text))
+    statements = re.findall(r"(?m)(?:^|;)\s*(?:from +(\w+)|import +([\w., ]+))", text)
+    names = [name for pair in statements for name in "".join(pair).split(",")]
+    return {word[0] for name in names if (word := re.search(r"\w+", name))}
 
 
 def _compiles_cuda(text: str) -> bool:
@@ -49,6 +53,21 @@ def _compiles_cuda(text: str) -> bool:
         one.arg == "cuda_sources" and ast.unparse(one.value) not in ("None", "[]", "''")
         for one in keywords
     )
+
+
+class _AsIfOnGpu(OnDevice):
+    """For Triton's interpreter, since an answer may launch its kernels only where `is_cuda`."""
+
+    def __init__(self) -> None:
+        super().__init__("cpu")
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(function, "__self__", None) is torch.Tensor.is_cuda:
+            asking = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+            return asking not in ("torch", "triton", "opcert")
+        return super().__torch_function__(function, types, args, kwargs)
 
 
 class _Origin:
@@ -83,7 +102,7 @@ class _Origin:
             self._found = NoteKind.NATIVE
 
 
-def _excusing(kernel: Function, device: Any, is_reduced: bool) -> Function:
+def _excusing(kernel: Function, device: Any, is_reduced: bool, is_beyond: bool) -> Function:
     """An exception that only this machine, or a size that is not declared, brings is no finding."""
 
     def excused(*values: Any) -> Any:
@@ -97,6 +116,8 @@ def _excusing(kernel: Function, device: Any, is_reduced: bool) -> Function:
                 raise SetupError(f"the answer needs a GPU, and there is none: {line}") from error
             if is_reduced:
                 raise NotImplementedError(f"it refuses the reduced sizes: {error!r}") from error
+            if isinstance(error, NotImplementedError) and not is_beyond:
+                raise RuntimeError(f"{error!r}, on a call that the problem declares") from error
             raise
 
     return excused
@@ -130,8 +151,17 @@ class Answer:
         return KernelBench(path)
 
     def _task(self, device: Any, profile: str) -> Task:
-        task = self._problem.task(device, profile, small=self._kind == "answer-beyond")
-        return replace(task, kernel=_excusing(task.kernel, device, task.is_reduced))
+        is_beyond = self._kind == "answer-beyond"
+        pretends = self._is_interpreted and device.type == "cpu"
+        place = _AsIfOnGpu if pretends else contextlib.nullcontext
+        with place():
+            task = self._problem.task(device, profile, small=is_beyond)
+
+        def kernel(*values: Any) -> Any:
+            with place():
+                return task.kernel(*values)
+
+        return replace(task, kernel=_excusing(kernel, device, task.is_reduced, is_beyond))
 
     @staticmethod
     def _beyond(task: Task) -> Op:

@@ -331,6 +331,6 @@ class Definition:
         by_rows = sum(one.is_by_rows for one in calls)
         ranges += [f"{by_rows} calls with copies of {SAMPLE_ROWS} rows"] * (by_rows > 0)
         left = len(self._workloads) - ran
-        ranges += [f"{left} workloads were not run, as they are too large"] * (left > 0)
+        ranges += [f"workloads left out as too large for the profile: {left}"] * (left > 0)
         workloads = f", on {ran} of {len(self._workloads)} workloads" * bool(self._workloads)
         return f"at declared sizes{workloads}: {', '.join(ranges) or 'it has no var axis'}"

@@ -11,6 +11,7 @@ import torch
 from .._native import SetupError
 
 Axes = dict[str, int]
+_MALFORMED = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
 
 
 def parse_json(text: str, place: str, keys: Sequence[str], what: str) -> dict[str, Any]:
@@ -18,8 +19,10 @@ def parse_json(text: str, place: str, keys: Sequence[str], what: str) -> dict[st
         found = json.loads(text)
     except ValueError as error:
         raise SetupError(f"{place} is not JSON: {error}") from None
+    if not isinstance(found, dict):
+        raise SetupError(f"{place} is no JSON object, so it is no {what}")
     for key in keys:
-        if not isinstance(found, dict) or key not in found:
+        if key not in found:
             raise SetupError(f'{place} has no "{key}", so it is no {what}')
     return dict(found)
 
@@ -64,9 +67,11 @@ class Schema:
             self.variables = [
                 name for name, _ in axes if name not in self.constants | self.formulas
             ]
-            self.inputs = [self._argument(*one, found["axes"]) for one in found["inputs"].items()]
-            self.outputs = [self._argument(*one, found["axes"]) for one in found["outputs"].items()]
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            self.inputs, self.outputs = (
+                [self._argument(name, one, found["axes"]) for name, one in found[side].items()]
+                for side in ("inputs", "outputs")
+            )
+        except _MALFORMED as error:
             raise SetupError(
                 f"{path}: its axes, inputs or outputs are malformed: {error!r}"
             ) from None
@@ -104,16 +109,18 @@ class Schema:
             for number, line in enumerate(read_text(file).split("\n"), 1):
                 if line.strip() and (one := self._workload(line, f"{file}:{number}", file.parent)):
                     found.append(one)
+        if files and not found:
+            raise SetupError(f"{', '.join(files)} has no workload of {self.name}")
         return found
 
     def _workload(self, line: str, place: str, folder: Path) -> Workload | None:
-        found = parse_json(line, place, [], "workload") if line.lstrip()[0] == "{" else {}
+        found = parse_json(line, place, [], "workload")
         if found.get("definition", self.name) != self.name:
             return None
         try:
             found = found.get("workload", found)
             axes = {name: int(found["axes"][name]) for name in self.variables}
             inputs = {name: {**one} for name, one in found.get("inputs", {}).items()}
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except _MALFORMED as error:
             raise SetupError(f"{place} is no workload of {self.name}: {error!r}") from None
         return Workload(axes, inputs, folder.absolute())
