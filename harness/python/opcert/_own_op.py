@@ -4,7 +4,9 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ._bridge import Bridge
 from ._domain import parse_domain
+from ._frameworks import framework_of
 from ._fused import FusedOp, Options, threads_for
 from ._fused.reference import returned_tensors
 from ._native import Domain, SetupError
@@ -30,20 +32,29 @@ class Op:
         domain: Mapping[str, Any] | None = None,
         vary_shapes: bool = True,
         grad: bool | None = None,
+        framework: str | None = None,
     ) -> None:
         if not callable(function):
             raise SetupError(f"the function to check is a {type(function).__name__}")
         if (reference is None) == (holds is None):
             raise SetupError("give either reference= or holds=")
-        self._function, self._reference, self._inputs = function, reference, inputs
+        self._own_function = function
         self._limits = dict(domain or {})
+        self._device: str | None = None
+        if arrays := framework_of(function, framework, inputs):
+            bridge = Bridge(arrays)
+            self._device = bridge.device
+            inputs = bridge.tensors(inputs)
+            function = bridge.function(function, reference, inputs)
+            self._limits.setdefault("layouts", arrays.layouts.name.lower())
+        self._function, self._reference, self._inputs = function, reference, inputs
         if dtypes is not None:
             self._limits["dtypes"] = dtypes
         self._vary_shapes, self._grad = vary_shapes, grad
         self._declared = holds, dims, constraints
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._function(*arguments, **keywords)
+        return self._own_function(*arguments, **keywords)
 
     def define(
         self,
@@ -64,7 +75,7 @@ class Op:
             profile,
             seed,
             *self._declared,
-            device,
+            self._device or device,
         )
         with warnings.catch_warnings(), threads_for(self._inputs):
             warnings.simplefilter("ignore")
