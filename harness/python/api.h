@@ -9,6 +9,7 @@
 // NOLINTBEGIN(readability-identifier-naming): named as in backend.h
 extern "C" {
 
+struct opcert_py_gradients;
 struct opcert_py_op;
 
 struct opcert_py_backend {
@@ -26,7 +27,8 @@ struct opcert_py_backend {
   const char* (*new_files)();
   const opcert_py_op* ops;  // its own, which the catalogue lacks
   std::int32_t op_count;
-  std::int32_t has_only_own_ops;  // so they may have the names of the catalogue's
+  std::int32_t has_only_own_ops;         // so they may have the names of the catalogue's
+  const opcert_py_gradients* gradients;  // null unless the run checks them
 };
 
 // Dense and row-major, in host memory.
@@ -126,6 +128,15 @@ struct opcert_py_op {
   const char* (*shortfall)();  // see ListedOp
 };
 
+// The reference of each op NAME.grad. A `call` is the JSON of describe_call.
+struct opcert_py_gradients {
+  std::int32_t (*is_differentiable)(const char* call);
+  // `data` has the dense values of each input that is a tensor. Returns 0 if there are no limits.
+  std::int32_t (*expect)(const char* call, const void* const* data, std::int32_t fast,
+                         std::int32_t result, opcert_py_expected* expected);
+  const char* (*why_unjudged)(const char* call);  // after `expect`; empty if it was judged
+};
+
 struct opcert_py_request {
   const char* op;
   const char* profile;
@@ -171,12 +182,20 @@ void opcert_py_message(const opcert_call* call, const char* message);
 void opcert_py_no_room(const opcert_call* call, const char* message);
 void opcert_py_note(const opcert_call* call, std::int32_t kind, const char* text);  // a NoteKind
 void opcert_py_pause(const opcert_call* call, std::int32_t paused);
+// The DType that a result must have, or -1.
+std::int32_t opcert_py_result_dtype(const opcert_call* call, std::int32_t index);
 
 // The 16 bits that fill a call's new memory of a DType; filling host memory with them; and how many
 // bytes there are no longer what they were filled with.
 std::int32_t opcert_py_poison_word(const opcert_call* call, std::int32_t dtype);
 void opcert_py_poison(void* memory, std::int64_t bytes, std::int32_t word);
 std::int64_t opcert_py_changed(const void* memory, std::int64_t bytes, std::int32_t word);
+
+// A PyDataMem_Handler for NumPy. From `begin` on it poisons new memory with `word`; `end` gives the
+// bytes that were written past the end of that memory since.
+const void* opcert_py_numpy_allocator();
+void opcert_py_numpy_begin(std::int32_t word);
+std::int64_t opcert_py_numpy_end();
 
 #pragma GCC visibility pop
 }

@@ -44,12 +44,20 @@ class NoteKind(enum.IntEnum):
     FALLBACK = 6
     NATIVE = 7
     UNKNOWN_ORIGIN = 8
+    FRAMEWORK = 10
 
 
 class MemoryKind(enum.IntEnum):
     HOST = 0
     CUDA = 1
     OWN = 2
+
+
+class Layouts(enum.IntEnum):
+    ANY = 0
+    NON_NEGATIVE = 1
+    UNIT_INNER = 2
+    CONTIGUOUS = 3
 
 
 class Domain(ctypes.Structure):
@@ -105,6 +113,7 @@ class Table(ctypes.Structure):
         ("ops", c_void_p),
         ("op_count", c_int32),
         ("has_only_own_ops", c_int32),
+        ("gradients", c_void_p),
     )
 
 
@@ -210,6 +219,21 @@ class OpTable(ctypes.Structure):
     )
 
 
+IsDifferentiable = CFUNCTYPE(c_int32, c_char_p)
+ExpectGradient = CFUNCTYPE(
+    c_int32, c_char_p, POINTER(c_void_p), c_int32, c_int32, POINTER(Expected)
+)
+WhyUnjudged = CFUNCTYPE(c_void_p, c_char_p)
+
+
+class Gradients(ctypes.Structure):
+    _fields_ = (
+        ("is_differentiable", IsDifferentiable),
+        ("expect", ExpectGradient),
+        ("why_unjudged", WhyUnjudged),
+    )
+
+
 StartWorker = CFUNCTYPE(c_int32, POINTER(c_int32), c_int32)
 IsInterrupted = CFUNCTYPE(c_int32)
 
@@ -245,6 +269,10 @@ _SIGNATURES = {
     "no_room": (None, c_void_p, c_char_p),
     "note": (None, c_void_p, c_int32, c_char_p),
     "pause": (None, c_void_p, c_int32),
+    "result_dtype": (c_int32, c_void_p, c_int32),
+    "numpy_allocator": (c_void_p,),
+    "numpy_begin": (None, c_int32),
+    "numpy_end": (c_int64,),
     "poison_word": (c_int32, c_void_p, c_int32),
     "poison": (None, c_void_p, c_int64, c_int32),
     "changed": (c_int64, c_void_p, c_int64, c_int32),
