@@ -14,7 +14,9 @@ add_custom_target(opcert_installables)
 add_dependencies(opcert_installables opcert opcert_hostcc ${libraries})
 
 target_include_directories(opcert_host_cuda INTERFACE
-  $<INSTALL_INTERFACE:${header_dir}/kernels/host/include>)
+  $<INSTALL_INTERFACE:${header_dir}/cuda_stand_ins>)
+install(DIRECTORY ${OPCERT_INCLUDE_DIR}/opcert/cuda_stand_ins DESTINATION ${header_dir}
+        COMPONENT development)
 install(TARGETS opcert EXPORT opcert COMPONENT program)
 install(TARGETS opcert_hostcc ${libraries} EXPORT opcert
   RUNTIME DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/opcert COMPONENT development
@@ -24,7 +26,7 @@ install(EXPORT opcert NAMESPACE opcert:: FILE opcertTargets.cmake
         DESTINATION ${package_dir} COMPONENT development)
 
 # Public is what these include.
-file(GLOB stand_ins RELATIVE ${PROJECT_SOURCE_DIR} kernels/host/include/*.h)
+file(GLOB stand_ins RELATIVE ${PROJECT_SOURCE_DIR} kernels/host/library/*.h)
 opcert_included_headers(headers ${OPCERT_ENTRY_HEADERS} ${stand_ins}
   harness/execution/executor.h kernels/runtime.h specs/files/case_file.h specs/draw.h specs/rules.h)
 foreach(header IN LISTS headers)

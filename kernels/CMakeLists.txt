@@ -1,9 +1,29 @@
 # The host runtime: runs CUDA kernels on the CPU. It needs nothing else of opcert's but backend.h.
-opcert_add_library(host_runtime host/api.cpp host/block.cpp host/fiber.cpp host/grid.cpp)
-target_sources(opcert_host_runtime PRIVATE host/launch_syntax.cpp)
+opcert_add_library(host_runtime
+  host/async_copy.cpp
+  host/block.cpp
+  host/checks/access_checker.cpp
+  host/checks/hooks.cpp
+  host/checks/ordering.cpp
+  host/checks/shadow.cpp
+  host/checks/source_line.cpp
+  host/device.cpp
+  host/errors.cpp
+  host/fiber.cpp
+  host/grid.cpp
+  host/memory.cpp
+  host/rewritten.cpp
+  host/shared_memory.cpp
+  host/streams.cpp)
+opcert_unite_folders(opcert_host_runtime)
+# Apart, so that a program with the real thread sanitiser does not link them.
+set_source_files_properties(host/checks/hooks.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Unoptimised, the checks would call the standard library's small functions, and might be linked to a
+# kernel's instrumented copies of them.
+target_compile_options(opcert_host_runtime PRIVATE $<$<CONFIG:,Debug>:-O1>)
 target_include_directories(opcert_host_runtime SYSTEM
   PUBLIC $<BUILD_INTERFACE:${OPCERT_DLPACK_INCLUDE}>)
-target_link_libraries(opcert_host_runtime PRIVATE Boost::context)
+target_link_libraries(opcert_host_runtime PRIVATE Boost::context ${CMAKE_DL_LIBS})
 # Boost enters a new fiber once without telling AddressSanitizer, which would then keep that frame's
 # variables with those of the wrong stack.
 set_source_files_properties(host/fiber.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
@@ -14,8 +34,7 @@ add_library(opcert_host_cuda INTERFACE)
 add_library(opcert::host_cuda ALIAS opcert_host_cuda)
 set_target_properties(opcert_host_cuda PROPERTIES EXPORT_NAME host_cuda)
 target_link_libraries(opcert_host_cuda INTERFACE opcert::host_runtime)
-target_include_directories(opcert_host_cuda INTERFACE
-  $<BUILD_INTERFACE:${OPCERT_INCLUDE_DIR}/opcert/kernels/host/include>)
+include(host/stand_ins.cmake)
 target_compile_options(opcert_host_cuda INTERFACE -fno-strict-aliasing -Wno-unknown-pragmas)
 if(NOT OPCERT_SANITIZE)
   target_compile_options(opcert_host_cuda INTERFACE

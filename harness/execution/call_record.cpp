@@ -2,6 +2,7 @@
 
 #include <opcert/harness/judge/judge.h>
 #include <opcert/harness/memory/loader.h>
+#include <opcert/kernels/host/errors.h>
 #include <opcert/specs/signature/signature.h>
 #include <opcert/specs/strfmt.h>
 
@@ -182,6 +183,11 @@ Outcome judge_status(const CallRecord& record) {
           record.status == OPCERT_BAD_DTYPE ? Kind::wrong_dtype : Kind::wrong_shape,
           record.message.empty() ? "the result is no tensor on this device" : record.message);
     case OPCERT_FAILED:
+      // Operands that overlap make any kernel race, and the values are then left open.
+      if (inference.validity == Validity::unspecified &&
+          record.message.starts_with(host::race_prefix)) {
+        return {};
+      }
       return Outcome::failure(Kind::crash, with_reason("the backend failed", record.message));
     default:
       return Outcome::failure(Kind::crash,

@@ -138,7 +138,9 @@ void DeviceRunner::wait() {
 void DeviceRunner::make_calls() {
   const Stream stream = is_late(mode_) ? Stream::independent : Stream::plain;
   void* handle = device_.runtime->stream(stream);
-  if (device_.runtime->is_host() && !stream_modes().empty()) handle = &host_stream_;
+  if (device_.runtime->is_host() && !stream_modes().empty()) {
+    handle = is_late(mode_) ? &host_stream_ : &ready_stream_;
+  }
   if (is_late(mode_)) queue_delay();
 
   first_call_ = std::chrono::steady_clock::now();

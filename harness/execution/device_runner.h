@@ -90,6 +90,8 @@ class DeviceRunner {
   std::int64_t plain_microseconds_ = 0;  // from the first call to the read-back, in a plain round
 
   opcert_host_stream host_stream_;
+  // That it has no context tells the host runtime that all streams will be waited for.
+  opcert_host_stream ready_stream_{[](opcert_host_stream*) {}, nullptr};
   std::mutex late_mutex_;  // any of a kernel's threads may wait
   bool inputs_owed_ = false;
 };

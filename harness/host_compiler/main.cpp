@@ -40,11 +40,21 @@ int run_compiler(Command command) {
   return WEXITSTATUS(status);
 }
 
-bool rewrite_file(const std::string& path) {
+// Gives what went wrong, or nothing.
+std::string rewrite_file(const std::string& path) {
   std::ostringstream text;
   text << std::ifstream(path).rdbuf();
+  if (const std::string header = opcert::toolkit_header(text.view()); !header.empty()) {
+    return "error: the host runtime lacks the header " + header;
+  }
   std::ofstream file(path);
-  return text && file << opcert::rewrite_cuda_syntax(text.str()) << std::flush;
+  file << opcert::rewrite_cuda_syntax(text.view()) << std::flush;
+  return text && file ? "" : "cannot rewrite " + path;
+}
+
+bool asks_for_sanitizer(const std::string& word) {
+  const auto has = [&](const char* name) { return word.find(name) != std::string::npos; };
+  return word.starts_with("-fsanitize=") && (has("address") || has("memory") || has("leak"));
 }
 
 // The first step has written the dependency file, and has read the forced includes.
@@ -76,9 +86,15 @@ int main(int argc, char** argv) {
   Command first_step = command;
   first_step[output] = preprocessed;
   std::ranges::replace(first_step, std::string("-c"), std::string("-E"));
+  // Headers that saw the flag would call more of the sanitiser than the host runtime stands in for.
+  std::erase(first_step, "-fsanitize=thread");
+  first_step.emplace_back("-DOPCERT_HOSTCC");
   if (const int status = run_compiler(first_step)) return status;
-  if (!rewrite_file(preprocessed)) return complain("cannot rewrite " + preprocessed);
-  const int status = run_compiler(second_step(command, preprocessed));
+  if (const std::string error = rewrite_file(preprocessed); !error.empty()) return complain(error);
+  Command last_step = second_step(command, preprocessed);
+  // Accesses are checked by the thread sanitiser's instrumentation, which rules out the others'.
+  if (std::ranges::any_of(command, asks_for_sanitizer)) std::erase(last_step, "-fsanitize=thread");
+  const int status = run_compiler(last_step);
   std::remove(preprocessed.c_str());
   return status;
 }

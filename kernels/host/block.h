@@ -4,6 +4,7 @@
 // get another fiber. So a kernel without barriers or shuffles runs as a plain loop.
 #pragma once
 
+#include <opcert/kernels/host/checks/access_checker.h>
 #include <opcert/kernels/host/fiber.h>
 #include <opcert/kernels/host/grid.h>
 
@@ -20,7 +21,11 @@ namespace opcert::host {
 struct Fault {
   host_cuda::cudaError_t error;
   std::string message;
+  bool is_refusal = false;  // a GPU would not have started the kernel
 };
+
+// ", in block (1,0,0)"
+std::string in_this_block();
 
 class Block {
  public:
@@ -28,7 +33,15 @@ class Block {
   void run(const Grid& grid, Schedule schedule);
 
   int barrier(bool vote, const char* file, int line);
-  WarpValues exchange(unsigned mask, std::uint64_t value);
+  WarpValues exchange(unsigned mask, std::uint64_t value, bool orders_memory);
+  unsigned active_lanes(int line);
+  void yield();
+  int running_thread() const { return current_; }
+  // Unwinds the running thread if the launch has failed while it waited.
+  void leave_if_failed() const;
+
+  // From now on `checker` is told which thread runs and what it waits for. Null ends that.
+  void check_with(AccessChecker* checker);
 
  private:
   static constexpr int max_threads = 1024;
@@ -37,13 +50,15 @@ class Block {
   struct Thread {
     Fiber* fiber = nullptr;
     host_cuda::uint3 index{};
-    unsigned mask = 0;  // of the exchange that it waits at
+    unsigned mask = 0;  // of the exchange that it waits at; 0 in active_lanes
+    bool orders_memory = false;
     std::uint64_t offered = 0;
   };
-  // Sets of lanes. A lane in neither has returned, or has not started.
+  // Sets of lanes. A lane in none has returned, or has not started.
   struct Warp {
     unsigned at_barrier = 0;
     unsigned at_exchange = 0;
+    unsigned yielded = 0;
   };
   struct Barrier {
     const char* file = nullptr;
@@ -55,7 +70,10 @@ class Block {
   void run_threads();
   void start_threads();
   void finish_threads();
+  void finish_yielded(int warp_count);
   void settle(int warp);
+  unsigned release_exchange(int warp);
+  unsigned release_active_lanes(int warp);
   void resume(int warp, unsigned set);
   void enter(Fiber& fiber);
   void wait();
@@ -69,6 +87,8 @@ class Block {
   int current_ = 0;
   Fiber* running_ = nullptr;
   std::exception_ptr failure_;
+  AccessChecker* checker_ = nullptr;
+  bool any_yielded_ = false;
 
   Barrier barrier_;
   int released_votes_ = 0;

@@ -1,7 +1,9 @@
-// CUDA C++ for a plain C++ compiler: all of the host runtime, under CUDA's global names.
+// CUDA C++ for a plain C++ compiler: the core of the host runtime, under CUDA's global names.
 #pragma once
 
 #include <opcert/kernels/host/api.h>
+#include <opcert/kernels/host/atomics.h>
+#include <opcert/kernels/host/fast_math.h>
 #include <opcert/kernels/host/half.h>
 #include <opcert/kernels/host/intrinsics.h>
 #include <opcert/kernels/host/sync.h>

@@ -1,25 +1,14 @@
 // Stack allocation and switching, with the annotations that AddressSanitizer needs.
 #include <opcert/kernels/host/fiber.h>
 
+#include <opcert/kernels/host/address_sanitizer.h>
+
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <memory>
 #include <new>
 #include <utility>
-
-// Weak, so that they are found whenever the program has the sanitizer, though this file is
-// compiled without it.
-// NOLINTBEGIN: the names are the sanitizer's.
-extern "C" {
-[[gnu::weak, gnu::visibility("default")]] void __sanitizer_start_switch_fiber(void**, const void*,
-                                                                              std::size_t);
-[[gnu::weak, gnu::visibility("default")]] void __sanitizer_finish_switch_fiber(void*, const void**,
-                                                                               std::size_t*);
-[[gnu::weak, gnu::visibility("default")]] void __asan_unpoison_memory_region(const volatile void*,
-                                                                             std::size_t);
-}
-// NOLINTEND
 
 namespace opcert::host {
 namespace {
@@ -76,9 +65,7 @@ Fiber::~Fiber() {
   stopping_ = true;
   resume();
   // Frames that never returned leave their poison behind, for whoever maps these pages next.
-  if (__asan_unpoison_memory_region != nullptr) {
-    __asan_unpoison_memory_region(stack_.bottom, stack_.size);
-  }
+  allow_access(stack_.bottom, stack_.size);
 }
 
 context::fiber Fiber::run(context::fiber&& caller) {

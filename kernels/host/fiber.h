@@ -23,12 +23,13 @@ class Fiber {
   // Called by the task.
   void suspend();
 
- private:
   struct Stack {
     const void* bottom = nullptr;
     std::size_t size = 0;
   };
+  Stack stack() const { return stack_; }
 
+ private:
   boost::context::fiber run(boost::context::fiber&& caller);
 
   std::function<void()> task_;

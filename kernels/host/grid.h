@@ -6,7 +6,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 
 namespace opcert::host {
 
@@ -19,6 +18,9 @@ struct Schedule {
   // CUDA's guide wants every thread to reach a barrier, but GPUs since Volta do not wait for
   // those that have returned. Set this for a kernel that relies on that.
   bool allow_exit_before_barrier = false;
+  // Set this for a kernel whose threads may store different values at one address of global memory,
+  // as a scatter with repeated indices does. That is then no race, and any of the values stays.
+  bool allow_competing_stores = false;
 };
 
 // Sets the schedule of this thread's launches while it lives.
@@ -42,18 +44,21 @@ struct Grid {
   host_cuda::cudaStream_t stream = nullptr;
   void (*thread)(const void* context) = nullptr;
   const void* context = nullptr;
+  bool is_users = false;  // launched in CUDA's own way, and so may reach only device memory
 };
 
 host_cuda::cudaError_t run_grid(const Grid& grid);
-
-// Makes `error` the one that cudaGetLastError reports, and returns it.
-host_cuda::cudaError_t set_error(host_cuda::cudaError_t error, std::string message);
 
 // All that follows is for use inside a kernel.
 
 // Ends the launch with an error.
 [[noreturn]] void fault(host_cuda::cudaError_t error, const char* what);
 
+// The same for a feature of CUDA that the host runtime does not have.
+[[noreturn]] void kernel_needs(const char* feature, const char* file = __builtin_FILE(),
+                               int line = __builtin_LINE());
+
+// It never moves, and each block finds poison in it.
 void* dynamic_shared_memory();
 
 // Waits for the block. Returns how many of its threads voted true.
@@ -67,5 +72,35 @@ struct WarpValues {
 
 // Waits for the lanes of `mask` that have not returned, and gives each the values of all.
 WarpValues warp_exchange(unsigned mask, std::uint64_t value);
+// Waits for the same lanes. Unlike an exchange, it makes their writes visible to each other.
+void warp_barrier(unsigned mask);
+// The lanes that get to the same line before they have to wait for any other.
+unsigned active_lanes(int line);
+
+// Lets the block's other threads run, for a thread that is waiting for one of them.
+void yield();
+
+enum class Scope : std::uint8_t { block, device };
+void fence(Scope scope);
+
+class AccessChecker;
+
+// While it lives, what the thread does with memory is the runtime's business and is not checked.
+class Unchecked {
+ public:
+  Unchecked();
+  ~Unchecked();
+  Unchecked(const Unchecked&) = delete;
+  Unchecked& operator=(const Unchecked&) = delete;
+
+ protected:
+  AccessChecker* checker_;  // null if nothing was being checked
+};
+
+// The same, but it counts as one atomic access, at the caller's line.
+class AtomicAccess : Unchecked {
+ public:
+  [[gnu::noinline]] AtomicAccess(const volatile void* address, std::size_t bytes, bool writes);
+};
 
 }  // namespace opcert::host

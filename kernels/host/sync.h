@@ -1,9 +1,8 @@
-// CUDA's barriers, shuffles and votes: the only places where one thread gives way to another.
+// CUDA's barriers, fences, shuffles and votes.
 #pragma once
 
 #include <opcert/kernels/host/grid.h>
 
-#include <bit>
 #include <cstdint>
 #include <cstring>
 
@@ -42,9 +41,12 @@ inline int __syncthreads_and(int vote, const char* file = __builtin_FILE(),
                              int line = __builtin_LINE()) {
   return host::block_barrier(vote == 0, file, line) == 0;
 }
-inline void __syncwarp(unsigned mask = ~0U) { host::warp_exchange(mask, 0); }
-inline void __threadfence() {}
-inline void __threadfence_block() {}
+inline void __syncwarp(unsigned mask = ~0U) { host::warp_barrier(mask); }
+inline void __threadfence_block() { host::fence(host::Scope::block); }
+inline void __threadfence() { host::fence(host::Scope::device); }
+inline void __threadfence_system() { __threadfence(); }
+inline void __nanosleep(unsigned /*nanoseconds*/) { host::yield(); }
+inline unsigned __activemask(int line = __builtin_LINE()) { return host::active_lanes(line); }
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, int source, int width = warpSize) {
@@ -75,7 +77,7 @@ inline unsigned __ballot_sync(unsigned mask, int vote) {
   const host::WarpValues warp = host::warp_exchange(mask, vote != 0);
   unsigned votes = 0;
   for (unsigned rest = warp.lanes; rest != 0; rest &= rest - 1) {
-    const int lane = std::countr_zero(rest);
+    const int lane = __builtin_ctz(rest);
     votes |= static_cast<unsigned>(warp.values[lane]) << lane;
   }
   return votes;
