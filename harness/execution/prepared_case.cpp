@@ -2,6 +2,7 @@
 
 #include <opcert/harness/device/machine.h>
 #include <opcert/harness/memory/workspace.h>
+#include <opcert/specs/signature/signature.h>
 #include <opcert/specs/strfmt.h>
 
 namespace opcert::detail {
@@ -29,6 +30,14 @@ void require(double bytes, std::int64_t room, const char* memory, const char* li
   if (bytes <= static_cast<double>(room)) return;
   throw NoRoom(strfmt("needs {} of {} memory, and {} {}", bytes_text(bytes), memory, limit,
                       bytes_text(static_cast<double>(room))));
+}
+
+// Empty unless the op names several.
+std::vector<std::string> names_of_results(const OpSpec& op) {
+  std::vector<std::string> names;
+  if (op.signature == nullptr || op.signature->results.size() < 2) return names;
+  for (const Operand& result : op.signature->results) names.push_back(result.name);
+  return names;
 }
 
 // Host memory beside the images: values and results that are held whole, and the judge's ranges.
@@ -199,7 +208,19 @@ int PreparedCase::operand_of(int block) const {
 }
 
 std::string PreparedCase::result_name(int result) const {
-  return result == 0 && slots.size() <= 1 ? "the result" : strfmt("result {}", result);
+  return detail::result_name(op->spec, result, std::ssize(slots));
+}
+
+std::string result_name(const OpSpec& op, int result, std::int64_t count) {
+  if (result == 0 && count <= 1) return "the result";
+  const std::vector<std::string> names = names_of_results(op);
+  return result < std::ssize(names) ? names[result] : strfmt("result {}", result);
+}
+
+std::vector<std::string> names_in_finding(const OpSpec& op, const Case& test) {
+  std::vector<std::string> names = operand_names(op, test);
+  std::ranges::move(names_of_results(op), std::back_inserter(names));
+  return names;
 }
 
 const Outcome& graver(const Outcome& first, const Outcome& second) {

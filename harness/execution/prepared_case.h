@@ -88,4 +88,9 @@ using PreparedCases = std::span<const PreparedCase* const>;
 // Passed or failed: whichever is the graver. `first` wins a tie.
 const Outcome& graver(const Outcome& first, const Outcome& second);
 
+// In a message, of a call with `count` results: "the result", "scales" or "result 1".
+std::string result_name(const OpSpec& op, int result, std::int64_t count);
+// The operands' names; then those of the results, if the op names several.
+std::vector<std::string> names_in_finding(const OpSpec& op, const Case& test);
+
 }  // namespace opcert::detail

@@ -1,4 +1,5 @@
 // Triage as a worker does it. Any probe may kill the process, so the parent keeps the answers.
+#include <opcert/harness/execution/prepared_case.h>
 #include <opcert/harness/workers/session.h>
 #include <opcert/specs/error.h>
 
@@ -90,7 +91,8 @@ Reply triage_in_session(Session& session, const TriageJob& job, bool can_restart
   // No other values are known to be random, so there is nothing to shrink it to.
   if (job.outcome.is_statistical && session.is_listed(job.op)) {
     const Diagnosis diagnosis{.text = "fails on three draws of random data", .finished = false};
-    return Triaged{{job.failing, job.outcome, diagnosis}, operand_names(op, job.failing)};
+    return Triaged{{job.failing, job.outcome, diagnosis},
+                   detail::names_in_finding(op, job.failing)};
   }
   const Domain domain = session.domain_around(job.op, job.failing);
   try {
@@ -100,7 +102,7 @@ Reply triage_in_session(Session& session, const TriageJob& job, bool can_restart
     if (!session.has_plan(job.op) && result.triage.outcome.kind != Kind::unstable) {
       result.triage.diagnosis = {.text = "fails on these values"};
     }
-    result.operand_names = operand_names(op, result.triage.smallest);
+    result.operand_names = detail::names_in_finding(op, result.triage.smallest);
     result.probe = prober.probe_of(result.triage.smallest);
     return result;
   } catch (const WantsFresh& wish) {

@@ -1,6 +1,7 @@
 #include <opcert/harness/workers/session.h>
 
 #include <opcert/harness/certificate/plan_summary.h>
+#include <opcert/harness/execution/prepared_case.h>
 #include <opcert/harness/workers/outside.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/strfmt.h>
@@ -355,7 +356,7 @@ Results Session::run(Batch batch, const Outcome* given) {
     detail::Failure& failure = results.failures.emplace_back();
     failure.index = batch.indices[positions[i]];
     failure.traits = traits_of(op, cases[i]);
-    failure.operand_names = operand_names(op, cases[i]);
+    failure.operand_names = detail::names_in_finding(op, cases[i]);
     failure.test = std::move(cases[i]);
     failure.outcome = std::move(outcomes[i]);
   }

@@ -42,13 +42,18 @@ bool fits_in_line(const Mismatch& mismatch) {
          mismatch.window_got.size() <= most_elements_in_line / 2;
 }
 
-void add_result(const Case& test, const Mismatch& mismatch, std::vector<OperandLine>& lines) {
+std::string name_of_result(const Finding& finding, int result) {
+  const int at = finding.smallest.operand_count() + result;
+  if (at < std::ssize(finding.operand_names)) return printable(finding.operand_names[at]);
+  return result == 0 ? "result" : strfmt("result[{}]", result);
+}
+
+void add_result(const Finding& finding, const Mismatch& mismatch, std::vector<OperandLine>& lines) {
   if (mismatch.window_got.empty()) return;
-  const std::int64_t outs = std::ssize(test.outs);
+  const std::int64_t outs = std::ssize(finding.smallest.outs);
   if (mismatch.result >= outs) {
-    lines.push_back(
-        {.name = mismatch.result == 0 ? "result" : strfmt("result[{}]", mismatch.result),
-         .type = format_type(mismatch.window_got.dtype(), mismatch.shape)});
+    lines.push_back({.name = name_of_result(finding, mismatch.result),
+                     .type = format_type(mismatch.window_got.dtype(), mismatch.shape)});
   }
   if (!fits_in_line(mismatch)) return;
   OperandLine& line = lines[std::ssize(lines) - std::max<std::int64_t>(outs - mismatch.result, 1)];
@@ -77,7 +82,7 @@ std::vector<OperandLine> operand_lines(const Finding& finding) {
     }
     lines.push_back(line);
   }
-  if (finding.outcome.mismatch) add_result(test, *finding.outcome.mismatch, lines);
+  if (finding.outcome.mismatch) add_result(finding, *finding.outcome.mismatch, lines);
   return lines;
 }
 
