@@ -1,4 +1,4 @@
-// opcert under GoogleTest: the tensor builder, the matcher, and whole suites from a backend. Link
+// opcert under GoogleTest: the tensor builder, the matchers, and whole suites from a backend. Link
 // opcert::gtest and GTest::gmock_main. Only this header knows GoogleTest, so any version serves.
 #pragma once
 

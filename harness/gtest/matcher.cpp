@@ -13,11 +13,23 @@ const Op& builtin_op(std::string_view name) {
   return builtin.at(name);
 }
 
+std::string type_text(const Tensor& tensor) {
+  const Tensor stored = tensor.stored();
+  const std::string view = format_view(stored.dtype(), stored.layout());
+  return stored == tensor ? view
+                          : format_type(tensor.dtype(), tensor.shape()) + " stored as " + view;
+}
+
+std::string tolerance_text(Tolerance tolerance) {
+  if (tolerance.absolute == 0 && tolerance.relative == 0) return "";
+  return strfmt(", within {} + {} * |expected|", tolerance.absolute, tolerance.relative);
+}
+
 std::string argument_text(const Argument& argument) {
   return std::visit(
       []<class T>(const T& value) -> std::string {
         if constexpr (std::is_same_v<T, Tensor>) {
-          return format_view(value.dtype(), value.layout());
+          return type_text(value);
         } else if constexpr (std::is_same_v<T, std::nullopt_t>) {
           return "None";
         } else {
@@ -25,6 +37,20 @@ std::string argument_text(const Argument& argument) {
         }
       },
       argument);
+}
+
+std::string first_wrong(const Mismatch& mismatch) {
+  return strfmt("  first at [{}]: got {}, allowed {}\n", to_string(mismatch.first), mismatch.got,
+                mismatch.allowed);
+}
+
+bool explain(const Outcome& outcome, const Compared& compared, std::string_view slice,
+             std::ostream* stream) {
+  if (outcome.passed() || stream == nullptr) return outcome.passed();
+  *stream << name(outcome.kind) << ": " << outcome.message << '\n';
+  if (outcome.mismatch) *stream << first_wrong(*outcome.mismatch);
+  if (!compared.wrong.empty()) *stream << detail::format_comparison(compared, slice);
+  return false;
 }
 
 }  // namespace
@@ -46,9 +72,16 @@ bool MatchesReference::MatchAndExplain(const Tensor& result, std::ostream* expla
 
 bool MatchesReference::MatchAndExplain(const std::vector<Tensor>& results,
                                        std::ostream* explanation) const {
-  const Outcome outcome = check_results(*op_, results, inputs_, attrs_, accuracy_);
-  if (explanation != nullptr && !outcome.passed()) PrintTo(outcome, explanation);
-  return outcome.passed();
+  Compared compared;
+  const Outcome outcome = check_results(*op_, results, inputs_, attrs_, accuracy_,
+                                        explanation != nullptr ? &compared : nullptr);
+  return explain(outcome, compared, slice_, explanation);
+}
+
+MatchesReference MatchesReference::showing(std::string slice) const {
+  MatchesReference copy = *this;
+  copy.slice_ = std::move(slice);
+  return copy;
 }
 
 std::string MatchesReference::call_text() const {
@@ -67,12 +100,62 @@ void MatchesReference::DescribeNegationTo(std::ostream* stream) const {
   *stream << "is no right result of " << call_text();
 }
 
+MatchesValues::MatchesValues(const std::vector<double>& expected, Tolerance tolerance)
+    : tolerance_(tolerance) {
+  Array values(f64, std::ssize(expected));
+  std::ranges::copy(expected, values.as<double>().begin());
+  expected_ = [values](const Tensor& /*result*/) { return values; };
+}
+
+MatchesValues::MatchesValues(const Tensor& expected, Tolerance tolerance) : tolerance_(tolerance) {
+  expected_ = [values = expected.numbers(), shape = expected.shape()](const Tensor& result) {
+    if (result.shape() == shape) return values;
+    throw Error(strfmt("the result has shape [{}], and the expected tensor [{}]",
+                       to_string(result.shape()), to_string(shape)));
+  };
+}
+
+MatchesValues::MatchesValues(std::function<double(const Dims&)> expected, Tolerance tolerance)
+    : tolerance_(tolerance) {
+  expected_ = [function = std::move(expected)](const Tensor& result) {
+    Dims shape = result.shape();
+    if (!shape.empty()) shape.back() *= info(result.dtype()).lanes;
+    Array values(f64, shape.product());
+    for (std::int64_t i = 0; i < values.size(); ++i) values.set(i, function(unravel(i, shape)));
+    return values;
+  };
+}
+
+MatchesValues MatchesValues::showing(std::string slice) const {
+  MatchesValues copy = *this;
+  copy.slice_ = std::move(slice);
+  return copy;
+}
+
+bool MatchesValues::MatchAndExplain(const Tensor& result, std::ostream* explanation) const {
+  Compared compared;
+  const Outcome outcome = check_values(result, expected_(result), tolerance_, &compared);
+  return explain(outcome, compared, slice_, explanation);
+}
+
+void MatchesValues::DescribeTo(std::ostream* stream) const {
+  *stream << "has the expected values" << tolerance_text(tolerance_);
+}
+
+void MatchesValues::DescribeNegationTo(std::ostream* stream) const {
+  *stream << "does not have the expected values" << tolerance_text(tolerance_);
+}
+
 void PrintTo(const Tensor& tensor, std::ostream* stream) {
-  *stream << format_view(tensor.dtype(), tensor.layout()) << ' ';
+  *stream << type_text(tensor);
   try {
-    *stream << format_values(Values(tensor.shape(), tensor.read()));
+    if (tensor.numel() > most_elements_in_line) {
+      *stream << '\n' << table(tensor);
+    } else {
+      *stream << ' ' << format_values(Values(tensor.shape(), tensor.read()));
+    }
   } catch (const Error& error) {
-    *stream << "(cannot be read: " << error.what() << ')';
+    *stream << " (cannot be read: " << error.what() << ')';
   }
 }
 
@@ -84,10 +167,7 @@ void PrintTo(const Outcome& outcome, std::ostream* stream) {
   *stream << name(outcome.kind) << ": " << outcome.message;
   if (!outcome.mismatch) return;
   const Mismatch& mismatch = *outcome.mismatch;
-  *stream << strfmt("\n  first at [{}]{}: got {}, allowed {}\n", to_string(mismatch.first),
-                    mismatch.result == 0 ? "" : strfmt(" of result {}", mismatch.result),
-                    mismatch.got, mismatch.allowed)
-          << format_region(region_of(mismatch), /*colour=*/false);
+  *stream << '\n' << first_wrong(mismatch) << format_region(region_of(mismatch), /*colour=*/false);
 }
 
 void PrintTo(const Dims& dims, std::ostream* stream) { *stream << '[' << to_string(dims) << ']'; }

@@ -48,6 +48,15 @@ std::string save(const Finding& finding, const std::filesystem::path& folder,
   return (stream ? "saved as " : "could not be saved as ") + shown;
 }
 
+std::string unsupported_text(const Report& report) {
+  std::string text = strfmt("unsupported cases: {}", report.counts().unsupported);
+  for (const auto& [name, op] : report.ops) {
+    for (const auto& [reason, count] : op.skipped)
+      text += strfmt("\n  {}, {}: {}", name, count, reason);
+  }
+  return text;
+}
+
 }  // namespace
 
 class Suite::Impl {
@@ -120,6 +129,9 @@ class Suite::Impl {
           label ? save(finding, options.findings, *label) : finding.first_case;
       (fails ? result.failures : result.warnings)
           .push_back(format_finding(finding, {.tolerated = !fails, .replay = last_line}));
+    }
+    if (options.fail_on_unsupported && counts.unsupported > 0) {
+      result.failures.push_back(unsupported_text(report));
     }
     for (const KnownFailure& entry : decision.stale) {
       result.failures.push_back(entry.place + ": this known failure no longer fails; remove it");

@@ -27,6 +27,7 @@ struct SuiteOptions {
   std::filesystem::path findings = "opcert-findings";  // for a case file of each; empty for none
   std::filesystem::path known;                         // a known-failures file; empty for none
   std::optional<double> seconds;                       // for each test, shrinking included
+  bool fail_on_unsupported = false;  // every call in the domain has to be implemented
 };
 
 struct SuiteResult {

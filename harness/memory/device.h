@@ -1,6 +1,7 @@
 // Memory and a stream, for tests that build tensors and call a kernel themselves.
 #pragma once
 
+#include <opcert/backend.h>
 #include <opcert/harness/device/stream.h>
 
 #include <memory>
@@ -20,12 +21,15 @@ class Device {
   // it is there and does not work.
   static Device cuda();
   static bool has_cuda();
+  // A backend's own memory, as in Plugin::own_memory. A tensor's view then holds a handle and an
+  // offset. `state` must outlast the tensors. Throws Error if transfers do not work.
+  static Device with_memory(const opcert_memory& memory, void* state);
 
   bool is_cuda() const;
   std::string name() const;
   // A cudaStream_t; null on the host.
   AnyStream stream() const;
-  // Waits for all streams. Throws Error if a kernel has faulted.
+  // Waits for all streams. Throws Error if a kernel has faulted, or on the host runtime has raced.
   void synchronize() const;
 
  private:

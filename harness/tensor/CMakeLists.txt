@@ -1,4 +1,7 @@
 opcert_add_folder(tensor
   builder.cpp
   check.cpp
-  tensor.cpp)
+  packing.cpp
+  quantisation.cpp
+  tensor.cpp
+  value_check.cpp)

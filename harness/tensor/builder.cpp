@@ -19,6 +19,13 @@ std::vector<Scalar> paired(const std::vector<Scalar>& lanes, const InputSpec& sp
   return pairs;
 }
 
+int axis_of(const Dims& shape, int dim) {
+  if (dim < -shape.size() || dim >= shape.size()) {
+    throw Error(strfmt("dim {} is out of range for shape [{}]", dim, to_string(shape)));
+  }
+  return dim < 0 ? dim + shape.size() : dim;
+}
+
 }  // namespace
 
 TensorBuilder input(const Dims& shape) { return {shape, true}; }
@@ -29,13 +36,7 @@ TensorBuilder::TensorBuilder(const Dims& shape, bool has_data) : has_data_(has_d
   spec_.layout = Layout::row_major(shape);
 }
 
-int TensorBuilder::axis(int dim) const {
-  const int rank = spec_.layout.rank();
-  if (dim < -rank || dim >= rank) {
-    throw Error(strfmt("dim {} is out of range for shape [{}]", dim, to_string(spec_.shape())));
-  }
-  return dim < 0 ? dim + rank : dim;
-}
+int TensorBuilder::axis(int dim) const { return axis_of(spec_.shape(), dim); }
 
 TensorBuilder& TensorBuilder::lay_out(const Layout& layout) {
   validate(layout);
@@ -46,6 +47,45 @@ TensorBuilder& TensorBuilder::lay_out(const Layout& layout) {
 TensorBuilder& TensorBuilder::dtype(DType type) {
   spec_.dtype = type;
   return *this;
+}
+
+TensorBuilder& TensorBuilder::repack(const std::function<void(detail::Packing&)>& change) {
+  if (spec_.layout != Layout::row_major(spec_.shape())) {
+    throw Error("tiled, blocked and quantised must come before the other layout recipes");
+  }
+  detail::Packing packing = packing_.value_or(detail::Packing(spec_.shape()));
+  change(packing);
+  lay_out(Layout::row_major(packing.stored_shape()));
+  packing_ = std::move(packing);
+  return *this;
+}
+
+TensorBuilder& TensorBuilder::tiled(const Dims& tile) {
+  return repack([&](detail::Packing& packing) {
+    const int leading = packing.shape().size() - tile.size();
+    if (leading < 0) {
+      throw Error(strfmt("tiles of [{}] do not suit shape [{}]", to_string(tile),
+                         to_string(packing.shape())));
+    }
+    for (int i = 0; i < tile.size(); ++i) packing.add_tile(leading + i, tile[i]);
+  });
+}
+
+TensorBuilder& TensorBuilder::blocked(int dim, std::int64_t size) {
+  return repack(
+      [&](detail::Packing& packing) { packing.add_block(axis_of(packing.shape(), dim), size); });
+}
+
+TensorBuilder& TensorBuilder::padding(const Scalar& value) {
+  padding_ = value;
+  return *this;
+}
+
+TensorBuilder& TensorBuilder::quantised(const Quantisation& scheme) {
+  return repack([&](detail::Packing& packing) {
+    quantiser_ = detail::Quantiser(scheme, packing.shape());
+    packing.pair_lanes(is_packed(scheme.codes));
+  });
 }
 
 TensorBuilder& TensorBuilder::column_major() {
@@ -137,7 +177,13 @@ TensorBuilder& TensorBuilder::seed(std::uint64_t value) {
 }
 
 InputSpec TensorBuilder::spec() const {
+  if (packing_) throw Error("an operand of a case cannot be tiled or quantised");
+  return logical_spec();
+}
+
+InputSpec TensorBuilder::logical_spec() const {
   InputSpec spec = spec_;
+  if (packing_) spec.layout = Layout::row_major(packing_->shape());
   if (values_) {
     for (const Scalar& value : *values_) {
       if (holds(spec.dtype, value)) continue;
@@ -151,38 +197,86 @@ InputSpec TensorBuilder::spec() const {
   return spec;
 }
 
-Tensor TensorBuilder::build(const Device& device) const try {
-  const detail::OwnFloatMode mode;
+Tensor TensorBuilder::place(const Device& device, const InputSpec& spec,
+                            const Completion& complete) const {
   detail::DeviceState& on = *device.state_;
   detail::Runtime& runtime = *on.runtime;
-  const InputSpec described = spec();
-  const Layout& layout = described.layout;
+  const Layout& layout = spec.layout;
   // Inputs and outputs differ in poison even where each has a Device of its own.
   const int number = 2 * on.tensors_built++ + (has_data_ ? 0 : 1);
-  detail::BlockPlan plan({described.dtype, layout.span_end(), described.placement},
-                         detail::Poison(described.dtype, 0, number));
+  detail::BlockPlan plan({spec.dtype, layout.span_end(), spec.placement},
+                         detail::Poison(spec.dtype, 0, number));
   plan.add_view(layout);
   const Layout* const view = &layout;
-  if (runtime.has_zones()) plan.thin_out({&view, 1}, runtime.granule());
+  if (runtime.has_zones() && !on.own) plan.thin_out({&view, 1}, runtime.granule());
   const auto bytes = static_cast<double>(plan.footprint(runtime.granule()));
   detail::Target{runtime, true, 0}.require(bytes, bytes);
 
-  auto state = std::make_shared<Tensor::State>(device, runtime, described, std::move(plan));
-  if (has_data_) state->values.emplace(described);
+  auto state = std::make_shared<Tensor::State>(device, on, spec, std::move(plan));
+  state->values = complete(state->plan.poison.element(spec.dtype));
+  if (packing_ && has_data_) state->spec.data = DataSpec::custom(state->values->all());
   detail::Workspace& workspace = state->workspace;
   workspace.open_arena(detail::Workspace::arena_bytes(state->plan));
   workspace.add(state->plan);
-  workspace.close_arena(true);
+  workspace.close_arena(!on.own);
   on.loader.begin(detail::Stream::plain);
   on.loader.poison(workspace[0]);
-  if (has_data_) on.loader.write(workspace[0], layout, *state->values);
+  if (state->values) on.loader.write(workspace[0], layout, *state->values);
   on.loader.flush();
   runtime.wait(detail::Stream::plain);
+  workspace.publish();
   state->view = workspace[0].view(state->view_layout, runtime.device());
   return Tensor(std::move(state));
+}
+
+Tensor TensorBuilder::build_packed(const Device& device) const {
+  Tensor::Form form{logical_spec(), *packing_, padding_, quantiser_};
+  const DType logical = form.logical.dtype;
+  if (quantiser_ && (!is_floating(logical) || is_packed(logical))) {
+    throw Error("the values to quantise must be of a floating dtype");
+  }
+  InputSpec stored =
+      InputSpec::tensor(quantiser_ ? quantiser_->scheme().codes : logical, spec_.layout);
+  stored.placement = spec_.placement;
+  if (stored.layout.overlaps_itself()) throw Error("its tiles or codes would overlap");
+  if (padding_ && !holds(stored.dtype, *padding_)) {
+    throw Error(strfmt("{} cannot hold the padding {}", name(stored.dtype), to_string(*padding_)));
+  }
+
+  detail::Quantised parts;
+  Tensor tensor = place(device, stored, [&](const Array& poison) -> std::optional<Values> {
+    if (!has_data_) return std::nullopt;
+    const Array values = Values(form.logical).all();
+    parts = quantiser_ ? quantiser_->encode(values) : detail::Quantised{values};
+    if (quantiser_)
+      form.logical.data = DataSpec::custom(quantiser_->decode(parts).converted(logical));
+    const Array filler = padding_ ? Array::of(stored.dtype, std::span(&*padding_, 1)) : poison;
+    return Values(stored.shape(), packing_->pack(parts.codes, filler));
+  });
+  const auto by_block = [&](DType type, const Array& values) {
+    TensorBuilder builder = output(quantiser_->scale_shape()).dtype(type);
+    return (has_data_ ? builder.data(values) : builder).build(device);
+  };
+  if (quantiser_) {
+    const Quantisation& scheme = quantiser_->scheme();
+    form.scales = by_block(scheme.scales, parts.scales);
+    if (scheme.zero_points) form.zero_points = by_block(*scheme.zero_points, parts.zero_points);
+  }
+  tensor.form_ = std::make_shared<const Tensor::Form>(std::move(form));
+  return tensor;
+}
+
+Tensor TensorBuilder::build(const Device& device) const try {
+  const detail::OwnFloatMode mode;
+  if (packing_) return build_packed(device);
+  if (padding_) throw Error("only tiles have padding");
+  const InputSpec described = spec();
+  return place(device, described, [&](const Array& /*poison*/) {
+    return has_data_ ? std::optional(Values(described)) : std::nullopt;
+  });
 } catch (const std::runtime_error& error) {
   throw Error(strfmt("a {}[{}] tensor cannot be built: {}", name(spec_.dtype),
-                     to_string(spec_.shape()), error.what()));
+                     to_string(packing_ ? packing_->shape() : spec_.shape()), error.what()));
 }
 
 }  // namespace opcert

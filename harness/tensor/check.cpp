@@ -1,5 +1,6 @@
 // Judges tensors that a test has built and a kernel has written.
 #include <opcert/harness/execution/prepared_case.h>
+#include <opcert/harness/judge/compare.h>
 #include <opcert/harness/judge/judge.h>
 #include <opcert/harness/support/float_mode.h>
 #include <opcert/harness/tensor/state.h>
@@ -15,10 +16,10 @@ class TensorCheck {
     for (const Argument& input : inputs) std::visit([&](const auto& it) { add(it); }, input);
   }
 
-  Outcome run(Accuracy accuracy) {
+  Outcome run(Accuracy accuracy, Compared* compared) {
     Inference inference = infer_call();
     const Outcome shapes = check_shapes(inference);
-    const Outcome answer = shapes.failed() ? shapes : check_values(inference, accuracy);
+    const Outcome answer = shapes.failed() ? shapes : judge_values(inference, accuracy, compared);
     return detail::graver(answer, check_memory());
   }
 
@@ -29,7 +30,9 @@ class TensorCheck {
   }
   void add(const Tensor& tensor) {
     test_.inputs.push_back(tensor.spec());
-    if (tensor.state_->values) return values_.push_back(*tensor.state_->values);
+    if (tensor.state_->values) {
+      return values_.push_back(tensor.form_ ? Values(tensor.spec()) : *tensor.state_->values);
+    }
     // One kernel's output is the next one's input.
     const Array values = tensor.read();
     test_.inputs.back().data = DataSpec::custom(values);
@@ -65,7 +68,7 @@ class TensorCheck {
   }
 
   std::string result_name(std::size_t index) const {
-    return results_.size() == 1 ? "the result" : strfmt("result {}", index);
+    return detail::result_name(op_.spec, static_cast<int>(index), std::ssize(results_));
   }
 
   Outcome check_shapes(const Inference& inference) const {
@@ -84,7 +87,7 @@ class TensorCheck {
     return {};
   }
 
-  Outcome check_values(const Inference& inference, Accuracy accuracy) const {
+  Outcome judge_values(const Inference& inference, Accuracy accuracy, Compared* compared) const {
     if (inference.validity == Validity::unspecified) return {};
     Call call{.inputs = values_,
               .attrs = resolve_attrs(op_.spec, test_),
@@ -92,14 +95,36 @@ class TensorCheck {
               .accuracy = accuracy};
     std::vector<Observed> observed;
     for (const Tensor& result : results_) {
-      Tensor::State& state = *result.state_;
       call.stored.push_back(result.dtype());
-      observed.push_back({[&block = state.current(), &state](auto begin, auto count) {
-                            return block.gather(state.spec.layout, begin, count);
-                          },
-                          state.values ? Array() : state.plan.poison.element(result.dtype())});
+      observed.push_back({reader_of(result), result.poison()});
     }
-    return judge(op_.reference, call, observed);
+    Outcome outcome = judge(op_.reference, call, observed);
+    if (!outcome.mismatch) return outcome;
+    const int index = outcome.mismatch->result;
+    if (results_.size() > 1) outcome.message += " in " + result_name(index);
+    if (compared != nullptr) *compared = compare_whole(call, *outcome.mismatch);
+    return outcome;
+  }
+
+  static std::function<Array(std::int64_t, std::int64_t)> reader_of(const Tensor& result) {
+    if (result.form_) {
+      return [all = result.read()](auto begin, auto count) { return all.slice(begin, count); };
+    }
+    return [&block = result.state_->current(), &result](auto begin, auto count) {
+      return block.gather(result.layout(), begin, count);
+    };
+  }
+
+  Compared compare_whole(const Call& call, const Mismatch& mismatch) const {
+    const Tensor& result = results_[mismatch.result];
+    const Expected expected = op_.reference.expect(call, {mismatch.result, 0, result.numel()});
+    Compared compared{result.shape(), result.read(), expected.value};
+    for (const Match match : compare(compared.got, expected, result.poison()).matches) {
+      compared.wrong.push_back(match > Match::poison_nan ? 1 : 0);
+    }
+    compared.wrong.resize(result.numel());
+    compared.wrong[ravel(mismatch.first, mismatch.shape)] = 1;
+    return compared;
   }
 
   Outcome check_memory() const {
@@ -127,9 +152,10 @@ class TensorCheck {
 };
 
 Outcome check_results(const Op& op, const std::vector<Tensor>& results,
-                      const std::vector<Argument>& inputs, const Attrs& attrs, Accuracy accuracy) {
+                      const std::vector<Argument>& inputs, const Attrs& attrs, Accuracy accuracy,
+                      Compared* compared) {
   const detail::OwnFloatMode mode;
-  return TensorCheck(op, results, inputs, attrs).run(accuracy);
+  return TensorCheck(op, results, inputs, attrs).run(accuracy, compared);
 }
 
 Outcome check_results(std::string_view op, const std::vector<Tensor>& results,

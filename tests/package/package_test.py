@@ -123,7 +123,14 @@ class OpenCl(PackageTest):
 
 class CudaGtest(PackageTest):
     def test_example(self) -> None:
-        self.assertIn("[  PASSED  ] 3 tests", self.passes_its_tests("cuda_gtest"))
+        text = self.passes_its_tests("cuda_gtest")
+        self.assertIn("[  PASSED  ] 3 tests", text)
+        self.assertIn("[       OK ] Int4Matmul.HandlesPartialTiles", text)
+        self.put_fault("int4_matmul.cu", "__syncthreads();  // all have read it", "")
+        self.build("int4_host_test")
+        text = self.expect(1, "build/int4_host_test")
+        self.assertRegex(text, r"a race on the shared variable part.*matmul.cu:18.*matmul.cu:23")
+
         self.put_fault("round.cu", "256, 0, stream>>>", "256>>>")
         self.put_fault("round.cu", "rintf(", "roundf(")
         self.build("round_host_test")

@@ -1,15 +1,10 @@
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 opcert_add_test(plugin
-  SOURCES custom_op_test.cpp gtest_test.cpp named_dims_test.cpp
+  SOURCES custom_op_test.cpp gtest_test.cpp kit_test.cpp named_dims_test.cpp
   LIBRARIES opcert::custom opcert::gtest)
 
 opcert_add_test(no_gpu SOURCES no_gpu_test.cpp LIBRARIES opcert::gtest)
-
-opcert_add_test(launch_syntax LIBRARIES opcert::backend)
-opcert_target_host_kernels(launch_syntax_test launch_syntax_test.cu)
-# clang-tidy would see the source before it is rewritten.
-set_target_properties(launch_syntax_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_library(odd_plugin MODULE odd_plugin.c)
 opcert_configure_target(odd_plugin)

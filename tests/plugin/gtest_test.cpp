@@ -1,4 +1,5 @@
 // The matcher, the C++ plug-in wrapper, and suites that run in this process.
+#include <opcert/custom_op.h>
 #include <opcert/gtest.h>
 #include <opcert/specs/files/case_file.h>
 
@@ -115,6 +116,34 @@ TEST(Suite, NeverPassesWithoutRunningACase) {
   EXPECT_TEXT(only_failure(empty, opcert::Suite(empty).ops().at(0).c_str()), "supports no op");
   const auto unplugged = [](opcert::Plugin&) { throw std::runtime_error("unplugged"); };
   EXPECT_TEXT(only_failure(rounder().on_start(unplugged)), "cannot run here: unplugged");
+}
+
+TEST(Suite, MayFailOnUnsupportedCalls) {
+  opcert::SuiteOptions options = quick;
+  options.fail_on_unsupported = true;
+  EXPECT_NONFATAL_FAILURE(
+      opcert::expect_passed(opcert::Suite(rounder(), options).conform("round", "")),
+      "the backend does not support it: decimals");
+}
+
+TEST(Suite, NamesTheResultThatIsWrong) {
+  const opcert::Op op = opcert::CustomOp("twice", {f32})
+                            .input("x", "n")
+                            .output("first", "n")
+                            .output("second", "n")
+                            .reference([](auto& row) {
+                              row.set("first", row["x"]);
+                              row.set("second", row["x"]);
+                            });
+  const auto forgets = [](const KernelCall& call) {
+    if (call.form() != opcert::CallForm::fresh) throw opcert::Unsupported("form");
+    const View<const float> x = call.input(0);
+    const View<float> first = call.output(0);
+    call.output(1);
+    for (std::int64_t i = 0; i < x.numel(); ++i) first[i] = x[i];
+  };
+  EXPECT_TEXT(only_failure(opcert::Plugin("mine").add(op, small_f32, forgets), "twice"),
+              "\n  second ");
 }
 
 TEST(Suite, DoesNotPassOnEmptyTensorsAlone) {
