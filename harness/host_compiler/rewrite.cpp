@@ -183,7 +183,7 @@ class Rewriter : Tokens {
     if (token == "malloc" || (token == "new" && at(i + 1) != "(")) uses_heap_ = true;
     if (is_one_of(token, {"memcpy", "memset"}) && at(i + 1) == "(") {
       Index first = at(i - 1) == "::" ? i - 1 : i;
-      if (first < i && at(first - 1) == "std") --first;
+      if (first < i && spells(first - 1, "std::")) --first;
       if (is_one_of(at(first - 1), {".", "->", "::", "*"}) || is_name(first - 1)) return;
       remove(first, i);
       replace(i, " ::opcert::host::checked_" + std::string(token));

@@ -20,7 +20,7 @@ const detail::Block& Tensor::State::current() {
 Outcome Tensor::Form::check_parts(Outcome (Tensor::*check)(std::string_view) const,
                                   std::string_view name) const {
   if (!scales) return {};
-  const Outcome outcome = (*scales.*check)(strfmt("the scales of {}", name));
+  Outcome outcome = (*scales.*check)(strfmt("the scales of {}", name));
   if (outcome.failed() || !zero_points) return outcome;
   return (*zero_points.*check)(strfmt("the zero points of {}", name));
 }

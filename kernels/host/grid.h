@@ -93,7 +93,8 @@ class Unchecked {
   Unchecked(const Unchecked&) = delete;
   Unchecked& operator=(const Unchecked&) = delete;
 
- protected:
+ private:
+  friend class AtomicAccess;
   AccessChecker* checker_;  // null if nothing was being checked
 };
 
