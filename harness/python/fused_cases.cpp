@@ -6,31 +6,14 @@
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
-#include <numeric>
 
 namespace opcert::python {
 namespace {
 
 // A statistical failure has to come on so many draws in a row.
 constexpr int draws_to_fail = 3;
-// A case that tries one feature alone is worth so many of the others.
-constexpr double single_feature_worth = 16;
 // The attribute `random_data` is a hash times this, plus the number of the call.
 constexpr std::int64_t most_samples = 10000;
-
-// The greatest work up to which cases can all be kept, if the dearer ones are thinned to cost that
-// much on average.
-double work_cap(const std::vector<double>& works, const std::vector<double>& worths, double total) {
-  double low = 0;
-  double high = total;
-  for (int step = 0; step < 40; ++step) {
-    const double cap = std::midpoint(low, high);
-    double sum = 0;
-    for (std::size_t i = 0; i < works.size(); ++i) sum += std::min(works[i], cap * worths[i]);
-    (sum > total ? high : low) = cap;
-  }
-  return low;
-}
 
 std::int64_t hash_of(std::span<const Values> inputs) {
   std::uint64_t hash = 0;
@@ -110,7 +93,7 @@ class FusedCases {
     };
     if (given_.has_plan != 0) {
       add(samples(Data::any));
-      auto [singles, others] = planned_cases(domain, profile, seed);
+      auto [singles, others] = fused_.planned(domain, profile, seed);
       add(std::move(singles));
       list.needed = std::ssize(cases);
       add(samples(Data::random));
@@ -152,31 +135,6 @@ class FusedCases {
       test->attrs.set(std::string(random_data), hash_of(materialise(*test)) * most_samples + index);
     }
     return exists;
-  }
-
-  struct Planned {
-    std::vector<Case> singles;  // each tries one feature alone
-    std::vector<Case> others;
-  };
-
-  // Following a reference costs far more than a catalogue's rule, so dear cases are thinned.
-  Planned planned_cases(const Domain& domain, Profile profile, std::uint64_t seed) const {
-    const Plan plan(op_.spec, domain, profile, seed);
-    std::vector<Case> all;
-    std::vector<double> works;
-    std::vector<double> worths;
-    for (std::int64_t i = 0; i < plan.size(); ++i) {
-      works.push_back(fused_.work_of(all.emplace_back(plan.at(i))));
-      worths.push_back(i < plan.single_features() ? single_feature_worth : 1);
-    }
-    const double cap = work_cap(works, worths, given_.fused->most_work);
-    Random random(derive_seed(seed, "thinning"));
-    Planned kept;
-    for (std::size_t i = 0; i < all.size(); ++i) {
-      if (!random.chance(cap * worths[i] / works[i])) continue;
-      (worths[i] > 1 ? kept.singles : kept.others).push_back(std::move(all[i]));
-    }
-    return kept;
   }
 
   const opcert_py_op& given_;

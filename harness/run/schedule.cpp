@@ -265,9 +265,9 @@ void Schedule::abandon(std::exception_ptr error) {
   changed_.notify_all();
 }
 
-std::optional<Progress> Schedule::await_progress() {
+std::optional<Progress> Schedule::await_progress(std::chrono::milliseconds moment) {
   std::unique_lock lock(mutex_);
-  if (ended_.wait_for(lock, 100ms, [&] { return left_ == slots_; })) return std::nullopt;
+  if (ended_.wait_for(lock, moment, [&] { return left_ == slots_; })) return std::nullopt;
   Progress progress{.activity = activity_};
   bool total_known = true;
   for (const OpQueue& queue : queues_) {

@@ -41,8 +41,8 @@ class Schedule {
   void abandon(std::exception_ptr error = nullptr);
   // Whether a slot should drop what it is doing.
   bool is_cancelled(bool running_cases) const;
-  // Waits a moment. Returns how far the run is, or nothing once all slots have left.
-  std::optional<Progress> await_progress();
+  // Returns how far the run is, or nothing once all slots have left.
+  std::optional<Progress> await_progress(std::chrono::milliseconds moment);
 
   // Once all slots have left. Rethrows the error that ended the run.
   void write(Report& report);

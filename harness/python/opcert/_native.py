@@ -44,12 +44,20 @@ class NoteKind(enum.IntEnum):
     FALLBACK = 6
     NATIVE = 7
     UNKNOWN_ORIGIN = 8
+    FRAMEWORK = 10
 
 
 class MemoryKind(enum.IntEnum):
     HOST = 0
     CUDA = 1
     OWN = 2
+
+
+class Layouts(enum.IntEnum):
+    ANY = 0
+    NON_NEGATIVE = 1
+    UNIT_INNER = 2
+    CONTIGUOUS = 3
 
 
 class Domain(ctypes.Structure):
@@ -105,6 +113,7 @@ class Table(ctypes.Structure):
         ("ops", c_void_p),
         ("op_count", c_int32),
         ("has_only_own_ops", c_int32),
+        ("gradients", c_void_p),
     )
 
 
@@ -163,11 +172,25 @@ class Repeat(ctypes.Structure):
     _fields_ = (("result", c_int32), ("index", c_int64))
 
 
-Draw = CFUNCTYPE(c_int32, POINTER(FusedCall), POINTER(Array), c_int32, c_int64)
+Draw = CFUNCTYPE(c_int32, POINTER(Array), c_int32, c_int64)
 Sample = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, c_int32)
 Infer = CFUNCTYPE(c_int32, POINTER(FusedCall), POINTER(Array), POINTER(c_double))
 Expect = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, c_int32, POINTER(Expected))
 Observe = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, POINTER(Array), POINTER(Repeat))
+
+
+class FusedPlan(ctypes.Structure):
+    _fields_ = (
+        ("signature", c_char_p),
+        ("domain", Domain),
+        ("most_elements", c_int64),
+        ("most_work", c_double),
+        ("call_work", c_double),
+        ("element_work", c_double),
+        ("random_shapes", c_int32),
+        ("seed", c_uint64),
+        ("draw", Draw),
+    )
 
 
 class Fused(ctypes.Structure):
@@ -176,10 +199,7 @@ class Fused(ctypes.Structure):
         ("param_count", c_int32),
         ("most_results", c_int32),
         ("dtypes", c_uint32),
-        ("ranks", c_uint32),
-        ("calls_per_class", c_int32),
-        ("most_work", c_double),
-        ("draw", Draw),
+        ("plan", POINTER(FusedPlan)),
         ("sample", Sample),
         ("infer", Infer),
         ("expect", Expect),
@@ -196,6 +216,21 @@ class OpTable(ctypes.Structure):
         ("fused", POINTER(Fused)),
         ("has_plan", c_int32),
         ("shortfall", Shortfall),
+    )
+
+
+IsDifferentiable = CFUNCTYPE(c_int32, c_char_p)
+ExpectGradient = CFUNCTYPE(
+    c_int32, c_char_p, POINTER(c_void_p), c_int32, c_int32, POINTER(Expected)
+)
+WhyUnjudged = CFUNCTYPE(c_void_p, c_char_p)
+
+
+class Gradients(ctypes.Structure):
+    _fields_ = (
+        ("is_differentiable", IsDifferentiable),
+        ("expect", ExpectGradient),
+        ("why_unjudged", WhyUnjudged),
     )
 
 
@@ -223,6 +258,8 @@ Load = CFUNCTYPE(c_void_p)
 _SIGNATURES = {
     "ops": (c_char_p,),
     "unknown_name": (c_char_p, c_char_p, c_char_p, c_char_p),
+    "dims": (c_char_p, c_char_p),
+    "draw": (c_char_p, c_char_p, c_int32, POINTER(Domain), c_uint64, c_int32),
     "refute": (c_char_p, c_char_p, POINTER(Array), c_int32),
     "check": (c_char_p, POINTER(Table), POINTER(Request)),
     "worker": (c_int32, Fork, Load),
@@ -232,6 +269,10 @@ _SIGNATURES = {
     "no_room": (None, c_void_p, c_char_p),
     "note": (None, c_void_p, c_int32, c_char_p),
     "pause": (None, c_void_p, c_int32),
+    "result_dtype": (c_int32, c_void_p, c_int32),
+    "numpy_allocator": (c_void_p,),
+    "numpy_begin": (None, c_int32),
+    "numpy_end": (c_int64,),
     "poison_word": (c_int32, c_void_p, c_int32),
     "poison": (None, c_void_p, c_int64, c_int32),
     "changed": (c_int64, c_void_p, c_int64, c_int32),
