@@ -129,7 +129,7 @@ class CudaGtest(PackageTest):
         self.put_fault("int4_matmul.cu", "__syncthreads();  // all have read it", "")
         self.build("int4_host_test")
         text = self.expect(1, "build/int4_host_test")
-        self.assertRegex(text, r"a race on the shared variable part.*matmul.cu:18.*matmul.cu:23")
+        self.assertRegex(text, r"a race on the shared variable part.*matmul.cu:23.*matmul.cu:18")
 
         self.put_fault("round.cu", "256, 0, stream>>>", "256>>>")
         self.put_fault("round.cu", "rintf(", "roundf(")
