@@ -2,6 +2,9 @@
 
 import functools
 import math
+import os
+import pty
+from unittest import mock
 
 import fused_kernels as kernels
 import opcert
@@ -140,6 +143,22 @@ class Declared(Checking):
         inputs = {"x": tensor("..., n")}
         self.fails(even_only, lambda x: x * 2, inputs, kind="refused_valid")
         self.passes(even_only, lambda x: x * 2, inputs, dims={"n": opcert.dim(multiple_of=2)})
+
+    def test_shows_its_progress_on_a_terminal(self):
+        (screen, terminal), stderr = pty.openpty(), os.dup(2)
+        for one in screen, terminal, stderr:
+            self.addCleanup(os.close, one)
+        os.set_blocking(terminal, False)
+        os.dup2(terminal, 2)
+        try:
+            with mock.patch.dict(os.environ, TERM="xterm"):
+                self.passes(torch.neg, torch.neg, {"x": tensor("n")})
+        finally:
+            os.dup2(stderr, 2)
+        os.set_blocking(screen, False)
+        self.assertRegex(
+            os.read(screen, 4096).decode(), r"\r\[[# ]+\] [\d,]+( / [\d,]+)?, 0 failed"
+        )
 
     def test_names_what_is_wrong_with_a_declaration(self):
         x = tensor("m, n")

@@ -155,7 +155,10 @@ class Triton(ProgramTest):
 
     def test_the_guides_kernel_passes_and_its_fault_is_found(self):
         guide = (Path(__file__).parents[2] / "docs/guide/custom-ops.md").read_text()
-        code = guide.partition("```python\n")[2].partition("```")[0]
+        # The interpreter is slow, so it gets a thin plan.
+        code = "from opcert._fused import definition as d\n"
+        code += "d._BUDGETS['quick'] = d.Budget(2e5, 1.2e7, 1)\n"
+        code += guide.partition("```python\n")[2].partition("```")[0]
         (self.folder / "guide.py").write_text(code)
         self.assertIn("gradients=('gate', 'up')", self.expect(0, sys.executable, "guide.py"))
         (self.folder / "guide.py").write_text(code.replace("d_out.contiguous()", "d_out"))

@@ -259,8 +259,9 @@ class Declared:
         dtype = self._dtype if given.dtype is None else _dtype(given.dtype, name)
         self._contents[name] = contents = _contents(name, given, dtype)
         number = None if given.dtype is None else catalogue().dtype_number[dtype]
-        past = given.unused
-        unused = past and Unused(_whole(past.dim, "`dim`"), str(past.lengths), past.table or "")
+        unused = None
+        if past := given.unused:
+            unused = Unused(_whole(past.dim, "`dim`"), str(past.lengths), past.table or "")
         structure = _structure(name, given, contents)
         self._inputs.append(Input(name, given.shape, number, structure, unused=unused))
         if given.optional:

@@ -212,7 +212,7 @@ class Definition:
         if not self.reference.differentiable:
             return signature
         calls = self._other_calls(signature)
-        taken = {one.name for one in (*signature.inputs, *signature.attrs)}
+        taken = {one.name for one in signature.inputs} | {one.name for one in signature.attrs}
         inputs, dims = list(signature.inputs), list(signature.dims)
         for at in self.reference.differentiable:
             name = "grad_output" + f"[{at}]" * (self.study.returned_count > 1)
