@@ -19,10 +19,11 @@ class Expression {
  public:
   Expression() = default;  // has no value
   // These throw Error, with the place, for text that is no expression.
-  Expression(std::string_view text);  // NOLINT(*-explicit-*)
-  Expression(const std::string& text)
-      : Expression(std::string_view(text)) {}                           // NOLINT(*-explicit-*)
-  Expression(const char* text) : Expression(std::string_view(text)) {}  // NOLINT(*-explicit-*)
+  // NOLINTBEGIN(*-explicit-*): declarations give them as text
+  Expression(std::string_view text);
+  Expression(const std::string& text) : Expression(std::string_view(text)) {}
+  Expression(const char* text) : Expression(std::string_view(text)) {}
+  // NOLINTEND(*-explicit-*)
 
   bool empty() const { return steps_.empty(); }
   const std::string& text() const { return text_; }
