@@ -28,9 +28,13 @@ set(device_sources
   custom_data.cu
   delay.cu
   indexing/indexing.cu
+  layers/attention.cu
+  layers/convolution.cu
   layers/gate.cu
   layers/loss.cu
   layers/normalisation.cu
+  layers/pooling.cu
+  layers/resampling.cu
   movement/copy.cu
   movement/join.cu
   movement/remap.cu

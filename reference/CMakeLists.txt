@@ -14,6 +14,8 @@ opcert_add_library(reference
   bounds/estimates.cpp
   bounds/interval.cpp
   bounds/products.cpp
+  ops/attention.cpp
+  ops/convolution.cpp
   ops/copy.cpp
   ops/gate.cpp
   ops/indexing.cpp
@@ -22,8 +24,10 @@ opcert_add_library(reference
   ops/movement.cpp
   ops/normalisation.cpp
   ops/order.cpp
+  ops/pooling.cpp
   ops/product.cpp
   ops/reduction.cpp
+  ops/resampling.cpp
   ops/round.cpp
   ops/row.cpp
   ops/scan.cpp

@@ -24,5 +24,9 @@ std::vector<Reference> order_references();
 std::vector<Reference> normalisation_references();
 std::vector<Reference> loss_references();
 std::vector<Reference> gate_references();
+std::vector<Reference> attention_references();
+std::vector<Reference> convolution_references();
+std::vector<Reference> pooling_references();
+std::vector<Reference> resampling_references();
 
 }  // namespace opcert

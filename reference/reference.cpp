@@ -28,6 +28,10 @@ std::vector<Reference> builtin_references() {
   add(normalisation_references());
   add(loss_references());
   add(gate_references());
+  add(attention_references());
+  add(convolution_references());
+  add(pooling_references());
+  add(resampling_references());
   return all;
 }
 

@@ -34,27 +34,33 @@ opcert_add_library(specs
   generate/shapes.cpp
   generate/sharing.cpp
   ops/along.cpp
+  ops/attention.cpp
   ops/binary.cpp
   ops/constant.cpp
+  ops/convolution.cpp
   ops/copy.cpp
   ops/families.cpp
   ops/gate.cpp
   ops/indexing.cpp
   ops/join.cpp
   ops/layer.cpp
+  ops/linear.cpp
   ops/loss.cpp
   ops/movement.cpp
   ops/normalisation.cpp
   ops/order.cpp
   ops/pointwise.cpp
+  ops/pooling.cpp
   ops/product.cpp
   ops/reduction.cpp
+  ops/resampling.cpp
   ops/round.cpp
   ops/row.cpp
   ops/scan.cpp
   ops/shift.cpp
   ops/ternary.cpp
   ops/unary.cpp
+  ops/window.cpp
   plan/case_grid.cpp
   plan/fuzzer.cpp
   plan/pairs.cpp

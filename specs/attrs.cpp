@@ -77,6 +77,8 @@ const std::string& Attrs::text(std::string_view name) const {
 Integers Attrs::integers(std::string_view name) const {
   const Attr* value = find(name);
   if (std::get_if<std::monostate>(value) != nullptr) return {};
+  // A word that stands for integers, as "same" does for a padding, names none.
+  if (std::get_if<std::string>(value) != nullptr) return {};
   if (const auto* held = std::get_if<std::int64_t>(value)) return {*held};
   return typed<Integers>(*this, name, "an integer or a list of integers");
 }

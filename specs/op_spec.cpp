@@ -47,6 +47,10 @@ Attr checked(const Param& param, const Attrs& given) {
     case ParamType::text: return given.text(param.name);
     default: break;
   }
+  if (param.choices.empty() && std::holds_alternative<std::string>(value)) {
+    throw Error(strfmt("attribute \"{}\" must be an integer or a list of integers, not {}",
+                       param.name, to_string(value)));
+  }
   if (!given.has(param.name)) throw Error(strfmt("attribute \"{}\" cannot be null", param.name));
   given.integers(param.name);
   return value;
@@ -190,7 +194,8 @@ Inference infer(const OpSpec& op, const Case& test) {
     }
   }
   for (const Param& param : op.params) {
-    if (param.choices.empty() || !attrs.has(param.name)) continue;
+    if (param.choices.empty() || !std::holds_alternative<std::string>(*attrs.find(param.name)))
+      continue;
     if (std::ranges::count(param.choices, attrs.text(param.name)) == 0) {
       return Inference::invalid(unknown_name(param.name, attrs.text(param.name), param.choices));
     }

@@ -50,7 +50,9 @@ const char* opcert_py_refute(const char* json, const opcert_py_array* results, s
     const auto has_shape = [](const ResultSpec& spec, const opcert_py_array& array) {
       return spec.shape == python::shape_of(array);
     };
-    const bool agrees = std::ranges::equal(inference.results, std::span(results, count), has_shape);
+    std::vector<ResultSpec> returned = inference.results;
+    std::erase_if(returned, [](const ResultSpec& spec) { return spec.updates >= 0; });
+    const bool agrees = std::ranges::equal(returned, std::span(results, count), has_shape);
     return agrees ? "" : "it means something else in the catalogue";
   } catch (const std::exception& error) {
     return kept(error.what());

@@ -92,6 +92,9 @@ void put_param(std::string& json, const Param& param) {
              json_string(param.name), kind_of(param), param.keyword_only,
              param.is_input() ? !param.optional : !param.fallback, param.role == Role::index);
   put_any(json, param.fallback.value_or(Attr{}));
+  if (param.low != Param{}.low || param.high != Param{}.high) {
+    json += strfmt(R"(,"everyday":[{},{}])", param.low, param.high);
+  }
   json += '}';
 }
 

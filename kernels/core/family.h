@@ -37,5 +37,9 @@ Family shift_family();
 Family normalisation_family();
 Family loss_family();
 Family gate_family();
+Family attention_family();
+Family convolution_family();
+Family pooling_family();
+Family resampling_family();
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

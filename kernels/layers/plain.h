@@ -36,6 +36,9 @@ struct Strided {
 
   template <class T = double>
   __device__ T read(std::int64_t offset) const {
+    if constexpr (std::is_same_v<T, double>) {
+      if (dtype == DType::f32) return reinterpret_cast<const float*>(data)[offset];
+    }
     return load_as<T>(data, offset, dtype);
   }
   template <class T>

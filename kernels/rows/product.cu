@@ -1,5 +1,7 @@
-// mm, bmm and addmm: through tiles in shared memory, or, for a thin result, as one reduction each.
+// The matrix products: through tiles in shared memory, or, for a thin result, as one reduction
+// each.
 #include <opcert/kernels/core/family.h>
+#include <opcert/kernels/layers/arguments.h>
 #include <opcert/kernels/rows/reduce.h>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
@@ -34,21 +36,20 @@ struct Dot {
   T beta;
 };
 
-// The extents and every operand's strides, for the dims batch, row, column and depth.
+// The extents and every operand's strides, for the dims row, column and depth.
 struct Matrices {
-  __device__ RowOffsets at(std::int64_t batch, std::int64_t row, std::int64_t column,
+  __device__ RowOffsets at(RowOffsets batch, std::int64_t row, std::int64_t column,
                            std::int64_t depth) const {
-    RowOffsets result;
     for (int i = 0; i < max_operands; ++i) {
-      result[i] = batch * strides[0][i] + row * strides[1][i] + column * strides[2][i] +
-                  depth * strides[3][i];
+      batch[i] += row * strides[0][i] + column * strides[1][i] + depth * strides[2][i];
     }
-    return result;
+    return batch;
   }
 
+  WideIndexer<max_operands> batches;
   std::int64_t m;
   std::int64_t n;
-  Fixed<RowOffsets, 4> strides;
+  Fixed<RowOffsets, 3> strides;
 };
 
 template <class T>
@@ -59,7 +60,7 @@ __global__ void __launch_bounds__(tile_threads)
   __shared__ Fixed<Fixed<T, tile + 1>, tile_depth> right;
   const std::int64_t across = (matrices.n + tile - 1) / tile;
   const std::int64_t down = (matrices.m + tile - 1) / tile;
-  const std::int64_t batch = blockIdx.x / across / down;
+  const RowOffsets batch = matrices.batches.offsets(blockIdx.x / across / down);
   const std::int64_t top = blockIdx.x / across % down * tile;
   const std::int64_t start = blockIdx.x % across * tile;
   const int thread = static_cast<int>(threadIdx.x);
@@ -114,67 +115,136 @@ T scale(const Call& call, const char* name) {
   return static_cast<T>(value.real);
 }
 
-// Every operand as a view of shape (batch, M, N, K).
-std::array<View, max_operands> operands(const Call& call, int rank, bool has_addend) {
-  const View a = call.tensor(has_addend ? 1 : 0);
-  const View b = call.tensor(has_addend ? 2 : 1);
-  if (a.rank() != rank || b.rank() != rank || a.shape.back() != b.shape[rank - 2] ||
-      (rank == 3 && a.shape[0] != b.shape[0])) {
-    throw Refused("shapes " + shape_text(a.shape) + " and " + shape_text(b.shape) +
-                  " cannot be multiplied");
-  }
-  for (const View& input : call.tensors()) {
-    if (input.dtype != a.dtype) throw Refused("the inputs differ in dtype");
-  }
-  if (a.dtype == boolean) throw Refused("the inputs cannot be bool");
-  Dims shape = a.shape;
-  shape.back() = b.shape.back();
-  const View addend = has_addend ? call.tensor(0).expanded(shape) : View{};
-  const View out = call.result(a.dtype, shape);
-  if (share_memory(out, a) || share_memory(out, b) ||
-      (has_addend && share_memory(out, addend) && !same_elements(out, addend))) {
-    throw Refused("out shares memory with an input");
-  }
+using Operands = std::array<View, max_operands>;
 
-  const Dims whole{rank == 3 ? shape[0] : 1, shape[rank - 2], shape.back(), a.shape.back()};
-  View columns = b;
-  std::swap(columns.shape[rank - 2], columns.shape.back());
-  std::swap(columns.strides[rank - 2], columns.strides.back());
-  return {a.unsqueezed(rank - 1).expanded(whole), out.unsqueezed(rank).expanded(whole),
-          columns.unsqueezed(rank - 2).expanded(whole),
-          has_addend ? addend.unsqueezed(rank).expanded(whole) : View{}};
-}
-
-template <int rank, bool has_addend>
-void product_op(const Call& call) {
-  const std::array<View, max_operands> views = operands(call, rank, has_addend);
+// The operands have the shape (..., M, N, K). Without an addend, that one has no dims.
+void launch_product(const Call& call, const Operands& views) {
   const Dims& shape = views[operand::input].shape;
-  const RowPlan plan = RowPlan::of(views, 1U << 3, false);
+  const int rows = shape.size() - 3;
+  const RowPlan plan = RowPlan::of(views, 4U << rows, false);
   visit_real_type(plan.via, [&]<class T>(Tag<T>) {
-    const Dot<T> dot{scale<T>(call, "alpha"), has_addend ? scale<T>(call, "beta") : 0};
-    if (plan.rows == 0 || std::min(shape[1], shape[2]) < tile / 2) {
+    const Dot<T> dot{scale<T>(call, "alpha"),
+                     views[operand::addend].rank() > 0 ? scale<T>(call, "beta") : 0};
+    if (plan.rows == 0 || std::min(shape[rows], shape[rows + 1]) < tile / 2) {
       reduce_rows(call, plan, dot);
       return;
     }
     call.note_path(tiled_path);
-    Matrices matrices{shape[1], shape[2], {}};
+    const RowPlan batches = RowPlan::of(views, 7U << rows, false);
+    Matrices matrices{
+        WideIndexer<max_operands>::of(batches.kept), shape[rows], shape[rows + 1], {}};
     for (int i = 0; i < max_operands; ++i) {
-      for (int dim = 0; dim < views[i].rank(); ++dim) {
-        matrices.strides[dim][i] = views[i].strides[dim];
+      for (int dim = rows; dim < views[i].rank(); ++dim) {
+        matrices.strides[dim - rows][i] = views[i].strides[dim];
       }
     }
-    const std::int64_t tiles = shape[0] * ceil_div(shape[1], tile) * ceil_div(shape[2], tile);
+    const std::int64_t tiles =
+        batches.rows * ceil_div(matrices.m, tile) * ceil_div(matrices.n, tile);
     enqueue(call, multiply_tiles<T>, grid_of(tiles, tile_threads), RowArgs::of(plan, {}), matrices,
             dot);
   });
 }
 
+View transposed(View matrices) {
+  std::swap(matrices.shape[matrices.rank() - 2], matrices.shape.back());
+  std::swap(matrices.strides[matrices.rank() - 2], matrices.strides.back());
+  return matrices;
+}
+
+// `a` is (..., M, K), `columns` is (..., N, K), and `out` and an addend are (..., M, N).
+void multiply(const Call& call, const View& a, const View& columns,
+              const std::optional<View>& addend, const View& out) {
+  const int rank = out.rank();
+  const auto spread = [&](const View& factor, int kept) {
+    Dims shape = out.shape;
+    shape[rank - 2] = shape[kept];
+    shape.back() = a.shape.back();
+    return factor.expanded(shape);
+  };
+  const View left = spread(a, rank - 2);
+  const View right = spread(columns, rank - 1);
+  if (rank < max_rank) {
+    Dims whole = out.shape;
+    whole.push_back(a.shape.back());
+    const auto widened = [&](const View& view, int dim) {
+      return view.unsqueezed(dim).expanded(whole);
+    };
+    return launch_product(call,
+                          {widened(left, rank - 1), widened(out, rank), widened(right, rank - 2),
+                           addend ? widened(*addend, rank) : View{}});
+  }
+  // No view has room for a further dim, so the shortest of the batch is taken apart.
+  const auto dim = static_cast<int>(std::min_element(out.shape.begin(), out.shape.end() - 2) -
+                                    out.shape.begin());
+  for (std::int64_t i = 0; i < out.shape[dim]; ++i) {
+    const auto part = [&](const View& view) {
+      View slice = view.sliced(dim, i, 1);
+      slice.shape.erase(dim);
+      slice.strides.erase(dim);
+      return slice;
+    };
+    multiply(call, part(left), part(right), addend ? std::optional(part(*addend)) : addend,
+             part(out));
+  }
+}
+
+// A factor may be a vector, whose dim the result lacks. `columns` is (..., N, K) or (K).
+void product_of(const Call& call, const View& a, const View& columns, std::optional<View> addend) {
+  require(a.rank() > 0 && columns.rank() > 0, "a factor cannot be 0-dim");
+  require(a.shape.back() == columns.shape.back(), "the factors' inner extents differ");
+  require(columns.dtype == a.dtype && (!addend || addend->dtype == a.dtype),
+          "the inputs differ in dtype");
+  require(a.dtype != boolean, "the inputs cannot be bool");
+  const auto batch_of = [](const View& factor) {
+    return Dims(std::span(factor.shape.data(), std::max(factor.rank() - 2, 0)));
+  };
+  Dims shape = broadcast_shapes(batch_of(a), batch_of(columns));
+  const int rows = shape.size();
+  for (const View* factor : {&a, &columns}) {
+    if (factor->rank() > 1) shape.push_back(factor->shape[factor->rank() - 2]);
+  }
+  if (addend) addend = addend->expanded(shape);
+  const View out = call.result(a.dtype, shape);
+  require(!share_memory(out, a) && !share_memory(out, columns) &&
+              !(addend && share_memory(out, *addend) && !same_elements(out, *addend)),
+          "out shares memory with an input");
+  const auto as_matrices = [&](View view) {
+    if (a.rank() == 1) view = view.unsqueezed(rows);
+    return columns.rank() == 1 ? view.unsqueezed(rows + 1) : view;
+  };
+  multiply(call, a, columns, addend ? std::optional(as_matrices(*addend)) : addend,
+           as_matrices(out));
+}
+
+template <int rank, bool has_addend>
+void product_op(const Call& call) {
+  const View a = call.tensor(has_addend ? 1 : 0);
+  const View b = call.tensor(has_addend ? 2 : 1);
+  require(a.rank() == rank && b.rank() == rank, "a factor has another rank");
+  require(rank == 2 || a.shape[0] == b.shape[0], "the factors' batches differ");
+  product_of(call, a, transposed(b), has_addend ? std::optional(call.tensor(0)) : std::nullopt);
+}
+
+void matmul(const Call& call) {
+  const View b = call.tensor(1);
+  product_of(call, call.tensor(0), b.rank() > 1 ? transposed(b) : b, std::nullopt);
+}
+
+void linear(const Call& call) {
+  require(call.tensor(1).rank() <= 2, "the weight must be a matrix or a vector");
+  product_of(call, call.tensor(0), call.tensor(1), optional_tensor(call, 2));
+}
+
 }  // namespace
 
 Family product_family() {
-  return {
-      {{"mm", product_op<2, false>}, {"bmm", product_op<3, false>}, {"addmm", product_op<2, true>}},
-      {reduce_paths[0], tiled_path}};
+  return {{{"mm", product_op<2, false>},
+           {"bmm", product_op<3, false>},
+           {"addmm", product_op<2, true>},
+           {"baddbmm", product_op<3, true>},
+           {"matmul", matmul},
+           {"linear", linear}},
+          {reduce_paths[0], tiled_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -122,9 +122,10 @@ Reference product_reference(std::string op, MatrixProduct (*of)(const Call&)) {
 
 std::vector<Reference> product_references() {
   std::vector<Reference> all;
-  for (const char* op : {"mm", "bmm", "addmm"}) {
+  for (const char* op : {"mm", "bmm", "addmm", "baddbmm", "matmul"}) {
     all.push_back(product_reference(op, MatrixProduct::of_matrices));
   }
+  all.push_back(product_reference("linear", MatrixProduct::of_layer));
   return all;
 }
 

@@ -16,6 +16,7 @@ std::vector<OpSpec> reduction_specs();
 std::vector<OpSpec> scan_specs();
 std::vector<OpSpec> row_specs();
 std::vector<OpSpec> product_specs();
+std::vector<OpSpec> linear_specs();
 std::vector<OpSpec> join_specs();
 std::vector<OpSpec> shift_specs();
 std::vector<OpSpec> movement_specs();
@@ -24,5 +25,9 @@ std::vector<OpSpec> order_specs();
 std::vector<OpSpec> normalisation_specs();
 std::vector<OpSpec> loss_specs();
 std::vector<OpSpec> gate_specs();
+std::vector<OpSpec> attention_specs();
+std::vector<OpSpec> convolution_specs();
+std::vector<OpSpec> pooling_specs();
+std::vector<OpSpec> resampling_specs();
 
 }  // namespace opcert

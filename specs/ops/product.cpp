@@ -1,4 +1,4 @@
-// Matrix products: mm, bmm and addmm.
+// Matrix products: mm, bmm, addmm and baddbmm.
 #include <opcert/specs/ops/along.h>
 #include <opcert/specs/ops/families.h>
 #include <opcert/specs/signature/signature.h>
@@ -30,8 +30,8 @@ Inference multiplied(const Case& test, int rank) {
   return Inference::of(left.dtype, shape);
 }
 
-Inference addmm_rule(const Case& test, const Attrs& attrs) {
-  Inference inference = multiplied(test, 2);
+Inference addmm_rule(const Case& test, const Attrs& attrs, int rank) {
+  Inference inference = multiplied(test, rank);
   if (inference.validity == Validity::invalid) return inference;
   const ResultSpec& result = inference.results[0];
   if (broadcast_shapes(test.inputs[0].shape(), result.shape) != result.shape) {
@@ -116,15 +116,18 @@ Attr draw_scale(Draw& draw) {
   return draw.random().pick<std::int64_t>({2, 3, draw.dtype() == u8 ? 5 : -1});
 }
 
-OpSpec addmm_spec() {
-  OpSpec spec = product_spec("addmm", 2, "mat1", "mat2", draw_whole_addend);
+OpSpec addmm_spec(const std::string& name, int rank, const std::string& factor) {
+  OpSpec spec = product_spec(name, rank, factor + "1", factor + "2", draw_whole_addend);
   spec.params.insert(spec.params.begin(), tensor_param("input"));
   spec.params.push_back(keyword_param("beta", ParamType::number, std::int64_t{1}));
   spec.params.push_back(keyword_param("alpha", ParamType::number, std::int64_t{1}));
   spec.forms.push_back(CallForm::inplace);
-  spec.rule = addmm_rule;
+  spec.rule = [rank](const Case& test, const Attrs& attrs) {
+    return addmm_rule(test, attrs, rank);
+  };
   Signature signature = *spec.signature;
-  signature.inputs.insert(signature.inputs.begin(), {"input", "M?, N?"});
+  signature.inputs.insert(signature.inputs.begin(),
+                          {"input", rank == 3 ? "batch?, M?, N?" : "M?, N?"});
   attach(spec, std::move(signature));
 
   const auto with_addend = [](std::string title, Dims (*shape)(Draw&, const Dims&)) -> Variant {
@@ -141,17 +144,26 @@ OpSpec addmm_spec() {
               draw.attr("alpha", alpha ? draw_scale(draw) : std::int64_t{0});
             }};
   };
-  spec.variants.push_back(
-      with_addend("a bias", [](Draw& /*draw*/, const Dims& result) { return Dims{result[1]}; }));
+  spec.variants.push_back(with_addend(
+      "a bias", [](Draw& /*draw*/, const Dims& result) { return Dims{result.back()}; }));
   spec.variants.push_back(with_addend("a broadcast input", [](Draw& draw, const Dims& result) {
-    return draw.random().pick({Dims{result[0], 1}, Dims{result[0], 1}, Dims{1, result[1]}, Dims{}});
+    const auto without = [&](int dim) {
+      Dims shape = result;
+      shape[dim] = 1;
+      return shape;
+    };
+    const int last = result.size() - 1;
+    return draw.random().pick(
+        {without(last), without(last > 1 ? 0 : last), without(last - 1), Dims{}});
   }));
   spec.variants.push_back(scaled("beta and alpha", true, true));
   spec.variants.push_back(scaled("beta 0", false, true));
   spec.variants.push_back(scaled("alpha 0", true, false));
   spec.invalid_variants.push_back(
       with_addend("an input that does not broadcast", [](Draw& draw, const Dims& result) {
-        return draw.random().pick({Dims{result[1] + 1}, Dims{2, result[0], result[1]}});
+        Dims higher = result;
+        higher.insert(0, 2);
+        return draw.random().pick({Dims{result.back() + 1}, higher});
       }));
   return spec;
 }
@@ -161,7 +173,8 @@ OpSpec addmm_spec() {
 std::vector<OpSpec> product_specs() {
   const auto nothing = [](Draw& /*draw*/) {};
   return {product_spec("mm", 2, "input", "mat2", nothing),
-          product_spec("bmm", 3, "input", "mat2", nothing), addmm_spec()};
+          product_spec("bmm", 3, "input", "mat2", nothing), addmm_spec("addmm", 2, "mat"),
+          addmm_spec("baddbmm", 3, "batch")};
 }
 
 }  // namespace opcert

@@ -35,6 +35,8 @@ INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)', re.M)
 PLAIN_WORDS = {"all", "any", "div", "fill"}
 # The error rules of PyTorch's ops. They are references, which have to ship in the Python package.
 PYTORCH_RULES = "harness/python/opcert/_bounds"
+# The names of the kernels and methods behind some ops, which PyTorch gives no way to ask for.
+PYTORCH_NAMES = "harness/python/opcert/_torch_names.py"
 TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?\*/|^\s*\#\ [^\n]*|\"\"\".*?\"\"\"|'(?:\\.|[^'\\])'"""
     r"""|"(?P<literal>(?:\\.|[^"\\\n])*)\"""",
@@ -99,7 +101,7 @@ class Structure(unittest.TestCase):
         names = {op["name"] for op in ops} | {op["torch"] for op in ops}
         self.assertIn("round", names)
         for file, text in sources("harness"):
-            if file.is_relative_to(PYTORCH_RULES):
+            if file.is_relative_to(PYTORCH_RULES) or file.is_relative_to(PYTORCH_NAMES):
                 continue
             with self.subTest(file=str(file)):
                 self.assertEqual(named_ops(text, names - PLAIN_WORDS - {""}), [])

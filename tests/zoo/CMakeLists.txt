@@ -8,12 +8,14 @@ endfunction()
 
 add_library(zoo_specimens STATIC
   faults/arguments.cpp
+  faults/attention.cpp
   faults/combinations.cpp
   faults/dense.cpp
   faults/dispatch.cpp
   faults/execution.cpp
   faults/fast_paths.cpp
   faults/indices.cpp
+  faults/layers.cpp
   faults/layouts.cpp
   faults/moments.cpp
   faults/pointwise.cpp

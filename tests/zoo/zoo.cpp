@@ -21,6 +21,8 @@ const std::vector<Specimen>& specimens() {
              dispatch_faults,
              dense_faults,
              moment_faults,
+             attention_faults,
+             layer_faults,
              thread_faults,
              unusual_kernels,
          }) {

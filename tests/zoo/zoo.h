@@ -34,12 +34,14 @@ struct Specimen {
 
 // One function per file of faults/.
 std::vector<Specimen> argument_faults();
+std::vector<Specimen> attention_faults();
 std::vector<Specimen> combination_faults();
 std::vector<Specimen> dense_faults();
 std::vector<Specimen> dispatch_faults();
 std::vector<Specimen> execution_faults();
 std::vector<Specimen> fast_path_faults();
 std::vector<Specimen> index_faults();
+std::vector<Specimen> layer_faults();
 std::vector<Specimen> layout_faults();
 std::vector<Specimen> moment_faults();
 std::vector<Specimen> pointwise_faults();

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ._ops import Op, catalogue
+from ._torch_names import OTHER_STEMS
 
 _COMPOSITE = "CompositeImplicitAutograd"
 _KERNEL_KEYS = (
@@ -28,7 +29,11 @@ def _stem(name: str) -> str:
 @functools.cache
 def stems_of(op: Op) -> frozenset[str]:
     """The stems of the operators that are PyTorch's own version of the op."""
-    return frozenset(_stem(name) for name in (op.name, op.torch_path.rpartition(".")[2]) if name)
+    stems = {_stem(name) for name in (op.name, op.torch_path.rpartition(".")[2]) if name}
+    for pattern, others in OTHER_STEMS.items():
+        if op.torch_path and (match := re.fullmatch(pattern, op.name)):
+            stems.update(match.expand(other) for other in others)
+    return frozenset(stems)
 
 
 class Operator:

@@ -23,6 +23,7 @@ class Param:
     required: bool = True
     is_index: bool = False
     default: Any = None
+    everyday: list[float] | None = None  # the range of its values, unless that is the usual one
 
     @property
     def is_input(self) -> bool:

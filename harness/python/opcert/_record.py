@@ -16,7 +16,8 @@ from typing import Any
 import torch
 
 from ._native import Array, Form, SetupError, library
-from ._ops import Op, array_like, catalogue
+from ._ops import Op, Param, array_like, catalogue
+from ._torch_names import COPY, COPYING, CREATING
 
 _ALIASES = {"axis": "dim", "keepdims": "keepdim", "self": "input"}
 
@@ -119,11 +120,16 @@ class _Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def _see(self, name: str, args: Any, kwargs: dict[str, Any], result: Any) -> None:
         if name.startswith("__") and name.endswith("__"):
             name, args = self._as_function(name.strip("_"), args)
-        op = self._ops.get(name.removesuffix("_"))
+        op = self._ops.get(name.removesuffix("_with_indices").removesuffix("_"))
         if op is None:
             shared = {_memory(one) for one in _tensors([args, list(kwargs.values())])}
             is_view = all(_memory(one) in shared for one in _tensors(result))
-            if name.endswith("_") or not is_view:
+            if (is_view and not name.endswith("_")) or CREATING.fullmatch(name):
+                return
+            if COPYING.fullmatch(name) and args and result.layout == args[0].layout:
+                target = result.view(args[0].shape)
+                self._see(COPY, (target, args[0]), {}, target)
+            else:
                 self._recording.missing[name] += 1
             return
         try:
@@ -166,14 +172,14 @@ def _case(op: Op, in_place: bool, args: list[Any], kwargs: dict[str, Any]) -> di
                 case["attrs"][param.name] = _attribute(value)
             continue
         for one in value if param.kind == "tensors" else [value]:
-            case["inputs"].append(_operand(one, param.is_index))
+            case["inputs"].append(_operand(one, param))
             operands.append((one, case["inputs"][-1]))
     if named:
         raise KeyError(named)
     if in_place or op.forms == [Form.INPLACE]:
         case["call"] = "inplace"
     elif out is not None:
-        case["call"], case["out"] = "out", [_operand(one, False) for one in _tensors(out)]
+        case["call"], case["out"] = "out", [_operand(one) for one in _tensors(out)]
         operands += zip(_tensors(out), case["out"], strict=True)
     _mark_shared(operands)
     return case
@@ -193,7 +199,7 @@ def _mark_shared(operands: list[tuple[Any, Any]]) -> None:
                 one["storage"] = number
 
 
-def _operand(value: Any, is_index: bool) -> dict[str, Any] | None:
+def _operand(value: Any, param: Param | None = None) -> dict[str, Any] | None:
     if not isinstance(value, torch.Tensor):
         return None if value is None else {"scalar": _attribute(value)}
     described = {
@@ -202,7 +208,15 @@ def _operand(value: Any, is_index: bool) -> dict[str, Any] | None:
         "strides": list(value.stride()),
         "offset": value.storage_offset(),
     }
-    if is_index and value.numel() > 0:
+    if param is None or value.numel() == 0:
+        return described
+    if value.is_floating_point() and param.everyday:
+        described["data"] = {
+            "kind": "distinct",
+            "low": param.everyday[0],
+            "high": param.everyday[1],
+        }
+    elif param.is_index:
         # The largest index is rounded down, so that calls which differ only in it are one.
         most = 0 if value.is_meta else max(int(value.max()), 0)
         described["data"] = {"kind": "integers", "low": 0, "high": (1 << most.bit_length()) >> 1}
