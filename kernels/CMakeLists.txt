@@ -28,6 +28,7 @@ set(device_sources
   custom_data.cu
   delay.cu
   indexing/indexing.cu
+  indexing/subscripts.cu
   layers/attention.cu
   layers/convolution.cu
   layers/gate.cu

@@ -14,6 +14,7 @@ opcert_add_library(reference
   bounds/estimates.cpp
   bounds/interval.cpp
   bounds/products.cpp
+  bounds/updates.cpp
   ops/attention.cpp
   ops/convolution.cpp
   ops/copy.cpp

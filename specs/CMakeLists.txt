@@ -58,6 +58,7 @@ opcert_add_library(specs
   ops/row.cpp
   ops/scan.cpp
   ops/shift.cpp
+  ops/subscripts.cpp
   ops/ternary.cpp
   ops/unary.cpp
   ops/window.cpp

@@ -23,6 +23,7 @@ struct Family {
 
 Family copy_family();
 Family indexing_family();
+Family subscript_family();
 Family join_family();
 Family product_family();
 Family reduction_family();

@@ -1,7 +1,9 @@
-// index_select, gather, embedding, scatter and scatter_add. An index outside its dim is skipped.
+// index_select, index_add, gather, embedding, scatter and scatter_add. An index outside its dim is
+// skipped.
 #include <opcert/kernels/core/element.h>
 #include <opcert/kernels/core/family.h>
 #include <opcert/kernels/core/row_major.h>
+#include <opcert/kernels/indexing/scatter.h>
 #include <opcert/kernels/movement/constant.h>
 #include <opcert/kernels/movement/copy.h>
 #include <opcert/kernels/pointwise/map.h>
@@ -84,25 +86,21 @@ __global__ void scatter_kernel(__grid_constant__ InPlace<Pairing> claims, const 
 
 // `sums` is i64 for bool and integers, and else f64 or c128.
 __global__ void add_kernel(__grid_constant__ InPlace<Pairing> pairing, void* sums,
-                           const void* source, DType dtype) {
+                           const void* source, DType dtype, double alpha,
+                           std::int64_t whole_alpha) {
   const Pairing::Pair pair = pairing.mine();
   if (!pair.exists) return;
   if (dtype <= DType::i64) {
     const auto term = load_as<std::int64_t>(source, pair.plain, dtype);
-    atomicAdd(static_cast<Word*>(sums) + pair.indexed, static_cast<Word>(term));
+    atomicAdd(static_cast<Word*>(sums) + pair.indexed,
+              static_cast<Word>(term) * static_cast<Word>(whole_alpha));
     return;
   }
   const auto term = load_as<Complex<double>>(source, pair.plain, dtype);
   const int parts = dtype >= DType::c64 ? 2 : 1;
   double* const sum = static_cast<double*>(sums) + pair.indexed * parts;
-  atomicAdd(sum, term.re);
-  if (parts == 2) atomicAdd(sum + 1, term.im);
-}
-
-View index_of(const Call& call, int input) {
-  const View index = call.tensor(input);
-  if (index.dtype != i32 && index.dtype != i64) throw Refused("the index must be i32 or i64");
-  return index;
+  atomicAdd(sum, alpha * term.re);
+  if (parts == 2) atomicAdd(sum + 1, alpha * term.im);
 }
 
 void check_limit(const View& index, std::int64_t limit) {
@@ -134,20 +132,42 @@ void run_gather(const Call& call, const Pairing& pairing, const View& out, const
   });
 }
 
-void index_select(const Call& call) {
-  const bool has_dims = call.tensor(0).rank() > 0;
-  const View x = with_a_dim(call.tensor(0));
+// The vector of indices of index_select or index_add, in the shape of the slices that it selects.
+View spread_index(const Call& call, const View& x, int axis) {
   const View index = with_a_dim(index_of(call, 1));
-  const int axis = wrap_dim(call.integer("dim", 0), x.rank());
   if (index.rank() > 1) throw Refused("the index must be a vector");
-  if (!has_dims && index.numel() != 1) throw Refused("a 0-dim input takes exactly one index");
+  if (call.tensor(0).rank() == 0 && index.numel() != 1) {
+    throw Refused("a 0-dim input takes exactly one index");
+  }
   check_limit(index, x.shape[axis]);
   View spread{index.data, index.dtype, x.shape, Dims::filled(x.rank(), 0)};
   spread.shape[axis] = index.numel();
   spread.strides[axis] = index.strides[0];
-  const View out = with_a_dim(call.result(x.dtype, has_dims ? spread.shape : Dims{}));
-  check_apart(out, x, index);
-  run_gather(call, Pairing::along(axis, spread, out, x), out, x);
+  return spread;
+}
+
+void index_select(const Call& call) {
+  const View x = with_a_dim(call.tensor(0));
+  const int axis = wrap_dim(call.integer("dim", 0), x.rank());
+  const View index = spread_index(call, x, axis);
+  const View out =
+      with_a_dim(call.result(x.dtype, call.tensor(0).rank() > 0 ? index.shape : Dims{}));
+  check_apart(out, x, call.tensor(1));
+  gather_along(call, axis, index, out, x);
+}
+
+void index_add(const Call& call) {
+  Scatter task{.x = with_a_dim(call.tensor(0)), .source = with_a_dim(call.tensor(2))};
+  task.axis = wrap_dim(call.integer("dim", 0), task.x.rank());
+  task.index = spread_index(call, task.x, task.axis);
+  if (task.source.shape != task.index.shape || call.tensor(2).rank() != call.tensor(0).rank()) {
+    throw Refused("source must have a slice for each index");
+  }
+  if (task.source.dtype != task.x.dtype) throw Refused("source must have the dtype of the input");
+  task.out = with_a_dim(call.result(task.x.dtype, call.tensor(0).shape));
+  check_aliasing(task.out, task.x);
+  check_apart(task.out, call.tensor(1), task.source);
+  task.add(call, call.attr("alpha"));
 }
 
 // The checks that gather and the scatters share. Returns the axis.
@@ -164,7 +184,7 @@ void gather(const Call& call) {
   const int axis = check_index(call, x, index);
   const View out = with_a_dim(call.result(x.dtype, call.tensor(1).shape));
   check_apart(out, x, index);
-  run_gather(call, Pairing::along(axis, index, out, x), out, x);
+  gather_along(call, axis, index, out, x);
 }
 
 void embedding(const Call& call) {
@@ -186,81 +206,89 @@ void embedding(const Call& call) {
   run_gather(call, Pairing::of(spread, out.strides, strides, weight.strides[0], rows), out, weight);
 }
 
-// The checked arguments of a scatter, each with at least one dim.
-struct Scatter {
-  explicit Scatter(const Call& call)
-      : x(with_a_dim(call.tensor(0))),
-        index(with_a_dim(index_of(call, 1))),
-        axis(check_index(call, x, index)) {
-    if (call.input(2).kind == OPCERT_VALUE_TENSOR) {
-      source = with_a_dim(call.tensor(2));
-      if (source.dtype != x.dtype) throw Refused("src must have the dtype of the input");
-      check_covers(source, index, -1);
-    } else {
-      check_constant(call.input(2), x.dtype);
-      source = constant_tensor(call, call.input(2), x.dtype).expanded(index.shape);
-    }
-    out = with_a_dim(call.result(x.dtype, call.tensor(0).shape));
-    check_aliasing(out, x);
-    check_apart(out, index, source);
-  }
+void scatter(const Call& call) { Scatter::of(call).write(call); }
 
-  // One element for each of the result's.
-  View scratch(const Call& call, DType dtype) const {
-    return {static_cast<char*>(call.scratch(x.numel() * size_of(dtype))), dtype, x.shape,
-            Layout::row_major(x.shape).strides};
-  }
+void scatter_add(const Call& call) {
+  if (call.input(2).kind != OPCERT_VALUE_TENSOR) throw Refused("src must be a tensor");
+  Scatter::of(call).add(call);
+}
 
-  View x;
-  View index;
-  int axis;
-  View source;
-  View out;
-};
+}  // namespace
+
+View index_of(const Call& call, int input) {
+  const View index = call.tensor(input);
+  if (index.dtype != i32 && index.dtype != i64) throw Refused("the index must be i32 or i64");
+  return index;
+}
+
+View scratch_tensor(const Call& call, DType dtype, const Dims& shape) {
+  const std::int64_t bytes = std::max<std::int64_t>(shape.product(), 1) * size_of(dtype);
+  return {static_cast<char*>(call.scratch(bytes)), dtype, shape, Layout::row_major(shape).strides};
+}
 
 void copy_view(const Call& call, const View& target, const View& source) {
   const Transfer transfer{target, source};
   if (!same_elements(target, source)) copy_views(call, {&transfer, 1});
 }
 
-void scatter(const Call& call) {
-  const Scatter task(call);
-  copy_view(call, task.out, task.x);
-  if (task.index.numel() == 0) return;
+void gather_along(const Call& call, int axis, const View& index, const View& out, const View& x) {
+  run_gather(call, Pairing::along(axis, index, out, x), out, x);
+}
+
+Scatter Scatter::of(const Call& call) {
+  Scatter task{.x = with_a_dim(call.tensor(0)), .index = with_a_dim(index_of(call, 1))};
+  const DType dtype = task.x.dtype;
+  task.axis = check_index(call, task.x, task.index);
+  if (call.input(2).kind == OPCERT_VALUE_TENSOR) {
+    task.source = with_a_dim(call.tensor(2));
+    if (task.source.dtype != dtype) throw Refused("src must have the dtype of the input");
+    check_covers(task.source, task.index, -1);
+  } else {
+    check_constant(call.input(2), dtype);
+    task.source = constant_tensor(call, call.input(2), dtype).expanded(task.index.shape);
+  }
+  task.out = with_a_dim(call.result(dtype, call.tensor(0).shape));
+  check_aliasing(task.out, task.x);
+  check_apart(task.out, task.index, task.source);
+  return task;
+}
+
+void Scatter::write(const Call& call) const {
+  copy_view(call, out, x);
+  if (index.numel() == 0) return;
   call.note_path(scatter_path);
-  const View table = task.scratch(call, i64);
+  const View table = scratch_tensor(call, i64, x.shape);
   auto* const winners = reinterpret_cast<Word*>(table.data);
   check(cudaMemsetAsync(winners, 0, table.numel() * sizeof(Word),
                         static_cast<cudaStream_t>(call.stream())));
-  const Pairing claims = Pairing::along(task.axis, task.index, task.source, table);
+  const Pairing claims = Pairing::along(axis, index, source, table);
   enqueue(call, claim_kernel, threads_for(claims.count), claims, winners);
-  visit_size(task.x.dtype, [&](auto tag) {
+  visit_size(x.dtype, [&](auto tag) {
     using T = typename decltype(tag)::Type;
     enqueue(call, scatter_kernel<T>, threads_for(claims.count), claims, winners,
-            Pairing::along(task.axis, task.index, task.source, task.out),
-            reinterpret_cast<T*>(task.out.data), reinterpret_cast<const T*>(task.source.data));
+            Pairing::along(axis, index, source, out), reinterpret_cast<T*>(out.data),
+            reinterpret_cast<const T*>(source.data));
   });
 }
 
 // Sums in a wide copy, since CUDA has no atomics for most dtypes.
-void scatter_add(const Call& call) {
-  if (call.input(2).kind != OPCERT_VALUE_TENSOR) throw Refused("src must be a tensor");
-  const Scatter task(call);
-  if (task.index.numel() == 0) return copy_view(call, task.out, task.x);
+void Scatter::add(const Call& call, const opcert_value& alpha) const {
+  if (index.numel() == 0) return copy_view(call, out, x);
   call.note_path(add_path);
-  const DType dtype = task.x.dtype;
-  const View sums = task.scratch(call, is_inexact(dtype) ? promote(dtype, f64) : i64);
-  copy_view(call, sums, task.x);
-  enqueue(call, add_kernel, threads_for(task.index.numel()),
-          Pairing::along(task.axis, task.index, task.source, sums), sums.data, task.source.data,
-          dtype);
-  copy_view(call, task.out, sums);
+  const View sums =
+      scratch_tensor(call, is_inexact(x.dtype) ? promote(x.dtype, f64) : i64, x.shape);
+  copy_view(call, sums, x);
+  const double factor = alpha.kind == OPCERT_VALUE_NONE ? 1 : alpha.real;
+  const auto whole = static_cast<std::int64_t>(std::abs(factor) < 0x1p62 ? factor : 0);
+  enqueue(call, add_kernel, threads_for(index.numel()), Pairing::along(axis, index, source, sums),
+          sums.data, source.data, x.dtype, factor,
+          alpha.kind == OPCERT_VALUE_INTEGER ? alpha.integer : whole);
+  copy_view(call, out, sums);
 }
-
-}  // namespace
 
 Family indexing_family() {
   return {{{"index_select", index_select},
+           {"index_add", index_add},
            {"gather", gather},
            {"scatter", scatter},
            {"scatter_add", scatter_add},

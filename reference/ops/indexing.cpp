@@ -1,13 +1,16 @@
-// index_select, gather, embedding, scatter and scatter_add.
+// Ops that read or write where indices or a mask say.
 #include <opcert/reference/arrays/cast.h>
 #include <opcert/reference/arrays/rearrange.h>
 #include <opcert/reference/arrays/take.h>
 #include <opcert/reference/bounds/interval.h>
+#include <opcert/reference/bounds/updates.h>
 #include <opcert/reference/families.h>
+#include <opcert/specs/rules.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 namespace opcert {
 namespace {
@@ -67,44 +70,68 @@ Expected expect_gather(const Call& call, const Range& range) {
   return through_f32(expect_taken(call, call.inputs[0].all(), pointed_at(call, range)));
 }
 
-// The writes of a scatter that land in one range of the result, in the order of the index.
-struct Updates {
-  Updates(const Call& call, const Range& range) {
-    const Values& index = call.inputs[1];
-    const Values& source = call.inputs[2];
-    const Range all{.count = index.size()};
-    const Dims strides = strides_of(source);
-    targets = pointed_at(call, all) - range.begin;
-    Wholes places = sum_over_dims(index.shape(), all, [&](int dim, std::int64_t at) {
-      return source.is_scalar() ? 0 : at * strides[dim];
-    });
-    std::int64_t kept = 0;
-    for (std::int64_t i = 0; i < all.count; ++i) {
-      if (targets[i] < 0 || targets[i] >= range.count) continue;
-      targets[kept] = targets[i];
-      places[kept++] = places[i];
-    }
-    targets.conservativeResize(kept);
-    places.conservativeResize(kept);
-    values = take(source.all(), places);
+// For each element that the indices of `index` or index_put select, its place in the input.
+Wholes subscript_places(const Call& call, int count, Dims& part) {
+  const Dims& input = call.inputs[0].shape();
+  for (int i = 1; i <= count; ++i) part = *broadcast_shapes(part, call.inputs[i].shape());
+  Wholes rows = Wholes::Zero(part.product());
+  for (int dim = 0; dim < count && rows.size() > 0; ++dim) {
+    const Wholes given = to_wholes(broadcast(call.inputs[dim + 1], part, {.count = rows.size()}));
+    rows = rows * input[dim] + (given < 0).select(given + input[dim], given);
   }
+  for (int dim = count; dim < input.size(); ++dim) part.push_back(input[dim]);
+  const std::int64_t width = input.product(count, input.size());
+  Wholes places(part.product());
+  for (std::int64_t i = 0; i < places.size(); ++i) places[i] = rows[i / width] * width + i % width;
+  return places;
+}
 
-  Wholes targets;  // from the start of the range
-  Array values;
-};
+Expected expect_index(const Call& call, const Range& range) {
+  Dims part;
+  const Wholes places = subscript_places(call, static_cast<int>(call.inputs.size()) - 1, part);
+  return through_f32(
+      expect_taken(call, call.inputs[0].all(), places.segment(range.begin, range.count)));
+}
 
-// An element that several sources aim at is left to verify_scatter.
-Expected expect_scatter(const Call& call, const Range& range) {
-  const Updates updates(call, range);
-  const Array input = call.inputs[0].read(range.begin, range.count);
-  if (call.inputs[2].is_scalar()) {
-    Wholes places(range.count);
-    for (std::int64_t i = 0; i < range.count; ++i) places[i] = i;
-    for (const std::int64_t target : updates.targets) places[target] = nowhere;
-    return through_f32(expect_taken(call, input, places, call.inputs[2].all()));
-  }
+Updates scattered(const Call& call, const Range& range) {
+  const Values& index = call.inputs[1];
+  const Values& source = call.inputs[2];
+  const Range all{.count = index.size()};
+  const Dims strides = strides_of(source);
+  Wholes places = sum_over_dims(index.shape(), all, [&](int dim, std::int64_t at) {
+    return source.is_scalar() ? 0 : at * strides[dim];
+  });
+  return {pointed_at(call, all), source.all(), std::move(places), range};
+}
+
+Updates added_slices(const Call& call, const Range& range) {
+  const Values& source = call.inputs[2];
+  const Wholes index = to_wholes(call.inputs[1].all());
+  const Dims strides = strides_of(call.inputs[0]);
+  const int axis = axis_of(call);
+  const Wholes targets = sum_over_dims(
+      with_a_dim(source.shape()), {.count = source.size()},
+      [&](int dim, std::int64_t at) { return (dim == axis ? index[at] : at) * strides[dim]; });
+  return {targets, source.all(), range};
+}
+
+Updates put_values(const Call& call, const Range& range) {
+  Dims part;
+  const Wholes targets = subscript_places(call, static_cast<int>(call.inputs.size()) - 2, part);
+  const Values& values = call.inputs.back();
+  const Array all =
+      targets.size() > 0 ? broadcast(values, part, {.count = targets.size()}) : values.all();
+  return {targets, all, range};
+}
+
+Array old_values(const Call& call, const Range& range) {
+  return call.inputs[0].read(range.begin, range.count);
+}
+
+// An element that several sources aim at is left to verify_writes.
+Expected expect_writes(const Call& call, const Array& input, const Updates& updates) {
   Array result = input.clone();
-  std::vector<bool> written(range.count);
+  std::vector<bool> written(input.size());
   Integers contested;
   for (std::int64_t i = 0; i < updates.targets.size(); ++i) {
     const std::int64_t target = updates.targets[i];
@@ -125,10 +152,7 @@ bool is_copy(const Array& got, std::int64_t at, const Array& sources, std::int64
          std::isnan(to_double(sources.get(from)));
 }
 
-std::optional<Violation> verify_scatter(const Call& call, std::span<const Array> results) {
-  if (call.inputs[2].is_scalar()) return std::nullopt;
-  const Array& got = results[0];
-  const Updates updates(call, {.count = got.size()});
+std::optional<Violation> verify_writes(const Array& got, const Updates& updates) {
   std::vector<bool> holds_a_source(got.size());
   for (std::int64_t i = 0; i < updates.targets.size(); ++i) {
     const std::int64_t target = updates.targets[i];
@@ -141,91 +165,52 @@ std::optional<Violation> verify_scatter(const Call& call, std::span<const Array>
   return std::nullopt;
 }
 
-Expected expect_whole_sums(const Array& input, const Updates& updates) {
-  Wholes sums = to_wholes(input);
-  const Wholes terms = to_wholes(updates.values);
-  for (std::int64_t i = 0; i < terms.size(); ++i) {
-    std::int64_t& sum = sums[updates.targets[i]];
-    sum = static_cast<std::int64_t>(static_cast<std::uint64_t>(sum) + terms[i]);
-  }
-  Expected expected{.value = from_wholes(input.dtype(), sums)};
-  if (input.dtype() == boolean) {
-    // A true byte may stay as it was.
-    Array kept(boolean, input.size());
-    writable_map_as<std::uint8_t>(kept) =
-        map_as<std::uint8_t>(input).max(map_as<std::uint8_t>(expected.value));
-    expected.alternatives.push_back(kept);
-  }
-  return expected;
+Expected expect_scatter(const Call& call, const Range& range) {
+  const Updates updates = scattered(call, range);
+  const Array input = old_values(call, range);
+  if (!call.inputs[2].is_scalar()) return expect_writes(call, input, updates);
+  Wholes places = counting(range.count);
+  for (const std::int64_t target : updates.targets) places[target] = nowhere;
+  return through_f32(expect_taken(call, input, places, call.inputs[2].all()));
 }
 
-// The terms of one element, or of one part of a complex element.
-template <class T>
-struct Terms {
-  void add(T term) {
-    sum += term;
-    ++count;
-    if (!std::isfinite(term)) return;
-    (term > 0 ? above : below) += std::abs(term);
-    const auto narrow = static_cast<double>(term);
-    whole = whole && std::abs(narrow) < 0x1p62 &&
-            narrow == static_cast<double>(static_cast<std::int64_t>(narrow));
-  }
-
-  T sum = 0;
-  T above = 0;  // every partial sum of the finite terms lies in [-below, above]
-  T below = 0;
-  std::int64_t count = 0;
-  bool whole = true;
-};
-
-// The op is defined as `+=` on the result, and GPUs do just that with atomics. So each addition may
-// round to the result's own type, a 16-bit one too; and CUDA's atomic on f32 flushes subnormals.
-template <class T>
-Expected expect_real_sums(const Call& call, const Array& input, const Updates& updates) {
-  const DType part = part_of(input.dtype());
-  const int parts = is_complex(input.dtype()) ? 2 : 1;
-  const Reals start = to_reals(input);
-  const Reals added = to_reals(updates.values);
-  std::vector<Terms<T>> elements(start.size());
-  for (std::int64_t i = 0; i < start.size(); ++i) elements[i].add(start[i]);
-  for (std::int64_t i = 0; i < updates.targets.size(); ++i) {
-    for (int j = 0; j < parts; ++j)
-      elements[updates.targets[i] * parts + j].add(added[i * parts + j]);
-  }
-
-  const T unit = std::ldexp(T{1}, -info(part).digits);
-  const T largest = to_double(highest(part));
-  const T flushed = part != f64 || call.accuracy == Accuracy::fast ? Precision<T>::least_normal : 0;
-  Eigen::ArrayX<T> value(start.size());
-  Eigen::ArrayX<T> error(start.size());
-  std::vector<std::int64_t> may_overflow;
-  for (std::int64_t i = 0; i < start.size(); ++i) {
-    const Terms<T>& terms = elements[i];
-    const T reach = std::max(terms.above, terms.below);
-    value[i] = terms.sum;
-    error[i] = 0;
-    if (terms.count == 1 || (terms.whole && reach * unit <= 1)) continue;
-    const auto additions = static_cast<T>(terms.count - 1);
-    error[i] = 3 * additions * flushed;
-    // A single addition is correctly rounded, which long double cannot say of f64.
-    if (terms.count > 2 || part == f64) error[i] += additions * unit * (terms.above + terms.below);
-    if (terms.count > 2 && reach + error[i] > largest) may_overflow.push_back(i / parts);
-  }
-  Expected expected = expect_within(call, 0, value, error);
-  expected.leeway |= leeway::zero_sign;
-  for (const std::int64_t i : may_overflow)
-    allow(expected, i, leeway::or_infinity | leeway::or_nan);
-  return expected;
+std::optional<Violation> verify_scatter(const Call& call, std::span<const Array> results) {
+  if (call.inputs[2].is_scalar()) return std::nullopt;
+  return verify_writes(results[0], scattered(call, {.count = results[0].size()}));
 }
 
 Expected expect_scatter_add(const Call& call, const Range& range) {
-  const Updates updates(call, range);
-  const Array input = call.inputs[0].read(range.begin, range.count);
-  if (!is_inexact(input.dtype())) return expect_whole_sums(input, updates);
-  return in_higher_precision(input.dtype(), [&](auto wide) {
-    return expect_real_sums<decltype(wide)>(call, input, updates);
-  });
+  return expect_sums(call, old_values(call, range), scattered(call, range));
+}
+
+Expected expect_scatter_reduce(const Call& call, const Range& range) {
+  return expect_reduced(call, old_values(call, range), scattered(call, range));
+}
+
+Expected expect_index_add(const Call& call, const Range& range) {
+  return expect_sums(call, old_values(call, range), added_slices(call, range));
+}
+
+Expected expect_index_put(const Call& call, const Range& range) {
+  const auto expect = call.attrs.flag("accumulate") ? expect_sums : expect_writes;
+  return expect(call, old_values(call, range), put_values(call, range));
+}
+
+std::optional<Violation> verify_index_put(const Call& call, std::span<const Array> results) {
+  if (call.attrs.flag("accumulate")) return std::nullopt;
+  return verify_writes(results[0], put_values(call, {.count = results[0].size()}));
+}
+
+Expected expect_masked_scatter(const Call& call, const Range& range) {
+  const Dims& shape = call.results[0].shape;
+  const Wholes mask =
+      to_wholes(broadcast(call.inputs[1], shape, {.count = range.begin + range.count}));
+  Wholes targets((mask != 0).count());
+  for (std::int64_t i = 0, next = 0; i < mask.size(); ++i) {
+    if (mask[i] != 0) targets[next++] = i;
+  }
+  return expect_writes(call, broadcast(call.inputs[0], shape, range),
+                       {targets, call.inputs[2].all(), range});
 }
 
 }  // namespace
@@ -235,6 +220,11 @@ std::vector<Reference> indexing_references() {
           {"gather", expect_gather},
           {.op = "scatter", .expect = expect_scatter, .verify = verify_scatter},
           {"scatter_add", expect_scatter_add},
+          {"scatter_reduce", expect_scatter_reduce},
+          {"index_add", expect_index_add},
+          {"index", expect_index},
+          {.op = "index_put", .expect = expect_index_put, .verify = verify_index_put},
+          {"masked_scatter", expect_masked_scatter},
           {"embedding", expect_embedding}};
 }
 

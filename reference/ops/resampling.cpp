@@ -176,10 +176,13 @@ Expected expect_samples(const Call& call, const Range& range, const Sampler& sam
     return expected;
   }
   Estimates estimates(call, range.count);
+  const double least = next_after(dtype, 0, 1);
   in_higher_precision(dtype, [&]<class T>(T) {
     for_each_sample(call, range, sampler, locate,
                     [&](auto i, const auto& taps, const RealRow& plane, bool finite) {
                       Estimate<T> sample = blend_taps<T>(taps, plane, call.accuracy);
+                      // Under `fast`, each term may be rounded to a 16-bit subnormal.
+                      if (sampler.narrow() > 0) sample.error += 2 * taps.size() * least;
                       if (taps.empty()) sample.leeway |= leeway::unspecified;
                       // At an edge, kernels differ in which elements they give a weight of zero.
                       if (!finite) sample.leeway |= leeway::or_nan;

@@ -21,6 +21,7 @@ std::vector<OpSpec> join_specs();
 std::vector<OpSpec> shift_specs();
 std::vector<OpSpec> movement_specs();
 std::vector<OpSpec> indexing_specs();
+std::vector<OpSpec> subscript_specs();
 std::vector<OpSpec> order_specs();
 std::vector<OpSpec> normalisation_specs();
 std::vector<OpSpec> loss_specs();

@@ -1,7 +1,8 @@
-// Ops that read or write where a tensor of indices says: index_select, gather, scatter, scatter_add
-// and embedding.
+// Ops that read or write where a tensor of indices says: index_select, index_add, gather, the
+// scatters and embedding.
 #include <opcert/specs/ops/constant.h>
 #include <opcert/specs/ops/families.h>
+#include <opcert/specs/ops/layer.h>
 #include <opcert/specs/rules.h>
 
 #include <algorithm>
@@ -74,6 +75,18 @@ Inference gather_rule(const Case& test, const Attrs& attrs) {
   return with_index(test, attrs, test.inputs[1].shape());
 }
 
+// The result may take the place of the input, but of no other tensor, not even an empty one.
+Inference apart_from_target(const Case& test, Inference inference) {
+  if (inference.validity == Validity::invalid || test.call == CallForm::fresh) return inference;
+  if (test.call == CallForm::out && test.outs.empty()) return inference;
+  const InputSpec& target = test.call == CallForm::out ? test.outs[0] : test.inputs[0];
+  const InputSpec& source = test.inputs[2];
+  if (overlap(target, test.inputs[1]) || overlap(target, source) || same_view(target, source)) {
+    return {Validity::unspecified, inference.results, "the result overlaps the index or src"};
+  }
+  return inference;
+}
+
 Inference scatter_rule(const Case& test, const Attrs& attrs) {
   const InputSpec& input = test.inputs[0];
   const InputSpec& index = test.inputs[1];
@@ -85,14 +98,29 @@ Inference scatter_rule(const Case& test, const Attrs& attrs) {
   if (!source.is_tensor()) {
     inference = with_constant(std::move(inference), source.scalar, index.layout.numel() > 0);
   }
-  if (inference.validity == Validity::invalid || test.call == CallForm::fresh) return inference;
-  if (test.call == CallForm::out && test.outs.empty()) return inference;
-  // The result may take the place of the input, but of no other tensor, not even an empty one.
-  const InputSpec& target = test.call == CallForm::out ? test.outs[0] : input;
-  if (overlap(target, index) || overlap(target, source) || same_view(target, source)) {
-    return {Validity::unspecified, inference.results, "the result overlaps the index or src"};
+  return apart_from_target(test, std::move(inference));
+}
+
+Inference scatter_reduce_rule(const Case& test, const Attrs& attrs) {
+  const DType dtype = test.inputs[0].dtype;
+  if (is_complex(dtype) || dtype == boolean) require_floating(test);
+  return unspecified_if(is_integer(dtype) && attrs.text("reduce") == "mean",
+                        scatter_rule(test, attrs), "opcert has no rule for a mean of integers");
+}
+
+Inference index_add_rule(const Case& test, const Attrs& attrs) {
+  const InputSpec& input = test.inputs[0];
+  const InputSpec& source = test.inputs[2];
+  Inference inference = index_select_rule(test, attrs);
+  if (inference.validity == Validity::invalid) return inference;
+  if (source.shape() != std::exchange(inference.results[0].shape, input.shape())) {
+    return Inference::invalid("source has not a slice for each index");
   }
-  return inference;
+  if (source.dtype != input.dtype) return Inference::invalid("source has another dtype");
+  const double alpha = attrs.number("alpha");
+  const bool is_held = input.dtype == boolean ? alpha == 1 : holds(input.dtype, alpha);
+  return unspecified_if(!is_inexact(input.dtype) && !is_held, apart_from_target(test, inference),
+                        "the dtype does not hold alpha");
 }
 
 Inference embedding_rule(const Case& test, const Attrs& attrs) {
@@ -123,6 +151,7 @@ enum class Twist : std::uint8_t {
   narrow_index,  // i32
   number,        // in place of src
   padding,       // with padding_idx
+  scaled,        // by alpha
   // Invalid:
   bad_dim,
   index_dtype,
@@ -191,6 +220,18 @@ void draw_index_select(Draw& draw, Pattern pattern, Twist twist) {
   set_dim(draw, twist);
 }
 
+void draw_index_add(Draw& draw, Pattern pattern, Twist twist) {
+  if (draw.shape().product() > most_indices) return draw.reject();
+  draw_index_select(draw, pattern, twist);
+  Dims source = draw.inputs()[0].shape();
+  const std::int64_t more = twist == Twist::small_source ? 1 : 0;
+  if (!source.empty()) source[draw.axis()] = draw.inputs()[1].layout.numel() + more;
+  draw.tensor(source, twist == Twist::source_dtype ? mismatched_dtype(draw) : draw.dtype());
+  if (twist != Twist::scaled || draw.dtype() == boolean) return;
+  const bool fraction = is_inexact(draw.dtype()) && draw.random().chance(0.5);
+  draw.attr("alpha", fraction ? Attr(-0.75) : Attr(draw.random().between(2, 3)));
+}
+
 // For a huge input: few indices, which still reach its far end. A gather visits every row. A
 // scatter's reference goes through all indices for each range of the result, so it gets fewer.
 void thin_out(const Draw& draw, Dims& index, Pattern& pattern, bool scatters) {
@@ -244,6 +285,13 @@ void draw_scatter(Draw& draw, Pattern pattern, Twist twist) {
   if (twist == Twist::small_source && !source.empty()) source[random.below(source.size())] -= 1;
   const DType other = draw.dtype() == f32 ? f64 : f32;
   draw.tensor(source, twist == Twist::source_dtype ? other : draw.dtype());
+}
+
+void draw_scatter_reduce(Draw& draw, Pattern pattern, Twist twist) {
+  draw_scatter(draw, pattern, twist);
+  const char* const mean = is_integer(draw.dtype()) ? "amax" : "mean";
+  draw.attr("reduce", std::string(draw.random().pick({"sum", "prod", mean, "amax", "amin"})));
+  if (draw.random().chance(0.5)) draw.attr("include_self", false);
 }
 
 // The drawn shape is mostly the result's, and now and then the index's.
@@ -313,7 +361,7 @@ OpSpec spec_along_dim(const std::string& name, Inference (*rule)(const Case&, co
                 {"no indices", Twist::empty_index},
                 {"dim out of range", Twist::bad_dim},
                 {"an index of another rank", Twist::index_rank}});
-  if (draw_call != draw_index_select) {
+  if (draw_call != draw_index_select && draw_call != draw_index_add) {
     add_variants(op, draw_call,
                  {{"a smaller index", Twist::small_index, Pattern::permutation},
                   {"a larger index", Twist::large_index}});
@@ -321,12 +369,15 @@ OpSpec spec_along_dim(const std::string& name, Inference (*rule)(const Case&, co
   return op;
 }
 
-OpSpec scatter_spec(const std::string& name, ParamType source) {
-  OpSpec op = spec_along_dim(name, scatter_rule, draw_scatter);
-  op.params.push_back({.name = "src", .type = source});
+OpSpec scatter_spec(const std::string& name, Param source,
+                    Inference (*rule)(const Case&, const Attrs&) = scatter_rule,
+                    void (*draw_call)(Draw&, Pattern, Twist) = draw_scatter) {
+  OpSpec op = spec_along_dim(name, rule, draw_call);
+  op.accumulates = source.type == ParamType::tensor;
+  op.params.push_back(std::move(source));
   op.forms.push_back(CallForm::inplace);
   op.out_aliasing = OutAliasing::valid;
-  add_variants(op, draw_scatter,
+  add_variants(op, draw_call,
                {{"a smaller src", Twist::small_source}, {"dtypes differ", Twist::source_dtype}});
   return op;
 }
@@ -350,13 +401,25 @@ OpSpec embedding_spec() {
 }  // namespace
 
 std::vector<OpSpec> indexing_specs() {
-  OpSpec scatter = scatter_spec("scatter", ParamType::tensor_or_scalar);
+  OpSpec scatter = scatter_spec("scatter", {.name = "src", .type = ParamType::tensor_or_scalar});
   add_variants(scatter, draw_scatter,
                {{"a number", Twist::number}, {"the number overflows", Twist::overflow}});
-  OpSpec scatter_add = scatter_spec("scatter_add", ParamType::tensor);
-  scatter_add.accumulates = true;
+  OpSpec reduce =
+      scatter_spec("scatter_reduce", tensor_param("src"), scatter_reduce_rule, draw_scatter_reduce);
+  reduce.dtypes = integer_dtypes | floating_dtypes;
+  reduce.params.push_back(attr_param("reduce", ParamType::text));
+  reduce.params.back().choices = {"sum", "prod", "mean", "amax", "amin"};
+  reduce.params.push_back(keyword_param("include_self", ParamType::flag, true));
+  OpSpec index_add =
+      scatter_spec("index_add", tensor_param("source"), index_add_rule, draw_index_add);
+  index_add.params.push_back(keyword_param("alpha", ParamType::number, std::int64_t{1}));
+  add_variants(index_add, draw_index_add, {{"alpha", Twist::scaled}});
   return {spec_along_dim("index_select", index_select_rule, draw_index_select),
-          spec_along_dim("gather", gather_rule, draw_gather), scatter, scatter_add,
+          spec_along_dim("gather", gather_rule, draw_gather),
+          scatter,
+          scatter_spec("scatter_add", tensor_param("src")),
+          reduce,
+          index_add,
           embedding_spec()};
 }
 

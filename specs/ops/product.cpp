@@ -128,6 +128,8 @@ OpSpec addmm_spec(const std::string& name, int rank, const std::string& factor) 
   Signature signature = *spec.signature;
   signature.inputs.insert(signature.inputs.begin(),
                           {"input", rank == 3 ? "batch?, M?, N?" : "M?, N?"});
+  // The input and the result count too, or a batch of thin products would be mostly those.
+  if (rank == 3) signature.work = "max(batch, 1)*max(M, 1)*max(N, 1)*(K + 3)";
   attach(spec, std::move(signature));
 
   const auto with_addend = [](std::string title, Dims (*shape)(Draw&, const Dims&)) -> Variant {
