@@ -4,6 +4,7 @@ import json
 
 import opcert
 import torch
+from models import MODELS
 from program import ProgramTest
 
 
@@ -24,6 +25,25 @@ class Record(ProgramTest):
         self.assertEqual(copy["out"][0]["dtype"], "f16")
         self.assertEqual(recording.missing, {"linalg_qr": 1})
         self.assertIn("4 passed", self.opcert(0, "replay", "model.json", "--backend", "host"))
+
+    def test_misses_nothing_in_whole_models(self):
+        for name, (model, wanted) in MODELS.items():
+            with self.subTest(name):
+                with torch.no_grad(), opcert.record(self.folder / f"{name}.json") as recording:
+                    model()
+                self.assertEqual((recording.missing, recording.skipped), ({}, {}))
+                self.assertLessEqual(wanted, {case["op"] for case in recording.cases})
+        self.opcert(0, "replay", *(f"{name}.json" for name in MODELS), "--backend", "host")
+
+    def test_a_method_counts_as_a_copy_only_if_it_copies(self):
+        x = torch.randn(4, 6)
+        with opcert.record(self.folder / "model.json") as recording:
+            x.reshape(24).float().contiguous()
+            x.t().reshape(24).half()
+        gathered, cast = recording.cases
+        self.assertEqual(gathered["inputs"][0]["strides"], [1, 6])
+        self.assertEqual(gathered["out"][0]["strides"], [4, 1])
+        self.assertEqual((cast["op"], cast["out"][0]["dtype"]), ("copy", "f16"))
 
     def test_an_exception_leaves_the_file_alone(self) -> None:
         file = self.folder / "model.json"

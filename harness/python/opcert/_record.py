@@ -17,7 +17,7 @@ import torch
 
 from ._native import Array, Form, SetupError, library
 from ._ops import Op, Param, array_like, catalogue
-from ._torch_names import COPY, COPYING, CREATING
+from ._torch_names import COPY, COPYING, CREATING, SUBSCRIPT
 
 _ALIASES = {"axis": "dim", "keepdims": "keepdim", "self": "input"}
 
@@ -65,6 +65,11 @@ def _tensors(value: Any) -> list[Any]:
     if isinstance(value, tuple | list):
         return [tensor for item in value for tensor in _tensors(item)]
     return [value] if isinstance(value, torch.Tensor) else []
+
+
+def _is_tensors(subscript: Any) -> bool:
+    parts = subscript if isinstance(subscript, tuple) else (subscript,)
+    return bool(parts) and all(isinstance(part, torch.Tensor) for part in parts)
 
 
 def _without_defaults(function: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -118,6 +123,8 @@ class _Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         return operator, args
 
     def _see(self, name: str, args: Any, kwargs: dict[str, Any], result: Any) -> None:
+        if name == "__getitem__" and _is_tensors(args[1]):
+            name, args = SUBSCRIPT, (args[0], _tensors(args[1]))
         if name.startswith("__") and name.endswith("__"):
             name, args = self._as_function(name.strip("_"), args)
         op = self._ops.get(name.removesuffix("_with_indices").removesuffix("_"))

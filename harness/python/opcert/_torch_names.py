@@ -37,6 +37,7 @@ OTHER_STEMS = {
 }
 
 COPY = "copy_"
+SUBSCRIPT = "index"
 # Methods that give their tensor or a view of it if they can, and else a copy.
 COPYING = re.compile(
     r"to|type(_as)?|contiguous|clone|reshape(_as)?|flatten|b?float(16)?|half|double|long|int|bool"

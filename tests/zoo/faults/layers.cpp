@@ -1,4 +1,4 @@
-// Linear layers, convolutions, pools, resampling, norms over channels and losses.
+// Linear layers, convolutions, pools, resampling, norms over channels, losses and subscripts.
 #include <algorithm>
 #include <cmath>
 
@@ -124,6 +124,20 @@ void ignores_only_minus_100(Job& job) {
   job.run();
 }
 
+void always_includes_self(Job& job) {
+  job.set_attr("include_self", {1});
+  job.run();
+}
+
+void last_term_wins(Job& job) {
+  job.set_attr("accumulate", {0});
+  job.run();
+}
+
+void negative_index_is_zero(Job& job) {
+  run_altered(job, 1, [](std::int64_t /*i*/, double x) { return std::max(x, 0.0); });
+}
+
 void scale_of_the_group(Job& job) {
   const Tensor weight = job.inputs[1];
   const std::int64_t channels = weight.numel() / job.integer("num_groups");
@@ -162,6 +176,11 @@ std::vector<Specimen> layer_faults() {
                   scale_of_the_group, wrong}),
       in(single, {"ignores_only_minus_100", "cross_entropy", arguments, "ignores `ignore_index`",
                   ignores_only_minus_100, wrong}),
+      in(single, {"always_includes_self", "scatter_reduce", arguments, "ignores `include_self`",
+                  always_includes_self, wrong}),
+      in(single, {"last_term_wins", "index_put", arguments, "ignores `accumulate`", last_term_wins, wrong}),
+      in(single, {"negative_index_is_zero", "index", arguments, "clamps a negative index",
+                  negative_index_is_zero, wrong}),
   };
   // clang-format on
 }
