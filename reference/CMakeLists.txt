@@ -14,6 +14,7 @@ opcert_add_library(reference
   bounds/estimates.cpp
   bounds/interval.cpp
   bounds/products.cpp
+  bounds/random_sum.cpp
   bounds/updates.cpp
   ops/attention.cpp
   ops/convolution.cpp
@@ -27,6 +28,7 @@ opcert_add_library(reference
   ops/order.cpp
   ops/pooling.cpp
   ops/product.cpp
+  ops/quantised.cpp
   ops/reduction.cpp
   ops/resampling.cpp
   ops/round.cpp

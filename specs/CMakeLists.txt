@@ -52,10 +52,12 @@ opcert_add_library(specs
   ops/pointwise.cpp
   ops/pooling.cpp
   ops/product.cpp
+  ops/quantised.cpp
   ops/reduction.cpp
   ops/resampling.cpp
   ops/round.cpp
   ops/row.cpp
+  ops/scaling.cpp
   ops/scan.cpp
   ops/shift.cpp
   ops/subscripts.cpp

@@ -13,10 +13,14 @@ endforeach()
 add_library(opcert_python MODULE
   api.cpp
   check.cpp
+  declaration.cpp
   fused.cpp
+  fused_calls.cpp
   fused_cases.cpp
+  gradients.cpp
   hosted.cpp
-  messages.cpp)
+  messages.cpp
+  numpy_allocator.cpp)
 opcert_configure_target(opcert_python)
 opcert_unite_folders(opcert_python)
 set_target_properties(opcert_python PROPERTIES

@@ -3,6 +3,7 @@
 #include <opcert/harness/policy/decision.h>
 #include <opcert/harness/python/hosted.h>
 #include <opcert/harness/report/text/finding_text.h>
+#include <opcert/harness/report/text/progress_bar.h>
 #include <opcert/harness/report/text/run_record.h>
 #include <opcert/harness/run/runner.h>
 #include <opcert/specs/files/json_tree.h>
@@ -40,7 +41,10 @@ Report run_isolated(RunOptions options, const opcert_py_request& request) {
   options.backend = "opcert.check";
   options.jobs = 1;
   options.stop = &stop;
-  options.on_progress = [&](const Progress&) { stop = stop || request.is_interrupted() != 0; };
+  options.on_progress = [&, show = options.on_progress](const Progress& progress) {
+    stop = stop || request.is_interrupted() != 0;
+    show(progress);
+  };
   options.start_worker = [&](const std::map<int, int>& descriptors) {
     std::vector<std::int32_t> pairs;
     for (const auto& [theirs, ours] : descriptors) pairs.insert(pairs.end(), {theirs, ours});
@@ -67,6 +71,8 @@ std::string check(const opcert_py_backend* backend, const opcert_py_request& req
   // A check has only one call form, so it need not meet a failure that is still there.
   for (KnownEntry& entry : policy.known) entry.failure.flaky = true;
 
+  ProgressBar bar(options.seconds);
+  options.on_progress = [&](const Progress& progress) { bar.show(progress); };
   const Report report = request.start_worker != nullptr
                             ? run_isolated(options, request)
                             : run_in_process(options, hosted(backend, Catalogue::builtin()));

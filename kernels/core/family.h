@@ -26,6 +26,7 @@ Family indexing_family();
 Family subscript_family();
 Family join_family();
 Family product_family();
+Family quantised_family();
 Family reduction_family();
 Family scan_family();
 Family statistics_family();
