@@ -80,7 +80,7 @@ TEST(HostBackend, SaysWhyItRefuses) {
             "roll: there are 2 shifts for 1 dims");
   DirectCall shift("fft_fftshift", {dense(x, f32)}, dense(y, f32));
   EXPECT_EQ(refusal(shift.attr("dim", -2)), "fft_fftshift: dim -2 is out of range for rank 1");
-  EXPECT_EQ(DirectCall("conv2d", {}, dense(y, f32)).run(backend()), OPCERT_UNSUPPORTED);
+  EXPECT_EQ(DirectCall("cholesky", {}, dense(y, f32)).run(backend()), OPCERT_UNSUPPORTED);
 }
 
 TEST(HostBackend, RollsByTheLargestAmounts) {

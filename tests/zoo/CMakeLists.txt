@@ -55,6 +55,7 @@ zoo_target(zoo_table)
 target_link_libraries(zoo_table PRIVATE zoo_trial)
 
 opcert_add_test(zoo SOURCES zoo_test.cpp LIBRARIES zoo_trial LABEL zoo)
+opcert_add_test(zoo_layers SOURCES layers_test.cpp LIBRARIES zoo_trial LABEL zoo)
 
 if(OPCERT_HAS_CUDA)
   add_library(zoo_cuda MODULE cuda_plugin.cu)

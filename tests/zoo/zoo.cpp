@@ -22,8 +22,6 @@ const std::vector<Specimen>& specimens() {
              dispatch_faults,
              dense_faults,
              moment_faults,
-             attention_faults,
-             layer_faults,
              thread_faults,
              unusual_kernels,
          }) {
@@ -36,7 +34,15 @@ const std::vector<Specimen>& specimens() {
 
 const Specimen* find_specimen(std::string_view name) {
   const auto found = std::ranges::find(specimens(), name, &Specimen::name);
-  return found == specimens().end() ? nullptr : &*found;
+  if (found != specimens().end()) return &*found;
+  // These have a test of their own, and `allclose` has no valid call of their ops.
+  static const std::vector<Specimen> attention = attention_faults();
+  static const std::vector<Specimen> layers = layer_faults();
+  for (const auto* list : {&attention, &layers}) {
+    const auto layer = std::ranges::find(*list, name, &Specimen::name);
+    if (layer != list->end()) return &*layer;
+  }
+  return nullptr;
 }
 
 opcert_status run_specimen(const Specimen& specimen, const opcert_call& call) {
