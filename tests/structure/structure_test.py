@@ -32,7 +32,7 @@ CUDA_HEADER = re.compile(r"cuda|cublas|cub/|thrust/")
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)', re.M)
 
 # Names of ops that are also plain words in messages, an HTML element or an SVG attribute.
-PLAIN_WORDS = {"all", "any", "div", "fill", "index"}
+PLAIN_WORDS = {"all", "any", "div", "fill", "index", "max"}
 # The error rules of PyTorch's ops. They are references, which have to ship in the Python package.
 PYTORCH_RULES = "harness/python/opcert/_bounds"
 # The names of the kernels and methods behind some ops, which PyTorch gives no way to ask for.
