@@ -15,6 +15,9 @@ opcert_add_library(reference
   bounds/interval.cpp
   bounds/products.cpp
   bounds/random_sum.cpp
+  bounds/updates.cpp
+  ops/attention.cpp
+  ops/convolution.cpp
   ops/copy.cpp
   ops/gate.cpp
   ops/indexing.cpp
@@ -23,9 +26,11 @@ opcert_add_library(reference
   ops/movement.cpp
   ops/normalisation.cpp
   ops/order.cpp
+  ops/pooling.cpp
   ops/product.cpp
   ops/quantised.cpp
   ops/reduction.cpp
+  ops/resampling.cpp
   ops/round.cpp
   ops/row.cpp
   ops/scan.cpp

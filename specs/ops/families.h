@@ -17,13 +17,19 @@ std::vector<OpSpec> scan_specs();
 std::vector<OpSpec> row_specs();
 std::vector<OpSpec> product_specs();
 std::vector<OpSpec> quantised_specs();
+std::vector<OpSpec> linear_specs();
 std::vector<OpSpec> join_specs();
 std::vector<OpSpec> shift_specs();
 std::vector<OpSpec> movement_specs();
 std::vector<OpSpec> indexing_specs();
+std::vector<OpSpec> subscript_specs();
 std::vector<OpSpec> order_specs();
 std::vector<OpSpec> normalisation_specs();
 std::vector<OpSpec> loss_specs();
 std::vector<OpSpec> gate_specs();
+std::vector<OpSpec> attention_specs();
+std::vector<OpSpec> convolution_specs();
+std::vector<OpSpec> pooling_specs();
+std::vector<OpSpec> resampling_specs();
 
 }  // namespace opcert

@@ -34,7 +34,15 @@ const std::vector<Specimen>& specimens() {
 
 const Specimen* find_specimen(std::string_view name) {
   const auto found = std::ranges::find(specimens(), name, &Specimen::name);
-  return found == specimens().end() ? nullptr : &*found;
+  if (found != specimens().end()) return &*found;
+  // These have a test of their own, and `allclose` has no valid call of their ops.
+  static const std::vector<Specimen> attention = attention_faults();
+  static const std::vector<Specimen> layers = layer_faults();
+  for (const auto* list : {&attention, &layers}) {
+    const auto layer = std::ranges::find(*list, name, &Specimen::name);
+    if (layer != list->end()) return &*layer;
+  }
+  return nullptr;
 }
 
 opcert_status run_specimen(const Specimen& specimen, const opcert_call& call) {

@@ -23,6 +23,7 @@ class Param:
     is_index: bool = False
     default: Any = None
     is_value: bool = False  # an input that is no index or mask
+    everyday: list[float] | None = None  # the range of its values, unless that is the usual one
 
     @property
     def is_input(self) -> bool:
