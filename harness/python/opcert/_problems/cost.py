@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from .._bounds import WORK_OF_AN_OP
 from .._bounds.plain import _PRODUCTS
 from .._bounds.step import schema_of, tensors_in
 
@@ -25,6 +26,7 @@ MOST_OPERAND_ELEMENTS = 1 << 22  # so that a finding fits in a case file
 MOST_INTERPRETED_ELEMENTS = 1 << 21
 _MOST_CPU_PRODUCTS = 1e11
 _PRODUCTS_PER_ELEMENT = 40
+_RECURRENT = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
 
 
 @dataclass
@@ -88,6 +90,28 @@ class _Counter(TorchDispatchMode):  # type: ignore[misc]
         return result
 
 
+class _Recurrences(TorchFunctionMode):  # type: ignore[misc]
+    """Counts one step of a recurrent layer for all: PyTorch would take minutes over them."""
+
+    def __init__(self, cost: Cost) -> None:
+        super().__init__()
+        self._cost = cost
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function not in _RECURRENT or not isinstance(args[3], bool):  # or it is packed
+            return function(*args, **(kwargs or {}))
+        cost, axis = self._cost, int(args[-1])
+        before, steps = replace(cost), args[0].shape[axis]
+        result, *states = function(args[0].narrow(axis, 0, 1), *args[1:])
+        # Each weight and bias stands for a few ops.
+        step = cost.elements - before.elements + 3 * len(args[2]) * WORK_OF_AN_OP
+        cost.elements = before.elements + steps * step
+        cost.products += (steps - 1) * (cost.products - before.products)
+        return result.repeat_interleave(steps, axis), *states
+
+
 class OnDevice(TorchFunctionMode):  # type: ignore[misc]
     """Takes code that names CUDA to another device."""
 
@@ -117,5 +141,5 @@ def without_memory() -> Iterator[None]:
 @contextlib.contextmanager
 def counting() -> Iterator[Cost]:
     cost = Cost()
-    with _Counter(cost):
+    with _Recurrences(cost), _Counter(cost):
         yield cost
