@@ -19,7 +19,7 @@ std::int64_t hash_of(std::span<const Values> inputs) {
   std::uint64_t hash = 0;
   for (const Values& input : inputs) {
     const Array& values = input.all();
-    const auto* bytes = static_cast<const char*>(static_cast<const void*>(values.data()));
+    const auto* bytes = reinterpret_cast<const char*>(values.data());
     hash =
         derive_seed(hash, content_digest({bytes, static_cast<std::size_t>(values.size_bytes())}));
   }
