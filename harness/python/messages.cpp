@@ -102,6 +102,9 @@ void put_param(std::string& json, const Param& param) {
                  param.is_input() ? !param.optional : !param.fallback, param.role == Role::index,
                  param.is_input() && param.role == Role::value);
   put_any(json, param.fallback.value_or(Attr{}));
+  if (param.low != Param{}.low || param.high != Param{}.high) {
+    json += strfmt(R"(,"everyday":[{},{}])", param.low, param.high);
+  }
   json += '}';
 }
 

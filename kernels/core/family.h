@@ -23,6 +23,7 @@ struct Family {
 
 Family copy_family();
 Family indexing_family();
+Family subscript_family();
 Family join_family();
 Family product_family();
 Family quantised_family();
@@ -38,5 +39,9 @@ Family shift_family();
 Family normalisation_family();
 Family loss_family();
 Family gate_family();
+Family attention_family();
+Family convolution_family();
+Family pooling_family();
+Family resampling_family();
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

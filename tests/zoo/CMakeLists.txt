@@ -8,12 +8,14 @@ endfunction()
 
 add_library(zoo_specimens STATIC
   faults/arguments.cpp
+  faults/attention.cpp
   faults/combinations.cpp
   faults/dense.cpp
   faults/dispatch.cpp
   faults/execution.cpp
   faults/fast_paths.cpp
   faults/indices.cpp
+  faults/layers.cpp
   faults/layouts.cpp
   faults/moments.cpp
   faults/pointwise.cpp
@@ -53,6 +55,7 @@ zoo_target(zoo_table)
 target_link_libraries(zoo_table PRIVATE zoo_trial)
 
 opcert_add_test(zoo SOURCES zoo_test.cpp LIBRARIES zoo_trial LABEL zoo)
+opcert_add_test(zoo_layers SOURCES layers_test.cpp LIBRARIES zoo_trial LABEL zoo)
 
 if(OPCERT_HAS_CUDA)
   add_library(zoo_cuda MODULE cuda_plugin.cu)
