@@ -110,7 +110,7 @@ OpSpec FusedCalls::spec() const {
     if (!binding_of(declaration_.signature(), test.inputs, attrs, &why)) {
       return Inference::invalid(std::move(why));
     }
-    const Inference inference = python_.outline(test).inference;
+    Inference inference = python_.outline(test).inference;
     for (std::size_t i = 0; i < test.inputs.size() && !inference.results.empty(); ++i) {
       const int result = declaration_.inputs[i].gradient_of;
       if (result >= 0 && (test.inputs[i].shape() != inference.results[result].shape ||
