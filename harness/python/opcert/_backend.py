@@ -106,6 +106,8 @@ class Backend(PythonBackend):
             try:
                 returned = invoke()
             except Exception as error:
+                if self._own_ops and _is_a_limit(kernel.op.torch_path, error):
+                    error = NotImplementedError(str(error))
                 return self._refusal(call, error, owed is not None)
             origin = None if timed else origin_on_device(kernel.op, device)
         else:
@@ -159,3 +161,12 @@ class Backend(PythonBackend):
             values.append(tensor)
             tensors.append(tensor)
         return values, tensors
+
+
+def _is_a_limit(torch_path: str, error: Exception) -> bool:
+    """Each device takes only some shapes and layouts of a function that PyTorch keeps private."""
+    if not torch_path.startswith("torch._") or type(error) not in (RuntimeError, ValueError):
+        return False
+    text = str(error)
+    failures = ("INTERNAL ASSERT", "CUDA error", "can't allocate memory")
+    return "NOT_SUPPORTED" in text or not any(failure in text for failure in failures)
