@@ -20,6 +20,9 @@ constexpr double most_score = 24;
 
 // A reference may let an element be something else than its true value with rounding errors.
 bool is_let_off(const Array& got, const Expected& expected, std::int64_t at) {
+  // Without drifts, the sizes cover all that is admitted, and hold where no worst case is known.
+  // To leave out what equals an alternative would keep only the larger errors.
+  if (expected.typical.drifts.empty()) return false;
   const Leeway own = expected.element_leeway.empty() ? leeway::none : expected.element_leeway[at];
   if (((expected.leeway | own) & leeway::unspecified) != 0) return true;
   return std::ranges::any_of(expected.alternatives, [&](const Array& other) {
