@@ -12,7 +12,8 @@ using testing::HasSubstr;
 constexpr std::int64_t count = 4096;
 
 // True values of 100 and -100, typical errors of 1, or of 8 under `fast`, and wide intervals.
-Outcome judged(const std::function<double(std::int64_t)>& error_at, double samples = count) {
+Outcome judged(const std::function<double(std::int64_t)>& error_at, double samples = count,
+               Leeway own = leeway::none) {
   const auto exact = [](std::int64_t i) { return i % 2 == 0 ? 100.0 : -100.0; };
   const auto filled = [](auto value_at) {
     Array array(f32, count);
@@ -27,6 +28,7 @@ Outcome judged(const std::function<double(std::int64_t)>& error_at, double sampl
         for (std::int64_t i = 0; i < count; ++i) expected.exact.push_back(exact(i));
         expected.typical = {std::vector(count, call.accuracy == Accuracy::fast ? 8.0 : 1.0),
                             samples};
+        expected.leeway = own;
         return expected;
       }};
   const Array got = filled([&](std::int64_t i) { return exact(i) + error_at(i); });
@@ -53,6 +55,11 @@ TEST(TypicalError, FailsABiasUnlessTheElementsShareTheirError) {
   EXPECT_THAT(judged(inward).message, HasSubstr("too near zero"));
   EXPECT_THAT(judged([](std::int64_t) { return 0.8; }).message, HasSubstr("too high"));
   EXPECT_TRUE(judged(inward, 4).passed());
+}
+
+TEST(TypicalError, HoldsWhereNoWorstCaseIsKnown) {
+  const auto large = [](std::int64_t i) { return 20 * noise(i); };
+  EXPECT_TRUE(judged(large, count, leeway::unspecified).is_statistical);
 }
 
 TEST(TypicalError, FailsOneElementThatIsFarOff) {

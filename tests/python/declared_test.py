@@ -50,7 +50,7 @@ def noting(seen):
 
 @with_a_thin_plan
 class Declared(Checking):
-    def test_checks_ragged_attention_and_names_the_dims(self):
+    def test_checks_ragged_attention(self):
         dims = {"d": (16, 32), "b": range(1, 4)}
         tiled = functools.partial(prefill, attend=kernels.tiled_attention)
         passed = self.passes(tiled, prefill, PREFILL, dims=dims)
