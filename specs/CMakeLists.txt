@@ -75,6 +75,8 @@ opcert_add_library(specs
   simplify/geometry.cpp
   simplify/rebind.cpp
   simplify/simplify.cpp
+  traits/conditions.cpp
+  traits/named_dims.cpp
   traits/operand_traits.cpp
   traits/traits.cpp
   traits/value_classes.cpp)

@@ -92,7 +92,8 @@ std::string write_known(const RunRecord& record, const fs::path& file) {
   const int added = extend_known_file(file, entries, /*commit=*/true);
   std::string text =
       strfmt("added {} to {}\n", counted(added, "known failure"), printable(file.string()));
-  if (const auto rest = std::ssize(record.report.findings) - std::ssize(drafts); rest > 0) {
+  const auto is_undiagnosed = [](const Finding& finding) { return !finding.diagnosis.finished; };
+  if (const auto rest = std::ranges::count_if(record.report.findings, is_undiagnosed); rest > 0) {
     text += strfmt("no entry for {} without a diagnosis, since it would hide other faults\n",
                    counted(rest, "finding"));
   }

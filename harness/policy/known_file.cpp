@@ -149,6 +149,12 @@ std::int64_t most_matches(const Finding& finding, const Report& report) {
   return cases;
 }
 
+// One that was read from a report has only its scope.
+std::vector<FindingPart> parts_of(const Finding& finding) {
+  if (!finding.parts.empty()) return finding.parts;
+  return {{finding.scope, finding.diagnosis.text, finding.smallest, finding.count}};
+}
+
 // On one line; empty if it would swell the file.
 std::string short_case_text(const Case& test) {
   constexpr std::size_t longest = 2000;
@@ -191,24 +197,26 @@ std::vector<KnownEntry> draft_known(const Report& report, const RunOptions& opti
     if (!finding.diagnosis.finished) continue;
     const bool planned = plan != nullptr && plan->addresses.empty() && !finding.saved;
     const Kind kind = finding.outcome.kind;
-    const std::string& diagnosis = finding.diagnosis.text;
     std::vector<Kind> kinds(finding.case_kinds.begin(), finding.case_kinds.end());
     if (!finding.case_kinds.contains(kind)) kinds.push_back(kind);
-    // What fuzzing or a replay found, no plan need meet.
-    const bool flaky = !planned || kind == Kind::unstable;
-    // Nothing is known of the dtypes that the run left out.
-    const Scope scope{finding.scope.dtypes & options.dtypes, finding.scope.conditions};
-    entries.push_back(
-        {.failure = {.op = finding.smallest.op,
-                     .kinds = kinds,
-                     .scope = scope,
-                     .reason = diagnosis.empty() ? std::string(name(kind)) : diagnosis,
-                     .flaky = flaky,
-                     .backend = is_pytorch ? options.backend : "",
-                     .saved_case = flaky ? "" : short_case_text(finding.smallest)},
-         .profile = planned ? plan->profile : Profile::quick});
-    if (planned && report.complete)
-      entries.back().cases = most_matches(finding, report) * plan->shards;
+    for (const FindingPart& part : parts_of(finding)) {
+      // What fuzzing or a replay found, no plan need meet.
+      const bool flaky = !planned || kind == Kind::unstable;
+      const std::string saved_case = flaky ? "" : short_case_text(part.example);
+      // Nothing is known of the dtypes that the run left out.
+      const Scope scope{part.scope.dtypes & options.dtypes, part.scope.conditions};
+      entries.push_back(
+          {.failure = {.op = finding.smallest.op,
+                       .kinds = kinds,
+                       .scope = scope,
+                       .reason = part.text.empty() ? std::string(name(kind)) : part.text,
+                       .flaky = flaky || (part.count == 0 && saved_case.empty()),
+                       .backend = is_pytorch ? options.backend : "",
+                       .saved_case = saved_case},
+           .profile = planned ? plan->profile : Profile::quick});
+      if (planned && report.complete)
+        entries.back().cases = most_matches(finding, report) * plan->shards;
+    }
   }
   return entries;
 }

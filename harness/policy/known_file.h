@@ -24,7 +24,8 @@ struct KnownEntry {
 std::vector<KnownEntry> parse_known(std::string_view toml, const std::string& file_name);
 std::vector<KnownEntry> read_known_file(const std::filesystem::path& file);
 
-// One entry per finding that has a diagnosis. Without one, an entry would hide every fault.
+// An entry for each part of a finding that has a diagnosis. Without one, an entry would hide every
+// fault.
 std::vector<KnownEntry> draft_known(const Report& report, const RunOptions& options);
 
 struct ExtendedKnown {

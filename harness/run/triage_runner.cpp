@@ -46,7 +46,7 @@ class Budget {
 
  private:
   Allowance shrinking_{1, 1000, 12};
-  Allowance diagnosing_{1, 400, 8};
+  Allowance diagnosing_{1, 800, 16};
   Clock::time_point began_ = Clock::now();
   std::int64_t probed_ = 0;
   bool shrunk_ = false;

@@ -2,6 +2,7 @@
 
 #include <opcert/harness/report/files/marks_text.h>
 #include <opcert/harness/support/text.h>
+#include <opcert/specs/fingerprint.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -39,6 +40,15 @@ bool has_grown(std::int64_t earlier, const Counts& from, std::int64_t later, con
   const auto total = static_cast<double>(to.total());
   const double expected = static_cast<double>(earlier) * total / static_cast<double>(from.total());
   return static_cast<double>(later) - expected > 10 + std::min(expected, 0.1 * total);
+}
+
+// Releases word a diagnosis in different ways.
+bool has_one_trigger(const Finding& a, const Finding& b) {
+  if (without_only(a.diagnosis.text) == without_only(b.diagnosis.text)) return true;
+  if (!a.smallest.inputs.empty() && fingerprint(a.smallest) == fingerprint(b.smallest)) return true;
+  const std::vector<std::string> marked = marked_conditions(a.diagnosis);
+  return !marked.empty() && marked == marked_conditions(b.diagnosis) &&
+         !(a.diagnosis.scope.dtypes & b.diagnosis.scope.dtypes).empty();
 }
 
 class Differ {
@@ -97,8 +107,8 @@ class Differ {
     const std::optional<Kind> kind = mark::kind_of(fate(finding, other).value_or(mark::left_out));
     if (kind && finding.case_kinds.contains(*kind)) return true;
     return std::ranges::any_of(other.report.findings, [&](const Finding& one) {
-      return std::tie(one.smallest.op, one.outcome.kind, one.diagnosis.text) ==
-             std::tie(finding.smallest.op, finding.outcome.kind, finding.diagnosis.text);
+      return one.smallest.op == finding.smallest.op && one.outcome.kind == finding.outcome.kind &&
+             has_one_trigger(one, finding);
     });
   }
 

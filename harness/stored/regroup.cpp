@@ -67,7 +67,7 @@ std::vector<Finding> join_findings(const std::string& op, std::span<const Report
   for (const Finding* finding : all) {
     const auto home = std::ranges::find_if(joined, [&](const Finding& one) {
       return one.outcome.kind == finding->outcome.kind &&
-             one.diagnosis.text == finding->diagnosis.text;
+             without_only(one.diagnosis.text) == without_only(finding->diagnosis.text);
     });
     if (home == joined.end()) {
       joined.push_back(*finding);

@@ -1,9 +1,17 @@
 opcert_add_folder(triage
+  check_diagnosis.cpp
   diagnose_call.cpp
+  diagnose_dtypes.cpp
+  diagnose_extents.cpp
   diagnose_operands.cpp
+  diagnose_relations.cpp
   diagnose_sizes.cpp
+  diagnose_values.cpp
   diagnoser.cpp
+  extent_rule.cpp
   group.cpp
   grouping.cpp
+  resizer.cpp
   shrink.cpp
-  triage.cpp)
+  triage.cpp
+  value_rule.cpp)

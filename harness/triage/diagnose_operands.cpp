@@ -27,63 +27,18 @@ class OperandDiagnoser {
   void conclude(std::string_view trait) {
     const Case& test = diagnoser_.smallest();
     const std::string& subject = subject_of(diagnoser_.op(), test, operand_);
-    const bool in_list = operand_ < std::ssize(test.inputs) &&
-                         param_of(diagnoser_.op(), test, operand_).type == ParamType::tensor_list;
-    diagnoser_.conclude(
-        subject + ':' + std::string(trait),
-        (in_list ? "one of " + subject : subject) + ' ' + std::string(operand_trait(trait).words));
-  }
-
-  Edit with_strides(Layout (*make)(const Dims&)) const {
-    return relayout(operand_, [make](const InputSpec& spec) {
-      return make(spec.shape()).shifted(spec.layout.span_begin());
-    });
-  }
-
-  // The smallest case, or one grown from it that has room for more kinds of layout and still fails.
-  std::vector<Case> witnesses() {
-    std::vector<Case> cases{diagnoser_.smallest()};
-    if (spec_.layout.rank() != 1 || spec_.layout.numel() > 4096) return cases;
-    const std::optional<Case> grown =
-        diagnoser_.changed(cases[0], {add_leading_dim(diagnoser_.op()), resize({operand_, 0}, 2)});
-    if (diagnoser_.effect_on(grown) == Effect::stays && grown) cases.push_back(*grown);
-    return cases;
-  }
-
-  // Whether layouts that are not contiguous, but lack the trait, were tried and all passed.
-  bool only_with(std::string_view trait, const std::vector<Case>& cases) {
-    constexpr std::array<Layout (*)(const Dims&), 4> others{
-        [](const Dims& shape) { return Layout::column_major(shape); },
-        [](const Dims& shape) { return Layout::row_major(shape).stepped(shape.size() - 1, 2); },
-        [](const Dims& shape) { return Layout::row_major(shape).padded(shape.size() - 1, 1); },
-        [](const Dims& shape) { return Layout::row_major(shape).padded(shape.size() - 1, 3); }};
-    bool passed = false;
-    for (const Case& test : cases) {
-      for (const auto make : others) {
-        const std::optional<Case> other = diagnoser_.changed(test, {with_strides(make)});
-        if (!other || other->operand(operand_).layout.is_contiguous() ||
-            operand_trait(trait).holds(other->operand(operand_))) {
-          continue;
-        }
-        const Effect effect = diagnoser_.effect_on(other);
-        if (effect == Effect::stays || effect == Effect::other_failure) return false;
-        passed = passed || effect == Effect::gone;
-      }
-    }
-    return passed;
+    diagnoser_.conclude({{subject + ':' + std::string(trait)},
+                         operand_words(diagnoser_.op(), test, operand_) + ' ' +
+                             std::string(operand_trait(trait).words),
+                         trait == "0-dim" ? Clause::Basis::tentative : Clause::Basis::firm});
   }
 
   void ask_strides() {
-    if (!diagnoser_.needs(with_strides(Layout::row_major))) return;
-    if (spec_.layout.is_contiguous()) return conclude("idle-strides");
-    const std::vector<Case> cases = witnesses();
-    for (const std::string_view trait :
-         {"negative-stride", "broadcast", "overlapping", "permuted", "inner-stride", "gaps"}) {
-      // Strides too large for an index type are a matter of size, not of kind.
-      if (spec_.layout.span_end() > (1 << 20)) break;
-      if (has(trait) && only_with(trait, cases)) return conclude(trait);
-    }
-    conclude("non-contiguous");
+    const Edit plain = relayout(operand_, [](const InputSpec& spec) {
+      return Layout::row_major(spec.shape()).shifted(spec.layout.span_begin());
+    });
+    if (!diagnoser_.needs(plain)) return;
+    conclude(spec_.layout.is_contiguous() ? "idle-strides" : "non-contiguous");
   }
 
   void ask_offset() {
@@ -135,10 +90,6 @@ class OperandDiagnoser {
       const Effect effect =
           diagnoser_.effect(operand_ == 0 ? add_leading_dim(diagnoser_.op()) : alone);
       if (effect == Effect::gone) conclude("0-dim");
-    } else if (has("idle-strides") || has("permuted")) {
-      // Such strides leave open where a dim of size 1 lies, so a longer one may change the layout.
-    } else if (needs_extent(1, 2) && needs_extent(1, 3) && needs_extent(1, 4)) {
-      conclude("size-1-dim");
     }
   }
 

@@ -12,6 +12,15 @@
 
 namespace opcert {
 
+// The cases of a finding that one diagnosis covers; or those that none does, with what they have in
+// common. No scope that covers a whole finding may be as narrow as its fault.
+struct FindingPart {
+  Scope scope;
+  std::string text;
+  Case example;
+  std::int64_t count = 0;
+};
+
 // The failures with one op, kind and diagnosis.
 struct Finding {
   Case smallest;
@@ -30,6 +39,7 @@ struct Finding {
   // outcome's where triage found the fault to be unstable.
   std::set<Kind> case_kinds;
   bool saved = false;  // an earlier run found it and it still fails, but no case of this run did
+  std::vector<FindingPart> parts;  // not stored in reports
 };
 
 // Whether the number of threads is worth telling: for most kernels it makes no difference.
@@ -38,6 +48,9 @@ inline bool may_need_its_threads(const Finding& finding) {
          std::ranges::any_of(finding.diagnosis.scope.conditions,
                              [](const std::string& one) { return one.starts_with("threads"); });
 }
+
+// A diagnosis's conditions in order, less those that only say what is plain.
+std::vector<std::string> marked_conditions(const Diagnosis& diagnosis);
 
 namespace detail {
 

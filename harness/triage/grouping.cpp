@@ -142,7 +142,7 @@ std::vector<Finding> Grouping::findings() && {
   std::vector<Finding> all;
   for (auto& [op, groups] : by_op) {
     consolidate(groups);
-    for (const Group& group : groups) all.push_back(group.finding());
+    for (const Group& group : groups) all.push_back(group.finished());
   }
   std::ranges::sort(all, {}, [](const Finding& finding) {
     return std::tie(finding.outcome.kind, finding.smallest.op, finding.first_index);

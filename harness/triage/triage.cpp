@@ -111,7 +111,6 @@ class Triager {
   Triage study(Experiment& experiment, const Failing& failing) const {
     Shrunk smallest = shrink(experiment, failing, prober_.shrink_expired);
     Diagnosis diagnosis = diagnose(experiment, smallest, failing.test, prober_.expired);
-    diagnosis.finished = !prober_.expired();
     // The finding has to fit in a case file, or it could not be replayed.
     if (compact_data(smallest.test) > most_saved_values) smallest = {failing};
     return {std::move(smallest.test), std::move(smallest.outcome), std::move(diagnosis)};
@@ -197,7 +196,7 @@ class Triager {
 
   static void qualify(Diagnosis& diagnosis, const std::string& when) {
     constexpr std::string_view opening = "fails ";
-    diagnosis.text = diagnosis.text.starts_with("fails only when")
+    diagnosis.text = without_only(diagnosis.text).starts_with("fails when")
                          ? strfmt("fails {}, and {}", when, diagnosis.text.substr(opening.size()))
                          : "fails " + when;
   }
@@ -260,6 +259,12 @@ class Triager {
 };
 
 }  // namespace
+
+std::string without_only(std::string text) {
+  constexpr std::string_view only = "only ";
+  const std::size_t place = text.find("only when");
+  return place == std::string::npos ? text : text.erase(place, only.size());
+}
 
 Triage triage(const OpSpec& op, const Domain& domain, const Case& failing, const Outcome& outcome,
               const History& history, const Prober& prober) {

@@ -16,6 +16,9 @@ struct Diagnosis {
   bool finished = true;  // if not, `scope` says nothing of where the fault does not lie
 };
 
+// "fails when ..." for "fails only when ...".
+std::string without_only(std::string text);
+
 // How triage runs cases. Given the same answers from these, it asks the same questions in the same
 // order: a process that dies in the middle can be replaced by one that replays the answers so far.
 struct Prober {

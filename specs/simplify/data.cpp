@@ -1,6 +1,9 @@
 // The steps that simplify what tensors hold.
 #include <opcert/specs/simplify/simplify.h>
 
+#include <opcert/specs/random.h>
+#include <opcert/specs/signature/signature.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -12,6 +15,7 @@ namespace {
 
 // Up to here a tensor is written out value by value.
 constexpr std::int64_t most_listed = 64;
+constexpr std::int64_t plain_period = 97;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
@@ -25,11 +29,28 @@ bool is_simplified(const OpSpec& op, const Case& test, int input) {
          param_of(op, test, input).role != Role::index;
 }
 
+// For an input with bounds, up to 7 multiples of a power of two, positive where they can be.
+std::optional<DataSpec> plain_within_bounds(const OpSpec& op, const Case& test, int input) {
+  const DType dtype = test.inputs[input].dtype;
+  if (!op.signature || !op.signature->inputs[input].bounded || dtype == boolean)
+    return std::nullopt;
+  const Operand& operand = op.signature->inputs[input];
+  constexpr double most_steps = 7;
+  const double high = operand.high;
+  const double low = high > 0 ? std::max(operand.low, 0.0) : operand.low;
+  double step = std::exp2(std::floor(std::log2((high - low) / most_steps)));
+  step = is_inexact(dtype) && step > 0 ? std::min(step, 1.0) : 1;
+  const double first = std::min((std::floor(low / step) + 1) * step, high);
+  DataSpec plain = DataSpec::of(DataKind::arange, first, step);
+  plain.period = static_cast<std::int64_t>(std::min((high - first) / step + 1, most_steps));
+  return plain;
+}
+
 // The values of plain_values, but for bool.
 DataSpec plain_generator(DType dtype) {
   DataSpec plain =
       dtype == boolean ? DataSpec::of(DataKind::bernoulli) : DataSpec::of(DataKind::arange, 1, 1);
-  plain.period = 97;
+  plain.period = plain_period;
   return plain;
 }
 
@@ -104,9 +125,9 @@ Edit change_values(int input, std::int64_t size, const Change& change) {
   };
 }
 
-void add_element_steps(int input, const InputSpec& spec, std::vector<Edit>& edits) {
+void add_element_steps(int input, const InputSpec& spec, const Array& plain,
+                       std::vector<Edit>& edits) {
   const Array& values = spec.data.values;
-  const Array plain = plain_values(spec.dtype, values.size());
   // Where several indices share an address, only the first one's value is free.
   std::vector<std::int64_t> odd;
   std::vector<bool> taken(spec.layout.overlaps_itself() ? spec.layout.span_end() : 0);
@@ -142,20 +163,42 @@ void add_element_steps(int input, const InputSpec& spec, std::vector<Edit>& edit
 
 }  // namespace
 
+Array plain_values(const OpSpec& op, const Case& test, int input) {
+  const InputSpec& spec = test.inputs[input];
+  const std::optional<DataSpec> bounded = plain_within_bounds(op, test, input);
+  return bounded ? generate(*bounded, spec.dtype, spec.shape(), 0, spec.layout.numel())
+                 : plain_values(spec.dtype, spec.layout.numel());
+}
+
 Edit use_plain_values(const OpSpec& op, int input) {
   return [&op, input](Case& test) {
     bool changed = false;
     for (int i = 0; i < std::ssize(test.inputs); ++i) {
       if ((input >= 0 && i != input) || !is_simplified(op, test, i)) continue;
       const InputSpec& spec = test.inputs[i];
-      const std::int64_t size = spec.layout.numel();
-      const DataSpec plain = size > most_listed ? plain_generator(spec.dtype)
-                                                : DataSpec::custom(plain_values(spec.dtype, size));
+      const DataSpec plain =
+          spec.layout.numel() > most_listed
+              ? plain_within_bounds(op, test, i).value_or(plain_generator(spec.dtype))
+              : DataSpec::custom(plain_values(op, test, i));
       changed = changed || spec.data.kind != plain.kind || spec.data.values != plain.values ||
                 spec.data.period != plain.period || !spec.data.patches.empty();
       set_data(test, i, plain);
     }
     return changed;
+  };
+}
+
+Edit use_ordinary_values(const OpSpec& op, int input, std::uint64_t seed) {
+  return [&op, input, seed](Case& test) {
+    if (!is_simplified(op, test, input)) return false;
+    const Param& param = param_of(op, test, input);
+    DataSpec data = test.inputs[input].dtype == boolean
+                        ? DataSpec::of(DataKind::bernoulli)
+                        : DataSpec::of(DataKind::distinct, param.low, param.high);
+    data.seed = derive_seed(seed, input);
+    data.period = 1009;
+    set_data(test, input, data);
+    return true;
   };
 }
 
@@ -191,8 +234,10 @@ std::vector<Edit> simpler_data(const OpSpec& op, const Case& test) {
     const bool keeps_its_nature = kind == DataKind::arange || kind == DataKind::constant ||
                                   kind == DataKind::zeros || kind == DataKind::bernoulli ||
                                   info(kind).has_axis || param_of(op, test, i).role == Role::index;
+    // Plain data too may hold what the fault needs: 89, or its largest value twice.
+    const std::int64_t most_kept = kind == DataKind::arange ? 2 * plain_period : most_listed;
     const std::int64_t limit =
-        keeps_its_nature && spec.data.patches.empty() ? most_listed : most_frozen;
+        keeps_its_nature && spec.data.patches.empty() ? most_kept : most_frozen;
     if (kind == DataKind::custom || spec.layout.numel() > limit) continue;
     edits.emplace_back([i, limit](Case& one) {
       if (i >= std::ssize(one.inputs) || one.inputs[i].layout.numel() > limit) return false;
@@ -221,7 +266,7 @@ std::vector<Edit> simpler_values(const OpSpec& op, const Case& test) {
     }
     if (is_simplified(op, test, i) && spec.data.kind == DataKind::custom &&
         spec.layout.span_end() < 64 * most_frozen) {
-      add_element_steps(i, spec, edits);
+      add_element_steps(i, spec, plain_values(op, test, i), edits);
     }
   }
   return edits;

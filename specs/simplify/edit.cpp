@@ -1,5 +1,7 @@
 #include <opcert/specs/simplify/edit.h>
 
+#include <opcert/specs/simplify/rebind.h>
+#include <opcert/specs/traits/operand_traits.h>
 #include <opcert/specs/values.h>
 
 #include <cstdlib>
@@ -9,8 +11,6 @@
 
 namespace opcert {
 namespace {
-
-// Strides from here on are there to be huge, and do not scale with a shape.
 
 bool has_dim(const Case& test, int operand, int dim) {
   return operand < test.operand_count() && dim >= 0 && dim < test.operand(operand).layout.rank();
@@ -45,8 +45,8 @@ Array resized_values(const Array& values, const Dims& shape, int dim, std::int64
     for (std::int64_t done = 0; done < extent; done += shape[dim]) {
       copy(done, 0, std::min(shape[dim], extent - done));
     }
-    if (from_end > 0 && extent < shape[dim])
-      copy(extent - from_end, shape[dim] - from_end, from_end);
+    const std::int64_t kept = std::min({from_end, extent, shape[dim]});
+    if (kept > 0) copy(extent - kept, shape[dim] - kept, kept);
   }
   return result;
 }
@@ -243,6 +243,10 @@ Edit drop_dim(const OpSpec& op, DimChoice choice) {
 Edit add_leading_dim(const OpSpec& op) {
   return [&op](Case& test) {
     if (test.inputs.empty()) return false;
+    if (std::optional<Binding> binding = binding_of(op, test)) {
+      binding->batch.insert(0, 1);
+      return rebind(op, std::move(*binding))(test);
+    }
     const int rank = test.inputs[0].layout.rank();
     for (int i = 0; i < test.operand_count(); ++i) {
       InputSpec& spec = test.operand(i);
@@ -255,6 +259,22 @@ Edit add_leading_dim(const OpSpec& op) {
     renumber_axes(op, test, [&](std::int64_t axis) {
       return std::optional(axis < 0 || rank == 0 ? axis : axis + 1);
     });
+    return true;
+  };
+}
+
+Edit add_trailing_dim(const OpSpec& op) {
+  return [&op](Case& test) {
+    if (test.inputs.empty() || test.inputs[0].shape().empty() || op.signature) return false;
+    const int rank = test.inputs[0].layout.rank();
+    for (int i = 0; i < test.operand_count(); ++i) {
+      Layout& layout = test.operand(i).layout;
+      if (layout.rank() != rank) continue;
+      layout.shape.push_back(1);
+      layout.strides.push_back(1);
+    }
+    renumber_axes(op, test,
+                  [](std::int64_t axis) { return std::optional(axis < 0 ? axis - 1 : axis); });
     return true;
   };
 }
@@ -281,6 +301,26 @@ Edit swap_dims(const OpSpec& op, int a, int b) {
       const std::int64_t dim = axis < 0 ? axis + rank : axis;
       return std::optional(dim == a || dim == b ? axis + a + b - 2 * dim : axis);
     });
+    return true;
+  };
+}
+
+Edit move_axis(const OpSpec& op, int dim) {
+  return [&op, dim](Case& test) {
+    const Param* param = axis_param(op);
+    if (param == nullptr || !has_dim(test, 0, dim)) return false;
+    test.attrs.set(param->name, std::int64_t{dim});
+    return true;
+  };
+}
+
+Edit with_attr(const std::string& name, const std::optional<Attr>& value) {
+  return [=](Case& test) {
+    if (value) {
+      test.attrs.set(name, *value);
+    } else {
+      test.attrs.erase(name);
+    }
     return true;
   };
 }

@@ -34,14 +34,21 @@ inline constexpr std::array all_matches{DimChoice::Match::aligned, DimChoice::Ma
                                         DimChoice::Match::alone, DimChoice::Match::any_extent,
                                         DimChoice::Match::leading};
 
-// The last `from_end` positions of a dim that shrinks keep the values at its end, and the others
-// those at its start. Values repeat if it grows.
+// The last `from_end` positions of the dim keep the values at its end, and the others those at its
+// start. Values repeat if it grows.
 Edit resize(DimChoice choice, std::int64_t extent, std::int64_t from_end = 0);
 
 // These renumber the attributes that name dims.
 Edit drop_dim(const OpSpec& op, DimChoice choice);  // one of extent 1
 Edit add_leading_dim(const OpSpec& op);
+Edit add_trailing_dim(const OpSpec& op);
 Edit swap_dims(const OpSpec& op, int a, int b);  // shapes change places; layouts keep their kind
+
+// The op works along this dim instead.
+Edit move_axis(const OpSpec& op, int dim);
+
+// Leaves the attribute out if there is no value.
+Edit with_attr(const std::string& name, const std::optional<Attr>& value);
 
 // Moves all of dim `from` into its neighbour `to`, keeping the row-major order of the values.
 Edit merge_dims(int operand, int from, int to);

@@ -1,6 +1,8 @@
 // The steps that simplify shapes and layouts.
 #include <opcert/specs/simplify/simplify.h>
 
+#include <opcert/specs/simplify/rebind.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <set>
@@ -98,15 +100,67 @@ void add_offset_steps(int operand, const Layout& layout, std::vector<Edit>& edit
   }
 }
 
+// The shares of a shortened dim that keep the values at its end.
+std::vector<double> shares_from_end(bool has_values, std::int64_t extent) {
+  if (!has_values) return {0};
+  // A fault may need two values that lie far apart, and nothing between them.
+  return extent >= 2 && extent <= 9 ? std::vector{0.0, 1.0, 0.5} : std::vector{0.0, 1.0};
+}
+
+// Each dim alone; then two by the same amount or to the same part, which keeps how they relate.
+std::vector<Edit> smaller_named_extents(const OpSpec& op, const Binding& binding, bool has_values) {
+  std::vector<Edit> edits;
+  for (int dim = 0; dim < binding.batch.size(); ++dim) {
+    for (const std::int64_t extent : shorter_extents(binding.batch[dim])) {
+      Binding shorter = binding;
+      shorter.batch[dim] = extent;
+      for (const double share : shares_from_end(has_values, extent)) {
+        edits.push_back(rebind(op, shorter, share));
+      }
+    }
+  }
+  std::vector<NamedDim> dims;
+  for (const auto& [name, extent] : binding.extents) dims.push_back({name, extent});
+  std::ranges::stable_sort(dims, std::greater{}, &NamedDim::extent);
+  for (const auto& [name, was] : dims) {
+    const Dim& dim = op.signature->dim(name);
+    Integers extents = shorter_extents(was);
+    // Such as a padding, of which none is the plainest.
+    if (dim.role == DimRole::small && was > 0) extents.insert(extents.begin(), 0);
+    for (const std::int64_t wanted : extents) {
+      const std::int64_t extent = dim.nearest(wanted);
+      if (extent >= was) continue;
+      for (const double share : shares_from_end(has_values, extent)) {
+        edits.push_back(resize(op, {{name, extent}}, share));
+      }
+    }
+  }
+  for (auto longer = dims.begin(); longer != dims.end(); ++longer) {
+    for (auto other = longer + 1; other != dims.end(); ++other) {
+      for (const std::int64_t extent : shorter_extents(other->extent)) {
+        for (const std::int64_t along :
+             {longer->extent - other->extent + extent, longer->extent / other->extent * extent}) {
+          edits.push_back(resize(op, {{longer->name, along}, {other->name, extent}}));
+        }
+      }
+    }
+  }
+  return edits;
+}
+
 }  // namespace
 
 std::vector<Edit> smaller_extents(const OpSpec& op, const Case& test) {
+  const bool has_values = std::ranges::any_of(test.inputs, [](const InputSpec& input) {
+    return input.data.kind == DataKind::custom || !input.data.patches.empty();
+  });
+  if (const std::optional<Binding> binding = binding_of(op, test)) {
+    return smaller_named_extents(op, *binding, has_values);
+  }
   std::vector<DimChoice> choices;
-  bool has_values = false;
   std::set<std::pair<int, std::int64_t>> seen;
   for (const int operand : sampled_operands(test)) {
     const InputSpec& spec = test.operand(operand);
-    has_values = has_values || spec.data.kind == DataKind::custom || !spec.data.patches.empty();
     for (int dim = 0; dim < spec.layout.rank(); ++dim) {
       const bool is_new = seen.emplace(spec.layout.rank() - dim, spec.shape()[dim]).second;
       for (const DimChoice::Match match : all_matches) {
@@ -127,11 +181,10 @@ std::vector<Edit> smaller_extents(const OpSpec& op, const Case& test) {
   std::vector<Edit> edits;
   for (const DimChoice& choice : choices) {
     for (const std::int64_t extent : shorter_extents(extent_of(choice))) {
-      edits.push_back(resize(choice, extent));
-      if (!has_values) continue;
-      edits.push_back(resize(choice, extent, extent));
-      // A fault may need two values that lie far apart, and nothing between them.
-      if (extent >= 2 && extent <= 9) edits.push_back(resize(choice, extent, extent / 2));
+      for (const double share : shares_from_end(has_values, extent)) {
+        const auto from_end = static_cast<std::int64_t>(share * static_cast<double>(extent));
+        edits.push_back(resize(choice, extent, from_end));
+      }
     }
   }
   return edits;
@@ -139,6 +192,15 @@ std::vector<Edit> smaller_extents(const OpSpec& op, const Case& test) {
 
 std::vector<Edit> lower_rank(const OpSpec& op, const Case& test) {
   std::vector<Edit> edits;
+  const std::optional<Binding> binding = binding_of(op, test);
+  for (int dim = 0; binding && dim < binding->batch.size(); ++dim) {
+    Binding lower = *binding;
+    if (dim > 0) lower.batch[dim - 1] *= lower.batch[dim];
+    if (dim == 0 && lower.batch[0] != 1) continue;
+    lower.batch.erase(dim);
+    edits.push_back(rebind(op, lower));
+  }
+  if (binding) return edits;
   for (const int operand : sampled_operands(test)) {
     const Dims& shape = test.operand(operand).shape();
     for (int dim = 0; dim < shape.size(); ++dim) {

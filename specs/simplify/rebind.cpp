@@ -17,10 +17,11 @@ Dims broadcast_alike(Dims whole, const Dims& was, const Dims& given) {
   return whole;
 }
 
-void reshape_input(Case& test, int input, const Dims& shape) {
+void reshape_input(Case& test, int input, const Dims& shape, double from_end) {
   InputSpec& spec = test.inputs[input];
   const auto set_extent = [&](int dim, std::int64_t extent) {
-    resize({input, dim, DimChoice::Match::alone}, extent)(test);
+    const auto at_end = static_cast<std::int64_t>(from_end * static_cast<double>(extent));
+    resize({input, dim, DimChoice::Match::alone}, extent, at_end)(test);
   };
   while (spec.layout.rank() > shape.size()) {
     set_extent(0, 1);
@@ -57,10 +58,22 @@ bool remove_poison(InputSpec& input) {
   return any;
 }
 
+// Through its longest dim. False if the others do not divide the count.
+bool resize_batch(Dims& batch, std::int64_t count) {
+  if (count == batch.product()) return true;
+  if (batch.empty()) batch.push_back(1);
+  std::int64_t& longest = *std::ranges::max_element(batch);
+  longest = 1;
+  const std::int64_t others = batch.product();
+  if (others == 0 || count % others != 0) return false;
+  longest = count / others;
+  return true;
+}
+
 }  // namespace
 
-Edit rebind(const OpSpec& op, Binding binding) {
-  return [&op, binding = std::move(binding)](Case& test) {
+Edit rebind(const OpSpec& op, Binding binding, double from_end) {
+  return [&op, binding = std::move(binding), from_end](Case& test) {
     const std::optional<Binding> old = binding_of(op, test);
     if (!old || objection(*op.signature, binding)) return false;
     const Signature& signature = *op.signature;
@@ -72,7 +85,8 @@ Edit rebind(const OpSpec& op, Binding binding) {
       reshape_input(
           test, i,
           broadcast_alike(shape_at(operand.shape, binding).value_or(Dims{}),
-                          shape_at(operand.shape, *old).value_or(Dims{}), test.inputs[i].shape()));
+                          shape_at(operand.shape, *old).value_or(Dims{}), test.inputs[i].shape()),
+          from_end);
       if (!mend_integers(signature, binding.extents, test, i)) return false;
     }
     if (poisoned) poison_unused(signature, test, false);
@@ -85,6 +99,21 @@ Edit rebind(const OpSpec& op, Binding binding) {
       if (*before.find(name) != value) test.attrs.set(name, value);
     }
     return true;
+  };
+}
+
+Edit resize(const OpSpec& op, std::vector<NamedDim> dims, double from_end) {
+  return [&op, dims = std::move(dims), from_end](Case& test) {
+    std::optional<Binding> binding = binding_of(op, test);
+    if (!binding) return false;
+    for (const auto& [name, extent] : dims) {
+      if (name != whole_batch) {
+        binding->extents[name] = extent;
+      } else if (!resize_batch(binding->batch, extent)) {
+        return false;
+      }
+    }
+    return rebind(op, std::move(*binding), from_end)(test);
   };
 }
 

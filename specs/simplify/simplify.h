@@ -41,5 +41,9 @@ Edit expand(const OpSpec& op, int input);  // one that is broadcast, to the shap
 Edit unify_input_dtypes(const OpSpec& op);
 Edit natural_out_dtype(const OpSpec& op);
 Edit use_plain_values(const OpSpec& op, int input = -1);  // -1 for all inputs
+// The values that it gives an input: plain_values, or the like within the bounds of its signature.
+Array plain_values(const OpSpec& op, const Case& test, int input);
+// Random values of the size that the input usually has.
+Edit use_ordinary_values(const OpSpec& op, int input, std::uint64_t seed);
 
 }  // namespace opcert

@@ -84,6 +84,13 @@ const std::string& subject_of(const OpSpec& op, const Case& test, int operand) {
   return operand < std::ssize(test.inputs) ? param_of(op, test, operand).name : out;
 }
 
+const Param* axis_param(const OpSpec& op) {
+  const auto param = std::ranges::find_if(op.params, [](const Param& one) {
+    return one.type == ParamType::dim || one.type == ParamType::dims;
+  });
+  return param == op.params.end() ? nullptr : &*param;
+}
+
 Dims axes_of(const OpSpec& op, const Case& test) {
   Dims axes;
   if (test.inputs.empty() || !op.has_axis) return axes;
@@ -91,10 +98,8 @@ Dims axes_of(const OpSpec& op, const Case& test) {
   const auto add = [&](std::int64_t axis) {
     if (axis >= 0 && axis < rank && std::ranges::count(axes, axis) == 0) axes.push_back(axis);
   };
-  const auto param = std::ranges::find_if(op.params, [](const Param& one) {
-    return one.type == ParamType::dim || one.type == ParamType::dims;
-  });
-  if (param == op.params.end()) {
+  const Param* param = axis_param(op);
+  if (param == nullptr) {
     add(rank - 1);
     return axes;
   }
@@ -102,6 +107,14 @@ Dims axes_of(const OpSpec& op, const Case& test) {
   for (int dim = 0; dim < rank && given.empty(); ++dim) add(dim);
   for (const std::int64_t axis : given) add(wrap_axis(axis, rank).value_or(-1));
   return axes;
+}
+
+bool is_default(const Param& param, const Case& test) {
+  const Attr* given = test.attrs.find(param.name);
+  if (given == nullptr || *given == param.fallback) return true;
+  const Attrs fallback{{param.name, param.fallback.value_or(Attr{})}};
+  return param.type == ParamType::number && fallback.has(param.name) &&
+         test.attrs.has(param.name) && test.attrs.number(param.name) == fallback.number(param.name);
 }
 
 std::string invalid_feature(const Inference& inference) {

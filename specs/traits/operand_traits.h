@@ -21,9 +21,15 @@ const OperandTrait& operand_trait(std::string_view name);
 // An operand's name in features: its parameter's, which all of a tensor list share, or "out".
 const std::string& subject_of(const OpSpec& op, const Case& test, int operand);
 
+// The first attribute that names dims, if there is one.
+const Param* axis_param(const OpSpec& op);
+
 // The dims of the first input that the op works along, from its dim attributes; its last dim if it
 // has an axis but no such attribute, and all if that is None.
 Dims axes_of(const OpSpec& op, const Case& test);
+
+// Whether an attribute is left out, or has the value that it would then have.
+bool is_default(const Param& param, const Case& test);
 
 // "invalid:" and the reason without its numbers and dtypes: one name for one way to be invalid.
 std::string invalid_feature(const Inference& inference);

@@ -1,14 +1,14 @@
 #include <opcert/specs/traits/traits.h>
 
 #include <opcert/specs/rules.h>
+#include <opcert/specs/strfmt.h>
+#include <opcert/specs/traits/named_dims.h>
 #include <opcert/specs/traits/operand_traits.h>
 #include <opcert/specs/traits/value_classes.h>
 #include <opcert/specs/values.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
-#include <optional>
 
 namespace opcert {
 namespace {
@@ -18,39 +18,17 @@ constexpr auto case_features = std::to_array<std::string_view>(
      "shared-storage", "invalid", "axis:last", "axis:not-last", "axis:first", "axis:not-first",
      "guard-page", "delayed-stream", "repeats", "earlier-calls", "result:16-bit-float",
      "32-bit-index"});
-constexpr auto case_measures =
-    std::to_array<std::string_view>({"rank", "elements", "extent", "last-extent", "axis-length",
-                                     "inputs", "span", "magnitude", "threads"});
+constexpr auto case_measures = std::to_array<std::string_view>(
+    {"rank", "elements", "extent", "last-extent", "axis-length", "row-count", "row-bytes",
+     "tensor-bytes", "inputs", "span", "threads"});
 
-struct Bound {
-  std::string measure;
-  bool above;
-  std::int64_t limit;
-};
-
-std::optional<Bound> parse_bound(const std::string& condition) {
-  const std::size_t sign = condition.find_first_of("<>");
-  if (sign == std::string::npos) return std::nullopt;
-  Bound bound{condition.substr(0, sign), condition[sign] == '>', 0};
-  const char* end = condition.data() + condition.size();
-  const auto [stop, error] = std::from_chars(condition.data() + sign + 1, end, bound.limit);
-  if (error != std::errc{} || stop != end) return std::nullopt;
-  return bound;
-}
-
-bool meets(const Traits& traits, const std::string& condition) {
-  const std::optional<Bound> bound = parse_bound(condition);
-  if (!bound) return traits.features.contains(condition);
-  const auto measure = traits.measures.find(bound->measure);
-  return measure != traits.measures.end() &&
-         (bound->above ? measure->second > bound->limit : measure->second < bound->limit);
-}
+bool holds_values(const Param& param) { return param.is_input() && param.role != Role::index; }
 
 class Describer {
  public:
   Describer(const OpSpec& op, const Case& test) : op_(op), test_(test) {}
 
-  Traits run() {
+  Traits run(bool with_values) {
     traits_.dtype = main_dtype(test_);
     const Inference inference = infer(op_, test_);
     note("call=" + std::string(name(test_.call)));
@@ -60,6 +38,7 @@ class Describer {
     }
     for (const ResultSpec& result : inference.results) {
       raise("elements", result.shape.product());
+      raise_rows(result.shape);
     }
     if (!test_.outs.empty() && !inference.results.empty()) {
       note_if(test_.outs[0].dtype != natural_dtype(op_, test_), "out:other-dtype");
@@ -76,7 +55,9 @@ class Describer {
     for (int i = 0; i < test_.operand_count(); ++i) describe_operand(i);
     describe_attrs();
     describe_axes();
-    describe_values();
+    for (const NamedDim& dim : named_dims(op_, test_))
+      raise(dim_measure(op_, dim.name), dim.extent);
+    if (with_values) describe_values();
     return traits_;
   }
 
@@ -90,12 +71,17 @@ class Describer {
     held = std::max(held, value);
   }
 
+  void raise_rows(const Dims& shape) {
+    raise("row-count", shape.product(0, std::max(shape.size() - 1, 0)));
+  }
+
   void describe_operand(int index) {
     const InputSpec& operand = test_.operand(index);
     for (const OperandTrait& trait : operand_traits()) {
       if (trait.holds(operand)) note(subject_of(op_, test_, index) + ':' + std::string(trait.name));
     }
     if (!operand.is_tensor()) return;
+    note(subject_of(op_, test_, index) + ':' + std::string(name(operand.dtype)));
     note_if(operand.storage != InputSpec::own_storage, "shared-storage");
     note_if(operand.placement.edge != Placement::Edge::none, "guard-page");
     raise("elements", operand.layout.numel());
@@ -105,19 +91,35 @@ class Describer {
     note_if(operand.dtype == i32 && param_of(op_, test_, index).role == Role::index,
             "32-bit-index");
     raise("rank", operand.layout.rank());
-    if (!operand.shape().empty()) raise("last-extent", operand.shape().back());
+    describe_shape(operand, param_of(op_, test_, index));
     note_if(operand.shape() != test_.inputs[0].shape(), "mixed-shapes");
     note_if(operand.dtype != traits_.dtype && param_of(op_, test_, index).role == Role::value,
             "mixed-dtypes");
   }
 
+  void describe_shape(const InputSpec& input, const Param& param) {
+    const Dims& shape = input.shape();
+    raise("tensor-bytes", shape.product() * size_of(input.dtype));
+    raise_rows(shape);
+    raise("row-bytes", (shape.empty() ? 1 : shape.back()) * size_of(input.dtype));
+    if (shape.empty()) return;
+    raise("last-extent", shape.back());
+    if (param.type == ParamType::tensor_list) return;
+    for (int dim = 0; dim < shape.size(); ++dim) {
+      raise(shape_measure(param.name, shape.size() - dim), shape[dim]);
+    }
+  }
+
   void describe_attrs() {
     for (const auto& [attr, value] : resolve_attrs(op_, test_)) {
-      const ParamType type = op_.find_param(attr)->type;
+      const Param& param = *op_.find_param(attr);
+      const ParamType type = param.type;
+      note_if(is_default(param, test_), attr + ":default");
       note(attr + (test_.attrs.has(attr) ? ":given" : ":absent"));
       if (const auto* text = std::get_if<std::string>(&value)) note(attr + '=' + *text);
       if (type == ParamType::flag || type == ParamType::number) note(attr + '=' + to_string(value));
       if (!test_.attrs.has(attr)) continue;
+      if (type == ParamType::number) note_if(test_.attrs.number(attr) == 0, attr + ":zero");
       if (type == ParamType::integer) raise(attr, test_.attrs.integer(attr));
       if (type >= ParamType::dim) describe_list(attr, type, test_.attrs.integers(attr));
     }
@@ -152,31 +154,35 @@ class Describer {
   }
 
   void describe_values() {
-    constexpr std::int64_t most_scanned = std::int64_t{1} << 20;
     const double tie_unit = op_.tie_unit ? op_.tie_unit(resolve_attrs(op_, test_)) : 1;
-    ValueSummary summary;
+    ValueSummary all;
     for (int i = 0; i < std::ssize(test_.inputs); ++i) {
-      const InputSpec& input = test_.inputs[i];
-      if (input.kind == InputSpec::Kind::absent || param_of(op_, test_, i).role == Role::index)
-        continue;
-      if (!input.is_tensor()) {
-        summary.add(Values(input).all(), tie_unit);
-        continue;
-      }
-      const std::int64_t period = input.data.period > 0 ? input.data.period : most_scanned;
-      const std::int64_t count = std::min(input.layout.numel(), period);
-      DataSpec scanned = input.data;
-      // Patches may cover the first period, and leave later ones as they are.
-      if (count < input.layout.numel()) scanned.patches.clear();
-      summary.add(generate(scanned, input.dtype, input.shape(), 0, count), tie_unit);
-      for (const Patch& patch : input.data.patches) {
-        summary.add(Array::of(input.dtype, {&patch.value, 1}), tie_unit);
-      }
+      const Param& param = param_of(op_, test_, i);
+      if (test_.inputs[i].kind == InputSpec::Kind::absent || !holds_values(param)) continue;
+      const ValueSummary summary = summary_of(test_.inputs[i], tie_unit);
+      if (has_several_value_inputs(op_)) summary.describe(param.name, traits_);
+      all.add(summary);
     }
-    for (std::size_t i = 0; i < value_classes.size(); ++i) {
-      if ((summary.classes >> i & 1U) != 0) note("values:" + std::string(value_classes[i].name));
+    all.describe("", traits_);
+  }
+
+  static ValueSummary summary_of(const InputSpec& input, double tie_unit) {
+    constexpr std::int64_t most_scanned = std::int64_t{1} << 20;
+    ValueSummary summary;
+    if (!input.is_tensor()) {
+      summary.add(Values(input).all(), tie_unit);
+      return summary;
     }
-    raise("magnitude", static_cast<std::int64_t>(std::min(summary.magnitude, 0x1p62)));
+    const std::int64_t period = input.data.period > 0 ? input.data.period : most_scanned;
+    const std::int64_t count = std::min(input.layout.numel(), period);
+    DataSpec scanned = input.data;
+    // Patches may cover the first period, and leave later ones as they are.
+    if (count < input.layout.numel()) scanned.patches.clear();
+    summary.add(generate(scanned, input.dtype, input.shape(), 0, count), tie_unit);
+    for (const Patch& patch : input.data.patches) {
+      summary.add(Array::of(input.dtype, {&patch.value, 1}), tie_unit);
+    }
+    return summary;
   }
 
   const OpSpec& op_;
@@ -184,13 +190,41 @@ class Describer {
   Traits traits_;
 };
 
+// The empty one stands for all inputs.
+std::vector<std::string> value_subjects(const OpSpec& op) {
+  std::vector<std::string> subjects{""};
+  for (const Param& param : op.params) {
+    if (holds_values(param) && has_several_value_inputs(op)) subjects.push_back(param.name);
+  }
+  return subjects;
+}
+
+std::vector<std::string> known_measures(const OpSpec& op) {
+  std::vector<std::string> known(case_measures.begin(), case_measures.end());
+  for (const std::string& dim : dim_names(op)) known.push_back(dim_measure(op, dim));
+  for (const std::string& input : value_subjects(op)) {
+    for (const std::string_view one : value_measures) known.push_back(value_term(input, one));
+  }
+  for (const Param& param : op.params) {
+    if (param.type == ParamType::integer || param.type == ParamType::integers) {
+      known.push_back(param.name);
+    }
+    if (!param.is_input() || param.type == ParamType::tensor_list) continue;
+    for (int dim = 1; dim <= max_rank; ++dim) known.push_back(shape_measure(param.name, dim));
+  }
+  return known;
+}
+
 std::vector<std::string> known_features(const OpSpec& op) {
   std::vector<std::string> known(case_features.begin(), case_features.end());
-  for (const ValueClass& one : value_classes) known.push_back("values:" + std::string(one.name));
+  for (const std::string& input : value_subjects(op)) {
+    for (const ValueClass& one : value_classes) known.push_back(value_term(input, one.name));
+  }
   const auto add_subject = [&](const std::string& subject) {
     for (const OperandTrait& trait : operand_traits()) {
       known.push_back(subject + ':' + std::string(trait.name));
     }
+    for (const auto& dtype : dtype_table) known.push_back(subject + ':' + std::string(dtype.name));
   };
   if (op.has(CallForm::out)) add_subject("out");
   for (const Param& param : op.params) {
@@ -198,7 +232,10 @@ std::vector<std::string> known_features(const OpSpec& op) {
       add_subject(param.name);
       continue;
     }
-    for (const char* suffix : {":given", ":absent"}) known.push_back(param.name + suffix);
+    for (const char* suffix : {":given", ":absent", ":default"}) {
+      known.push_back(param.name + suffix);
+    }
+    if (param.type == ParamType::number) known.push_back(param.name + ":zero");
     for (const char* suffix : {":negative", ":several", ":repeated"}) {
       if (param.type >= ParamType::dim) known.push_back(param.name + suffix);
     }
@@ -211,43 +248,42 @@ std::vector<std::string> known_features(const OpSpec& op) {
 
 }  // namespace
 
-Traits traits_of(const OpSpec& op, const Case& test) { return Describer(op, test).run(); }
+Traits traits_of(const OpSpec& op, const Case& test) { return Describer(op, test).run(true); }
 
-bool Scope::covers(const Traits& traits) const {
-  return dtypes.contains(traits.dtype) &&
-         std::ranges::all_of(conditions, [&](const auto& one) { return meets(traits, one); });
+Traits traits_without_values(const OpSpec& op, const Case& test) {
+  return Describer(op, test).run(false);
 }
 
-void Scope::widen_to(const Traits& traits) {
-  dtypes = dtypes | DTypeSet{traits.dtype};
-  std::erase_if(conditions, [&](const auto& one) { return !meets(traits, one); });
+std::string dim_measure(const OpSpec& op, const std::string& dim) {
+  const Param* param = op.find_param(dim);
+  const bool taken = std::ranges::count(case_measures, dim) > 0 ||
+                     std::ranges::count(value_measures, dim) > 0 ||
+                     (param != nullptr && !param->is_input());
+  return taken ? "dim." + dim : dim;
 }
 
-bool may_need_a_second_dtype(const std::string& condition) {
-  constexpr auto beginnings = std::to_array<std::string_view>(
-      {"mixed-dtypes", "out:other-dtype", "result:", "invalid", "dtype=", "dtype:given"});
-  return std::ranges::any_of(beginnings, [&](auto one) { return condition.starts_with(one); });
+std::string shape_measure(const std::string& input, int from_end) {
+  return strfmt("{}.shape[-{}]", input, from_end);
+}
+
+bool has_several_value_inputs(const OpSpec& op) {
+  return std::ranges::count_if(op.params, holds_values) > 1 &&
+         std::ranges::count(op.params, ParamType::tensor_list, &Param::type) == 0;
 }
 
 void validate_condition(const OpSpec& op, const std::string& condition) {
-  if (const std::optional<Bound> bound = parse_bound(condition)) {
-    std::vector<std::string> known(case_measures.begin(), case_measures.end());
-    for (const Param& param : op.params) {
-      if (param.type == ParamType::integer || param.type == ParamType::integers) {
-        known.push_back(param.name);
-      }
-    }
-    if (std::ranges::count(known, bound->measure) > 0) return;
-    throw Error(unknown_name("measure", bound->measure, known));
-  }
+  const std::string bare = condition.substr(condition.starts_with('!') ? 1 : 0);
   // These end in a value or a reason, of which there is no list.
-  const Param* param = op.find_param(condition.substr(0, condition.find('=')));
-  const bool open_ended = param != nullptr && param->name != condition &&
+  const Param* param = op.find_param(bare.substr(0, bare.find('=')));
+  const bool open_ended = param != nullptr && param->name != bare &&
+                          !bare.starts_with(param->name + "==") &&
                           param->type >= ParamType::number && param->type <= ParamType::dtype;
-  if (open_ended || condition.starts_with("invalid:")) return;
-  const std::vector<std::string> known = known_features(op);
-  if (std::ranges::count(known, condition) == 0) {
-    throw Error(unknown_name("condition", condition, known));
+  if (open_ended || bare.starts_with("invalid:")) return;
+  const std::vector<std::string> measures = measures_in(bare);
+  const std::vector<std::string> known = measures.empty() ? known_features(op) : known_measures(op);
+  for (const std::string& term : measures.empty() ? std::vector{bare} : measures) {
+    if (std::ranges::count(known, term) > 0) continue;
+    throw Error(unknown_name(measures.empty() ? "condition" : "measure", term, known));
   }
 }
 

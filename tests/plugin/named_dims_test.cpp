@@ -93,6 +93,7 @@ TEST(NamedDims, RightAttentionPasses) {
 TEST(NamedDims, QuickFindsAFaultThatNeeds129KeysAndOneQuery) {
   const std::string findings = findings_of(grouped_attention(), attention_kernel(128), 600);
   EXPECT_FINDS(findings, "f32[1,129,1]");
+  EXPECT_FINDS(findings, "fails only when keys is longer than 128 and queries is 1\n");
 }
 
 Op strided_convolution() {
@@ -148,7 +149,9 @@ Kernel convolution_kernel(std::int64_t most_taps) {
 
 TEST(NamedDims, AStridedConvolutionPassesUnlessItDropsATap) {
   EXPECT_EQ(findings_of(strided_convolution(), convolution_kernel(7), 300), "");
-  EXPECT_FINDS(findings_of(strided_convolution(), convolution_kernel(5), 300), "f32[1,1,6]");
+  const std::string findings = findings_of(strided_convolution(), convolution_kernel(5), 300);
+  EXPECT_FINDS(findings, "f32[1,1,6]");
+  EXPECT_FINDS(findings, "fails only when k is above 5 and stride is above 1\n");
 }
 
 TEST(NamedDims, AnIntegerResultMayBeEitherNeighbourOfATieAndNoOther) {
