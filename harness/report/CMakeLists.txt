@@ -1,5 +1,6 @@
 # Findings and runs as text, which the GoogleTest and Python layers show too.
 opcert_add_folder(text
+  text/faults.cpp
   text/finding_text.cpp
   text/progress_bar.cpp
   text/run_record.cpp

@@ -1,6 +1,7 @@
 // Findings as text, and the folder of --out.
 #include <opcert/harness/report/files/findings_dir.h>
 #include <opcert/harness/report/files/out_dir.h>
+#include <opcert/harness/report/text/faults.h>
 #include <opcert/harness/report/text/finding_text.h>
 #include <opcert/harness/report/text/tensor_text.h>
 #include <opcert/harness/support/staged_file.h>
@@ -43,6 +44,29 @@ Finding transposed_finding() {
                                       .window_expected = values,
                                       .window_wrong = {0, 1, 1, 0}};
   return finding;
+}
+
+TEST(Faults, OneTriggerInSeveralOpsIsShownOnce) {
+  RunRecord record;
+  const auto add = [&](const char* op, std::vector<std::string> conditions, std::int64_t count) {
+    Finding& finding = record.report.findings.emplace_back(transposed_finding());
+    finding.smallest.op = op;
+    finding.diagnosis.scope.conditions = std::move(conditions);
+    finding.count = count;
+  };
+  add("abs", {"out:non-contiguous"}, 5);
+  add("ceil", {"values:nan"}, 6);
+  add("floor", {"out:non-contiguous"}, 7);
+  // Wrong on any call, and each in its own way.
+  add("sin", {}, 8);
+  add("cos", {}, 9);
+  const std::vector<Fault> faults = faults_of(record);
+  ASSERT_EQ(faults.size(), 4);
+  EXPECT_EQ(summary_of(record, faults[0]).ops, "floor, abs");
+  EXPECT_EQ(summary_of(record, faults[0]).count, 12);
+  const std::string text = format_fault(record, faults[0], false);
+  EXPECT_TRUE(text.starts_with("FAIL floor  wrong_value  (7 cases)")) << text;
+  EXPECT_TRUE(text.ends_with("  also abs  wrong_value  (5 cases)\n")) << text;
 }
 
 TEST(Printable, KeepsTextAndSpellsOutTheRest) {

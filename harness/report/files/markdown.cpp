@@ -3,7 +3,7 @@
 #include <opcert/harness/report/files/markdown.h>
 
 #include <opcert/harness/report/html/overview.h>
-#include <opcert/harness/report/text/finding_text.h>
+#include <opcert/harness/report/text/faults.h>
 #include <opcert/harness/support/text.h>
 #include <opcert/specs/strfmt.h>
 
@@ -63,14 +63,14 @@ std::string verdicts_part(const Verdicts& verdicts) {
 std::string findings_parts(const RunRecord& record) {
   std::vector<std::string> rows;
   std::vector<std::string> blocks;
-  for (const Finding& finding : record.report.findings) {
-    const bool fails = record.policy.fails(finding);
-    rows.push_back(strfmt("| {} | {} | `{}` | {} | {} |\n", fails ? "FAIL" : "WARN",
-                          code_cell(finding.smallest.op), name(finding.outcome.kind),
-                          grouped(finding.count), code_cell(finding.diagnosis.text)));
+  for (const Fault& fault : faults_of(record)) {
+    const Finding& finding = record.report.findings[fault.shown];
+    const FaultSummary all = summary_of(record, fault);
+    rows.push_back(strfmt("| {} | {} | `{}` | {} | {} |\n",
+                          record.policy.fails(finding) ? "FAIL" : "WARN", code_cell(all.ops),
+                          all.kinds, grouped(all.count), code_cell(finding.diagnosis.text)));
     if (blocks.size() == most_findings_in_full) continue;
-    const std::string text =
-        format_finding(finding, {.tolerated = !fails, .replay = replay_command(record, finding)});
+    const std::string text = format_fault(record, fault, false);
     blocks.push_back(strfmt("{0}text\n{1}{0}\n", fence_for(text, 3), text));
   }
   return part("Findings", "| | Op | Kind | Cases | Diagnosis |\n|---|---|---|--:|---|\n", rows) +

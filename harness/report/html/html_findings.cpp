@@ -1,5 +1,6 @@
 // The findings of report.html, each with a picture of its wrong elements.
 #include <opcert/harness/report/html/html.h>
+#include <opcert/harness/report/text/faults.h>
 #include <opcert/harness/report/text/finding_text.h>
 #include <opcert/harness/report/text/tensor_text.h>
 #include <opcert/specs/strfmt.h>
@@ -92,19 +93,27 @@ void add_finding(pugi::xml_node part, const RunRecord& record, std::size_t posit
   }
 }
 
-void add_index(pugi::xml_node part, const std::vector<Finding>& findings) {
+// The others are folded away. A browser opens the fold to follow a link from the matrix.
+void add_fault(pugi::xml_node part, const RunRecord& record, const Fault& fault) {
+  add_finding(part, record, fault.shown);
+  for (const std::size_t other : fault.others) {
+    const pugi::xml_node details = add_element(part, "details");
+    add_element(details, "summary",
+                also_line(record.report.findings[other], record.report.findings[fault.shown]));
+    add_finding(details, record, other);
+  }
+}
+
+void add_index(pugi::xml_node part, const RunRecord& record, const std::vector<Fault>& faults) {
   const pugi::xml_node details = add_element(part, "details");
   add_element(details, "summary", "All findings as a list, worst first");
   const pugi::xml_node table = add_table(details, {"Op", "Kind", "Cases", "Diagnosis"}, "llr");
-  for (std::size_t i = 0; i < findings.size(); ++i) {
-    const Finding& finding = findings[i];
-    const pugi::xml_node row = add_row(
-        table,
-        {finding.smallest.op, std::string(name(finding.outcome.kind)), grouped(finding.count)},
-        "llr");
-    const std::string& diagnosis = finding.diagnosis.text;
+  for (const Fault& fault : faults) {
+    const FaultSummary all = summary_of(record, fault);
+    const pugi::xml_node row = add_row(table, {all.ops, all.kinds, grouped(all.count)}, "llr");
+    const std::string& diagnosis = record.report.findings[fault.shown].diagnosis.text;
     add_element(add_element(row, "td"), "a", diagnosis.empty() ? "no diagnosis" : diagnosis,
-                {{"href", "#" + finding_id(i)}});
+                {{"href", "#" + finding_id(fault.shown)}});
   }
 }
 
@@ -115,16 +124,18 @@ void add_findings(Page& page, const RunRecord& record) {
   if (findings.empty()) return;
   const pugi::xml_node part =
       page.add_part("findings", strfmt("Findings ({})", grouped(std::ssize(findings))));
-  if (findings.size() > most_without_index) add_index(part, findings);
+  const std::vector<Fault> faults = faults_of(record);
+  if (faults.size() > most_without_index) add_index(part, record, faults);
   // An op's findings stand together, so that a cell of the matrix leads to them all.
   std::map<std::string, pugi::xml_node> groups;
-  for (std::size_t i = 0; i < findings.size(); ++i) {
-    pugi::xml_node& group = groups[findings[i].smallest.op];
+  for (const Fault& fault : faults) {
+    const std::string ops = summary_of(record, fault).ops;
+    pugi::xml_node& group = groups[ops];
     if (group.empty()) {
       group = add_element(part, "section");
-      add_element(group, "h3", findings[i].smallest.op);
+      add_element(group, "h3", ops);
     }
-    add_finding(group, record, i);
+    add_fault(group, record, fault);
   }
 }
 

@@ -214,12 +214,17 @@ std::string format_finding_details(const Finding& finding, const FindingStyle& s
   return text;
 }
 
+std::string format_heading(const Finding& finding) {
+  std::string text = strfmt("{}  {}", printable(finding.smallest.op), name(finding.outcome.kind));
+  if (finding.count > 0) text += strfmt("  ({})", counted(finding.count, "case"));
+  if (finding.saved) text += strfmt("  (an earlier run's {})", printable(finding.first_case));
+  return text;
+}
+
 std::string format_finding(const Finding& finding, const FindingStyle& style) {
   std::string text = style.tolerated ? painted("WARN", Colour::yellow, style.colour)
                                      : painted("FAIL", Colour::red, style.colour);
-  text += strfmt(" {}  {}", printable(finding.smallest.op), name(finding.outcome.kind));
-  if (finding.count > 0) text += strfmt("  ({})", counted(finding.count, "case"));
-  if (finding.saved) text += strfmt("  (an earlier run's {})", printable(finding.first_case));
+  text += ' ' + format_heading(finding);
   if (!finding.diagnosis.text.empty()) text += "   " + printable(finding.diagnosis.text);
   text += '\n' + format_finding_details(finding, style);
   if (!style.replay.empty()) text += "  " + printable(style.replay) + '\n';

@@ -17,7 +17,10 @@ struct FindingStyle {
 // Lines that end in newlines. Whatever the backend or a case file supplied is made printable.
 std::string format_finding(const Finding& finding, const FindingStyle& style = {});
 
-// The same without the heading and the replay command.
+// "round  wrong_value  (31 cases)"
+std::string format_heading(const Finding& finding);
+
+// The finding without the heading and the replay command.
 std::string format_finding_details(const Finding& finding, const FindingStyle& style = {});
 
 }  // namespace opcert

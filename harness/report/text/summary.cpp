@@ -1,5 +1,5 @@
 // The end of a run on the terminal.
-#include <opcert/harness/report/text/finding_text.h>
+#include <opcert/harness/report/text/faults.h>
 #include <opcert/harness/report/text/run_record.h>
 #include <opcert/harness/report/text/verdict_text.h>
 #include <opcert/harness/support/text.h>
@@ -57,15 +57,7 @@ std::string reasons_text(const std::string& op, const OpReport& result) {
 std::string format_summary(const RunRecord& record, bool colour) {
   const Report& report = record.report;
   std::string text = "\n";
-  for (const Finding& finding : report.findings) {
-    text += format_finding(finding, {.colour = colour,
-                                     .tolerated = !record.policy.fails(finding),
-                                     .replay = replay_command(record, finding)});
-    if (!finding.script.empty()) {
-      text += "  as a script: " + shell_quote((record.out / finding.script).string()) + '\n';
-    }
-    text += '\n';
-  }
+  for (const Fault& fault : faults_of(record)) text += format_fault(record, fault, colour) + '\n';
   for (const KnownFailure& entry : record.decision.stale) {
     text += strfmt("{} {}: this known failure of {} no longer fails; remove it ({})\n\n",
                    painted("STALE", Colour::red, colour), printable(entry.place),
