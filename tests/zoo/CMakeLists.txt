@@ -20,6 +20,7 @@ add_library(zoo_specimens STATIC
   faults/rows.cpp
   faults/sizes.cpp
   faults/threads.cpp
+  faults/triggers.cpp
   faults/unusual.cpp
   faults/values.cpp
   job.cpp
@@ -42,7 +43,7 @@ add_executable(zoo_worker worker.cpp)
 zoo_target(zoo_worker)
 target_link_libraries(zoo_worker PRIVATE opcert::harness)
 
-add_library(zoo_trial STATIC trial.cpp)
+add_library(zoo_trial STATIC trial.cpp trigger.cpp)
 zoo_target(zoo_trial)
 target_link_libraries(zoo_trial PUBLIC zoo_specimens opcert::harness)
 add_dependencies(zoo_trial zoo zoo_worker)

@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "zoo/trial.h"
+#include "zoo/trigger.h"
 
 namespace opcert::zoo {
 namespace {
@@ -32,6 +33,7 @@ struct Tables {
   int count = 0;
   int by_allclose = 0;
   int by_opcert = 0;
+  int matching = 0;
   std::vector<std::int64_t> cases;
 
   void add(const Specimen& specimen) {
@@ -52,22 +54,26 @@ struct Tables {
     }
     ++by_opcert;
     cases.push_back(std::ranges::min(report.findings, {}, &Finding::first_index).first_index + 1);
-    const Finding& main = *std::ranges::max_element(report.findings, {}, &Finding::count);
-    faults += strfmt(" {} | {} | `{}`: {} |\n", cases.back(), report.findings.size(),
-                     name(main.outcome.kind), main.diagnosis.text);
+    const Finding* found = main_finding(specimen, report);
+    const Finding& main = found != nullptr ? *found : report.findings[0];
+    const bool matches = difference(specimen, main.diagnosis).empty();
+    matching += matches ? 1 : 0;
+    faults += strfmt(" {} | {} | `{}`: {}{} |\n", cases.back(), report.findings.size(),
+                     name(main.outcome.kind), main.diagnosis.text,
+                     matches ? "" : " **(not its trigger)**");
   }
 
   std::string text() {
     std::ranges::sort(cases);
     return strfmt(
         "\n## Results\n\nOf {} faults, `allclose` sees {} and opcert {}, half of them within {} "
-        "cases.\n\n"
+        "cases. Of the diagnoses, {} match their triggers.\n\n"
         "| Kernel | Op | Fault | Class | `allclose` | opcert, after cases | Findings | The "
-        "commonest |\n"
+        "main one |\n"
         "|---|---|---|---|---|---|---|---|\n{}\n"
         "These kernels are right, and must have no finding:\n\n"
         "| Kernel | Op | What it does | Cases passed | Findings |\n|---|---|---|---|---|\n{}",
-        count, by_allclose, by_opcert, cases.at(cases.size() / 2), faults, right);
+        count, by_allclose, by_opcert, cases.at(cases.size() / 2), matching, faults, right);
   }
 };
 
@@ -98,8 +104,11 @@ void show(const std::string& specimen_name) {
       const InputSpec& operand = finding.smallest.operand(i);
       operands += strfmt(" {}[{}]", name(operand.dtype), to_string(operand.shape()));
     }
-    text += strfmt("  {} x{} from {}{}: {}\n", name(finding.outcome.kind), finding.count,
-                   finding.first_index, operands, finding.diagnosis.text);
+    const bool is_main = !specimen->kinds.empty() && &finding == main_finding(*specimen, report);
+    text += strfmt("{} {} x{} from {}{}: {}\n", is_main ? '*' : ' ', name(finding.outcome.kind),
+                   finding.count, finding.first_index, operands, finding.diagnosis.text);
+    const std::string wrong = difference(*specimen, finding.diagnosis);
+    if (!wrong.empty()) text += strfmt("    against the trigger, it {}\n", wrong);
   }
   std::fputs(text.c_str(), stdout);
   std::fflush(stdout);

@@ -22,6 +22,7 @@ const std::vector<Specimen>& specimens() {
              dense_faults,
              moment_faults,
              thread_faults,
+             trigger_faults,
              unusual_kernels,
          }) {
       for (Specimen& specimen : file()) list.push_back(std::move(specimen));

@@ -46,6 +46,7 @@ std::vector<Specimen> pointwise_faults();
 std::vector<Specimen> row_faults();
 std::vector<Specimen> size_faults();
 std::vector<Specimen> thread_faults();
+std::vector<Specimen> trigger_faults();
 std::vector<Specimen> value_faults();
 std::vector<Specimen> unusual_kernels();
 

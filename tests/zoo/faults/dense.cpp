@@ -44,13 +44,14 @@ std::vector<Specimen> dense_faults() {
   // clang-format off
   return {
       {"zeros_past_a_million", "floor", limits, "gives 0 past 2^20 elements",
-       zeros_past_a_million, {wrong_value}, {"elements"}, most},
+       zeros_past_a_million, {wrong_value}, {"elements>1048576"}, most},
       {"sum_of_a_million", "sum", limits, "gives 0 for more than 2^20 elements",
-       sum_of_a_million, {wrong_value}, {}, most},
+       sum_of_a_million, {wrong_value}, {"elements>1048576"}, most},
       {"flat_path_of_a_million", "mul", limits, "its path for dense operands and `out` gives 0 past 2^20 elements",
-       flat_path_of_a_million, {wrong_value}, {"out is given"}, most},
+       flat_path_of_a_million, {wrong_value},
+       {"elements>1048576", "call=out", "?input:contiguous", "?other:contiguous", "?out:contiguous"}, most},
       {"divides_by_the_stride", "cat", "Size-1 dims, channels-last", "for one input, divides by the stride that a dense `out` has on the axis",
-       divides_by_the_stride, {crash}, {"unusual strides"}},
+       divides_by_the_stride, {crash}, {"out:idle-strides", "inputs<2", "?tensors:size-1-dim"}},
   };
   // clang-format on
 }

@@ -60,19 +60,23 @@ std::vector<Specimen> dispatch_faults() {
   return {
       {"trailing_units_dropped", "sum", "Size-1 dims, channels-last",
        "drops dims of size 1 past the fourth, and counts a negative `dim` from what is left",
-       trailing_units_dropped, {unwritten_output}, {"rank is above 4"}, 8, quick, single},
+       trailing_units_dropped, {unwritten_output},
+       {"rank>4", "input:size-1-dim", "dim:negative"}, 8, quick, single},
       {"odd_step_of_a_pipeline", "mm", paths,
        "its path for whole tiles of 256 takes steps of 64 along K in pairs",
-       odd_step_of_a_pipeline, {unwritten_output}, {"K is"}, 65536, standard, {.dtypes = OPCERT_BF16}},
+       odd_step_of_a_pipeline, {unwritten_output},
+       {"M%256==0", "N%256==0", "K%128==64"}, 65536, standard, {.dtypes = OPCERT_BF16}},
       {"width_of_five_vectors", "softmax", paths,
        "its kernel for rows of 5,120 is that for 4,096",
-       width_of_five_vectors, {unwritten_output}, {"5119"}, 5120, standard, single},
+       width_of_five_vectors, {unwritten_output},
+       {"last-extent>5119", "last-extent<5121"}, 5120, standard, single},
       {"magnitude_of_the_divisor", "fmod", "Integers through floats",
        "divides by a magnitude, which the least i32 does not have",
-       magnitude_of_the_divisor, {wrong_value}, {}, 8, quick, {.dtypes = OPCERT_I32}},
+       magnitude_of_the_divisor, {wrong_value},
+       {"other:least-value<-2147483647|other:magnitude>2147483647"}, 8, quick, {.dtypes = OPCERT_I32}},
       {"slope_cached_as_text", "leaky_relu", "Stale caches",
        "keys its compiled kernels by the slope with six decimals",
-       slope_cached_as_text, {unstable}, {"earlier call"}, 8, quick, {.dtypes = OPCERT_F64}},
+       slope_cached_as_text, {unstable}, {"after an earlier call"}, 8, quick, {.dtypes = OPCERT_F64}},
   };
   // clang-format on
 }

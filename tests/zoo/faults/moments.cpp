@@ -135,13 +135,17 @@ std::vector<Specimen> moment_faults() {
   // clang-format off
   return {
       in(single, {"one_pass_past_2048", "var", sums, "takes the mean square less the squared mean of rows past 2,048",
-                  spread_by<one_pass_past<2048>>, wrong, {}, 17000}),
+                  spread_by<one_pass_past<2048>>, wrong,
+                  {"axis-length>2048", "close together"}, 17000}),
       in(single, {"one_pass_past_32768", "std", sums, "does so past 32,768",
-                  spread_by<one_pass_past<32768>>, wrong, {}, 270000}),
+                  spread_by<one_pass_past<32768>>, wrong,
+                  {"axis-length>32768", "close together"}, 270000}),
       in(single, {"one_pass_layer_norm", "layer_norm", sums, "does so past 4,096",
-                  layer_norm_by<one_pass_past<4096>>, wrong, {}, 33000}),
+                  layer_norm_by<one_pass_past<4096>>, wrong,
+                  {"axis-length>4096|last-extent>4096", "close together"}, 33000}),
       in(halves, {"epsilon_of_layer_norm", "rms_norm", "Axes and arguments", "takes 1e-5 for a missing `eps`",
-                  epsilon_of_layer_norm, wrong}),
+                  epsilon_of_layer_norm, wrong,
+                  {"eps:default", "?input:least-exponent<*", "?certain values"}}),
 
       in(single, {"two_serial_passes", "var", right, "makes two passes with serial sums", spread_by<two_passes>}),
       in(single, {"corrected_passes", "var", right, "corrects the second pass by the error of the first",
