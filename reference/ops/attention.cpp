@@ -150,7 +150,10 @@ class AttentionHead {
         Estimate<T> result{means(c, i) + specials[i].value,
                            errors(c, i) + rows[i].own_error * std::abs(means(c, i)),
                            static_cast<Leeway>(rows[i].leeway | specials[i].leeway)};
-        if (errors(c, i) > 0) result.error += (keys + 2) * P::least_normal;
+        // The terms may underflow, and so may their errors above.
+        if (value_masses_[c] > 0 && rows[i].own_error > 0) {
+          result.error += (keys + 2) * P::least_normal;
+        }
         // Weights are not yet normalised in the sum, and a lazy rescaling lets them pass 1.
         if (256 * value_masses_[c] > P::largest) result.leeway |= overflowed;
         if (!finite_values_[c]) add_non_finite(result, weights.col(i), c);
@@ -243,7 +246,7 @@ class AttentionHead {
 // What the mask adds to a range of the scores.
 Reals mask_addends(const Values& mask, const Dims& scores, const Range& range) {
   if (mask.is_absent() || range.count == 0) return {};
-  const Reals given = to_reals(broadcast(mask, scores, range));
+  Reals given = to_reals(broadcast(mask, scores, range));
   if (mask.dtype() != boolean) return given;
   return given.unaryExpr(
       [](double x) { return x != 0 ? 0 : -std::numeric_limits<double>::infinity(); });

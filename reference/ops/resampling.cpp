@@ -102,7 +102,8 @@ class Sampler {
 };
 
 template <class T>
-Estimate<T> blend_taps(const std::vector<Tap>& taps, const RealRow& plane, Accuracy accuracy) {
+Estimate<T> blend_taps(const std::vector<Tap>& taps, const RealRow& plane, Accuracy accuracy,
+                       double largest) {
   using P = Precision<T>;
   Estimate<T> sum;
   T mass = 0;
@@ -117,7 +118,7 @@ Estimate<T> blend_taps(const std::vector<Tap>& taps, const RealRow& plane, Accur
     mass += std::abs(x);
   }
   if (mass > 0) sum.error += 2 * taps.size() * P::underflow(accuracy);
-  if (2 * mass > P::largest) sum.leeway |= overflowed;
+  if (2 * mass > largest) sum.leeway |= overflowed;
   return sum;
 }
 
@@ -178,10 +179,12 @@ Expected expect_samples(const Call& call, const Range& range, const Sampler& sam
   Estimates estimates(call, range.count);
   const double least = next_after(dtype, 0, 1);
   in_higher_precision(dtype, [&]<class T>(T) {
+    const double largest = sampler.narrow() > 0 ? to_double(highest(dtype))
+                                                : static_cast<double>(Precision<T>::largest);
     for_each_sample(call, range, sampler, locate,
                     [&](auto i, const auto& taps, const RealRow& plane, bool finite) {
-                      Estimate<T> sample = blend_taps<T>(taps, plane, call.accuracy);
-                      // Under `fast`, each term may be rounded to a 16-bit subnormal.
+                      Estimate<T> sample = blend_taps<T>(taps, plane, call.accuracy, largest);
+                      // Under `fast`, each term may be rounded to 16 bits, as a subnormal too.
                       if (sampler.narrow() > 0) sample.error += 2 * taps.size() * least;
                       if (taps.empty()) sample.leeway |= leeway::unspecified;
                       // At an edge, kernels differ in which elements they give a weight of zero.

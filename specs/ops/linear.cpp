@@ -43,7 +43,7 @@ Inference linear_rule(const Case& test, const Attrs& /*attrs*/) {
   Dims shape = input.shape();
   shape.erase(shape.size() - 1);
   if (weight.layout.rank() == 2) shape.push_back(weight.shape()[0]);
-  const Inference inference = Inference::of(input.dtype, shape);
+  Inference inference = Inference::of(input.dtype, shape);
   if (!bias.is_tensor()) return inference;
   if (broadcast_shapes(bias.shape(), shape) != shape) {
     return Inference::invalid("the bias does not broadcast to the result");
