@@ -64,4 +64,4 @@ def mend_bf16(patches: Patches, interpreter: ModuleType) -> None:
     for name in ("unary_op", "binary_op", "ternary_op"):
         patches.wrap(interpreter.InterpreterBuilder, name, computing)
     patches.wrap(interpreter.InterpreterBuilder, "create_dot", multiplying)
-    patches.wrap(interpreter.ReduceOps, "sum", summing)
+    patches.wrap(interpreter.ReduceOps, interpreter.ReduceOps.sum.__name__, summing)
