@@ -20,6 +20,7 @@ struct Call {
   std::span<const ResultSpec> results;
   std::vector<DType> stored;  // the dtype that each result ends up in: `out`'s, if there is one
   Accuracy accuracy = Accuracy::strict;
+  OwnAccuracy own;  // expect_between and the pointwise ops allow for its error
 };
 
 // Row-major elements [begin, begin + count) of one result. Never empty.

@@ -1,5 +1,6 @@
 opcert_add_library(specs
   array.cpp
+  attribute_limits.cpp
   attrs.cpp
   case.cpp
   data.cpp
@@ -14,6 +15,7 @@ opcert_add_library(specs
   float_format.cpp
   layout.cpp
   op_spec.cpp
+  own_accuracy.cpp
   random.cpp
   rules.cpp
   scalar.cpp

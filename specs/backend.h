@@ -181,12 +181,22 @@ enum { OPCERT_NEW = 1 << 0, OPCERT_OUT = 1 << 1, OPCERT_INPLACE = 1 << 2 };
 
 /* Bits of opcert_domain.limits. */
 enum {
-  OPCERT_NON_EMPTY = 1 << 0,   /* no tensor without elements */
-  OPCERT_ONE_DTYPE = 1 << 1,   /* no promotion, and no `out` of another dtype */
-  OPCERT_VALID_ONLY = 1 << 2,  /* arguments are not validated: send no invalid call */
-  OPCERT_NO_ALIASING = 1 << 3, /* no two operands overlap */
-  OPCERT_FINITE = 1 << 4       /* no NaN or infinity in inputs */
+  OPCERT_NON_EMPTY = 1 << 0,       /* no tensor without elements */
+  OPCERT_ONE_DTYPE = 1 << 1,       /* no promotion, and no `out` of another dtype */
+  OPCERT_VALID_ONLY = 1 << 2,      /* arguments are not validated: send no invalid call */
+  OPCERT_NO_ALIASING = 1 << 3,     /* no two operands overlap */
+  OPCERT_FINITE = 1 << 4,          /* no NaN or infinity in inputs */
+  OPCERT_NO_NUMBERS = 1 << 5,      /* no plain number in place of a tensor */
+  OPCERT_NO_BROADCASTING = 1 << 6, /* no input that must be broadcast to another shape */
+  OPCERT_NO_SUBNORMALS = 1 << 7    /* they are sent, and may be flushed to zero */
 };
+
+/* Sets `ulps`, `absolute_error` and OPCERT_NO_SUBNORMALS to what a standard has for the op. */
+typedef enum opcert_preset {
+  OPCERT_PRESET_NONE = 0,
+  OPCERT_PRESET_OPENCL_FULL = 1,
+  OPCERT_PRESET_OPENCL_RELAXED = 2
+} opcert_preset;
 
 /* The calls that a backend takes for one op. Zero means no limit, in every member; in `dtypes`,
  * it means those from OPCERT_BOOL to OPCERT_C128. */
@@ -202,6 +212,15 @@ typedef struct opcert_domain {
   int64_t max_inner;      /* the largest last extent */
   int64_t max_elements;   /* of any tensor */
   int64_t max_inputs;     /* of a tensor list */
+
+  int64_t base_alignment; /* bytes, of the first element alone */
+  /* "decimals = 0; alpha = 0..1; approximate = none | tanh". The text must outlast `supports`. */
+  const char* attributes;
+
+  /* An accuracy of the backend's own: a result within either of these passes too. */
+  int64_t ulps; /* of f32; for an f64 result, of f64 */
+  double absolute_error;
+  int32_t preset; /* opcert_preset */
 } opcert_domain;
 
 typedef enum opcert_memory_kind {

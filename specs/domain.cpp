@@ -1,10 +1,12 @@
 #include <opcert/specs/domain.h>
 
 #include <opcert/backend.h>
+#include <opcert/specs/attribute_limits.h>
 #include <opcert/specs/rules.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -47,6 +49,7 @@ const char* layout_fault(const Domain& domain, const InputSpec& tensor) {
       return "not aligned";
     }
   }
+  if (layout.offset * size_of(tensor.dtype) % domain.base_alignment != 0) return "not aligned";
   if (!domain.empty && layout.numel() == 0) return "an empty tensor";
   if (layout.numel() > domain.max_elements) return "too many elements";
   return nullptr;
@@ -57,6 +60,7 @@ std::optional<std::string> value_fault(const Domain& domain, const OpSpec& op, c
   for (int i = 0; i < std::ssize(test.inputs); ++i) {
     const InputSpec& input = test.inputs[i];
     if (!domain.non_finite && may_be_non_finite(input)) return "NaN or infinity";
+    if (!domain.numbers && input.kind == InputSpec::Kind::scalar) return "a plain number";
     if (!input.is_tensor() || param_of(op, test, i).role != Role::value) continue;
     if (!domain.dtypes.contains(input.dtype)) return strfmt("dtype {}", name(input.dtype));
     if (!domain.mixed_dtypes && input.dtype != first) return "mixed dtypes";
@@ -113,24 +117,40 @@ Domain intersect(const Domain& a, const Domain& b) {
           .mixed_dtypes = a.mixed_dtypes && b.mixed_dtypes,
           .invalid_calls = a.invalid_calls && b.invalid_calls,
           .aliasing = a.aliasing && b.aliasing,
-          .non_finite = a.non_finite && b.non_finite};
+          .non_finite = a.non_finite && b.non_finite,
+          .numbers = a.numbers && b.numbers,
+          .broadcasting = a.broadcasting && b.broadcasting,
+          .base_alignment = std::lcm(a.base_alignment, b.base_alignment),
+          .attributes = both_attribute_limits(a.attributes, b.attributes),
+          .subnormals = a.subnormals && b.subnormals,
+          .ulps = std::max(a.ulps, b.ulps),
+          .absolute_error = std::max(a.absolute_error, b.absolute_error),
+          .preset = std::max(a.preset, b.preset)};
 }
 
-Domain from_c(const opcert_domain& domain) {
+Domain from_c(const opcert_domain& domain, std::string_view op) {
   const auto require = [](bool holds, std::string_view what) {
     if (!holds) throw Error(strfmt("the backend's domain makes no sense: {}", what));
   };
   require(domain.layouts >= OPCERT_LAYOUTS_ANY && domain.layouts <= OPCERT_LAYOUTS_CONTIGUOUS,
           "layouts is no opcert_layouts");
-  require(domain.alignment >= 0 && domain.alignment <= 256 &&
-              (domain.alignment & (domain.alignment - 1)) == 0,
-          "alignment must be a power of two up to 256");
+  for (const std::int64_t bytes : {domain.alignment, domain.base_alignment}) {
+    require(bytes >= 0 && bytes <= 256 && (bytes & (bytes - 1)) == 0,
+            "alignment must be a power of two up to 256");
+  }
+  // Past these, a result would have hardly a right digit.
+  require(domain.ulps >= 0 && domain.ulps <= 65536, "ulps must be between 0 and 65536");
+  require(domain.absolute_error >= 0 && domain.absolute_error <= 0.01,
+          "absolute_error must be between 0 and 0.01");
+  require(domain.preset >= OPCERT_PRESET_NONE && domain.preset <= OPCERT_PRESET_OPENCL_RELAXED,
+          "preset is no opcert_preset");
   require(domain.inner_multiple >= 0 && domain.inner_multiple <= 65536,
           "inner_multiple must be between 0 and 65536");
   require(std::min({domain.max_inner, domain.max_elements, domain.max_inputs}) >= 0,
           "a limit is negative");
   const auto bits = [](std::uint32_t given) { return given == 0 ? ~0U : given; };
   const auto limit = [](std::int64_t given) { return given == 0 ? Domain::no_limit : given; };
+  const OwnAccuracy preset = accuracy_in(static_cast<Preset>(domain.preset), op);
   return {.dtypes = dtypes_from_c(domain.dtypes),
           .forms = bits(domain.forms),
           .ranks = bits(domain.ranks),
@@ -144,7 +164,15 @@ Domain from_c(const opcert_domain& domain) {
           .mixed_dtypes = (domain.limits & OPCERT_ONE_DTYPE) == 0,
           .invalid_calls = (domain.limits & OPCERT_VALID_ONLY) == 0,
           .aliasing = (domain.limits & OPCERT_NO_ALIASING) == 0,
-          .non_finite = (domain.limits & OPCERT_FINITE) == 0};
+          .non_finite = (domain.limits & OPCERT_FINITE) == 0,
+          .numbers = (domain.limits & OPCERT_NO_NUMBERS) == 0,
+          .broadcasting = (domain.limits & OPCERT_NO_BROADCASTING) == 0,
+          .base_alignment = std::max<std::int64_t>(domain.base_alignment, 1),
+          .attributes =
+              both_attribute_limits("", domain.attributes != nullptr ? domain.attributes : ""),
+          .subnormals = (domain.limits & OPCERT_NO_SUBNORMALS) == 0 && !preset.flushes,
+          .ulps = std::max(domain.ulps, preset.ulps),
+          .absolute_error = std::max(domain.absolute_error, preset.absolute)};
 }
 
 opcert_domain to_c(const Domain& domain) {
@@ -158,13 +186,21 @@ opcert_domain to_c(const Domain& domain) {
                     unless(domain.mixed_dtypes, OPCERT_ONE_DTYPE) |
                     unless(domain.invalid_calls, OPCERT_VALID_ONLY) |
                     unless(domain.aliasing, OPCERT_NO_ALIASING) |
-                    unless(domain.non_finite, OPCERT_FINITE),
+                    unless(domain.non_finite, OPCERT_FINITE) |
+                    unless(domain.numbers, OPCERT_NO_NUMBERS) |
+                    unless(domain.broadcasting, OPCERT_NO_BROADCASTING) |
+                    unless(domain.subnormals, OPCERT_NO_SUBNORMALS),
           .layouts = static_cast<std::int32_t>(domain.layouts),
           .alignment = domain.alignment,
           .inner_multiple = domain.inner_multiple,
           .max_inner = limit(domain.max_inner),
           .max_elements = limit(domain.max_elements),
-          .max_inputs = limit(domain.max_inputs)};
+          .max_inputs = limit(domain.max_inputs),
+          .base_alignment = domain.base_alignment,
+          .attributes = domain.attributes.c_str(),
+          .ulps = domain.ulps,
+          .absolute_error = domain.absolute_error,
+          .preset = static_cast<std::int32_t>(domain.preset)};
 }
 
 std::optional<DType> unnamed_dtype(const Domain& domain, const OpSpec& op, const Case& test) {
@@ -191,6 +227,10 @@ std::optional<std::string> excludes(const Domain& domain, const OpSpec& op, cons
       std::ranges::count(op.params, ParamType::tensor_list, &Param::type) > 0) {
     return "too many inputs";
   }
+  if (const auto attribute = attribute_outside(domain.attributes, op, test.attrs)) {
+    return "another " + *attribute;
+  }
+  if (!domain.broadcasting && op.broadcasts && op.broadcasts(test)) return "broadcasting";
   if (auto fault = value_fault(domain, op, test)) return fault;
   if (auto fault = out_fault(domain, op, test)) return fault;
   for (int i = 0; i < test.operand_count(); ++i) {
@@ -208,38 +248,68 @@ std::optional<std::string> excludes(const Domain& domain, const OpSpec& op, cons
   return std::nullopt;
 }
 
-std::string to_string(const Domain& domain) {
-  std::vector<std::string> parts;
-  const auto add = [&](bool applies, std::string text) {
-    if (applies) parts.push_back(std::move(text));
+std::vector<Limit> limits_of(const Domain& domain) {
+  std::vector<Limit> all;
+  const Domain any{.dtypes = known_dtypes};
+  const auto add = [&](auto member, std::string words, bool qualifies = true) {
+    if (domain.*member == any.*member) return;
+    Domain alone = any;
+    alone.*member = domain.*member;
+    all.push_back({std::move(words), qualifies, std::move(alone)});
   };
   std::vector<std::string> dtypes;
   for (const DType dtype : domain.dtypes.list()) dtypes.emplace_back(name(dtype));
-  add(domain.dtypes != all_dtypes,
-      domain.dtypes == known_dtypes ? "also the storage dtypes" : join(dtypes, ", "));
+  if (domain.dtypes == known_dtypes) all.push_back({"also the storage dtypes", false});
+  if (domain.dtypes != all_dtypes) add(&Domain::dtypes, join(dtypes, ", "), false);
   std::vector<std::string> forms;
   for (const CallForm form : {CallForm::fresh, CallForm::out, CallForm::inplace}) {
     if (domain.has(form)) forms.emplace_back(name(form));
   }
-  add(forms.size() < 3, join(forms, " and ") + " calls");
+  if (forms.size() < 3) add(&Domain::forms, join(forms, " and ") + " calls");
   std::vector<std::string> ranks;
   for (int rank = 0; rank <= max_rank; ++rank) {
     if (domain.has_rank(rank)) ranks.push_back(std::to_string(rank));
   }
-  add(ranks.size() <= max_rank, "rank " + join(ranks, ", "));
-  add(domain.layouts == Layouts::non_negative, "no negative strides");
-  add(domain.layouts == Layouts::unit_inner, "unit inner stride");
-  add(domain.layouts == Layouts::contiguous, "contiguous");
-  add(domain.alignment > 1, strfmt("aligned to {} bytes", domain.alignment));
-  add(domain.inner_multiple > 1, strfmt("last extent a multiple of {}", domain.inner_multiple));
-  add(domain.max_inner != Domain::no_limit, strfmt("last extent up to {}", domain.max_inner));
-  add(domain.max_elements != Domain::no_limit, strfmt("up to {} elements", domain.max_elements));
-  add(domain.max_inputs != Domain::no_limit, strfmt("up to {} inputs", domain.max_inputs));
-  add(!domain.empty, "non-empty");
-  add(!domain.mixed_dtypes, "one dtype");
-  add(!domain.invalid_calls, "valid calls only");
-  add(!domain.aliasing, "no aliasing");
-  add(!domain.non_finite, "finite values");
+  if (ranks.size() <= max_rank) add(&Domain::ranks, "rank " + join(ranks, ", "));
+  constexpr std::array layouts{"", "no negative strides", "unit inner stride", "contiguous"};
+  add(&Domain::layouts, layouts.at(static_cast<std::size_t>(domain.layouts)), false);
+  add(&Domain::alignment, strfmt("aligned to {} bytes", domain.alignment));
+  add(&Domain::base_alignment, strfmt("base aligned to {} bytes", domain.base_alignment));
+  add(&Domain::inner_multiple, strfmt("last extent a multiple of {}", domain.inner_multiple));
+  add(&Domain::max_inner, strfmt("last extent up to {}", domain.max_inner));
+  add(&Domain::max_elements, strfmt("up to {} elements", domain.max_elements));
+  add(&Domain::max_inputs, strfmt("up to {} inputs", domain.max_inputs));
+  add(&Domain::empty, "non-empty", false);
+  add(&Domain::mixed_dtypes, "one dtype", false);
+  add(&Domain::invalid_calls, "valid calls only", false);
+  add(&Domain::aliasing, "no aliasing");
+  add(&Domain::non_finite, "finite values", false);
+  add(&Domain::numbers, "no plain numbers");
+  add(&Domain::broadcasting, "no broadcasting");
+  for (const AttributeLimit& limit : parse_attribute_limits(domain.attributes)) {
+    all.push_back(
+        {limit.words(), true, Domain{.dtypes = known_dtypes, .attributes = limit.text()}});
+  }
+  std::vector<std::string> errors;
+  if (domain.ulps > 0) errors.push_back(strfmt("{} ulp", domain.ulps));
+  if (domain.absolute_error > 0) errors.push_back(strfmt("{}", domain.absolute_error));
+  if (!errors.empty()) all.push_back({"within " + join(errors, " or ")});
+  if (!domain.subnormals) all.push_back({"subnormals flushed"});
+  return all;
+}
+
+Domain without_qualifiers(const Domain& domain) {
+  return {.dtypes = domain.dtypes,
+          .layouts = domain.layouts,
+          .empty = domain.empty,
+          .mixed_dtypes = domain.mixed_dtypes,
+          .invalid_calls = domain.invalid_calls,
+          .non_finite = domain.non_finite};
+}
+
+std::string to_string(const Domain& domain) {
+  std::vector<std::string> parts;
+  for (Limit& limit : limits_of(domain)) parts.push_back(std::move(limit.words));
   return parts.empty() ? "any" : join(parts, "; ");
 }
 

@@ -143,6 +143,9 @@ struct OpSpec {
   std::vector<Variant> variants;
   std::vector<Variant> invalid_variants;  // one per way to be invalid; dtypes need none
 
+  // Whether an input of the call must be broadcast to another shape. Empty if none ever is.
+  std::function<bool(const Case&)> broadcasts;
+
   // The unit whose halves are this call's ties, where that depends on attributes.
   std::function<double(const Attrs&)> tie_unit;
 

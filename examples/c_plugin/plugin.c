@@ -17,15 +17,12 @@ static int32_t supports(void* state, const char* op, opcert_domain* domain) {
   (void)state;
   domain->dtypes = OPCERT_F32;
   domain->limits = OPCERT_VALID_ONLY;
+  domain->attributes = "decimals = None | 0";
   return strcmp(op, "round") == 0;
 }
 
 static opcert_status run(void* state, const opcert_call* call) {
   (void)state;
-  if (opcert_find_attr(call, "decimals")->integer != 0) {
-    call->set_message(call, "decimals are not implemented");
-    return OPCERT_UNSUPPORTED;
-  }
   const opcert_tensor* x = call->inputs[0].tensor;
   const opcert_tensor* y = call->form == OPCERT_FORM_NEW
                                ? call->request_result(call, 0, x->dl.dtype, x->dl.ndim, x->dl.shape)

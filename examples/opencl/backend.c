@@ -96,7 +96,9 @@ static int32_t supports(void* state, const char* op, opcert_domain* domain) {
   (void)state;
   domain->dtypes = OPCERT_F32;
   domain->limits = OPCERT_ONE_DTYPE | OPCERT_VALID_ONLY;
-  return strcmp(op, "round") == 0 || strcmp(op, "copy") == 0;
+  if (strcmp(op, "round") != 0) return strcmp(op, "copy") == 0;
+  domain->attributes = "decimals = None | 0";
+  return 1;
 }
 
 /* Sets three arguments: the buffer, the offset, and strides that broadcast to 8 dims. */
@@ -115,10 +117,6 @@ static cl_int set_tensor(cl_kernel kernel, cl_uint first, const opcert_tensor* t
 static opcert_status run(void* state, const opcert_call* call) {
   Device* device = state;
   const cl_int rounds = strcmp(call->op, "round") == 0;
-  if (rounds && opcert_find_attr(call, "decimals")->integer != 0) {
-    call->set_message(call, "decimals are not implemented");
-    return OPCERT_UNSUPPORTED;
-  }
   const opcert_tensor* y = &call->outs[0];
   const cl_long count = opcert_numel(y);
   if (count == 0) return OPCERT_OK;

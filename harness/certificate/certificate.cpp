@@ -28,8 +28,13 @@ Extension parse_extension(std::string_view text) {
   return parse_name<Extension>("extension", extension_names, text);
 }
 
+std::string describe(Level level, const Qualifiers& qualifiers) {
+  if (qualifiers.empty()) return std::string(name(level));
+  return strfmt("{} (only: {})", name(level), join({qualifiers.begin(), qualifiers.end()}, "; "));
+}
+
 std::string describe(const Verdict& verdict) {
-  std::string text(name(verdict.level));
+  std::string text = describe(verdict.level, verdict.qualifiers);
   if (verdict.level == Level::none) return text;
   std::vector<std::string> extensions;
   extensions.reserve(verdict.extensions.size());
@@ -74,14 +79,15 @@ Certificate certify(const RunOptions& options, const Report& report) {
 }
 
 std::vector<VerdictRow> verdict_rows(const Verdicts& verdicts) {
-  using Key = std::tuple<int, Accuracy, std::size_t, std::vector<Extension>>;
+  using Key = std::tuple<int, Accuracy, Qualifiers, std::size_t, std::vector<Extension>>;
   std::map<Key, VerdictRow> rows;
   for (const auto& [op, by_dtype] : verdicts) {
     std::map<Key, std::vector<std::string>> dtypes_in;
     for (const auto& [dtype, verdict] : by_dtype) {
-      VerdictRow row{verdict.level, verdict.accuracy};
+      VerdictRow row{verdict.level, verdict.accuracy, verdict.qualifiers};
       for (const auto& entry : verdict.withheld) row.withheld.push_back(entry.first);
-      const Key key(-static_cast<int>(row.level), row.accuracy, row.withheld.size(), row.withheld);
+      const Key key(-static_cast<int>(row.level), row.accuracy, row.qualifiers, row.withheld.size(),
+                    row.withheld);
       ++rows.try_emplace(key, std::move(row)).first->second.pairs;
       dtypes_in[key].emplace_back(name(dtype));
     }

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,8 @@ std::string_view name(Extension extension);
 Level parse_level(std::string_view text);
 Extension parse_extension(std::string_view text);
 
+using Qualifiers = std::set<std::string>;
+
 // The verdict on one op and dtype.
 struct Verdict {
   Level level = Level::none;
@@ -28,10 +31,14 @@ struct Verdict {
   std::string why_not_higher;
   // The extensions that have cases and were not earned, and why. Empty without a level.
   std::map<Extension, std::string> withheld;
+  // The backend's own limits, within which alone it holds: "no broadcasting", "within 12 ulp".
+  Qualifiers qualifiers;
 
   bool operator==(const Verdict&) const = default;
 };
 
+// "dense (only: new calls; within 12 ulp)"
+std::string describe(Level level, const Qualifiers& qualifiers);
 // "strided + empty, errors (fast)"; "none"
 std::string describe(const Verdict& verdict);
 
@@ -43,6 +50,7 @@ struct ClassResults {
   CaseClass cases;                     // its `dtype` is not used
   std::map<char, std::int64_t> marks;  // how many cases have each
   std::string fault;                   // a reason beside them not to claim such cases
+  Qualifiers qualifiers;               // of a verdict that claims them
 
   bool operator==(const ClassResults&) const = default;
 };
@@ -66,10 +74,12 @@ std::string digest_of_plans(const std::map<std::string, PlanResults>& plan_resul
 // The certificate of a run that has just ended, whose plan results have their summaries.
 Certificate certify(const RunOptions& options, const Report& report);
 
-// The ops and dtypes that have one level and accuracy and lack the same extensions.
+// The ops and dtypes that have one level, accuracy and set of qualifiers, and lack the same
+// extensions.
 struct VerdictRow {
   Level level = Level::none;
   Accuracy accuracy = Accuracy::strict;
+  Qualifiers qualifiers;
   std::vector<Extension> withheld;
   // "round" for every dtype that the op has a verdict on, else "round[f16 f32]".
   std::vector<std::string> ops;

@@ -32,6 +32,7 @@ struct Tally {
   std::int64_t passed = 0;
   std::array<std::int64_t, miss_count> misses{};
   std::string fault;  // the first
+  Qualifiers qualifiers;
 
   bool has_failures() const { return misses[failed] + misses[known] > 0; }
   bool is_clean() const { return fault.empty() && misses == decltype(misses){}; }
@@ -40,6 +41,7 @@ struct Tally {
     passed += other.passed;
     for (std::size_t i = 0; i < misses.size(); ++i) misses[i] += other.misses[i];
     if (fault.empty()) fault = other.fault;
+    qualifiers.insert(other.qualifiers.begin(), other.qualifiers.end());
   }
 
   std::string shortfall() const {
@@ -100,7 +102,7 @@ std::vector<Entry> tally_classes(std::span<const ClassResults> classes) {
   std::vector<Entry> entries;
   entries.reserve(classes.size());
   for (const ClassResults& one : classes) {
-    Tally tally{.fault = one.fault};
+    Tally tally{.fault = one.fault, .qualifiers = one.qualifiers};
     for (const auto& [letter, count] : one.marks) {
       (letter == mark::passed ? tally.passed : tally.misses[miss_of(letter)]) += count;
     }
@@ -126,7 +128,8 @@ class ClassTable {
     std::vector<ClassResults> list;
     ClassTable clean;
     for (auto& [key, one] : classes_) {
-      if (!one.fault.empty() || one.marks.size() != 1 || !one.marks.contains(mark::passed)) {
+      if (!one.fault.empty() || !one.qualifiers.empty() || one.marks.size() != 1 ||
+          !one.marks.contains(mark::passed)) {
         list.push_back(std::move(one));
         continue;
       }
@@ -151,7 +154,11 @@ class Grader {
 
   Verdict grade(Profile profile) && {
     find_level();
-    if (verdict_.level != Level::none) find_extensions(profile);
+    if (verdict_.level == Level::none) return std::move(verdict_);
+    find_extensions(profile);
+    verdict_.qualifiers = sum([&](const CaseClass& one) {
+                            return is_within(one, verdict_.level, claimed_extensions());
+                          }).qualifiers;
     return std::move(verdict_);
   }
 
@@ -169,6 +176,12 @@ class Grader {
       total.add(tally);
     }
     return total;
+  }
+
+  std::uint8_t claimed_extensions() const {
+    std::uint8_t claimed = 0;
+    for (const Extension extension : verdict_.extensions) claimed |= bit_of(extension);
+    return claimed;
   }
 
   void find_level() {
@@ -196,6 +209,8 @@ class Grader {
       verdict_.withheld[extension] = tally.shortfall();
     } else if (tally.passed > 0) {
       return true;
+    } else if (!tally.qualifiers.empty()) {
+      verdict_.withheld[extension] = "outside the domain: " + *tally.qualifiers.begin();
     } else if (const Tally any = up_to(Level::strided); any.passed > 0 || !any.is_clean()) {
       verdict_.withheld[extension] = "no case at this level";
     } else if (extension == Extension::large && profile != Profile::full) {
@@ -213,8 +228,7 @@ class Grader {
     // A case that needs several of them costs them all. Pairs go first: once a pair is lost, a case
     // that needs it and a third lies outside the verdict, and the third is not to blame.
     for (int together = 2; together <= extension_count; ++together) {
-      std::uint8_t claimed = 0;
-      for (const Extension extension : earned) claimed |= bit_of(extension);
+      const std::uint8_t claimed = claimed_extensions();
       std::erase_if(earned, [&](Extension extension) {
         const Tally tally = sum([&](const CaseClass& one) {
           return one.needs(extension) && std::popcount(one.extensions) == together &&
@@ -242,7 +256,11 @@ std::vector<ClassResults> sort_into_classes(const PlanResults& results,
     ++table.of(plan.cases[i]).marks[i < results.marks.size() ? results.marks[i] : mark::missing];
   }
   for (const Exclusion& one : plan.exclusions) {
-    table.add_fault(one.cases, "outside the domain: " + one.why);
+    if (one.qualifies) {
+      table.of(one.cases).qualifiers.insert(one.why);
+    } else {
+      table.add_fault(one.cases, "outside the domain: " + one.why);
+    }
   }
   for (const FaultScope& one : faults) table.add_fault(one.cases, one.text);
   return std::move(table).joined();

@@ -129,21 +129,39 @@ PlanSummary look_through(const Plan& plan,
 // plan of a backend without limits can.
 std::vector<Exclusion> find_exclusions(const OpSpec& op, const Domain& domain, Profile profile) {
   const Plan whole(op, op.domain.offered_to(domain), profile);
+  const Domain graded = without_qualifiers(domain);
   // Large cases take the narrowest dtypes on offer, and stand for the others.
-  Domain of_any_dtype = domain;
+  Domain of_any_dtype = graded;
   of_any_dtype.dtypes = known_dtypes;
+  std::vector<Limit> qualifiers = limits_of(domain);
+  std::erase_if(qualifiers, [](const Limit& one) { return !one.qualifies; });
 
   std::vector<Exclusion> exclusions;
+  const auto add = [&](Exclusion one) {
+    const auto is_alike = [&](const Exclusion& other) {
+      return one.qualifies ? other == one : !other.qualifies && other.cases == one.cases;
+    };
+    if (std::ranges::none_of(exclusions, is_alike)) exclusions.push_back(std::move(one));
+  };
+  for (const Limit& one : qualifiers) {
+    if (!one.alone) add({{.dtypes = known_dtypes}, one.words, true});
+  }
   for (std::int64_t index = 0; index < whole.size(); ++index) {
     Case test = whole.at(index);
     test.before.clear();  // they may have a dtype that the verdict is not about
     const bool large = index >= whole.size(Profile::standard);
     if (!large && !domain.dtypes.contains(main_dtype(test))) continue;
-    std::optional<std::string> why = excludes(large ? of_any_dtype : domain, op, test);
-    if (!why) continue;
-    const CaseClass cases = classify(op, test, large);
-    if (std::ranges::find(exclusions, cases, &Exclusion::cases) == exclusions.end()) {
-      exclusions.push_back({cases, std::move(*why)});
+    if (std::optional<std::string> why = excludes(large ? of_any_dtype : graded, op, test)) {
+      add({classify(op, test, large), std::move(*why)});
+      continue;
+    }
+    for (const Limit& one : qualifiers) {
+      if (!one.alone || !excludes(*one.alone, op, test)) continue;
+      const CaseClass cases = classify(op, test, large);
+      // Against a guard page, a tensor may be aligned although its offset is not.
+      const std::int64_t base = one.alone->base_alignment;
+      if (cases.level == Level::dense && base > 1 && base <= vector_bytes) continue;
+      add({cases, one.words, true});
     }
   }
   return exclusions;

@@ -138,7 +138,7 @@ std::optional<Domain> Backend::domain(const std::string& op) const {
   // A plug-in may have assigned the whole struct, as its own header has it.
   domain.struct_size = sizeof domain;
   try {
-    return from_c(domain);
+    return from_c(domain, op);
   } catch (const Error& error) {
     throw Error(
         strfmt("the domain that backend {} gives for {}: {}", info_.name, op, error.what()));

@@ -192,7 +192,11 @@ bool PreparedCase::is_written(int operand) const {
 }
 
 Call PreparedCase::reference_call() const {
-  Call call{.inputs = values, .attrs = attrs, .results = inference.results, .accuracy = accuracy};
+  Call call{.inputs = values,
+            .attrs = attrs,
+            .results = inference.results,
+            .accuracy = accuracy,
+            .own = own_accuracy};
   for (const Slot& slot : slots) call.stored.push_back(blocks[slot.block].dtype);
   return call;
 }

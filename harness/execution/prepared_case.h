@@ -60,6 +60,7 @@ struct PreparedCase {
   std::int64_t index;  // among the cases given to the executor
   const Op* op;
   Accuracy accuracy;
+  OwnAccuracy own_accuracy;
   std::uint64_t poison_seed;
   Inference inference;
   Attrs attrs;

@@ -1,6 +1,7 @@
 #include <opcert/harness/execution/preparer.h>
 
 #include <opcert/harness/judge/judge.h>
+#include <opcert/specs/attribute_limits.h>
 #include <opcert/specs/strfmt.h>
 
 #include <new>
@@ -43,6 +44,7 @@ std::optional<Domain> Preparer::domain(const OpSpec& op) const {
   const std::optional<Domain> own = backend_.domain(op.name);
   // A backend that says yes to every op does not mean one of storage dtypes alone.
   if (!own || (op.dtypes & (all_dtypes | own->dtypes)).empty()) return std::nullopt;
+  check_attribute_limits(own->attributes, op);
   return intersect(op.domain, *own);
 }
 
@@ -74,13 +76,14 @@ std::unique_ptr<PreparedCase> Preparer::prepare(const Case& test, std::int64_t i
   const Known& op = known_.at(test.op);
   auto prepared = std::make_unique<PreparedCase>(test, index, *op.op, op.accuracy);
   prepared->poison_seed += poison_step;
+  if (op.domain) prepared->own_accuracy = op.domain->own_accuracy();
   const std::optional<std::string> excluded = why_unsupported(*prepared, op);
   if (excluded) outcome = unsupported(*excluded);
   if (excluded && !test.expect) return nullptr;
   try {
     const bool inside =
         op.domain && !(options_.ignore_domain && excludes(*op.domain, op.op->spec, test));
-    prepared->prepare(target_, inside ? op.domain->alignment : 1);
+    prepared->prepare(target_, inside ? op.domain->first_element_alignment() : 1);
     if (test.expect) {
       outcome = graver(outcome, check_claim(*test.expect, prepared->inference, op.op->reference,
                                             prepared->reference_call()));

@@ -3,6 +3,7 @@ opcert_add_folder(judge
   compare.cpp
   conventions.cpp
   error_map.cpp
+  flushing.cpp
   judge.cpp
   note.cpp
   outcome.cpp

@@ -3,6 +3,7 @@
 #include <opcert/harness/judge/compare.h>
 #include <opcert/harness/judge/conventions.h>
 #include <opcert/harness/judge/error_map.h>
+#include <opcert/harness/judge/flushing.h>
 #include <opcert/harness/judge/typical.h>
 #include <opcert/harness/support/thread_pool.h>
 #include <opcert/specs/strfmt.h>
@@ -236,6 +237,7 @@ class ResultJudge {
         if (match != Match::poison_nan) continue;
         match = inputs_hold_poison() ? Match::right : Match::unwritten;
       }
+      excuse_flushing(reference_, call_, range_, got_, expected_, comparison_.matches);
     }
     return index - range_.begin;
   }

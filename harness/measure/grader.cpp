@@ -1,5 +1,6 @@
 #include <opcert/harness/measure/grader.h>
 
+#include <opcert/harness/judge/flushing.h>
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -86,6 +87,7 @@ Grader::Grader(const Op& op, const Call& call)
     : op_(op),
       attrs_(call.attrs),
       accuracy_(call.accuracy),
+      own_(call.own),
       dtype_(call.inputs[0].dtype()),
       result_(call.stored[0]),
       rank_(call.inputs[0].shape().size()),
@@ -93,19 +95,27 @@ Grader::Grader(const Op& op, const Call& call)
       screen_(pointwise::Screen::of(op.reference, call)),
       exact_(block_elements) {}
 
-Expected Grader::expect(const Array& inputs, DType result, Accuracy accuracy) const {
+template <class Use>
+auto Grader::with_call(const Array& inputs, DType result, Accuracy accuracy, Use use) const {
   Dims shape = Dims::filled(rank_, 1);
   shape[rank_ - 1] = inputs.size();
   const Values values(shape, inputs);
   const ResultSpec spec{result, shape};
-  return op_.reference.expect({{&values, 1}, attrs_, {&spec, 1}, {result}, accuracy},
-                              {0, 0, inputs.size()});
+  return use(Call{{&values, 1}, attrs_, {&spec, 1}, {result}, accuracy, own_},
+             Range{0, 0, inputs.size()});
+}
+
+Expected Grader::expect(const Array& inputs, DType result, Accuracy accuracy) const {
+  return with_call(inputs, result, accuracy, std::cref(op_.reference.expect));
 }
 
 // What `judge` makes of each element in a case of its own. Empty if all are right.
 std::vector<Match> Grader::verdicts_of(const Array& inputs, const Array& got,
                                        const Expected& expected, const Array& poison) const {
   std::vector<Match> matches = compare(got, expected, poison).matches;
+  with_call(inputs, result_, accuracy_, [&](const Call& call, const Range& range) {
+    excuse_flushing(op_.reference, call, range, got, expected, matches);
+  });
   std::optional<std::vector<Match>> fast;
   for (std::int64_t i = 0; i < std::ssize(matches); ++i) {
     if (matches[i] == Match::poison_nan) {

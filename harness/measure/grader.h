@@ -24,6 +24,9 @@ class Grader {
  private:
   void grade_block(Places places, const std::byte* got, const Array& poison,
                    measure::Segment& segment);
+  // Gives `use` the call on these inputs, and its one range.
+  template <class Use>
+  auto with_call(const Array& inputs, DType result, Accuracy accuracy, Use use) const;
   Expected expect(const Array& inputs, DType result, Accuracy accuracy) const;
   std::vector<Match> verdicts_of(const Array& inputs, const Array& got, const Expected& expected,
                                  const Array& poison) const;
@@ -36,6 +39,7 @@ class Grader {
   const Op& op_;
   Attrs attrs_;
   Accuracy accuracy_;
+  OwnAccuracy own_;
   DType dtype_;
   DType result_;
   int rank_;

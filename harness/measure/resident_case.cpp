@@ -88,8 +88,9 @@ ResidentCase::ResidentCase(MeasureDevice& measure_device, const Op& op, Case tes
   opcert_domain domain{.struct_size = sizeof domain};
   measure_device.context_.backend.supports(measure_device.context_.backend.state, test_.op.c_str(),
                                            &domain);
-  prepared_.prepare(measure_device.context_.target,
-                    std::max(domain.alignment, op.spec.domain.alignment));
+  const Domain declared = intersect(from_c(domain, test_.op), op.spec.domain);
+  prepared_.own_accuracy = declared.own_accuracy();
+  prepared_.prepare(measure_device.context_.target, declared.first_element_alignment());
   workspace_.open_arena(prepared_.arena_bytes);
   for (const detail::BlockPlan& plan : prepared_.blocks) workspace_.add(plan);
   workspace_.close_arena(false);

@@ -43,7 +43,7 @@ consteval int member_count() {
 template <class T, class Visit>
 void fields(T& value, Visit& visit) {
   constexpr int count = member_count<std::remove_const_t<T>>();
-  static_assert(count <= 14, "add a line below");
+  static_assert(count <= 14 || count == 22, "add a line below");
 #define OPCERT_FIELDS(n, ...)    \
   if constexpr (count == (n)) {  \
     auto& [__VA_ARGS__] = value; \
@@ -63,6 +63,7 @@ void fields(T& value, Visit& visit) {
   OPCERT_FIELDS(12, a, b, c, d, e, f, g, h, i, j, k, l)
   OPCERT_FIELDS(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
   OPCERT_FIELDS(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+  OPCERT_FIELDS(22, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v)
 #undef OPCERT_FIELDS
 }
 

@@ -45,7 +45,10 @@ struct CaseClass {
 // The suite has cases of this class that the backend's domain keeps out of its plan.
 struct Exclusion {
   CaseClass cases;
-  std::string why;  // "the out form"
+  std::string why;         // "not contiguous"
+  bool qualifies = false;  // a verdict may still hold such cases, with `why` beside it
+
+  bool operator==(const Exclusion&) const = default;
 };
 
 struct PlanSummary {

@@ -227,9 +227,19 @@ class Differ {
            (results != nullptr && results->marks.ends_with(mark::left_out));
   }
 
+  // Whether the second backend takes fewer calls of the op, or promises less of them.
+  bool has_narrowed(const std::string& op) const {
+    const PlanResults* was = find_in(before_.report.plan_results, op);
+    const PlanResults* is = find_in(after_.report.plan_results, op);
+    if (was == nullptr || is == nullptr || !was->domain) return false;
+    return !is->domain ||
+           to_string(intersect(*was->domain, *is->domain)) != to_string(*was->domain);
+  }
+
   bool is_worse(const Verdict& from, const Verdict& to, const std::string& op) const {
     if (from.level == Level::none) return false;
     if (to.level < from.level || to.accuracy > from.accuracy) return true;
+    if (!std::ranges::includes(from.qualifiers, to.qualifiers) && has_narrowed(op)) return true;
     // At a higher level an extension has more cases, so to lack it there is no loss.
     return to.level == from.level && std::ranges::any_of(from.extensions, [&](Extension one) {
              return std::ranges::count(to.extensions, one) == 0 && !is_out_of_reach(one, op);
@@ -304,8 +314,7 @@ class Differ {
     const PlanResults* was = find_in(before_.report.plan_results, op);
     const PlanResults* is = find_in(after_.report.plan_results, op);
     if (was != nullptr && is != nullptr && was->domain) {
-      const Domain left = is->domain ? intersect(*was->domain, *is->domain) : Domain{.dtypes = {}};
-      if (to_string(left) != to_string(*was->domain) || is->marks.empty()) {
+      if (has_narrowed(op) || is->marks.empty()) {
         add("cases",
             is->marks.empty() && is->domain
                 ? op + ": passed -> not run"
@@ -347,6 +356,11 @@ class Differ {
                  after_.report.ops.empty() ? "not run" : "unsupported, as the op is gone"),
           true);
     } else if (has_same_cases(op)) {
+      if (has_narrowed(op) && after_.certificate.verdicts.empty()) {
+        add("cases",
+            strfmt(R"({}: its domain went from "{}" to "{}")", op, first.domain, second->domain),
+            true);
+      }
       compare_marks(op);
     } else if (first.counts.passed > 0) {
       compare_counts(op, first, *second);

@@ -3,6 +3,7 @@
 #include <opcert/harness/report/files/marks_text.h>
 #include <opcert/harness/report/files/stored_names.h>
 #include <opcert/harness/stored/json_values.h>
+#include <opcert/specs/attribute_limits.h>
 #include <opcert/specs/files/read_file.h>
 
 #include <cerrno>
@@ -126,6 +127,11 @@ Domain read_domain(const JsonValue& value) {
   for (const auto& [key, member] : stored::domain_flags) {
     if (const auto allowed = value.find(key)) domain.*member = flag(*allowed);
   }
+  if (const auto attributes = value.find("attributes")) {
+    domain.attributes =
+        named(*attributes, [](std::string_view all) { return both_attribute_limits("", all); });
+  }
+  if (const auto error = value.find("absolute_error")) domain.absolute_error = stored::real(*error);
   return domain;
 }
 
@@ -215,11 +221,18 @@ void read_known(const JsonValue& entries, RunRecord& record) {
   }
 }
 
+Qualifiers read_qualifiers(const JsonValue& owner) {
+  const std::optional<JsonValue> value = owner.find("qualifiers");
+  const std::vector<std::string> all = value ? list(*value, text) : std::vector<std::string>();
+  return {all.begin(), all.end()};
+}
+
 Verdict read_verdict(const JsonValue& value) {
   Verdict verdict{.level = named(value.at("level"), parse_level),
                   .extensions = names(value.at("extensions"), parse_extension),
                   .accuracy = named(value.at("accuracy"), parse_accuracy),
-                  .why_not_higher = optional_text(value, "why_not_higher")};
+                  .why_not_higher = optional_text(value, "why_not_higher"),
+                  .qualifiers = read_qualifiers(value)};
   if (const auto withheld = value.find("withheld")) {
     verdict.withheld = named_table(*withheld, parse_extension, text);
   }
@@ -234,7 +247,8 @@ ClassResults read_class(const JsonValue& value) {
   }
   if (const auto earlier = value.find("earlier_dtypes"))
     cases.earlier_dtypes = stored::dtype_set(*earlier);
-  return {cases, named(value.at("results"), parse_mark_counts), optional_text(value, "fault")};
+  return {cases, named(value.at("results"), parse_mark_counts), optional_text(value, "fault"),
+          read_qualifiers(value)};
 }
 
 Certificate read_certificate(const JsonValue& root) {

@@ -43,14 +43,25 @@ Expected within(const Call& call, int result, const Eigen::ArrayX<T>& value,
     low[i] = static_cast<double>(point ? value[i] : value[i] - reach);
     high[i] = static_cast<double>(point ? value[i] : value[i] + reach);
   }
-  return expect_between(call, result, value.template cast<double>(), low, high);
+  return expect_between(call, result, value.template cast<double>(), std::move(low),
+                        std::move(high));
 }
 
 }  // namespace
 
-Expected expect_between(const Call& call, int result, const Reals& value, const Reals& low,
-                        const Reals& high) {
+void widen(const OwnAccuracy& own, DType dtype, const Reals& value, Reals& low, Reals& high) {
+  if (!own.widens()) return;
+  for (Eigen::Index i = 0; i < value.size(); ++i) {
+    const double error = own.error_at(value[i], dtype);
+    if (error == 0) continue;
+    low[i] = std::min(low[i], value[i] - error);
+    high[i] = std::max(high[i], value[i] + error);
+  }
+}
+
+Expected expect_between(const Call& call, int result, const Reals& value, Reals low, Reals high) {
   const Store store{call.results[result].dtype, call.stored[result]};
+  widen(call.own, store.own, value, low, high);
   Expected expected{.value = store(value), .leeway = leeway::nan_payload};
   if (store.may_round_twice()) {
     expected.low = store(low.min(rounded_to(f32, low)));

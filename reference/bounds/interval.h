@@ -57,7 +57,11 @@ Expected expect_within(const Call& call, int result, const Eigen::ArrayX<long do
 
 // The same for an interval that is not centred on the value. Its ends are taken as they are.
 Expected expect_between(const Call& call, int result, const Eigen::ArrayXd& value,
-                        const Eigen::ArrayXd& low, const Eigen::ArrayXd& high);
+                        Eigen::ArrayXd low, Eigen::ArrayXd high);
+
+// Stretches the intervals of results of that dtype to what the backend has declared.
+void widen(const OwnAccuracy& own, DType dtype, const Eigen::ArrayXd& value, Eigen::ArrayXd& low,
+           Eigen::ArrayXd& high);
 
 // Adds leeway for one element.
 void allow(Expected& expected, std::int64_t element, Leeway more);

@@ -62,7 +62,7 @@ void add_typical(Expected& expected, const Call& call, int result, const Eigen::
   const DType stored = call.stored[result];
   if (!is_floating(own) || !is_floating(stored) || !(sizes > 0).any()) return;
   const double largest = std::min(to_double(highest(own)), to_double(highest(stored)));
-  const double flushed = call.accuracy == Accuracy::fast
+  const double flushed = call.accuracy == Accuracy::fast || call.own.flushes
                              ? std::ldexp(1.0, std::max(min_exponent(own), min_exponent(stored)))
                              : 0;
   expected.exact.assign(value.begin(), value.end());
@@ -76,6 +76,7 @@ void add_typical(Expected& expected, const Call& call, int result, const Eigen::
     // The true value is itself rounded to f64.
     double& drift = typical.drifts[i] = drifts[i] + half_ulp(own, reach) + half_ulp(f64, reach);
     if (stored != own) drift += half_ulp(stored, reach) + half_ulp(own == f64 ? f32 : f64, reach);
+    drift += call.own.error_at(value[i], own);
     if (std::abs(value[i]) - spread < flushed) drift += flushed;
   }
 }

@@ -128,7 +128,8 @@ class Evaluation {
         own_(call.results[0].dtype),
         stored_(call.stored[0]),
         store_(own_, stored_),
-        fast_(call.accuracy == Accuracy::fast) {}
+        fast_(call.accuracy == Accuracy::fast),
+        declared_(call.own) {}
 
   Expected expect(std::int64_t begin, std::int64_t count) const {
     return is_floating(dtype_) ? expect_reals(begin, count) : expect_wholes(begin, count);
@@ -278,6 +279,7 @@ class Evaluation {
         join(all, piece);
       }
     }
+    widen(declared_, own_, all.value, all.low, all.high);
     if (fast_ && !rules_.predicate && rules_.mask < 0) {
       const double least = store_.least_normal();
       points.emplace_back(
@@ -322,6 +324,7 @@ class Evaluation {
   DType stored_;
   Store store_;
   bool fast_;
+  OwnAccuracy declared_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <opcert/specs/generate/case_space.h>
 
+#include <opcert/specs/attribute_limits.h>
 #include <opcert/specs/generate/complete.h>
 #include <opcert/specs/generate/data_classes.h>
 #include <opcert/specs/generate/layout_classes.h>
@@ -24,7 +25,8 @@ enum Stage : std::uint8_t {
   dressing,
   sequencing,
   lending,
-  threading
+  threading,
+  fitting
 };
 
 template <class Level, class Keep>
@@ -394,6 +396,8 @@ std::optional<Drawn> CaseSpace::build(const CaseRequest& request, const Levels& 
       return std::nullopt;
     }
   }
+
+  fit_attributes(domain_.attributes, op_, draw.drawn_.attrs, Random(derive_seed(seed, fitting)));
 
   Drawn drawn{std::move(draw.drawn_), chosen};
   drawn.test.op = op_.name;

@@ -181,7 +181,8 @@ std::optional<Layout> arrange(LayoutClass layout_class, const Dims& shape, DType
 }
 
 std::int64_t draw_offset(DType dtype, const Domain& domain, Random& random) {
-  return aligned_elements(dtype, domain) * random.pick({1, 1, 1, 2, 3, 4, 5, 8, 16, 67});
+  return std::max<std::int64_t>(domain.first_element_alignment() / size_of(dtype), 1) *
+         random.pick({1, 1, 1, 2, 3, 4, 5, 8, 16, 67});
 }
 
 }  // namespace opcert

@@ -49,6 +49,7 @@ std::vector<OpSpec> copy_specs() {
       .variants = {{"same shape", [](Draw& draw) { draw.tensor(draw.shape()); }},
                    {"broadcast", draw_broadcast}},
       .invalid_variants = {{"shapes differ", draw_other_shape}},
+      .broadcasts = [](const Case& test) { return test.inputs[0].shape() != test.outs[0].shape(); },
   }};
 }
 

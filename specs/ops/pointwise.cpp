@@ -59,6 +59,12 @@ OpSpec spec(std::string name, std::vector<Param> params, const Typing& typing) {
   op.name = std::move(name);
   op.family = "pointwise";
   op.elementwise = true;
+  op.broadcasts = [](const Case& test) {
+    const auto first = std::ranges::find_if(test.inputs, &InputSpec::is_tensor);
+    return std::any_of(first, test.inputs.end(), [&](const InputSpec& input) {
+      return input.is_tensor() && input.shape() != first->shape();
+    });
+  };
   op.params = std::move(params);
   op.dtypes = typing.dtypes;
   op.forms = {CallForm::fresh, CallForm::out, CallForm::inplace};

@@ -159,6 +159,20 @@ void set_ranks(const Signature& signature, OpSpec& spec) {
   spec.least_rank = std::ranges::any_of(signature.inputs[0].shape.extents, stretches) ? 1 : 0;
 }
 
+// Where only one input may lack a dim, as an image its batch, there is nothing to broadcast it to.
+bool broadcasts(const Signature& signature, const Case& test) {
+  const auto is_free = [](const Operand& input) { return input.shape.may_broadcast(); };
+  const auto free = std::ranges::count_if(signature.inputs, is_free);
+  const auto binding = free == 0 ? std::nullopt : binding_of(signature, test.inputs, test.attrs);
+  for (std::size_t i = 0; binding && i < signature.inputs.size(); ++i) {
+    if (!is_free(signature.inputs[i]) || !test.inputs[i].is_tensor()) continue;
+    const Dims& shape = test.inputs[i].shape();
+    const Dims full = shape_at(signature.inputs[i].shape, *binding).value_or(shape);
+    if (free > 1 ? shape != full : shape.product() != full.product()) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool Dim::admits(std::int64_t extent) const {
@@ -227,6 +241,7 @@ void attach(OpSpec& spec, Signature signature) {
   };
   const bool has_constrained = std::ranges::any_of(signature.inputs, is_constrained);
   spec.signature = std::make_shared<const Signature>(std::move(signature));
+  spec.broadcasts = [own = spec.signature](const Case& test) { return broadcasts(*own, test); };
   if (!has_constrained) return;
   spec.check_contents = [own = spec.signature](const Case& test) {
     // With extents that do not fit, the call is invalid whatever it holds.

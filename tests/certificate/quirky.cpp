@@ -93,6 +93,10 @@ void narrow(const std::string& limit, opcert_domain& domain) {
   if (limit == "rank2") domain.ranks = 1U << 2U;
   if (limit == "multiple") domain.inner_multiple = 8;
   if (limit == "short") domain.max_elements = 4096;
+  if (limit == "base") domain.base_alignment = 16;
+  if (limit == "rows16") domain.alignment = 16;
+  if (limit == "integral") domain.attributes = "decimals = None | 0";
+  if (limit.starts_with("ulp")) domain.ulps = std::stoll(limit.substr(3));
   if (limit == "plain") domain.limits = OPCERT_NON_EMPTY | OPCERT_FINITE | OPCERT_VALID_ONLY;
 }
 

@@ -10,6 +10,7 @@ from program import QUICK, QUIRKY, ProgramTest
 # `errors` takes the others too: an `out` of another dtype has to be refused.
 UNARY = {"empty", "special-values", "high-rank", "negative-strides"}
 AT_UNIT_STRIDE = UNARY - {"negative-strides"}
+FILES = ("report.html", "summary.md", "junit.xml")
 
 
 def claim(report: Any, op: str, dtype: str = "f32") -> tuple[str, set[str]]:
@@ -53,14 +54,54 @@ class Verdicts(ProgramTest):
                 "neg": ("domain:contiguous", "dense", AT_UNIT_STRIDE),
                 "abs": ("domain:unit-inner", "rows", AT_UNIT_STRIDE),
                 "sign": ("domain:plain", "strided", {"high-rank", "negative-strides"}),
-                "floor": ("domain:new", "none", set()),
-                "ceil": ("domain:rank2", "none", set()),
-                "trunc": ("domain:multiple", "none", set()),
-                "sqrt": ("domain:short", "none", set()),
             },
         )
         self.assertEqual(report["counts"]["unsupported"], 0)
-        self.assertIn("outside the domain", report["verdicts"]["floor"]["f32"]["why_not_higher"])
+        self.assertIn("outside the domain", report["verdicts"]["neg"]["f32"]["why_not_higher"])
+        self.assertNotIn("only", self.output.partition("verdicts")[2])
+
+    def test_other_limits_qualify_a_level(self) -> None:
+        table = {
+            "floor": ("new", "strided", ["new calls"]),
+            "ceil": ("rank2", "strided", ["rank 2"]),
+            "trunc": ("multiple", "strided", ["last extent a multiple of 8"]),
+            "sqrt": ("short", "strided", ["up to 4096 elements"]),
+            "round": ("integral", "strided", ["decimals = None or 0"]),
+            "log": ("ulp12", "strided", ["within 12 ulp"]),
+            "neg": ("base", "strided", ["base aligned to 16 bytes"]),
+            "abs": ("base contiguous", "dense", None),
+            "sign": ("rows16 contiguous", "dense", ["aligned to 16 bytes"]),
+        }
+        quirks = [f"{op}:domain:{one}" for op, row in table.items() for one in row[0].split()]
+        report = self.run_quirky(0, " ".join(quirks), "--dtypes", "f32")
+        for op, (_, level, qualifiers) in table.items():
+            verdict = report["verdicts"][op]["f32"]
+            self.assertEqual((verdict["level"], verdict.get("qualifiers")), (level, qualifiers), op)
+        self.assertIn("high-rank", report["verdicts"]["ceil"]["f32"]["withheld"])
+        texts = [(self.folder / "out" / name).read_text() for name in FILES]
+        for text in [self.output, *texts]:
+            self.assertIn("strided (only: within 12 ulp)", text)
+        self.opcert(0, "report", "verify", "out", "--backend", QUIRKY, "--sample", "100")
+
+        # To hide one, a forger has to change the domain, which a rerun then shows.
+        del report["verdicts"]["log"]["f32"]["qualifiers"]
+        for one in report["classes"]["log"]:
+            one.pop("qualifiers", None)
+        self.assertIn("12 ulp", self.opcert(1, "report", "verify", self.store(report)))
+        del report["plans"]["log"]["domain"]["ulps"]
+        report["op_details"]["log"]["domain"] = "any"
+        self.opcert(1, "report", "verify", self.store(report), "--backend", QUIRKY)
+
+    def test_a_failure_inside_the_limits_still_costs_the_level(self) -> None:
+        report = self.run_quirky(1, "neg:domain:new neg:refuses:long", "--dtypes", "f32")
+        self.assertEqual(report["verdicts"]["neg"]["f32"].get("qualifiers"), None)
+        self.assertEqual(claim(report, "neg"), ("none", set()))
+
+    def test_a_looser_promise_is_a_regression(self) -> None:
+        for ulps in ("8", "12"):
+            self.run_quirky(0, f"log:domain:ulp{ulps} log:domain:f32", out=ulps)
+        self.assertIn("12 ulp", self.opcert(1, "report", "diff", "8", "12"))
+        self.opcert(0, "report", "diff", "12", "8")
 
     def test_one_dtype_does_not_pay_for_another(self) -> None:
         report = self.run_quirky(1, "neg:domain:f16+f32 neg:refuses:f16")

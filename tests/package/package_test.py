@@ -151,8 +151,8 @@ class FusedOps(PackageTest):
         right = "rotate(k, token, cos_sin.row(positions[token]))"
         self.put_fault("kernels.cu", right, "rotate(k, token, cos_sin.row(positions[0]))")
         cases = self.smallest_cases("fused_host", "--dtypes", "f16")
-        shapes = {op: case["inputs"][0]["shape"] for (op, _), case in cases.items()}
         expected = {"silu_and_mul": [2, 2], "add_rms_norm": [33], "rotary_embedding": [2, 1, 2]}
+        shapes = {op: cases[op, "wrong_value"]["inputs"][0]["shape"] for op in expected}
         self.assertEqual(shapes, expected)
 
 

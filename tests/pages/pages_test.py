@@ -54,7 +54,7 @@ class InBrowser(PagesTest):
         finding = self.report()["findings"][0]
         browser = self.open(height=600)
         self.assertRegex(browser.each("h1")[0], "^FAILED: ")
-        self.assertEqual(browser.each("h1, .matrix td", IN_VIEW), [True, True])
+        self.assertEqual(browser.each("h1, #certified th", IN_VIEW), [True] * 4)
         self.assertRegex(browser.each(".matrix td")[0], "^✗ (none|dense|rows)")
         self.assertEqual(browser.each(":target"), [])
 
@@ -148,7 +148,7 @@ class OtherFormats(PagesTest):
         tags = [tag for tag, _ in page.tags]
         own = "h2 h3 p ul li strong code pre table thead tbody tr th td"
         self.assertEqual(set(tags), set(own.split()))
-        self.assertEqual(tags.count("strong"), 6)
+        self.assertEqual(tags.count("strong"), 10)  # six facts, and four words explained
         self.assertIn(SHOWN, page.text)
         self.assertRegex(page.text, r"\d+ more are in report.html")
 

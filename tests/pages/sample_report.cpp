@@ -49,7 +49,7 @@ void add_op(RunRecord& record, int number, const std::string& text) {
     Verdict verdict{.level = Level::strided, .extensions = {Extension::empty}};
     if (failures-- > 0) {
       counts.failed = 7;
-      verdict = {.level = Level::dense, .why_not_higher = text};
+      verdict = {.level = Level::dense, .why_not_higher = text, .qualifiers = {text}};
       verdict.withheld[Extension::empty] = text;
       record.report.findings.push_back(finding_of(op, dtype, text));
     }

@@ -23,7 +23,7 @@ foreach(test
     own_op_test.InAFile own_op_test.Isolated own_op_test.OfTheCatalogue problems_test.Problems
     interpreter_test.Interpreter
     frameworks_test.NumPy frameworks_test.Jax frameworks_test.CuPy pytest_test.Pytest
-    formats_test.Formats record_test.Record)
+    accuracy_test.OwnAccuracy formats_test.Formats record_test.Record)
   string(REGEX REPLACE ".*\\." "" name ${test})
   opcert_add_python_test(${name} python -B -m unittest ${test})
 endforeach()

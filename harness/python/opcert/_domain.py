@@ -1,6 +1,7 @@
 """A domain as a file declares it, turned into an opcert_domain."""
 
 import ctypes
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,8 +9,34 @@ from ._native import MOST_RANK, Domain, Layouts, SetupError, unknown_name
 from ._ops import catalogue
 
 _LAYOUTS = {one.name.lower(): one for one in Layouts}
-_LIMITS = {"empty": 1, "mixed_dtypes": 2, "invalid_calls": 4, "aliasing": 8, "non_finite": 16}
-_SIZES = ("alignment", "inner_multiple", "max_inner", "max_elements", "max_inputs")
+# In the order of their bits.
+_LIMITS = (
+    "empty",
+    "mixed_dtypes",
+    "invalid_calls",
+    "aliasing",
+    "non_finite",
+    "numbers",
+    "broadcasting",
+    "subnormals",
+)
+_SIZES = (
+    "alignment",
+    "base_alignment",
+    "inner_multiple",
+    "max_inner",
+    "max_elements",
+    "max_inputs",
+    "ulps",
+)
+_PRESETS = ("none", "opencl_full", "opencl_relaxed")
+_OTHER_KEYS = ("dtypes", "ranks", "layouts", "attributes", "absolute_error", "preset")
+
+# What a domain can say only of an op of the catalogue.
+CATALOGUE_KEYS = ("attributes", "subnormals", "ulps", "absolute_error", "preset")
+
+# Copies of a domain point to its text too, and may outlive it.
+_kept_text = functools.cache(str.encode)
 
 
 def parse_domain(declared: object, place: str, framework: str = "torch") -> Domain:
@@ -38,13 +65,23 @@ def _apply(domain: Domain, key: object, value: Any, framework: str) -> None:
     elif key in _LIMITS:
         if not isinstance(value, bool):
             raise ValueError(f"{key} takes True or False, not {value!r}")
-        domain.limits |= 0 if value else _LIMITS[str(key)]
+        domain.limits |= 0 if value else 1 << _LIMITS.index(key)
     elif key in _SIZES:
         setattr(domain, str(key), _whole(key, value, 1, 2**63 - 1))
+    elif key == "attributes":
+        if not isinstance(value, str) or not value.isascii() or "\0" in value:
+            raise ValueError(f'{key} takes text such as "alpha = 0..1 | 2", not {value!r}')
+        domain.attributes = _kept_text(value)
+    elif key == "absolute_error":
+        if type(value) not in (int, float):
+            raise ValueError(f"{key} takes a number, not {value!r}")
+        domain.absolute_error = value
+    elif key == "preset":
+        if value not in _PRESETS:
+            raise ValueError(unknown_name("preset", value, _PRESETS))
+        domain.preset = _PRESETS.index(value)
     else:
-        raise ValueError(
-            unknown_name("key", key, ["dtypes", "ranks", "layouts", *_LIMITS, *_SIZES])
-        )
+        raise ValueError(unknown_name("key", key, [*_OTHER_KEYS, *_LIMITS, *_SIZES]))
 
 
 def _several(key: object, value: Any) -> list[Any]:

@@ -73,6 +73,11 @@ class Domain(ctypes.Structure):
         ("max_inner", c_int64),
         ("max_elements", c_int64),
         ("max_inputs", c_int64),
+        ("base_alignment", c_int64),
+        ("attributes", c_char_p),
+        ("ulps", c_int64),
+        ("absolute_error", c_double),
+        ("preset", c_int32),
     )
 
 

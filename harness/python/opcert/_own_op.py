@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ._bridge import Bridge
-from ._domain import parse_domain
+from ._domain import CATALOGUE_KEYS, parse_domain
 from ._frameworks import framework_of
 from ._fused import FusedOp, Options, threads_for
 from ._fused.reference import returned_tensors
@@ -64,7 +64,11 @@ class Op:
         device: Any = None,
     ) -> tuple[FusedOp, Domain]:
         """Works out from the example what may vary, which may take seconds."""
-        limits = {**(shared_domain or {}), **self._limits}
+        for key in CATALOGUE_KEYS:
+            if key in self._limits:
+                raise SetupError(f"domain: {key} is for the catalogue's ops, not for a reference")
+        shared = {k: v for k, v in (shared_domain or {}).items() if k not in CATALOGUE_KEYS}
+        limits = {**shared, **self._limits}
         main = parse_domain({"dtypes": limits.pop("dtypes")} if "dtypes" in limits else {}, "check")
         domain = parse_domain(limits, "domain")
         options = Options(

@@ -54,8 +54,10 @@ std::string part(std::string_view heading, std::string_view start,
 std::string verdicts_part(const Verdicts& verdicts) {
   std::vector<std::string> rows;
   for (const VerdictRow& row : verdict_rows(verdicts)) {
-    rows.push_back(strfmt("| {} | {} | {} |\n", describe_claim(row), grouped(row.pairs),
-                          code_cell(join(row.ops, ", "))));
+    rows.push_back(
+        strfmt("| {} | {} | {} |\n",
+               row.qualifiers.empty() ? describe_claim(row) : code_cell(describe_claim(row)),
+               grouped(row.pairs), code_cell(join(row.ops, ", "))));
   }
   std::string meanings;
   for (const auto& [word, meaning] : meanings_of(verdicts)) {

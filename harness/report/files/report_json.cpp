@@ -80,6 +80,7 @@ Json verdicts_json(const Verdicts& verdicts) {
       one = {{"level", name(verdict.level)},
              {"extensions", names_json(verdict.extensions)},
              {"accuracy", name(verdict.accuracy)}};
+      if (!verdict.qualifiers.empty()) one["qualifiers"] = verdict.qualifiers;
       if (!verdict.why_not_higher.empty()) one["why_not_higher"] = verdict.why_not_higher;
       for (const auto& [extension, why] : verdict.withheld) {
         one["withheld"][std::string(name(extension))] = why;
@@ -114,6 +115,8 @@ Json domain_json(const Domain& domain) {
   for (const auto& [key, member] : stored::domain_flags) {
     if (!(domain.*member)) json[key] = false;
   }
+  if (!domain.attributes.empty()) json["attributes"] = domain.attributes;
+  if (domain.absolute_error > 0) json["absolute_error"] = domain.absolute_error;
   return json;
 }
 
@@ -140,6 +143,7 @@ Json class_json(const ClassResults& one) {
     json["earlier_dtypes"] = names_json(cases.earlier_dtypes.list());
   json["results"] = format_mark_counts(one.marks);
   if (!one.fault.empty()) json["fault"] = one.fault;
+  if (!one.qualifiers.empty()) json["qualifiers"] = one.qualifiers;
   return json;
 }
 

@@ -22,6 +22,8 @@ inline constexpr auto domain_sizes = std::to_array<std::pair<const char*, std::i
     {"max_inner", &Domain::max_inner},
     {"max_elements", &Domain::max_elements},
     {"max_inputs", &Domain::max_inputs},
+    {"base_alignment", &Domain::base_alignment},
+    {"ulps", &Domain::ulps},
 });
 inline constexpr auto domain_flags = std::to_array<std::pair<const char*, bool Domain::*>>({
     {"empty", &Domain::empty},
@@ -29,6 +31,9 @@ inline constexpr auto domain_flags = std::to_array<std::pair<const char*, bool D
     {"invalid_calls", &Domain::invalid_calls},
     {"aliasing", &Domain::aliasing},
     {"non_finite", &Domain::non_finite},
+    {"numbers", &Domain::numbers},
+    {"broadcasting", &Domain::broadcasting},
+    {"subnormals", &Domain::subnormals},
 });
 
 }  // namespace opcert::stored

@@ -32,7 +32,7 @@ const Verdict* verdict_on(const Verdicts& verdicts, const std::string& op, DType
 Look look_of(const Counts& counts, const Verdict* verdict) {
   if (counts.failed > 0) return some_failed;
   if (counts.ran() == 0) return none_ran;
-  const bool falls_short = verdict != nullptr && !verdict->why_not_higher.empty();
+  const bool falls_short = verdict != nullptr && verdict->level == Level::none;
   return counts.passed < counts.total() || falls_short ? some_passed : all_passed;
 }
 
@@ -92,7 +92,8 @@ void add_cell(pugi::xml_node row, const RunRecord& record, const std::string& op
     if (!record.certificate.verdicts.empty()) add_element(cell, "small", "no verdict");
     return;
   }
-  add_text(cell, strfmt("{} {}", look.sign, name(verdict->level)));
+  add_text(cell, strfmt("{} {}{}", look.sign, name(verdict->level),
+                        verdict->qualifiers.empty() ? "" : "*"));
   add_element(cell, "small", extensions_text(*verdict));
 }
 
@@ -106,12 +107,13 @@ void add_key(pugi::xml_node part, bool has_verdicts) {
   add(signs, all_passed, "all cases passed");
   add(signs, some_failed, "failures: follow the link");
   add(signs, some_passed,
-      has_verdicts ? "short of the highest level, or cases are known, unsupported or not run"
+      has_verdicts ? "no level, or cases are known failures, unsupported or not run"
                    : "some cases are known failures, unsupported or not run");
   add(signs, none_ran, "nothing ran");
   if (!has_verdicts) return;
   const pugi::xml_node letters = add_element(part, "p", "", {{"class", "key note"}});
-  add_element(letters, "span", "Levels: dense < rows < strided. Extensions:");
+  add_element(letters, "span",
+              "Levels: dense < rows < strided; with *, only within the limits above. Extensions:");
   for (int i = 0; i < extension_count; ++i) {
     add(letters, {"idle", extension_letters.substr(i, 1)}, name(static_cast<Extension>(i)));
   }

@@ -19,17 +19,19 @@ std::string verdicts_text(const Certificate& certificate) {
   if (certificate.verdicts.empty()) {
     return certificate.why_no_verdicts.empty() ? "" : "none: " + certificate.why_no_verdicts;
   }
-  std::map<Level, std::int64_t, std::greater<>> levels;
+  std::map<std::pair<Level, bool>, std::int64_t, std::greater<>> levels;
   std::int64_t pairs = 0;
-  for (const auto& op : certificate.verdicts) {
-    for (const auto& entry : op.second) ++levels[entry.second.level];
-    pairs += std::ssize(op.second);
+  for (const VerdictRow& row : verdict_rows(certificate.verdicts)) {
+    levels[{row.level, row.qualifiers.empty()}] += row.pairs;
+    pairs += row.pairs;
   }
   std::vector<std::string> parts;
   parts.reserve(levels.size());
-  for (const auto& [level, count] : levels) {
-    parts.push_back(grouped(count) + " " +
-                    (level == Level::none ? "without a level" : std::string(name(level))));
+  for (const auto& [key, count] : levels) {
+    const auto [level, plain] = key;
+    parts.push_back(strfmt("{} {}{}", grouped(count),
+                           level == Level::none ? "without a level" : name(level),
+                           plain ? "" : " within the vendor's limits"));
   }
   return strfmt("{} of op and dtype: {}", counted(pairs, "pair"), join(parts, ", "));
 }
@@ -78,7 +80,7 @@ Facts identity_facts(const RunRecord& record) {
 Facts meanings_of(const Verdicts& verdicts) {
   // By Level and by Extension.
   constexpr auto levels = std::to_array<std::string_view>({
-      "not certified: a test failed, or the backend does not take every plain call",
+      "not certified: a test failed, or was not run",
       "right on contiguous, aligned tensors of up to four dims",
       "right on those, and on slices whose last dim is contiguous",
       "right on any view: also transposed, stepped and broadcast",
@@ -96,10 +98,12 @@ Facts meanings_of(const Verdicts& verdicts) {
   Facts of_levels;
   std::set<Extension> withheld;
   bool is_fast = false;
+  bool is_qualified = false;
   for (const VerdictRow& row : verdict_rows(verdicts)) {
     const Facts::value_type fact(name(row.level), levels.at(static_cast<std::size_t>(row.level)));
     if (std::ranges::count(of_levels, fact) == 0) of_levels.push_back(fact);
     withheld.insert(row.withheld.begin(), row.withheld.end());
+    is_qualified |= !row.qualifiers.empty();
     is_fast |= row.accuracy == Accuracy::fast;
   }
   Facts facts = std::move(of_levels);
@@ -108,12 +112,17 @@ Facts meanings_of(const Verdicts& verdicts) {
         strfmt("without {}", name(extension)),
         strfmt("not certified for {}", extensions.at(static_cast<std::size_t>(extension))));
   }
+  if (is_qualified) {
+    facts.emplace_back("only",
+                       "the vendor's own limits: other calls were not tried, and a looser accuracy "
+                       "was allowed where one is named");
+  }
   if (is_fast) facts.emplace_back("fast", "judged by the looser bounds that allow fast math");
   return facts;
 }
 
 std::string describe_claim(const VerdictRow& row) {
-  std::string text(name(row.level));
+  std::string text = describe(row.level, row.qualifiers);
   if (row.accuracy == Accuracy::fast) text += " (fast)";
   for (std::size_t i = 0; i < row.withheld.size(); ++i) {
     text += strfmt(", {}{}", i == 0 ? "without " : "", name(row.withheld[i]));

@@ -26,7 +26,7 @@ std::string wrapped(const std::vector<std::string>& words) {
 }
 
 std::string row_text(const VerdictRow& row) {
-  std::string text = strfmt("  {}", name(row.level));
+  std::string text = "  " + printable(describe(row.level, row.qualifiers));
   if (row.level != Level::none) {
     std::vector<std::string> withheld;
     withheld.reserve(row.withheld.size());
