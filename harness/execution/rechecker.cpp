@@ -231,10 +231,14 @@ void Rechecker::assign_blame(PreparedCases prepared_cases,
       others.push_back(i);
       continue;
     }
-    CallOutcome alone = run_alone(*prepared_cases[i], CallMode::watchful);
+    const Outcome& batched = call_outcomes[i].outcome;
+    CallOutcome alone = run_once(*prepared_cases[i], CallMode::watchful);
+    // Compared now, since with other poison the same failure may turn out milder.
+    const bool confirmed = batched.is_statistical || confirms(alone.outcome, batched);
+    rule_out_building(*prepared_cases[i], alone);
+    rule_out_chance(*prepared_cases[i], alone);
     has_culprit = has_culprit || alone.reaches_far;
-    if (call_outcomes[i].outcome.is_statistical ||
-        confirms(alone.outcome, call_outcomes[i].outcome)) {
+    if (confirmed) {
       call_outcomes[i] = std::move(alone);
     } else {
       unconfirmed.emplace_back(i, std::move(alone.outcome));

@@ -111,7 +111,11 @@ class ClassLoss {
     if (from_scores_) softmax_.load(row);
     const Bounded<T> own = surprise(row, chosen);
     if (smoothing_ == 0) return own;
-    return (1 - Bounded<T>(smoothing_)) * own + over_classes(row, [&](auto) { return spread_; });
+    const Bounded<T> rest = (1 - Bounded<T>(smoothing_)) * own;
+    // The classes' losses may be added up before they are scaled, and overflow then.
+    const Bounded<T> unscaled = over_classes(row, [](auto) { return Bounded<T>(1); });
+    if ((unscaled.leeway() & leeway::or_infinity) != 0) return rest + spread_ * unscaled;
+    return rest + over_classes(row, [&](auto) { return spread_; });
   }
 
   Bounded<T> of_probabilities(const RealRow& row, const Reals& given) {

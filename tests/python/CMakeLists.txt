@@ -7,8 +7,11 @@ function(opcert_add_python_test name)
   add_test(NAME Python.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with_torch.sh ${ARGN}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set(package_path ${PROJECT_BINARY_DIR}/lib/opcert/python)
-  set_tests_properties(Python.${name} PROPERTIES LABELS python TIMEOUT 900 SKIP_RETURN_CODE 77
-    ENVIRONMENT "OPCERT=$<TARGET_FILE:opcert>;PYTHONPATH=${package_path};OMP_NUM_THREADS=1;OMP_WAIT_POLICY=passive")
+  # PyTorch's products have other faults with AMX, and the tests should not depend on the machine.
+  set(variables OPCERT=$<TARGET_FILE:opcert> PYTHONPATH=${package_path} OMP_NUM_THREADS=1
+    OMP_WAIT_POLICY=passive ONEDNN_MAX_CPU_ISA=AVX512_CORE_BF16)
+  set_tests_properties(Python.${name} PROPERTIES LABELS python TIMEOUT 1500 SKIP_RETURN_CODE 77
+    ENVIRONMENT "${variables}")
 endfunction()
 
 foreach(test
