@@ -34,7 +34,9 @@ opcert_add_library(specs
   generate/shapes.cpp
   generate/sharing.cpp
   ops/along.cpp
+  ops/arange.cpp
   ops/attention.cpp
+  ops/bag.cpp
   ops/binary.cpp
   ops/constant.cpp
   ops/convolution.cpp
@@ -47,6 +49,7 @@ opcert_add_library(specs
   ops/linear.cpp
   ops/loss.cpp
   ops/movement.cpp
+  ops/nonzero.cpp
   ops/normalisation.cpp
   ops/order.cpp
   ops/pointwise.cpp

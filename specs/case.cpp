@@ -101,11 +101,19 @@ InputSpec& Case::operand(int index) {
 
 DType main_dtype(const Case& test) {
   // A condition or an index says nothing of the dtype under test.
-  const int first = test.op == "where" || test.op == "embedding" ? 1 : 0;
+  const bool skips = test.op == "where" || test.op == "embedding" || test.op == "embedding_bag";
+  const int first = skips ? 1 : 0;
   for (int i = first; i < test.operand_count(); ++i) {
     if (test.operand(i).is_tensor()) return test.operand(i).dtype;
   }
-  return f32;
+  if (test.op != "arange") return f32;
+  // Without a tensor, it is the dtype that the call asks for, or that its numbers have.
+  const auto* asked = std::get_if<std::string>(test.attrs.find("dtype"));
+  if (asked != nullptr) return parse_dtype(*asked);
+  const auto is_real = [](const Attrs::Entry& attr) {
+    return std::holds_alternative<double>(attr.second);
+  };
+  return std::ranges::any_of(test.attrs, is_real) ? f32 : i64;
 }
 
 Storages storages(const Case& test) {

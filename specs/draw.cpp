@@ -79,7 +79,9 @@ Scalar Draw::number(Category kind) {
 }
 
 void Draw::tensor(const Dims& shape, DType dtype) {
-  drawn_.inputs.push_back(InputSpec::tensor(dtype, Layout::row_major(shape)));
+  // Until the plan gives it data, it costs nothing to a rule that reads its values.
+  drawn_.inputs.push_back(
+      InputSpec::tensor(dtype, Layout::row_major(shape), DataSpec::of(DataKind::zeros)));
 }
 
 void Draw::tensor(const Dims& shape, DType dtype, DataSpec data) {

@@ -67,10 +67,17 @@ const char* opcert_py_refute(const char* json, const opcert_py_array* results, s
   static const Catalogue catalogue = Catalogue::builtin();
   try {
     const Case test = parse_cases(json, "call").at(0);
-    const Inference inference = infer(catalogue.at(test.op).spec, test);
+    const OpSpec& op = catalogue.at(test.op).spec;
+    const Inference inference = infer(op, test);
     if (inference.validity == Validity::invalid) return kept(inference.reason);
-    const auto has_shape = [](const ResultSpec& spec, const opcert_py_array& array) {
-      return spec.shape == python::shape_of(array);
+    // A recording keeps no values, so where those make the shape, only its rank can agree.
+    Case of_zeros = test;
+    for (InputSpec& input : of_zeros.inputs) input.data = DataSpec::of(DataKind::zeros);
+    const bool by_values = !std::ranges::equal(infer(op, of_zeros).results, inference.results, {},
+                                               &ResultSpec::shape, &ResultSpec::shape);
+    const auto has_shape = [&](const ResultSpec& spec, const opcert_py_array& array) {
+      const Dims shape = python::shape_of(array);
+      return by_values ? spec.shape.size() == shape.size() : spec.shape == shape;
     };
     std::vector<ResultSpec> returned = inference.results;
     std::erase_if(returned, [](const ResultSpec& spec) { return spec.updates >= 0; });

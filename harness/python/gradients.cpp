@@ -171,6 +171,7 @@ void add_gradient_ops(workers::LoadedBackend& backend, const opcert_py_gradients
   static const std::vector<OpSpec> ops = builtin_specs();
   for (const OpSpec& op : ops) {
     if (!op.has(CallForm::fresh) || (op.dtypes & differentiable_dtypes).empty()) continue;
+    if (std::ranges::none_of(op.params, may_have_gradient)) continue;
     const auto cases = std::make_shared<const GradientCases>(op, python);
     const std::string& name = cases->spec().name;
     const auto whole = [](const Call& call, int result) {

@@ -92,7 +92,8 @@ bool follows_dims(const OpSpec& op, const Param& param) {
 void ask_attr(Diagnoser& diagnoser, const Param& param) {
   const Case& test = diagnoser.smallest();
   if (follows_dims(diagnoser.op(), param)) return;
-  if (!test.attrs.has(param.name) || param.type == ParamType::shape || test.inputs.empty()) return;
+  if (!test.attrs.has(param.name) || param.type == ParamType::shape) return;
+  if (test.inputs.empty() && param.type >= ParamType::dim) return;
   const Attr& value = *test.attrs.find(param.name);
   if (param.type == ParamType::integer) {
     ask_integer(diagnoser, param.name, test.attrs.integer(param.name));

@@ -22,7 +22,7 @@ bool keeps_values(const Diagnoser& diagnoser, DType from, DType to) {
 
 // In that dtype the call would have nothing to cast.
 bool is_cast_to(const OpSpec& op, const Case& test, DType dtype) {
-  return std::ranges::any_of(op.params, [&](const Param& param) {
+  return !test.inputs.empty() && std::ranges::any_of(op.params, [&](const Param& param) {
     const auto* given = std::get_if<std::string>(test.attrs.find(param.name));
     return param.type == ParamType::dtype && given != nullptr && parse_dtype(*given) == dtype;
   });

@@ -60,6 +60,21 @@ void ask_rank(Diagnoser& diagnoser, std::int64_t least_told) {
                      strfmt("the rank is above {}", rank->second - 1));
 }
 
+// Without inputs there is no dim to resize, but a simpler attribute may make the result shorter.
+void ask_result_length(Diagnoser& diagnoser, std::int64_t least_told) {
+  const Case& test = diagnoser.smallest();
+  if (!test.inputs.empty()) return;
+  const std::int64_t length = diagnoser.traits().measures.at("elements");
+  if (length < least_told) return;
+  for (const Edit& edit : simpler_attrs(diagnoser.op(), test)) {
+    const std::optional<Case> shorter = diagnoser.changed(test, {edit});
+    if (!shorter || diagnoser.traits_of(*shorter).measures.at("elements") != length - 1) continue;
+    if (diagnoser.effect_on(shorter) != Effect::gone) continue;
+    return diagnoser.conclude(strfmt("elements>{}", length - 1),
+                              strfmt("there are more than {} elements", length - 1));
+  }
+}
+
 // A single element may be the least of all the counts that fail.
 void give_a_dim(Diagnoser& diagnoser) {
   const Case& base = diagnoser.base;
@@ -105,6 +120,7 @@ void diagnose_sizes(Diagnoser& diagnoser) {
   ask_span(diagnoser);
   ask_list_length(diagnoser, 3);
   ask_rank(diagnoser, 3);
+  ask_result_length(diagnoser, 5);
   give_a_dim(diagnoser);
   Resizer resizer(diagnoser, diagnoser.base);
   diagnoser.trusts_random_data = random_data_agrees(diagnoser, resizer);

@@ -1,7 +1,10 @@
-// index, index_put and masked_scatter, as gathers and scatters of dense copies; and scatter_reduce.
+// index, index_put and masked_scatter, as gathers and scatters of dense copies; scatter_reduce and
+// embedding_bag, which reduce where indices say; and nonzero.
 #include <opcert/kernels/indexing/scatter.h>
 #include <opcert/kernels/layers/plain.h>
 #include <opcert/specs/layout.h>
+
+#include <numeric>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
@@ -209,13 +212,140 @@ void scatter_reduce(const Call& call) {
   copy_view(call, task.out, totals);
 }
 
+// A thread takes one column of one bag. An index outside the table counts as padding.
+struct ReduceBag {
+  __device__ std::int64_t start_of(std::int64_t bag) const {
+    if (!offsets.present) return bag * index.shape[1];
+    if (bag == offsets.shape[0]) return count;
+    const auto start = offsets.read<std::int64_t>(bag * offsets.strides[0]);
+    return start < 0 ? 0 : start > count ? count : start;
+  }
+
+  __device__ void operator()(std::int64_t element) const {
+    const std::int64_t bag = element / out.shape[1];
+    const std::int64_t column = element % out.shape[1] * weight.strides[1];
+    const std::int64_t end = start_of(bag + 1);
+    double total = 0;
+    std::int64_t members = 0;
+    for (std::int64_t i = start_of(bag); i < end; ++i) {
+      const auto row = index.read<std::int64_t>(index.offset(i));
+      if (row == padding || row < 0 || row >= weight.shape[0]) continue;
+      const double term = weight.read(row * weight.strides[0] + column);
+      if (how != Combining::amax) {
+        total += term * factors.at_or(i, 1);
+      } else if (members == 0 || is_nan(term) || term > total) {
+        total = term;
+      }
+      ++members;
+    }
+    if (how == Combining::mean && members > 0) total /= static_cast<double>(members);
+    out.write(out.offset(element), total);
+  }
+
+  Strided index;
+  Strided weight;
+  Strided offsets;
+  Strided factors;
+  Strided out;
+  std::int64_t count;  // of the indices
+  std::int64_t padding;
+  Combining how;
+};
+
+void embedding_bag(const Call& call) {
+  const View index = index_of(call, 0);
+  const View weight = floating_tensor(call, 1);
+  const std::optional<View> offsets = optional_tensor(call, 2);
+  const std::optional<View> factors = optional_tensor(call, 3);
+  const std::string_view mode = text_attr(call, "mode", "mean");
+  require(mode == "sum" || mode == "mean" || mode == "max", "mode must be sum, mean or max");
+  require(weight.rank() == 2, "weight must be a matrix");
+  require(index.rank() == (offsets ? 1 : 2),
+          "the input must be a vector with offsets, or a matrix without");
+  require(!offsets || index_of(call, 2).rank() == 1, "the offsets must be a vector");
+  require(!factors || mode == "sum", "only a sum takes per_sample_weights");
+  require(!factors || (factors->shape == index.shape && factors->dtype == weight.dtype),
+          "per_sample_weights must have the shape of the input and the dtype of weight");
+  const std::int64_t rows = weight.shape[0];
+  std::int64_t padding = -1;
+  if (call.given("padding_idx")) {
+    padding = call.integer("padding_idx", 0);
+    require(padding >= -rows && padding < rows, "padding_idx must be a row of weight");
+    if (padding < 0) padding += rows;
+  }
+  const bool closed = call.integer("include_last_offset", 0) != 0;
+  const std::int64_t bags = offsets ? offsets->shape[0] - (closed ? 1 : 0) : index.shape[0];
+  require(bags >= 0, "there must be a last offset");
+  const View out = call.result(weight.dtype, {bags, weight.shape[1]});
+  const Combining how = mode == "sum"    ? Combining::sum
+                        : mode == "mean" ? Combining::mean
+                                         : Combining::amax;
+  for_each_index(call, out.numel(),
+                 ReduceBag{Strided::of(index), Strided::of(weight), Strided::of(offsets),
+                           Strided::of(factors), Strided::of(out), index.numel(), padding, how});
+}
+
+// A thread goes through one piece of the input twice: to count what is not zero, and then to write
+// where that is.
+struct FindNonzero {
+  __device__ void operator()(std::int64_t piece) const {
+    std::int64_t row = out.present ? rows[piece] : 0;
+    for (std::int64_t i = piece * length; i < (piece + 1) * length && i < size; ++i) {
+      if (!x.read<bool>(x.offset(i))) continue;
+      // The input may have changed since it was counted.
+      if (out.present && row < out.shape[0]) write_position(row, i);
+      ++row;
+    }
+    if (!out.present) rows[piece] = row;
+  }
+
+  __device__ void write_position(std::int64_t row, std::int64_t index) const {
+    for (int dim = x.rank - 1; dim >= 0; --dim) {
+      out.write(row * out.strides[0] + dim * out.strides[1], index % x.shape[dim]);
+      index /= x.shape[dim];
+    }
+  }
+
+  Strided x;
+  std::int64_t size;
+  std::int64_t length;  // of a piece
+  std::int64_t* rows;   // for each piece: how many it has, and then the first of them
+  Strided out;          // absent while it counts
+};
+
+// The result's shape has to be known on the host, so this waits for the stream.
+void nonzero(const Call& call) {
+  constexpr std::int64_t most_pieces = 1 << 16;
+  if (call.integer("as_tuple", 0) != 0) throw Unsupported("there is no kernel for as_tuple");
+  const View x = call.tensor(0);
+  const std::int64_t length = std::max<std::int64_t>(ceil_div(x.numel(), most_pieces), 64);
+  const std::int64_t pieces = ceil_div(x.numel(), length);
+  FindNonzero find{
+      Strided::of(x), x.numel(), length, zeroed_scratch<std::int64_t>(call, pieces), {}};
+  for_each_index(call, pieces, find);
+
+  auto* const stream = static_cast<cudaStream_t>(call.stream());
+  std::vector<std::int64_t> rows(pieces + 1);
+  const std::size_t bytes = pieces * sizeof(std::int64_t);
+  check(cudaMemcpyAsync(rows.data(), find.rows, bytes, cudaMemcpyDeviceToHost, stream));
+  check(cudaStreamSynchronize(stream));
+  std::exclusive_scan(rows.begin(), rows.end(), rows.begin(), std::int64_t{0});
+  const View out = call.result(i64, {rows.back(), x.rank()});
+  if (out.numel() == 0) return;
+  check(cudaMemcpyAsync(find.rows, rows.data(), bytes, cudaMemcpyHostToDevice, stream));
+  find.out = Strided::of(out);
+  for_each_index(call, pieces, find);
+}
+
 }  // namespace
 
 Family subscript_family() {
   return {{{"index", index_op},
            {"index_put", index_put},
            {"masked_scatter", masked_scatter},
-           {"scatter_reduce", scatter_reduce}},
+           {"scatter_reduce", scatter_reduce},
+           {"embedding_bag", embedding_bag},
+           {"nonzero", nonzero}},
           {}};
 }
 

@@ -1,8 +1,10 @@
-// Ops that read or write where indices or a mask say.
+// Ops that read or write where indices or a mask say; and nonzero, which makes indices.
 #include <opcert/reference/arrays/cast.h>
 #include <opcert/reference/arrays/rearrange.h>
 #include <opcert/reference/arrays/take.h>
+#include <opcert/reference/bounded.h>
 #include <opcert/reference/bounds/interval.h>
+#include <opcert/reference/bounds/terms.h>
 #include <opcert/reference/bounds/updates.h>
 #include <opcert/reference/families.h>
 #include <opcert/specs/rules.h>
@@ -213,6 +215,156 @@ Expected expect_masked_scatter(const Call& call, const Range& range) {
                        {targets, call.inputs[2].all(), range});
 }
 
+// Some columns of the rows that one bag names, without those of padding.
+struct BagPart {
+  Array row(std::size_t member) const { return weight.read(starts[member], width); }
+
+  const Values& weight;
+  std::int64_t at;  // from the start of the range
+  std::int64_t width;
+  Integers starts;  // in weight
+  Integers places;  // in the input
+};
+
+void for_each_bag_part(const Call& call, const Range& range,
+                       const std::function<void(const BagPart&)>& visit) {
+  constexpr std::int64_t most_columns = 1024;
+  const Values& index = call.inputs[0];
+  const Values& weight = call.inputs[1];
+  const Values& offsets = call.inputs[2];
+  const std::int64_t rows = weight.shape()[0];
+  const std::int64_t width = weight.shape()[1];
+  const std::int64_t padding =
+      call.attrs.has("padding_idx") ? (call.attrs.integer("padding_idx") + rows) % rows : -1;
+  const auto start_of = [&](std::int64_t bag) {
+    if (offsets.is_absent()) return bag * index.shape()[1];
+    return bag < offsets.size() ? to_wholes(offsets.read(bag, 1))[0] : index.size();
+  };
+  for (BagPart part{weight, 0, 0}; part.at < range.count; part.at += part.width) {
+    const std::int64_t bag = (range.begin + part.at) / width;
+    const std::int64_t column = (range.begin + part.at) % width;
+    const std::int64_t first = start_of(bag);
+    const Wholes named = to_wholes(index.read(first, start_of(bag + 1) - first));
+    part.width = std::min({most_columns, width - column, range.count - part.at});
+    part.starts.clear();
+    part.places.clear();
+    for (std::int64_t i = 0; i < named.size(); ++i) {
+      if (named[i] == padding) continue;
+      part.starts.push_back(named[i] * width + column);
+      part.places.push_back(first + i);
+    }
+    visit(part);
+  }
+}
+
+// Under `fast`, a mean may round its sum and its count to 16 bits.
+template <class T>
+Estimate<T> bag_mean(const Call& call, const SumOfTerms<T>& sum, std::int64_t count) {
+  Estimate<T> mean = sum.mean(count);
+  const DType dtype = call.results[0].dtype;
+  const T unit = narrow_unit(dtype, call.accuracy);
+  if (unit == 0 || !std::isfinite(mean.value)) return mean;
+  const T size = std::abs(mean.value) + mean.error;
+  mean.error += narrow_rounding(dtype, size * count) / count + unit * (1 + 3 * unit) * size;
+  if (size * count > to_double(highest(dtype))) mean.leeway |= leeway::or_infinity;
+  return mean;
+}
+
+template <class T>
+Expected expect_bag_sums(const Call& call, const Range& range) {
+  const bool averages = call.attrs.text("mode") == "mean";
+  Estimates estimates(call, range.count);
+  for_each_bag_part(call, range, [&](const BagPart& part) {
+    std::vector<SumOfTerms<T>> sums(part.width, SumOfTerms<T>(call.accuracy));
+    for (std::size_t member = 0; member < part.starts.size(); ++member) {
+      const Reals row = to_reals(part.row(member));
+      for (std::int64_t i = 0; i < part.width; ++i) sums[i].add(row[i]);
+    }
+    const std::int64_t count = std::ssize(part.starts);
+    for (std::int64_t i = 0; i < part.width; ++i) {
+      estimates.set(part.at + i,
+                    averages && count > 0 ? bag_mean(call, sums[i], count) : sums[i].sum());
+    }
+  });
+  return estimates.expected();
+}
+
+// A bag may name a row many times, so its errors are not those of random terms.
+template <class T>
+Expected expect_weighted_bags(const Call& call, const Range& range) {
+  Estimates estimates(call, range.count);
+  for_each_bag_part(call, range, [&](const BagPart& part) {
+    BoundedArray<T> sums(part.width);
+    for (std::size_t member = 0; member < part.starts.size(); ++member) {
+      const Array factor = call.inputs[3].read(part.places[member], 1);
+      sums += bounded<T>(part.row(member), call.accuracy) * bounded<T>(factor, call.accuracy)[0];
+    }
+    for (std::int64_t i = 0; i < part.width; ++i) {
+      estimates.set(part.at + i, Estimate<T>{sums[i].value(), sums[i].error(), sums[i].leeway()});
+    }
+  });
+  return estimates.expected();
+}
+
+// PyTorch documents the maximum of `amax`, but its kernels pass over any NaN that is not first.
+Expected expect_bag_maxima(const Call& call, const Range& range) {
+  const DType dtype = call.results[0].dtype;
+  Reals with_nan = Reals::Zero(range.count);
+  Reals without_nan = with_nan;
+  for_each_bag_part(call, range, [&](const BagPart& part) {
+    auto with = with_nan.segment(part.at, part.width);
+    auto without = without_nan.segment(part.at, part.width);
+    for (std::size_t member = 0; member < part.starts.size(); ++member) {
+      const Reals row = to_reals(part.row(member));
+      if (member == 0) with = without = row;
+      with = (row.isNaN() || row > with).select(row, with);
+      without = (without.isNaN() || row > without).select(row, without);
+    }
+  });
+  Expected expected{.value = from_reals(dtype, with_nan),
+                    .leeway = leeway::nan_payload | leeway::zero_sign};
+  if (with_nan.isNaN().any()) expected.alternatives.push_back(from_reals(dtype, without_nan));
+  if (call.accuracy == Accuracy::fast) {
+    expected.alternatives.push_back(from_reals(dtype, flushed(dtype, without_nan)));
+  }
+  return expected;
+}
+
+Expected expect_embedding_bag(const Call& call, const Range& range) {
+  if (call.attrs.text("mode") == "max") return expect_bag_maxima(call, range);
+  return in_higher_precision(call.results[0].dtype, [&]<class T>(T) {
+    return call.inputs[3].is_absent() ? expect_bag_sums<T>(call, range)
+                                      : expect_weighted_bags<T>(call, range);
+  });
+}
+
+// The spec has counted the rows by the elements' bits; this goes by their values.
+Expected expect_nonzero(const Call& call, const Range& range) {
+  constexpr std::int64_t chunk = std::int64_t{1} << 16;
+  const Values& input = call.inputs[0];
+  const std::int64_t rank = input.shape().size();
+  const std::int64_t parts = is_complex(input.dtype()) ? 2 : 1;
+  const std::int64_t first_row = range.begin / rank;
+  const std::int64_t end_row = (range.begin + range.count - 1) / rank + 1;
+  const bool is_last = end_row == call.results[0].shape[0];
+  Wholes rows((end_row - first_row) * rank);
+  std::int64_t found = 0;
+  for (std::int64_t begin = 0; begin < input.size() && (is_last || found < end_row);
+       begin += chunk) {
+    const Reals values = to_reals(input.read(begin, std::min(chunk, input.size() - begin)));
+    for (std::int64_t i = 0; i < values.size(); i += parts) {
+      if (values[i] == 0 && values[i + parts - 1] == 0) continue;
+      const std::int64_t row = found++;
+      if (row < first_row || row >= end_row) continue;
+      std::ranges::copy(unravel(begin + i / parts, input.shape()), &rows[(row - first_row) * rank]);
+    }
+  }
+  if (is_last ? found != end_row : found < end_row) {
+    throw Error("the spec and the reference of nonzero count its rows differently");
+  }
+  return {.value = from_wholes(i64, rows.segment(range.begin % rank, range.count))};
+}
+
 }  // namespace
 
 std::vector<Reference> indexing_references() {
@@ -225,7 +377,9 @@ std::vector<Reference> indexing_references() {
           {"index", expect_index},
           {.op = "index_put", .expect = expect_index_put, .verify = verify_index_put},
           {"masked_scatter", expect_masked_scatter},
-          {"embedding", expect_embedding}};
+          {"embedding", expect_embedding},
+          {"embedding_bag", expect_embedding_bag},
+          {"nonzero", expect_nonzero}};
 }
 
 }  // namespace opcert

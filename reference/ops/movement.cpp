@@ -1,6 +1,8 @@
-// flip, tril, triu, tile, pad and fill: each says, dim by dim, where an element comes from.
+// flip, tril, triu, tile, pad and fill: each says, dim by dim, where an element comes from. And
+// arange, whose elements come from its attributes.
 #include <opcert/reference/arrays/rearrange.h>
 #include <opcert/reference/arrays/take.h>
+#include <opcert/reference/bounds/estimates.h>
 #include <opcert/reference/families.h>
 
 #include <algorithm>
@@ -82,6 +84,51 @@ Expected expect_fill(const Call& call, const Range& range) {
                       call.inputs[1].all());
 }
 
+// A double does not hold every i64.
+template <class T>
+T range_number(const Call& call, const char* attr) {
+  const auto* whole = std::get_if<std::int64_t>(call.attrs.find(attr));
+  return whole != nullptr ? static_cast<T>(*whole) : static_cast<T>(call.attrs.number(attr));
+}
+
+// Element i is start + i * step. A kernel may round start, step and i to its type, and the product;
+// and it may add twice, for the first element of a block and for the place in that.
+template <class T>
+Expected expect_real_range(const Call& call, const Range& range) {
+  using P = Precision<T>;
+  const T start = range_number<T>(call, "start");
+  const T step = range_number<T>(call, "step");
+  const bool whole = start == std::trunc(start) && step == std::trunc(step);
+  const T underflow = P::underflow(call.accuracy);
+  Estimates estimates(call, range.count);
+  for (std::int64_t i = 0; i < range.count; ++i) {
+    const auto index = static_cast<T>(range.begin + i);
+    const T way = index == 0 ? 0 : index * step;
+    const T reach = std::abs(start) + std::abs(way);
+    T error = P::unit * (index == 0 ? reach : 3 * std::abs(start) + 5 * std::abs(way));
+    error += (4 + (std::abs(step) < P::least_normal ? index : 0)) * underflow;
+    if (reach == 0 || (whole && reach <= P::whole_limit)) error = 0;
+    const bool may_overflow = std::max(reach + error, std::abs(step)) > P::largest;
+    estimates.set(i, Estimate<T>{start + way, error, may_overflow ? overflowed : leeway::none});
+  }
+  return estimates.expected();
+}
+
+Expected expect_arange(const Call& call, const Range& range) {
+  const DType dtype = call.results[0].dtype;
+  if (is_floating(dtype)) {
+    return in_higher_precision(dtype,
+                               [&]<class T>(T) { return expect_real_range<T>(call, range); });
+  }
+  const auto start = static_cast<std::uint64_t>(range_number<std::int64_t>(call, "start"));
+  const auto step = static_cast<std::uint64_t>(range_number<std::int64_t>(call, "step"));
+  Wholes values(range.count);
+  for (std::int64_t i = 0; i < range.count; ++i) {
+    values[i] = static_cast<std::int64_t>(start + (range.begin + i) * step);
+  }
+  return {.value = from_wholes(dtype, values)};
+}
+
 }  // namespace
 
 std::vector<Reference> movement_references() {
@@ -90,7 +137,8 @@ std::vector<Reference> movement_references() {
           {"triu", expect_triangle<false>},
           {"tile", expect_tile},
           {"pad", expect_pad},
-          {"fill", expect_fill}};
+          {"fill", expect_fill},
+          {"arange", expect_arange}};
 }
 
 }  // namespace opcert

@@ -186,6 +186,15 @@ bool nudge_numbers(Case& test) {
   return any;
 }
 
+// Without inputs, the numbers of a call make its shape.
+bool keeps_result_shapes(const OpSpec& op, const Case& before, const Case& after) {
+  const auto results = [&](const Case& test) {
+    return op.rule(test, resolve_attrs(op, test)).results;
+  };
+  return !before.inputs.empty() || std::ranges::equal(results(before), results(after), {},
+                                                      &ResultSpec::shape, &ResultSpec::shape);
+}
+
 bool meets(const Levels& pinned, const Levels& features) {
   for (int i = 0; i < factor_count; ++i) {
     const auto factor = static_cast<Factor>(i);
@@ -427,7 +436,8 @@ bool CaseSpace::add_earlier_calls(const CaseRequest& request, Levels chosen, std
                                   Case& test) const {
   if (request.nudges) {
     std::vector<Case> earlier{test, test};
-    if (!nudge_numbers(earlier[1]) || infer(op_, earlier[1]).validity != Validity::valid) {
+    if (!nudge_numbers(earlier[1]) || !keeps_result_shapes(op_, test, earlier[1]) ||
+        infer(op_, earlier[1]).validity != Validity::valid) {
       return false;
     }
     test.before = std::move(earlier);

@@ -124,6 +124,8 @@ CaseGrid calls(const CaseGrid& plain, bool /*few*/) {
 CaseGrid options(const CaseGrid& plain, bool few) {
   CaseGrid grid = plain.when(false);
   if (std::ranges::none_of(plain.op().params, is_option)) return grid;
+  // Those of an op without inputs make its shape, which could then have any size.
+  if (std::ranges::none_of(plain.op().params, &Param::is_input)) return grid;
   for (const int lender : plain.space().levels(Factor::variant)) {
     grid +=
         plain.each(Factor::variant)

@@ -142,7 +142,12 @@ void fit_indices(const OpSpec& op, Case& test) {
     if (input.data.kind == DataKind::permutation) input.data.a = static_cast<double>(limit);
     if (input.data.kind != DataKind::custom) continue;
     Array indices = input.data.values.converted(i64).clone();
-    for (std::int64_t& index : indices.as<std::int64_t>()) index = (index % limit + limit) % limit;
+    // Offsets have to keep rising.
+    const bool rises =
+        op.check_contents && !op.signature && std::ranges::is_sorted(indices.as<std::int64_t>());
+    for (std::int64_t& index : indices.as<std::int64_t>()) {
+      index = rises ? std::min(index, limit - 1) : (index % limit + limit) % limit;
+    }
     input.data.values = indices.converted(input.dtype);
   }
 }
@@ -354,6 +359,12 @@ Edit retype(const OpSpec& op, DType from, DType to) {
         input.data.value = Array::of(to, {&input.data.value, 1}).get(0);
       }
       input.dtype = to;
+      changed = true;
+    }
+    // Without inputs, the dtype is an attribute.
+    const auto asking = std::ranges::find(op.params, ParamType::dtype, &Param::type);
+    if (test.inputs.empty() && asking != op.params.end() && main_dtype(test) == from) {
+      test.attrs.set(asking->name, std::string(name(to)));
       changed = true;
     }
     // An out that had its result's dtype keeps having it.

@@ -95,6 +95,19 @@ std::vector<DType> simpler_dtypes(DTypeSet among, DType dtype) {
   return dtypes;
 }
 
+// Without inputs, a simpler attribute can make the result far larger, or one that the domain lacks.
+bool keeps_results_in_reach(const Domain& domain, const Inference& was, const Inference& is) {
+  constexpr std::int64_t always_small = 4096;
+  const auto is_near = [&](const ResultSpec& before, const ResultSpec& after) {
+    const std::int64_t size = after.shape.product();
+    const std::int64_t inner = after.shape.empty() ? 1 : after.shape.back();
+    return size / 2 <= std::max(before.shape.product(), always_small) &&
+           domain.dtypes.contains(after.dtype) && (domain.empty || size > 0) &&
+           inner % domain.inner_multiple == 0 && inner <= domain.max_inner;
+  };
+  return std::ranges::equal(was.results, is.results, is_near);
+}
+
 }  // namespace
 
 Edit to_new_call() {
@@ -221,7 +234,7 @@ std::vector<Edit> fewer_inputs(const OpSpec& op, const Case& test) {
 
 std::vector<Edit> simpler_call(const OpSpec& op, const Case& test) {
   std::vector<Edit> edits{to_new_call(), natural_out_dtype(op), unify_input_dtypes(op)};
-  DTypeSet used;
+  DTypeSet used = test.inputs.empty() ? DTypeSet{main_dtype(test)} : DTypeSet{};
   for (const InputSpec& input : test.inputs) {
     if (input.is_tensor()) used = used | DTypeSet{input.dtype};
   }
@@ -255,6 +268,10 @@ std::vector<Edit> simpler_attrs(const OpSpec& op, const Case& test) {
         if (plain == *real) break;
         edits.push_back(set_attr(param.name, plain));
       }
+      // It may stand for a length, which shrinks as an integer.
+      if (test.inputs.empty() && std::abs(*real) < 0x1p53) {
+        edits.push_back(set_attr(param.name, static_cast<std::int64_t>(*real)));
+      }
     } else if (std::holds_alternative<std::int64_t>(*value) ||
                std::holds_alternative<Integers>(*value)) {
       add_list_steps(op, test, param, edits);
@@ -276,6 +293,7 @@ std::optional<Case> simplified(const OpSpec& op, const Domain& domain, const Cas
   if (!result) return result;
   const Inference was = infer(op, test);
   const Inference is = infer(op, *result);
+  if (test.inputs.empty() && !keeps_results_in_reach(domain, was, is)) return std::nullopt;
   const bool alike =
       was.validity == Validity::invalid
           ? is.validity == was.validity && invalid_feature(is) == invalid_feature(was)

@@ -29,7 +29,21 @@ Domain domain_of(const OpSpec& op) {
 
 // What the standard plan of this op has to hold, a case for each line.
 std::vector<std::vector<std::string>> bug_classes(const OpSpec& op) {
-  const std::string x = std::ranges::find_if(op.params, &Param::is_input)->name + ':';
+  const auto first = std::ranges::find_if(op.params, &Param::is_input);
+  if (first == op.params.end()) {
+    return {{"out:inner-stride"},
+            {"out:unaligned", "elements>64"},
+            {"out:negative-stride"},
+            {"out:empty"},
+            {"extent>65535", "out:non-contiguous"},
+            {"call=new", "elements>65535"},
+            {"guard-page"},
+            {"delayed-stream"},
+            {"repeats"},
+            {"earlier-calls"},
+            {"invalid"}};
+  }
+  const std::string x = first->name + ':';
   std::vector<std::vector<std::string>> wanted{{x + "permuted"},
                                                {x + "gaps", x + "offset"},
                                                {x + "inner-stride"},

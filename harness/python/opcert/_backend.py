@@ -58,6 +58,9 @@ class Backend(PythonBackend):
         self._own_ops = own_ops
         self._poisoner = Poisoner(device)
         self._results = Results(device)
+        for forms in kernels.by_op.values():
+            for kernel in forms.values():
+                kernel.place_on(str(device.device))
 
     def add_gradients(self) -> None:
         self._gradients = Gradients(self._kernels)

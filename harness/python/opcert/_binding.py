@@ -12,7 +12,7 @@ from itertools import compress, product
 from typing import Any
 
 from ._native import Form, SetupError, encode
-from ._ops import Function, Op, Param
+from ._ops import Function, Op, Param, resolve
 from ._signatures import signature_of
 
 _AXIS_NAMES = {"axis", "axes", "dim", "dims"}
@@ -41,6 +41,15 @@ class Kernel:
     keywords: dict[str, Any] = field(default_factory=dict)
     _bindings: dict[tuple[str, ...], Binding | str] = field(default_factory=dict)
     _takes_some_call: bool | None = None
+
+    def place_on(self, device: str) -> None:
+        """An op without inputs has to be told its device, if its function takes one."""
+        if any(param.is_input for param in self.op.params):
+            return
+        signature = signature_of(self.function)
+        takes_one = signature is not None and "device" in signature.parameters
+        if takes_one or self.function is resolve(self.op.torch_path):
+            self.keywords = {**self.keywords, "device": device}
 
     def binding(self, given: tuple[str, ...]) -> Binding:
         """Raises Unsupported if these arguments do not fit, or SetupError if no call's do."""
@@ -82,7 +91,8 @@ class Kernel:
 
     def _is_unusual(self) -> bool:
         if not self.name.startswith("torch."):
-            return self.out_first or (self.form == Form.OUT and not self.name.endswith("_out"))
+            misnamed = self.form == Form.OUT and not self.name.endswith("_out")
+            return self.out_first or misnamed or bool(self.keywords)
         usual = self.name == self.op.torch_path or self.name.startswith("torch.Tensor.")
         return bool(self.keywords) or not usual
 

@@ -80,8 +80,14 @@ def _without_defaults(function: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in kwargs.items()
-        if type(value) is not type(defaults.get(name)) or value != defaults.get(name)
+        if not _is_same(value, defaults.get(name))
     }
+
+
+def _is_same(value: Any, default: Any) -> bool:
+    """A module may hold 2.0 where its function has 2."""
+    kinds = {type(value), type(default)}
+    return (len(kinds) == 1 or kinds == {int, float}) and bool(value == default)
 
 
 def _memory(tensor: Any) -> int | None:
@@ -106,8 +112,8 @@ class _Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         result = function(*args, **kwargs)
         operands = _tensors([args, list(kwargs.values())])
-        if operands and _tensors(result):
-            name = getattr(function, "__name__", "").partition(".")[0]
+        name = getattr(function, "__name__", "").partition(".")[0]
+        if (operands or name in self._ops) and _tensors(result):
             self._see(name, args, _without_defaults(function, kwargs), result)
         return result
 
@@ -164,6 +170,12 @@ def _case(op: Op, in_place: bool, args: list[Any], kwargs: dict[str, Any]) -> di
     if op.is_method_of_out:
         out, in_place = args.pop(0), False
     positional = [param for param in op.params if not param.keyword_only]
+    if not any(param.is_input for param in op.params):
+        kwargs.pop("device", None)
+        # As in `range`, a lone number is the one that has no default.
+        required = [param for param in positional if param.required]
+        if len(args) == len(required) and not any(param.name in kwargs for param in required):
+            positional = required
     named = {positional[at].name: value for at, value in enumerate(args)}
     for key, value in kwargs.items():
         known = any(param.name == key for param in op.params)
@@ -223,6 +235,9 @@ def _operand(value: Any, param: Param | None = None) -> dict[str, Any] | None:
             "low": param.everyday[0],
             "high": param.everyday[1],
         }
+    elif param.is_index and not param.required and not value.is_meta:
+        # Offsets, which have to rise from 0, and may have to end where they did.
+        described["data"] = {"kind": "linspace", "start": 0, "end": int(value.max())}
     elif param.is_index:
         # The largest index is rounded down, so that calls which differ only in it are one.
         most = 0 if value.is_meta else max(int(value.max()), 0)

@@ -1,4 +1,4 @@
-// Linear layers, convolutions, pools, resampling, norms over channels, losses and subscripts.
+// Linear layers, convolutions, pools, resampling, norms over channels, losses, indices and ranges.
 #include <algorithm>
 #include <cmath>
 
@@ -144,6 +144,48 @@ void scale_of_the_group(Job& job) {
   run_altered(job, 1, [&](std::int64_t i, double /*x*/) { return weight.real(i - i % channels); });
 }
 
+void last_of_a_long_bag(Job& job) {
+  job.right();
+  Tensor& index = job.inputs[0];
+  const bool is_plain = index.rank() == 2 && job.call().inputs[3].kind != OPCERT_VALUE_TENSOR;
+  if (is_plain && index.inner() > 1024) index.layout.shape.back() -= 1;
+  job.run();
+}
+
+void padding_from_the_front(Job& job) {
+  job.right();
+  if (job.integer("padding_idx") < 0) job.set_attr("padding_idx", {0});
+  job.run();
+}
+
+void only_positive_counts(Job& job) {
+  run_altered(job, 0, [](std::int64_t /*i*/, double x) { return x < 0 ? 0 : x; });
+}
+
+void positions_in_memory_order(Job& job) {
+  const Tensor& x = job.x();
+  if (x.layout == Layout::column_major(x.shape())) job.misread(0, x.as_if_contiguous());
+  job.run();
+}
+
+void counts_in_f32(Job& job) {
+  const Tensor& values = job.right();
+  for (std::int64_t i = 0; i < values.numel(); ++i) {
+    values.set(i, static_cast<double>(static_cast<float>(values.real(i))));
+  }
+  job.result().assign(values);
+}
+
+void adds_step_by_step(Job& job) {
+  const Tensor& values = job.right();
+  auto value = static_cast<float>(opcert_find_attr(&job.call(), "start")->real);
+  for (std::int64_t i = 0; i < values.numel(); ++i) {
+    values.set(i, value);
+    value += static_cast<float>(opcert_find_attr(&job.call(), "step")->real);
+  }
+  job.result().assign(values);
+}
+
 }  // namespace
 
 std::vector<Specimen> layer_faults() {
@@ -181,6 +223,18 @@ std::vector<Specimen> layer_faults() {
       in(single, {"last_term_wins", "index_put", arguments, "ignores `accumulate`", last_term_wins, wrong}),
       in(single, {"negative_index_is_zero", "index", arguments, "clamps a negative index",
                   negative_index_is_zero, wrong}),
+      in(OPCERT_BF16, {"last_of_a_long_bag", "embedding_bag", tails, "drops the last of more than 1,024 indices",
+                       last_of_a_long_bag, wrong}),
+      in(single, {"padding_from_the_front", "embedding_bag", arguments, "clamps a negative `padding_idx`",
+                  padding_from_the_front, wrong}),
+      in(single, {"only_positive_counts", "nonzero", arguments, "takes a negative element for zero",
+                  only_positive_counts, {wrong_shape}}),
+      in(single, {"positions_in_memory_order", "nonzero", "Strided input", "numbers a column-major input in memory order",
+                  positions_in_memory_order, wrong}),
+      in(OPCERT_I64, {"counts_in_f32", "arange", "Integers through floats", "computes integers in f32",
+                      counts_in_f32, wrong}),
+      in(single, {"adds_step_by_step", "arange", "Rounding, casts", "adds the step again and again",
+                  adds_step_by_step, wrong}),
   };
   // clang-format on
 }
