@@ -89,6 +89,19 @@ bool follows_dims(const OpSpec& op, const Param& param) {
          });
 }
 
+// Without inputs, leaving a number out changes the result's size, unless another moves with it.
+bool needs_number_at_same_size(Diagnoser& diagnoser, const Param& param) {
+  const Case& test = diagnoser.smallest();
+  if (!test.inputs.empty() || !param.fallback || is_default(param, test)) return false;
+  const std::int64_t size = diagnoser.traits().measures.at("elements");
+  return std::ranges::any_of(simpler_attrs(diagnoser.op(), test), [&](const Edit& edit) {
+    const std::optional<Case> plain = diagnoser.changed(test, {edit});
+    return plain && is_default(param, *plain) &&
+           diagnoser.traits_of(*plain).measures.at("elements") == size &&
+           diagnoser.effect_on(plain) == Effect::gone;
+  });
+}
+
 void ask_attr(Diagnoser& diagnoser, const Param& param) {
   const Case& test = diagnoser.smallest();
   if (follows_dims(diagnoser.op(), param)) return;
@@ -99,6 +112,10 @@ void ask_attr(Diagnoser& diagnoser, const Param& param) {
     ask_integer(diagnoser, param.name, test.attrs.integer(param.name));
   } else if (param.type >= ParamType::dim) {
     ask_list(diagnoser, param);
+  } else if (param.type == ParamType::number && test.inputs.empty()) {
+    if (!needs_number_at_same_size(diagnoser, param)) return;
+    diagnoser.conclude(param.name + ":given",
+                       strfmt("{} is not {}", param.name, to_string(*param.fallback)));
   } else if (diagnoser.needs(with_attr(param.name, std::nullopt))) {
     const auto* text = std::get_if<std::string>(&value);
     const auto at = [&](double other) { return diagnoser.effect(with_attr(param.name, other)); };

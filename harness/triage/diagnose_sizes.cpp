@@ -60,19 +60,26 @@ void ask_rank(Diagnoser& diagnoser, std::int64_t least_told) {
                      strfmt("the rank is above {}", rank->second - 1));
 }
 
-// Without inputs there is no dim to resize, but a simpler attribute may make the result shorter.
+// Without inputs there is no dim to resize, but an attribute that is off by one may take an element
+// from the result. If some such call still fails, it is the values that count.
 void ask_result_length(Diagnoser& diagnoser, std::int64_t least_told) {
   const Case& test = diagnoser.smallest();
   if (!test.inputs.empty()) return;
-  const std::int64_t length = diagnoser.traits().measures.at("elements");
-  if (length < least_told) return;
-  for (const Edit& edit : simpler_attrs(diagnoser.op(), test)) {
-    const std::optional<Case> shorter = diagnoser.changed(test, {edit});
-    if (!shorter || diagnoser.traits_of(*shorter).measures.at("elements") != length - 1) continue;
-    if (diagnoser.effect_on(shorter) != Effect::gone) continue;
-    return diagnoser.conclude(strfmt("elements>{}", length - 1),
-                              strfmt("there are more than {} elements", length - 1));
+  const std::int64_t fewer = diagnoser.traits().measures.at("elements") - 1;
+  if (fewer + 1 < least_told) return;
+  Effect most = Effect::unknown;
+  for (const auto& [name, value] : resolve_attrs(diagnoser.op(), test)) {
+    const auto* whole = std::get_if<std::int64_t>(&value);
+    if (whole == nullptr || *whole == INT64_MIN || *whole == INT64_MAX) continue;
+    for (const std::int64_t other : {*whole - 1, *whole + 1}) {
+      const std::optional<Case> shorter = diagnoser.changed(test, {with_attr(name, other)});
+      if (!shorter || diagnoser.traits_of(*shorter).measures.at("elements") != fewer) continue;
+      most = std::max(most, diagnoser.effect_on(shorter));
+    }
   }
+  if (most != Effect::gone) return;
+  diagnoser.conclude(strfmt("elements>{}", fewer),
+                     strfmt("there are more than {} elements", fewer));
 }
 
 // A single element may be the least of all the counts that fail.

@@ -82,6 +82,24 @@ void add_list_steps(const OpSpec& op, const Case& test, const Param& param,
   }
 }
 
+// Without inputs, the first two numbers may give a length by their difference. This keeps it.
+void add_joint_steps(const OpSpec& op, const Case& test, std::vector<Edit>& edits) {
+  if (!test.inputs.empty() || op.params.size() < 2) return;
+  const std::string& first = op.params[0].name;
+  const std::string& second = op.params[1].name;
+  const auto* from = std::get_if<std::int64_t>(test.attrs.find(first));
+  const auto* to = std::get_if<std::int64_t>(test.attrs.find(second));
+  const auto is_far = [](std::int64_t number) {
+    return std::abs(static_cast<double>(number)) >= 0x1p61;
+  };
+  if (from == nullptr || to == nullptr || is_far(*from) || is_far(*to)) return;
+  for (const std::int64_t smaller : smaller_integers(*from)) {
+    edits.emplace_back([&first, &second, smaller, length = *to - *from](Case& one) {
+      return set_attr(first, smaller)(one) && set_attr(second, smaller + length)(one);
+    });
+  }
+}
+
 // f32 is the dtype that every kernel has; a fault that it shows too is not about dtypes.
 int dtype_cost(DType dtype) {
   constexpr std::array order{f32, i32, f16, bf16, f64, i64, i16, i8, u8, c64, c128, boolean};
@@ -95,15 +113,14 @@ std::vector<DType> simpler_dtypes(DTypeSet among, DType dtype) {
   return dtypes;
 }
 
-// Without inputs, a simpler attribute can make the result far larger, or one that the domain lacks.
+// Without inputs, a simpler attribute can make the result larger, or one that the domain lacks.
 bool keeps_results_in_reach(const Domain& domain, const Inference& was, const Inference& is) {
-  constexpr std::int64_t always_small = 4096;
   const auto is_near = [&](const ResultSpec& before, const ResultSpec& after) {
     const std::int64_t size = after.shape.product();
     const std::int64_t inner = after.shape.empty() ? 1 : after.shape.back();
-    return size / 2 <= std::max(before.shape.product(), always_small) &&
-           domain.dtypes.contains(after.dtype) && (domain.empty || size > 0) &&
-           inner % domain.inner_multiple == 0 && inner <= domain.max_inner;
+    return size <= before.shape.product() && domain.dtypes.contains(after.dtype) &&
+           (domain.empty || size > 0) && inner % domain.inner_multiple == 0 &&
+           inner <= domain.max_inner;
   };
   return std::ranges::equal(was.results, is.results, is_near);
 }
@@ -254,6 +271,7 @@ std::vector<Edit> simpler_call(const OpSpec& op, const Case& test) {
 
 std::vector<Edit> simpler_attrs(const OpSpec& op, const Case& test) {
   std::vector<Edit> edits;
+  add_joint_steps(op, test, edits);
   for (const Param& param : op.params) {
     const Attr* value = test.attrs.find(param.name);
     if (param.is_input() || value == nullptr) continue;

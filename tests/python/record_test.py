@@ -45,6 +45,18 @@ class Record(ProgramTest):
         self.assertEqual(gathered["out"][0]["strides"], [4, 1])
         self.assertEqual((cast["op"], cast["out"][0]["dtype"]), ("copy", "f16"))
 
+    def test_keeps_ranges_offsets_and_shapes_that_values_make(self):
+        bag = torch.nn.EmbeddingBag(9, 4, include_last_offset=True)
+        offsets = torch.tensor([0, 1, 1, 7])
+        with torch.no_grad(), opcert.record(self.folder / "model.json") as recording:
+            index = torch.arange(7, device="cpu")
+            bag(index, offsets).nonzero()
+            index.nonzero()
+            torch.arange(1, 2, 0.25, dtype=torch.float16)
+        self.assertEqual((recording.missing, recording.skipped), ({}, {}))
+        self.assertEqual(recording.cases[0]["attrs"], {"end": 7})
+        self.assertIn("5 passed", self.opcert(0, "replay", "model.json", "--backend", "host"))
+
     def test_an_exception_leaves_the_file_alone(self) -> None:
         file = self.folder / "model.json"
         file.write_text("earlier")
