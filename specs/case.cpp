@@ -100,13 +100,14 @@ InputSpec& Case::operand(int index) {
 }
 
 DType main_dtype(const Case& test) {
+  // The op of a gradient has a suffix after a dot.
+  const std::string_view op = std::string_view(test.op).substr(0, test.op.find('.'));
   // A condition or an index says nothing of the dtype under test.
-  const bool skips = test.op == "where" || test.op == "embedding" || test.op == "embedding_bag";
-  const int first = skips ? 1 : 0;
+  const int first = op == "where" || op == "embedding" || op == "embedding_bag" ? 1 : 0;
   for (int i = first; i < test.operand_count(); ++i) {
     if (test.operand(i).is_tensor()) return test.operand(i).dtype;
   }
-  if (test.op != "arange") return f32;
+  if (op != "arange") return f32;
   // Without a tensor, it is the dtype that the call asks for, or that its numbers have.
   const auto* asked = std::get_if<std::string>(test.attrs.find("dtype"));
   if (asked != nullptr) return parse_dtype(*asked);

@@ -89,10 +89,15 @@ bool follows_dims(const OpSpec& op, const Param& param) {
          });
 }
 
-// Without inputs, leaving a number out changes the result's size, unless another moves with it.
-bool needs_number_at_same_size(Diagnoser& diagnoser, const Param& param) {
+// Without inputs, leaving an integer out changes the result's size, unless another moves with it.
+bool needs_own_number(Diagnoser& diagnoser, const Param& param) {
   const Case& test = diagnoser.smallest();
-  if (!test.inputs.empty() || !param.fallback || is_default(param, test)) return false;
+  if (!param.fallback || param.optional || is_default(param, test)) return false;
+  if (std::holds_alternative<double>(*test.attrs.find(param.name))) {
+    // It stays a real number, which the dtype may follow.
+    const Attrs usual{{param.name, *param.fallback}};
+    return diagnoser.needs(with_attr(param.name, usual.number(param.name)));
+  }
   const std::int64_t size = diagnoser.traits().measures.at("elements");
   return std::ranges::any_of(simpler_attrs(diagnoser.op(), test), [&](const Edit& edit) {
     const std::optional<Case> plain = diagnoser.changed(test, {edit});
@@ -113,7 +118,7 @@ void ask_attr(Diagnoser& diagnoser, const Param& param) {
   } else if (param.type >= ParamType::dim) {
     ask_list(diagnoser, param);
   } else if (param.type == ParamType::number && test.inputs.empty()) {
-    if (!needs_number_at_same_size(diagnoser, param)) return;
+    if (!needs_own_number(diagnoser, param)) return;
     diagnoser.conclude(param.name + ":given",
                        strfmt("{} is not {}", param.name, to_string(*param.fallback)));
   } else if (diagnoser.needs(with_attr(param.name, std::nullopt))) {
