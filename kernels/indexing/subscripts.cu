@@ -290,10 +290,10 @@ void embedding_bag(const Call& call) {
 struct FindNonzero {
   __device__ void operator()(std::int64_t piece) const {
     std::int64_t row = out.present ? rows[piece] : 0;
-    for (std::int64_t i = piece * length; i < (piece + 1) * length && i < size; ++i) {
+    const std::int64_t end = out.present ? rows[piece + 1] : length;
+    for (std::int64_t i = piece * length; i < (piece + 1) * length && i < size && row < end; ++i) {
       if (!x.read<bool>(x.offset(i))) continue;
-      // The input may have changed since it was counted.
-      if (out.present && row < out.shape[0]) write_position(row, i);
+      if (out.present) write_position(row, i);
       ++row;
     }
     if (!out.present) rows[piece] = row;
@@ -321,12 +321,12 @@ void nonzero(const Call& call) {
   const std::int64_t length = std::max<std::int64_t>(ceil_div(x.numel(), most_pieces), 64);
   const std::int64_t pieces = ceil_div(x.numel(), length);
   FindNonzero find{
-      Strided::of(x), x.numel(), length, zeroed_scratch<std::int64_t>(call, pieces), {}};
+      Strided::of(x), x.numel(), length, zeroed_scratch<std::int64_t>(call, pieces + 1), {}};
   for_each_index(call, pieces, find);
 
   auto* const stream = static_cast<cudaStream_t>(call.stream());
   std::vector<std::int64_t> rows(pieces + 1);
-  const std::size_t bytes = pieces * sizeof(std::int64_t);
+  const std::size_t bytes = rows.size() * sizeof(std::int64_t);
   check(cudaMemcpyAsync(rows.data(), find.rows, bytes, cudaMemcpyDeviceToHost, stream));
   check(cudaStreamSynchronize(stream));
   std::exclusive_scan(rows.begin(), rows.end(), rows.begin(), std::int64_t{0});
