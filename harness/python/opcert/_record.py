@@ -78,9 +78,7 @@ def _without_defaults(function: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
         return kwargs
     defaults = {name: own.default for name, own in inspect.signature(function).parameters.items()}
     return {
-        name: value
-        for name, value in kwargs.items()
-        if not _is_same(value, defaults.get(name))
+        name: value for name, value in kwargs.items() if not _is_same(value, defaults.get(name))
     }
 
 
