@@ -89,15 +89,38 @@ bool follows_dims(const OpSpec& op, const Param& param) {
          });
 }
 
+// Without inputs, leaving an integer out changes the result's size, unless another moves with it.
+bool needs_own_number(Diagnoser& diagnoser, const Param& param) {
+  const Case& test = diagnoser.smallest();
+  if (!param.fallback || param.optional || is_default(param, test)) return false;
+  if (std::holds_alternative<double>(*test.attrs.find(param.name))) {
+    // It stays a real number, which the dtype may follow.
+    const Attrs usual{{param.name, *param.fallback}};
+    return diagnoser.needs(with_attr(param.name, usual.number(param.name)));
+  }
+  const std::int64_t size = diagnoser.traits().measures.at("elements");
+  return std::ranges::any_of(simpler_attrs(diagnoser.op(), test), [&](const Edit& edit) {
+    const std::optional<Case> plain = diagnoser.changed(test, {edit});
+    return plain && is_default(param, *plain) &&
+           diagnoser.traits_of(*plain).measures.at("elements") == size &&
+           diagnoser.effect_on(plain) == Effect::gone;
+  });
+}
+
 void ask_attr(Diagnoser& diagnoser, const Param& param) {
   const Case& test = diagnoser.smallest();
   if (follows_dims(diagnoser.op(), param)) return;
-  if (!test.attrs.has(param.name) || param.type == ParamType::shape || test.inputs.empty()) return;
+  if (!test.attrs.has(param.name) || param.type == ParamType::shape) return;
+  if (test.inputs.empty() && param.type >= ParamType::dim) return;
   const Attr& value = *test.attrs.find(param.name);
   if (param.type == ParamType::integer) {
     ask_integer(diagnoser, param.name, test.attrs.integer(param.name));
   } else if (param.type >= ParamType::dim) {
     ask_list(diagnoser, param);
+  } else if (param.type == ParamType::number && test.inputs.empty()) {
+    if (!needs_own_number(diagnoser, param)) return;
+    diagnoser.conclude(param.name + ":given",
+                       strfmt("{} is not {}", param.name, to_string(*param.fallback)));
   } else if (diagnoser.needs(with_attr(param.name, std::nullopt))) {
     const auto* text = std::get_if<std::string>(&value);
     const auto at = [&](double other) { return diagnoser.effect(with_attr(param.name, other)); };

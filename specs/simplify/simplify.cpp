@@ -82,6 +82,24 @@ void add_list_steps(const OpSpec& op, const Case& test, const Param& param,
   }
 }
 
+// Without inputs, the first two numbers may give a length by their difference. This keeps it.
+void add_joint_steps(const OpSpec& op, const Case& test, std::vector<Edit>& edits) {
+  if (!test.inputs.empty() || op.params.size() < 2) return;
+  const std::string& first = op.params[0].name;
+  const std::string& second = op.params[1].name;
+  const auto* from = std::get_if<std::int64_t>(test.attrs.find(first));
+  const auto* to = std::get_if<std::int64_t>(test.attrs.find(second));
+  const auto is_far = [](std::int64_t number) {
+    return std::abs(static_cast<double>(number)) >= 0x1p61;
+  };
+  if (from == nullptr || to == nullptr || is_far(*from) || is_far(*to)) return;
+  for (const std::int64_t smaller : smaller_integers(*from)) {
+    edits.emplace_back([&first, &second, smaller, length = *to - *from](Case& one) {
+      return set_attr(first, smaller)(one) && set_attr(second, smaller + length)(one);
+    });
+  }
+}
+
 // f32 is the dtype that every kernel has; a fault that it shows too is not about dtypes.
 int dtype_cost(DType dtype) {
   constexpr std::array order{f32, i32, f16, bf16, f64, i64, i16, i8, u8, c64, c128, boolean};
@@ -93,6 +111,18 @@ std::vector<DType> simpler_dtypes(DTypeSet among, DType dtype) {
   std::erase_if(dtypes, [&](DType one) { return dtype_cost(one) >= dtype_cost(dtype); });
   std::ranges::sort(dtypes, {}, dtype_cost);
   return dtypes;
+}
+
+// Without inputs, a simpler attribute can make the result larger, or one that the domain lacks.
+bool keeps_results_in_reach(const Domain& domain, const Inference& was, const Inference& is) {
+  const auto is_near = [&](const ResultSpec& before, const ResultSpec& after) {
+    const std::int64_t size = after.shape.product();
+    const std::int64_t inner = after.shape.empty() ? 1 : after.shape.back();
+    return size <= before.shape.product() && domain.dtypes.contains(after.dtype) &&
+           (domain.empty || size > 0) && inner % domain.inner_multiple == 0 &&
+           inner <= domain.max_inner;
+  };
+  return std::ranges::equal(was.results, is.results, is_near);
 }
 
 }  // namespace
@@ -221,7 +251,7 @@ std::vector<Edit> fewer_inputs(const OpSpec& op, const Case& test) {
 
 std::vector<Edit> simpler_call(const OpSpec& op, const Case& test) {
   std::vector<Edit> edits{to_new_call(), natural_out_dtype(op), unify_input_dtypes(op)};
-  DTypeSet used;
+  DTypeSet used = test.inputs.empty() ? DTypeSet{main_dtype(test)} : DTypeSet{};
   for (const InputSpec& input : test.inputs) {
     if (input.is_tensor()) used = used | DTypeSet{input.dtype};
   }
@@ -241,6 +271,7 @@ std::vector<Edit> simpler_call(const OpSpec& op, const Case& test) {
 
 std::vector<Edit> simpler_attrs(const OpSpec& op, const Case& test) {
   std::vector<Edit> edits;
+  add_joint_steps(op, test, edits);
   for (const Param& param : op.params) {
     const Attr* value = test.attrs.find(param.name);
     if (param.is_input() || value == nullptr) continue;
@@ -254,6 +285,10 @@ std::vector<Edit> simpler_attrs(const OpSpec& op, const Case& test) {
       for (const double plain : {1.0, 2.0, 0.5, -1.0}) {
         if (plain == *real) break;
         edits.push_back(set_attr(param.name, plain));
+      }
+      // It may stand for a length, which shrinks as an integer.
+      if (test.inputs.empty() && std::abs(*real) < 0x1p53) {
+        edits.push_back(set_attr(param.name, static_cast<std::int64_t>(*real)));
       }
     } else if (std::holds_alternative<std::int64_t>(*value) ||
                std::holds_alternative<Integers>(*value)) {
@@ -276,6 +311,7 @@ std::optional<Case> simplified(const OpSpec& op, const Domain& domain, const Cas
   if (!result) return result;
   const Inference was = infer(op, test);
   const Inference is = infer(op, *result);
+  if (test.inputs.empty() && !keeps_results_in_reach(domain, was, is)) return std::nullopt;
   const bool alike =
       was.validity == Validity::invalid
           ? is.validity == was.validity && invalid_feature(is) == invalid_feature(was)
