@@ -90,6 +90,16 @@ std::optional<std::string> out_fault(const Domain& domain, const OpSpec& op, con
   return domain.mixed_dtypes ? strfmt("dtype {}", name(test.outs[0].dtype)) : "mixed dtypes";
 }
 
+// A call without inputs has only its results to be limited by.
+std::optional<std::string> result_fault(const Domain& domain, const OpSpec& op, const Case& test) {
+  for (const ResultSpec& result : infer(op, test).results) {
+    if (!domain.dtypes.contains(result.dtype)) return strfmt("dtype {}", name(result.dtype));
+    if (result.shape.product() > domain.max_elements) return "too many elements";
+    if (result.shape.product() == 0 && !domain.empty) return "an empty tensor";
+  }
+  return std::nullopt;
+}
+
 static_assert(dtypes_to_c({u16}) == OPCERT_U16 && dtypes_to_c({i4x2}) == OPCERT_I4X2);
 
 DTypeSet dtypes_from_c(std::uint32_t bits) {
@@ -233,6 +243,9 @@ std::optional<std::string> excludes(const Domain& domain, const OpSpec& op, cons
   if (!domain.broadcasting && op.broadcasts && op.broadcasts(test)) return "broadcasting";
   if (auto fault = value_fault(domain, op, test)) return fault;
   if (auto fault = out_fault(domain, op, test)) return fault;
+  if (test.inputs.empty()) {
+    if (auto fault = result_fault(domain, op, test)) return fault;
+  }
   for (int i = 0; i < test.operand_count(); ++i) {
     if (!test.operand(i).is_tensor()) continue;
     if (const char* fault = layout_fault(domain, test.operand(i))) return fault;

@@ -125,7 +125,7 @@ void pooling(const opcert_call& call) {
   const Dims padding = pair(call, "padding");
   execute(dnnl::pooling_forward({cpu(), inference, kind, x.get_desc(), y.get_desc(),
                                  pair(call, "stride", 0, window), window,
-                                 pair(call, "dilation", -1, {0, 0}), padding, padding}),
+                                 {0, 0}, padding, padding}),
           {{DNNL_ARG_SRC, x}, {DNNL_ARG_DST, y}});
 }
 
@@ -134,6 +134,7 @@ struct Offer {
   const char* attributes = "";
   std::uint32_t limits = 0;
   std::int64_t ulps = 0;
+  double absolute_error = 0;
 };
 
 const std::map<std::string, Offer>& offers() {
@@ -143,18 +144,19 @@ const std::map<std::string, Offer>& offers() {
       {"sqrt", {eltwise(algorithm::eltwise_sqrt)}},
       {"round", {eltwise(algorithm::eltwise_round), "decimals = None | 0"}},
       {"relu", {eltwise(algorithm::eltwise_relu)}},
-      {"exp", {eltwise(algorithm::eltwise_exp)}},
-      {"log", {eltwise(algorithm::eltwise_log)}},
+      {"exp", {eltwise(algorithm::eltwise_exp), "", OPCERT_NO_SUBNORMALS}},
+      {"log", {eltwise(algorithm::eltwise_log), "", 0, 16, 4e-6}},
       {"tanh", {eltwise(algorithm::eltwise_tanh)}},
-      {"sigmoid", {eltwise(algorithm::eltwise_logistic)}},
+      {"sigmoid", {eltwise(algorithm::eltwise_logistic), "", OPCERT_NO_SUBNORMALS}},
       {"add", {binary(algorithm::binary_add), "alpha = 1", same_shapes}},
       {"mul", {binary(algorithm::binary_mul), "", same_shapes}},
       {"div", {binary(algorithm::binary_div), "rounding_mode = None", same_shapes}},
-      {"softmax", {softmax}},
+      {"softmax", {softmax, "", OPCERT_NO_SUBNORMALS}},
       {"mm", {product}},
       {"bmm", {product}},
       {"conv2d", {convolution, "padding = 0..inf"}},
-      {"max_pool2d", {pooling, "ceil_mode = False; return_indices = False"}},
+      // With dilation a window may hold only padding, which is the least float here and not -inf.
+      {"max_pool2d", {pooling, "dilation = 1; ceil_mode = False; return_indices = False"}},
       {"avg_pool2d", {pooling, "ceil_mode = False; divisor_override = None"}},
   };
   return all;
@@ -168,6 +170,7 @@ std::int32_t supports(void* /*state*/, const char* op, opcert_domain* domain) {
   domain->limits = OPCERT_VALID_ONLY | OPCERT_NON_EMPTY | offer->second.limits;
   domain->attributes = offer->second.attributes;
   domain->ulps = offer->second.ulps;
+  domain->absolute_error = offer->second.absolute_error;
   return 1;
 }
 
