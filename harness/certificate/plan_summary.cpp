@@ -3,8 +3,10 @@
 #include <opcert/specs/fingerprint.h>
 #include <opcert/specs/random.h>
 #include <opcert/specs/rules.h>
+#include <opcert/specs/values.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 
@@ -22,13 +24,24 @@ bool is_special(const Scalar& value, DType dtype) {
   return !std::isfinite(number) || std::abs(number) < least_normal;
 }
 
+// Of the kinds of data that reach below a dtype's normal range. They repeat past this length.
+Array far_values(const InputSpec& input) {
+  constexpr std::int64_t most = 16384;
+  constexpr std::array kinds{DataKind::wide, DataKind::cast_edges, DataKind::fp8_edges};
+  if (!is_inexact(input.dtype) || std::ranges::count(kinds, input.data.kind) == 0) return {};
+  const Values values(input);
+  return values.read(0, std::min(values.size(), most));
+}
+
 // Beyond what a domain of finite values leaves out.
 bool has_placed_special(const Case& call) {
   const auto in_input = [](const InputSpec& input) {
     if (input.kind == InputSpec::Kind::scalar) return is_special(input.scalar, f64);
     const auto special = [&](const Scalar& value) { return is_special(value, input.dtype); };
-    for (std::int64_t i = 0; i < input.data.values.size(); ++i) {
-      if (special(input.data.values.get(i))) return true;
+    for (const Array& values : {input.data.values, far_values(input)}) {
+      for (std::int64_t i = 0; i < values.size(); ++i) {
+        if (special(values.get(i))) return true;
+      }
     }
     return input.is_tensor() && (special(input.data.value) ||
                                  std::ranges::any_of(input.data.patches, special, &Patch::value));

@@ -50,9 +50,9 @@ bool has_gaps(const DLTensor& x) {
   return false;
 }
 
-bool starts_with_nan(const DLTensor& x) {
+bool starts_with(int value_class, const DLTensor& x) {
   return x.dtype.code == kDLFloat && x.dtype.bits == 32 &&
-         std::isnan(static_cast<const float*>(x.data)[x.byte_offset / sizeof(float)]);
+         std::fpclassify(static_cast<const float*>(x.data)[x.byte_offset / sizeof(float)]) == value_class;
 }
 
 bool holds(const std::string& when, const DLTensor& x, bool is_input) {
@@ -69,7 +69,8 @@ bool holds(const std::string& when, const DLTensor& x, bool is_input) {
   if (when == "inner-stride")
     return x.ndim > 0 && x.shape[x.ndim - 1] > 1 && x.strides[x.ndim - 1] > 1;
   if (when == "unaligned") return reinterpret_cast<std::uintptr_t>(opcert_data(&whole)) % 16 != 0;
-  if (when == "nan") return is_input && starts_with_nan(x);
+  if (when == "nan") return is_input && starts_with(FP_NAN, x);
+  if (when == "subnormal") return is_input && starts_with(FP_SUBNORMAL, x);
   if (when == "rare") return x.ndim == 4 && x.shape[1] == 5 && x.shape[3] == 4 && count == 120;
   if (when == "long") return count > 100;
   return when == "always";

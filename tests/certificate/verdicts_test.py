@@ -38,6 +38,7 @@ class Verdicts(ProgramTest):
                 "floor": ("lacks:long", "none", set()),
                 "ceil": ("refuses:empty", "strided", UNARY - {"empty"}),
                 "trunc": ("lacks:nan", "strided", UNARY - {"special-values"}),
+                "log": ("lacks:subnormal", "strided", UNARY - {"special-values"}),
                 "sqrt": ("lacks:rank5", "strided", UNARY - {"high-rank"}),
                 "rsqrt": ("lacks:negative", "strided", UNARY - {"negative-strides"}),
                 "exp": ("lacks:negative-rank5", "strided", AT_UNIT_STRIDE - {"high-rank"}),
