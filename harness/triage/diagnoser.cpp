@@ -106,6 +106,15 @@ Diagnosis Diagnoser::diagnosis() const {
   if (clauses_.empty()) {
     result.finished = minimal_ && !cut_short_;
     if (!result.finished) result.text = "there was no time to find what triggers it";
+    // A call that stayed large while others passed is not the simplest.
+    constexpr std::int64_t few_elements = 8;
+    const auto passed = [](const auto& entry) { return entry.second.effect == Effect::gone; };
+    const auto is_large = [](const InputSpec& one) { return one.layout.numel() > few_elements; };
+    if (result.finished && std::ranges::any_of(smallest_.inputs, is_large) &&
+        std::ranges::any_of(observations_, passed)) {
+      result.text = "fails on this call, and no rule was found for which others do";
+      result.finished = false;
+    }
     return result;
   }
   std::vector<std::string> words;

@@ -206,6 +206,35 @@ class Attention(Checking):
             passed = self.passes(reference, reference, [randn(2, 3, 4, 5)])
             self.assertEqual("the rank" in passed.never_varied, stays)
 
+    def test_passes_a_division_by_the_total_of_no_keys(self):
+        def divides_last(q, k, v):
+            scores = q @ k.mT
+            weights = (scores - scores.amax(-1, True) if k.shape[-2] else scores).exp()
+            return weights @ v / weights.sum(-1, True)
+
+        def reference(q, k, v):
+            return (q @ k.mT).softmax(-1) @ v
+
+        self.passes(divides_last, reference, attention_inputs())
+
+    def test_lets_a_kernel_refuse_what_pytorch_takes_only_if_it_is_empty(self):
+        def reference(q, k, v):
+            k, v = (x.repeat_interleave(q.shape[1] // k.shape[1], 1) for x in (k, v))
+            return F.scaled_dot_product_attention(q, k, v)
+
+        def checked(q, k, v):
+            assert q.shape[1] % k.shape[1] == 0
+            return reference(q, k, v)
+
+        def without_empty_batches(q, k, v):
+            assert len(q) > 0
+            return checked(q, k, v)
+
+        shapes = (2, 8, 20, 32), (2, 2, 72, 32), (2, 2, 72, 32)
+        inputs = [randn(*shape, dtype=float16) for shape in shapes]
+        self.passes(checked, reference, inputs)
+        self.fails(without_empty_batches, reference, inputs, "empty", "refused_valid")
+
     def test_survives_pytorchs_own_as_the_reference(self):
         self.passes(
             kernels.tiled_attention, F.scaled_dot_product_attention, attention_inputs(float16)

@@ -68,6 +68,7 @@ def _shares(x: Estimate, dim: int) -> Estimate:
 def _softmax(step: Step) -> Any:
     model, (x, dims) = step.model, step.rows()
     if x.numel() == 0:
+        step.facts.normalises = True
         return None
     shares = _settle_rows(step, _shares(x, dims[0]), x, dims)
     if len(x) > 1 and not all_below(x[0], _VAGUE_SCORE):

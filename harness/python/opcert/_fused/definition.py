@@ -157,7 +157,11 @@ class Definition:
         """Whether the kernel may refuse it. It must take all that is declared."""
         if self.pattern is None or call[1:3] == self.usual[1:3]:
             return False
-        return self.pattern.leaves_example(call, self.usual)
+        if self.pattern.leaves_example(call, self.usual):
+            return True
+        # PyTorch does not check that the shapes of empty tensors fit together.
+        filled = self.pattern.filled(call)
+        return filled != call and self.prober.shapes(filled) is None
 
     def result_names(self, wanted: Sequence[bool]) -> list[str]:
         operands, count = self.example.operands, self.study.returned_count

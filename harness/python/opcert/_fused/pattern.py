@@ -39,15 +39,29 @@ class Pattern:
             for shape in self.shapes
         )
 
-    def leaves_example(self, call: Call, example: Call) -> bool:
-        """Whether it differs in a way that a kernel need not take, though the reference does."""
-        if list(map(len, call.shapes)) != list(map(len, example.shapes)):
-            return True
-        dims = {
+    def _dims_of(self, call: Call) -> dict[int | None, int]:
+        """Of a call with the example's ranks."""
+        return {
             extent.dim: (given - extent.plus) // extent.factor
             for extents, shape in zip(self.shapes, call.shapes, strict=True)
             for extent, given in zip(extents, shape, strict=True)
         }
+
+    def filled(self, call: Call) -> Call:
+        """A call with the example's ranks, with the example's extent for each dim that is 0."""
+        given = self._dims_of(call)
+        dims = [given[at] or one.typical[0] for at, one in enumerate(self.dims)]
+        numbers = tuple(
+            own.given(dims) if isinstance(own, Extent) else number
+            for own, number in zip(self.numbers, call.numbers, strict=True)
+        )
+        return call._replace(shapes=self.shapes_of(dims), numbers=numbers)
+
+    def leaves_example(self, call: Call, example: Call) -> bool:
+        """Whether it differs in a way that a kernel need not take, though the reference does."""
+        if list(map(len, call.shapes)) != list(map(len, example.shapes)):
+            return True
+        dims = self._dims_of(call)
         if any(len({dims[at] for at in group}) > 1 for group in self.twins):
             return True
         if any(0 in shape[1:] for shape in call.shapes):

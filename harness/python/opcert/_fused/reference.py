@@ -61,13 +61,20 @@ def gradients(results: Sequence[Any], incoming: Sequence[Any], leaves: Sequence[
 
 
 def _with_open_orders(
-    forward: list[Limits], backward: list[Limits], inputs: Sequence[Any], incoming: Sequence[Any]
+    forward: list[Limits],
+    backward: list[Limits],
+    inputs: Sequence[Any],
+    incoming: Sequence[Any],
+    normalises: bool,
 ) -> list[Limits]:
     """Allows for a 0 times infinity that the reference's own order of operations does not meet."""
     # A kernel may answer an empty call with 0 times a sum of its operands, which can overflow.
+    # And where it divides by a softmax's total last, a row without scores gives 0 / 0.
     is_empty = any(one.numel() == 0 for one in inputs)
     floats = [widened(one) for one in inputs if one.is_floating_point() or one.is_complex()]
-    if is_empty and not all((one.abs().double() <= LARGEST_FACTOR).all() for one in floats):
+    if is_empty and (
+        normalises or not all((one.abs().double() <= LARGEST_FACTOR).all() for one in floats)
+    ):
         forward = [replace(one, may_overflow=True) for one in forward]
     if not backward:
         return forward
@@ -141,7 +148,8 @@ class Reference:
                 pairs = zip(found, self._routed(model, call, tensors), strict=True)
                 found = [min(pair, key=lambda one: int(one.unspecified.sum())) for pair in pairs]
         count = len(found) - sum(call.wanted) * bool(self.differentiable)
-        return _with_open_orders(found[:count], found[count:], tensors, tensors[len(call.shapes) :])
+        incoming, normalises = tensors[len(call.shapes) :], tracer.facts.normalises
+        return _with_open_orders(found[:count], found[count:], tensors, incoming, normalises)
 
     def inexact_step(
         self, call: Call, tensors: Sequence[Any], got: Sequence[Any], seed: int | None
