@@ -123,9 +123,16 @@ void pooling(const opcert_call& call) {
   const memory y = output(call, 4);
   const Dims window = pair(call, "kernel_size");
   const Dims padding = pair(call, "padding");
-  execute(dnnl::pooling_forward({cpu(), inference, kind, x.get_desc(), y.get_desc(),
-                                 pair(call, "stride", 0, window), window,
-                                 {0, 0}, padding, padding}),
+  execute(dnnl::pooling_forward({cpu(),
+                                 inference,
+                                 kind,
+                                 x.get_desc(),
+                                 y.get_desc(),
+                                 pair(call, "stride", 0, window),
+                                 window,
+                                 {0, 0},
+                                 padding,
+                                 padding}),
           {{DNNL_ARG_SRC, x}, {DNNL_ARG_DST, y}});
 }
 

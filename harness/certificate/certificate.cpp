@@ -88,7 +88,9 @@ std::vector<VerdictRow> verdict_rows(const Verdicts& verdicts) {
       for (const auto& entry : verdict.withheld) row.withheld.push_back(entry.first);
       const Key key(-static_cast<int>(row.level), row.accuracy, row.qualifiers, row.withheld.size(),
                     row.withheld);
-      ++rows.try_emplace(key, std::move(row)).first->second.pairs;
+      VerdictRow& kept = rows.try_emplace(key, std::move(row)).first->second;
+      ++kept.pairs;
+      kept.dtypes = kept.dtypes | DTypeSet{dtype};
       dtypes_in[key].emplace_back(name(dtype));
     }
     for (const auto& [key, dtypes] : dtypes_in) {

@@ -84,6 +84,7 @@ struct VerdictRow {
   // "round" for every dtype that the op has a verdict on, else "round[f16 f32]".
   std::vector<std::string> ops;
   std::int64_t pairs = 0;  // of an op and a dtype
+  DTypeSet dtypes;         // of any of those
 };
 
 // All verdicts in a few rows, the best first.

@@ -7,6 +7,7 @@
 #include <opcert/harness/cli/out_folder.h>
 #include <opcert/harness/cli/signals.h>
 #include <opcert/harness/cli/terminal.h>
+#include <opcert/harness/device/machine.h>
 #include <opcert/harness/policy/toml_file.h>
 #include <opcert/harness/report/files/findings_dir.h>
 #include <opcert/harness/run/runner.h>
@@ -119,6 +120,7 @@ Report run_with_progress(RunOptions options, const std::atomic<bool>& stop,
   report.backend.library_hashes = hashed.library_hashes;
   const std::chrono::year_month_day today(
       std::chrono::floor<std::chrono::days>(std::chrono::system_clock::now()));
+  report.processor = detail::processor_name();
   report.date = strfmt("{}-{:02}-{:02}", static_cast<int>(today.year()),
                        static_cast<unsigned>(today.month()), static_cast<unsigned>(today.day()));
   return report;

@@ -59,6 +59,15 @@ std::int64_t cgroup_room(const CgroupFiles& files, std::string path) {
 
 }  // namespace
 
+std::string processor_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "";
+}
+
 std::int64_t available_host_bytes() {
   const auto available = number_in("/proc/meminfo", "MemAvailable:");
   std::int64_t room =

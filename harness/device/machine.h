@@ -1,9 +1,12 @@
-// The host's memory: how much is free, and pages that take none until they are used.
+// The host: its processor, how much memory is free, and pages that take none until they are used.
 #pragma once
 
 #include <opcert/harness/device/runtime.h>
 
 namespace opcert::detail {
+
+// As Linux names it; empty where it does not.
+std::string processor_name();
 
 // What this process can still take: the least of MemAvailable and the room in its cgroups.
 std::int64_t available_host_bytes();

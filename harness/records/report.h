@@ -60,7 +60,8 @@ struct Report {
   std::string incomplete_reason;
   bool out_of_time = false;  // the time limit is the only reason
   double seconds = 0;
-  std::string date;  // "2026-12-31", in UTC; empty if it is not known
+  std::string date;       // "2026-12-31", in UTC; empty if it is not known
+  std::string processor;  // of the host; of several, with "; " between them
   std::map<std::string, OpReport> ops;
   std::vector<Finding> findings;         // worst first
   std::vector<std::int64_t> known_hits;  // cases matched, for each known failure

@@ -135,6 +135,9 @@ Report sum_up(const Shards& shards, const Report& first) {
                                    shard.known_by_saved_case.end());
     sum.seconds = std::max(sum.seconds, shard.seconds);
     sum.date = std::max(sum.date, shard.date);
+    if (sum.processor.find(shard.processor) == std::string::npos) {
+      sum.processor += (sum.processor.empty() ? "" : "; ") + shard.processor;
+    }
     for (const auto& [op, part] : shard.ops) {
       sum.ops[op].add(part);
       sum.ops[op].domain = part.domain;

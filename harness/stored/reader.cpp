@@ -187,6 +187,7 @@ Report read_results(const JsonValue& root, const RunOptions& options) {
                 .out_of_time = optional_flag(root, "out_of_time"),
                 .seconds = stored::real(root.at("seconds")),
                 .date = optional_text(root, "date"),
+                .processor = optional_text(root, "processor"),
                 .ops = read_ops(root),
                 .findings = list(root.at("findings"), stored::finding)};
   if (const auto triages = root.find("triages")) report.triages = list(*triages, stored::finding);

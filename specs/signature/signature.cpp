@@ -159,13 +159,16 @@ void set_ranks(const Signature& signature, OpSpec& spec) {
   spec.least_rank = std::ranges::any_of(signature.inputs[0].shape.extents, stretches) ? 1 : 0;
 }
 
-// Where only one input may lack a dim, as an image its batch, there is nothing to broadcast it to.
+// Where only one dim may be lacking, as an image's batch, there is nothing to broadcast it to.
 bool broadcasts(const Signature& signature, const Case& test) {
-  const auto is_free = [](const Operand& input) { return input.shape.may_broadcast(); };
-  const auto free = std::ranges::count_if(signature.inputs, is_free);
+  std::int64_t free = 0;
+  for (const Operand& input : signature.inputs) {
+    free += std::ranges::count_if(input.shape.extents, &Shape::Extent::broadcasts);
+    free += input.shape.batch_broadcasts ? max_rank : 0;
+  }
   const auto binding = free == 0 ? std::nullopt : binding_of(signature, test.inputs, test.attrs);
   for (std::size_t i = 0; binding && i < signature.inputs.size(); ++i) {
-    if (!is_free(signature.inputs[i]) || !test.inputs[i].is_tensor()) continue;
+    if (!signature.inputs[i].shape.may_broadcast() || !test.inputs[i].is_tensor()) continue;
     const Dims& shape = test.inputs[i].shape();
     const Dims full = shape_at(signature.inputs[i].shape, *binding).value_or(shape);
     if (free > 1 ? shape != full : shape.product() != full.product()) return true;

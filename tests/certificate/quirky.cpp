@@ -52,7 +52,8 @@ bool has_gaps(const DLTensor& x) {
 
 bool starts_with(int value_class, const DLTensor& x) {
   return x.dtype.code == kDLFloat && x.dtype.bits == 32 &&
-         std::fpclassify(static_cast<const float*>(x.data)[x.byte_offset / sizeof(float)]) == value_class;
+         std::fpclassify(static_cast<const float*>(x.data)[x.byte_offset / sizeof(float)]) ==
+             value_class;
 }
 
 bool holds(const std::string& when, const DLTensor& x, bool is_input) {

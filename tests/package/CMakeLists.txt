@@ -10,9 +10,10 @@ if(OPCERT_HAS_CUDA)
   set(nvcc ${CMAKE_CUDA_COMPILER})
 endif()
 
-foreach(test Installation CPlugin OpenCl CudaGtest FusedOps FetchContent)
+foreach(test Installation CPlugin OpenCl OneDnn CudaGtest FusedOps FetchContent)
   add_test(NAME Package.${test} COMMAND Python3::Interpreter -B -m unittest package_test.${test}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(Package.${test} PROPERTIES LABELS package TIMEOUT 1800
     ENVIRONMENT "OPCERT_BUILD=${PROJECT_BINARY_DIR};OPCERT_NVCC=${nvcc}")
 endforeach()
+set_tests_properties(Package.OneDnn PROPERTIES SKIP_REGULAR_EXPRESSION "skipped=1")

@@ -16,6 +16,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["OPCERT_BUILD"])
 NVCC = os.environ["OPCERT_NVCC"]
+ONEDNN = os.environ.get("OPCERT_ONEDNN")
 
 
 class PackageTest(unittest.TestCase):
@@ -119,6 +120,22 @@ class OpenCl(PackageTest):
         self.put_fault("backend.c", "if (i >= count) return;", "if (i >= min(count, 64L)) return;")
         case = self.smallest_cases("opencl_backend")["round", "unwritten_output"]
         self.assertEqual(case["inputs"][0]["shape"], [65])
+
+
+@unittest.skipUnless(ONEDNN, "OPCERT_ONEDNN names no installation of oneDNN 3")
+class OneDnn(PackageTest):
+    def test_example(self) -> None:
+        source = self.prefix / "share/doc/opcert/examples/onednn"
+        self.configure(source, f"-DCMAKE_PREFIX_PATH={self.prefix};{ONEDNN}")
+        self.build()
+        run = (self.opcert, "run", "--backend", "build/libonednn.so", "--jobs", "1")
+        self.expect(0, *run, "--ops", "abs,add,avg_pool2d")
+        report = json.loads((self.folder / "out/report.json").read_text())
+        verdicts = {op: one["f32"] for op, one in report["verdicts"].items()}
+        self.assertEqual({one["level"] for one in verdicts.values()}, {"dense"})
+        self.assertNotIn("qualifiers", verdicts["abs"])
+        self.assertIn("alpha = 1", verdicts["add"]["qualifiers"])
+        self.assertRegex(" ".join(report["backend"]["library_hashes"]), "libdnnl")
 
 
 class CudaGtest(PackageTest):

@@ -54,7 +54,7 @@ class InBrowser(PagesTest):
         finding = self.report()["findings"][0]
         browser = self.open(height=600)
         self.assertRegex(browser.each("h1")[0], "^FAILED: ")
-        self.assertEqual(browser.each("h1, #certified th", IN_VIEW), [True] * 4)
+        self.assertEqual(browser.each("h1, #certified th", IN_VIEW), [True] * 5)
         self.assertRegex(browser.each(".matrix td")[0], "^✗ (none|dense|rows)")
         self.assertEqual(browser.each(":target"), [])
 
@@ -97,7 +97,7 @@ class InBrowser(PagesTest):
         self.assertIn("1,008,000 passed, 2,800 failed", browser.each("header")[0])
         self.assertEqual(browser.each(".matrix tbody th")[79:81], ["op1119x", "op1000x"])
         cells = browser.each(".matrix tbody tr:first-child td")
-        self.assertEqual(cells, ["✗ dense"] * 5 + ["✓ stridedE"] * 7)
+        self.assertEqual(cells, ["✗ dense*"] * 5 + ["✓ stridedE"] * 7)
         browser.click(".matrix tbody tr:nth-child(80) td:nth-child(6) a")
         self.assertEqual(browser.each(":target", f"[e.id, {IN_VIEW}]"), [["finding-400", True]])
         self.assertEqual(browser.each(":target .map span > *"), ["\u00d7", "", ""] * 32)

@@ -54,16 +54,16 @@ std::string part(std::string_view heading, std::string_view start,
 std::string verdicts_part(const Verdicts& verdicts) {
   std::vector<std::string> rows;
   for (const VerdictRow& row : verdict_rows(verdicts)) {
-    rows.push_back(
-        strfmt("| {} | {} | {} |\n",
-               row.qualifiers.empty() ? describe_claim(row) : code_cell(describe_claim(row)),
-               grouped(row.pairs), code_cell(join(row.ops, ", "))));
+    const std::vector<std::string> cells = claim_cells(row);
+    rows.push_back(strfmt("| {} | {} | {} | {} |\n", code_cell(cells[0]), cells[1],
+                          code_cell(cells[2]), cells[3]));
   }
   std::string meanings;
   for (const auto& [word, meaning] : meanings_of(verdicts)) {
     meanings += strfmt("{}- **{}:** {}\n", meanings.empty() ? "\n" : "", word, meaning);
   }
-  return part("Verdicts", "| Verdict | Pairs | Ops |\n|---|--:|---|\n", rows) + meanings;
+  const std::string head = "| " + join(claim_headings, " | ") + " |\n|---|---|---|---|\n";
+  return part("What is certified", head, rows) + meanings;
 }
 
 std::string findings_parts(const RunRecord& record) {

@@ -293,6 +293,7 @@ std::string format_json(const RunRecord& record) {
       {"op_details", Json::object()},
       {"plans", Json::object()}};
   if (!report.date.empty()) json["date"] = report.date;
+  if (!report.processor.empty()) json["processor"] = report.processor;
   if (report.out_of_time) json["out_of_time"] = true;
   if (certificate.merged_shards > 0) {
     json["merged"] = {{"shards", certificate.merged_shards},

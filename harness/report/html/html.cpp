@@ -23,6 +23,9 @@ void add_header(pugi::xml_node header, const RunRecord& record) {
   const char* look = record.report.complete ? "result passed" : "result partial";
   if (record.decision.status != exit_passed) look = "result failed";
   add_element(header, "p", "opcert " + record.certificate.release, {{"class", "brand"}});
+  if (const std::string text = certified_text(record.certificate.verdicts); !text.empty()) {
+    add_element(header, "p", text, {{"class", "result passed"}});
+  }
   add_element(header, "h1", describe(record.decision), {{"class", look}});
   add_facts(header, main_facts(record));
 }
@@ -30,10 +33,8 @@ void add_header(pugi::xml_node header, const RunRecord& record) {
 void add_claims(Page& page, const Verdicts& verdicts) {
   if (verdicts.empty()) return;
   const pugi::xml_node part = page.add_part("certified", "What is certified");
-  const pugi::xml_node table = add_table(part, {"Verdict", "Pairs of op and dtype", "Ops"}, "lr");
-  for (const VerdictRow& row : verdict_rows(verdicts)) {
-    add_row(table, {describe_claim(row), grouped(row.pairs), join(row.ops, ", ")}, "lr");
-  }
+  const pugi::xml_node table = add_table(part, claim_headings, "llll");
+  for (const VerdictRow& row : verdict_rows(verdicts)) add_row(table, claim_cells(row), "llll");
   add_facts(part, meanings_of(verdicts));
 }
 

@@ -48,6 +48,7 @@ Facts main_facts(const RunRecord& record) {
   const Report& report = record.report;
   return without_empty({
       {"Backend", describe(report.backend)},
+      {"Processor", report.processor},
       {"Date", report.date},
       {"Verdicts", verdicts_text(record.certificate)},
       {"Cases", strfmt("{} in {:.1f} s", describe(report.counts()), report.seconds)},
@@ -121,13 +122,29 @@ Facts meanings_of(const Verdicts& verdicts) {
   return facts;
 }
 
-std::string describe_claim(const VerdictRow& row) {
-  std::string text = describe(row.level, row.qualifiers);
-  if (row.accuracy == Accuracy::fast) text += " (fast)";
-  for (std::size_t i = 0; i < row.withheld.size(); ++i) {
-    text += strfmt(", {}{}", i == 0 ? "without " : "", name(row.withheld[i]));
+std::string certified_text(const Verdicts& verdicts) {
+  std::int64_t earned = 0;
+  std::int64_t pairs = 0;
+  bool is_qualified = false;
+  for (const VerdictRow& row : verdict_rows(verdicts)) {
+    pairs += row.pairs;
+    if (row.level != Level::none) earned += row.pairs;
+    is_qualified |= !row.qualifiers.empty();
   }
-  return text;
+  if (earned == 0) return "";
+  return strfmt("Certified: {} of {} of op and dtype{}", grouped(earned), counted(pairs, "pair"),
+                is_qualified ? ", some only within the vendor's limits" : "");
+}
+
+std::vector<std::string> claim_cells(const VerdictRow& row) {
+  std::vector<std::string> dtypes;
+  for (const DType dtype : row.dtypes.list()) dtypes.emplace_back(name(dtype));
+  std::vector<std::string> withheld;
+  withheld.reserve(row.withheld.size());
+  for (const Extension extension : row.withheld) withheld.emplace_back(name(extension));
+  const bool is_fast = row.level != Level::none && row.accuracy == Accuracy::fast;
+  return {join(row.ops, ", "), join(dtypes, " "),
+          describe(row.level, row.qualifiers) + (is_fast ? " (fast)" : ""), join(withheld, ", ")};
 }
 
 }  // namespace opcert

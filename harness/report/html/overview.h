@@ -18,7 +18,12 @@ Facts identity_facts(const RunRecord& record);
 // What the words in these verdicts mean, for a reader who does not know opcert.
 Facts meanings_of(const Verdicts& verdicts);
 
-// Of a row of verdict_rows: "strided (fast), without empty, errors"
-std::string describe_claim(const VerdictRow& row);
+// "Certified: 14 of 17 pairs of op and dtype"; empty if none has a level.
+std::string certified_text(const Verdicts& verdicts);
+
+// The table of verdict_rows.
+inline const std::vector<std::string> claim_headings{"Ops", "Their dtypes among", "Level",
+                                                     "Without"};
+std::vector<std::string> claim_cells(const VerdictRow& row);
 
 }  // namespace opcert
