@@ -57,9 +57,9 @@ CustomOp& CustomOp::updates(std::string name, std::string_view shape,
   return *this;
 }
 
-CustomOp& CustomOp::indices(std::string name, std::string_view shape, std::string limit,
+CustomOp& CustomOp::indices(std::string name, std::string_view shape, std::string_view limit,
                             DType dtype) {
-  const Expression below = of_op(name_, [&] { return Expression(std::move(limit)); });
+  const Expression below = of_op(name_, [&] { return Expression(limit); });
   return integers(std::move(name), shape, {Contents::Kind::indices, below}, dtype);
 }
 

@@ -116,7 +116,8 @@ class CustomOp {
   // An input that the call overwrites.
   CustomOp& updates(std::string name, std::string_view shape, const OperandOptions& options = {});
   // Whole numbers from 0 to below the extent of dim `limit`.
-  CustomOp& indices(std::string name, std::string_view shape, std::string limit, DType dtype = i64);
+  CustomOp& indices(std::string name, std::string_view shape, std::string_view limit,
+                    DType dtype = i64);
   // Lengths, offsets, distinct slots and the like, which index() reads too.
   CustomOp& integers(std::string name, std::string_view shape, Contents contents,
                      DType dtype = i32);

@@ -27,7 +27,11 @@ class Budget {
  public:
   explicit Budget(const TriageLimits& limits) {
     constexpr double large_factor = 6;
+    // To allow a case more time than usual says that the backend, or the machine, is slow.
+    const double slowness = std::max(limits.timeout / TriageLimits().timeout, 1.0);
     for (Allowance* stage : {&shrinking_, &diagnosing_}) {
+      stage->usual *= slowness;
+      stage->most *= slowness;
       if (limits.large) stage->most *= large_factor;
       if (limits.seconds_left) stage->most = std::min(stage->most, 0.4 * *limits.seconds_left);
     }

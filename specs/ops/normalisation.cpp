@@ -35,7 +35,7 @@ Inference channel_rule(const Case& test, const Attrs& attrs) {
 }
 
 Inference group_norm_rule(const Case& test, const Attrs& attrs) {
-  const Inference inference = channel_rule(test, attrs);
+  Inference inference = channel_rule(test, attrs);
   if (inference.validity == Validity::invalid) return inference;
   const Dims& shape = test.inputs[0].shape();
   const std::int64_t groups = attrs.integer("num_groups");

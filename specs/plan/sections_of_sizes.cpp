@@ -62,7 +62,7 @@ constexpr std::int64_t matrix_width = 1033;
 
 // With data on which a part of the result that is missing, or all zero, shows.
 CaseGrid dense_call(const CaseGrid& plain) {
-  const CaseGrid call =
+  CaseGrid call =
       plain.usual()
           .widest_tuned()
           .set(&CaseRequest::threads, usual_threads)

@@ -5,6 +5,14 @@ if(NOT OPCERT_INSTALL OR OPCERT_SANITIZE)
 endif()
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
+# Never built: it gives clang-tidy a compile command.
+if(DEFINED ENV{OPCERT_ONEDNN})
+  add_library(onednn_example OBJECT EXCLUDE_FROM_ALL ../../examples/onednn/backend.cpp)
+  opcert_configure_target(onednn_example)
+  target_include_directories(onednn_example SYSTEM PRIVATE $ENV{OPCERT_ONEDNN}/include)
+  target_link_libraries(onednn_example PRIVATE opcert::backend)
+endif()
+
 set(nvcc NOTFOUND)
 if(OPCERT_HAS_CUDA)
   set(nvcc ${CMAKE_CUDA_COMPILER})

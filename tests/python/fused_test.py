@@ -179,6 +179,10 @@ class Gradients(Checking):
             kernels.own_attention, kernels.eager_attention, inputs, domain={"non_finite": False}
         )
 
+    def test_passes_factors_in_an_order_that_underflows(self):
+        inputs = [torch.tensor([one, 1.0]) for one in (2.0**-140, 2.0**26, 0.7)]
+        self.passes(lambda a, b, c: a * c * b, lambda a, b, c: a * b * c, inputs)
+
     def test_takes_parameters_as_inputs(self):
         class Scaled(nn.Module):
             def __init__(self, uses_weight):
@@ -224,7 +228,7 @@ class Attention(Checking):
 
         def checked(q, k, v):
             assert q.shape[1] % k.shape[1] == 0
-            return reference(q, k, v)
+            return reference(*(x.contiguous() for x in (q, k, v)))
 
         def without_empty_batches(q, k, v):
             assert len(q) > 0

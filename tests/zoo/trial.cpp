@@ -152,13 +152,14 @@ std::string beside_program(const std::string& file) {
 
 RunOptions options_for(const Specimen& specimen) {
   setenv(specimen_variable, std::string(specimen.name).c_str(), 1);
-  // Only where it is the point: on a busy machine, a right kernel can take a second.
+  // Only where it is the point: on a busy machine, a right kernel can take a second, and triage
+  // needs more than its usual time.
   const bool waits =
       specimen.kinds == std::vector{Kind::hang} || specimen.name == "talks_and_compiles";
   return {.work = PlanWork{specimen.profile},
           .backend = beside_program("libzoo.so"),
           .ops = {std::string(specimen.op)},
-          .timeout = waits ? 1.0 : 10.0,
+          .timeout = waits ? 1.0 : 100.0,
           .backend_memory = specimen.profile == Profile::full ? 0 : 64 << 20,
           .worker_command = {beside_program("zoo_worker")}};
 }

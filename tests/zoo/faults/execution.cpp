@@ -89,9 +89,12 @@ void zero_step_loop(Job& job) {
 void table_per_step(Job& job) {
   // A table entry for each step of the shift, before it is reduced.
   const std::int64_t steps = job.result().dtype == f32 ? job.integer("shifts") : 0;
+  // It grows in leaps, since near a memory limit it is chance whether a call is seen to pass it.
+  constexpr std::int64_t chunk = 1 << 20;
+  std::int64_t chunks = 1;
+  while (chunks < steps / chunk) chunks *= 128;
   std::vector<std::vector<std::int64_t>> table;
-  for (std::int64_t step = 0; step < steps - (1 << 20); step += 1 << 20)
-    table.emplace_back(1 << 20, step);
+  while (steps >= chunk && std::ssize(table) < chunks) table.emplace_back(chunk, steps);
   job.run();
 }
 

@@ -12,6 +12,9 @@ from .step import RULES, Step, rule
 
 Function = Callable[..., Any]
 
+# Below it, the flush that each rounding allows covers an underflow in any order of the factors.
+_LARGE_FACTOR = 2.0**20
+
 
 def operands_of(step: Step, *given: Any, cast_numbers: bool = True) -> list[Estimate]:
     """With the result's rank, and after the cast to the promoted dtype that PyTorch may make."""
@@ -65,12 +68,21 @@ def settle(step: Step, result: Estimate, operands: Sequence[Estimate]) -> Estima
 
 
 def _without_huge_factors(step: Step, product: Estimate, factors: Sequence[Estimate]) -> Estimate:
-    limit = step.model.largest_factor(step.dtype)
-    if not step.dtype.is_floating_point or all(all_below(one[0], limit) for one in factors):
+    model, facts, limit = step.model, step.facts, step.model.largest_factor(step.dtype)
+    if not step.dtype.is_floating_point:
         return product
-    return step.model.void(
-        product, _any_of(one[0].abs() > limit for one in factors).expand(product.shape[1:])
-    )
+    for one in factors:
+        if all_below(one[0], _LARGE_FACTOR):
+            continue
+        sizes = one[0].abs()
+        product = model.void(product, (sizes > limit).expand(product.shape[1:]))
+        largest = sizes.nan_to_num(0, 0, 0).max().item()
+        facts.large_factor = max(facts.large_factor, min(largest, limit))
+    if facts.large_factor < _LARGE_FACTOR:
+        return product
+    # In another order, the others' product underflows before it meets the large one.
+    lost = model.least_normal(step.dtype) * facts.large_factor
+    return model.widen(product, product.abs().clamp(max=lost), torch.zeros(()))
 
 
 def inherit(step: Step, result: Estimate, operands: Sequence[Estimate]) -> Estimate:

@@ -100,6 +100,7 @@ class Facts:
     # The relative error of the values that became plain numbers, as by `item`.
     number_error: float = 0.0
     normalises: bool = False  # there was a softmax, or an exp that may be part of one
+    large_factor: float = 0.0  # the largest of any product so far, if one was large
     only_moves: bool = True
     scatters: bool = False  # it wrote to places that a tensor of indices gave
     rankings: list["Ranking"] = field(default_factory=list)
