@@ -166,6 +166,14 @@ bool broadcasts(const Signature& signature, const Case& test) {
     free += std::ranges::count_if(input.shape.extents, &Shape::Extent::broadcasts);
     free += input.shape.batch_broadcasts ? max_rank : 0;
   }
+  // A vector may stand for a matrix, and then fits no binding.
+  std::set<int> ranks;
+  for (std::size_t i = 0; i < std::min(signature.inputs.size(), test.inputs.size()); ++i) {
+    const Shape& shape = signature.inputs[i].shape;
+    if (!shape.batch_broadcasts || !test.inputs[i].is_tensor()) continue;
+    ranks.insert(std::max(test.inputs[i].layout.rank() - shape.named_rank(), 0));
+  }
+  if (ranks.size() > 1) return true;
   const auto binding = free == 0 ? std::nullopt : binding_of(signature, test.inputs, test.attrs);
   for (std::size_t i = 0; binding && i < signature.inputs.size(); ++i) {
     if (!signature.inputs[i].shape.may_broadcast() || !test.inputs[i].is_tensor()) continue;
