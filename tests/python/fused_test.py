@@ -179,6 +179,24 @@ class Gradients(Checking):
             kernels.own_attention, kernels.eager_attention, inputs, domain={"non_finite": False}
         )
 
+    def test_finds_a_lost_gradient_where_a_minimum_has_one_value_twice(self):
+        def clipped(x):
+            return torch.minimum(x.exp() * 0.7, x.exp().clamp(max=1.3) * 0.7)
+
+        def cut_early(x):
+            return torch.where(x.exp() > 1.2, clipped(x).detach(), clipped(x))
+
+        inputs = [randn(4, 30, grad=True)]
+        self.passes(lambda x: x.exp().clamp(max=1.3) * 0.7, clipped, inputs)
+        self.fails(cut_early, clipped, inputs, "the gradient of x")
+
+    def test_does_not_take_packed_bytes_for_indices_into_an_extent_of_256(self):
+        def reference(x, packed):
+            return x @ torch.linspace(-1, 1, 16)[(packed >> 4).long()]
+
+        inputs = [randn(3, 256), torch.randint(0, 256, (256, 5), dtype=torch.uint8)]
+        self.assertNotIn("x.shape[1]", self.passes(reference, reference, inputs).never_varied)
+
     def test_passes_factors_in_an_order_that_underflows(self):
         inputs = [torch.tensor([one, 1.0]) for one in (2.0**-140, 2.0**26, 0.7)]
         self.passes(lambda a, b, c: a * c * b, lambda a, b, c: a * b * c, inputs)

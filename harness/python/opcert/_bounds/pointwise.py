@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .model import NARROW, REACH, Estimate, all_below, high, is_whole, low, spread, unknown
+from .shadows import in_backward
 from .step import RULES, Step, rule
 
 Function = Callable[..., Any]
@@ -261,7 +262,19 @@ def _as_truth(step: Step, result: Estimate) -> Estimate:
 @rule("lt", "le", "gt", "ge")
 def _compare(step: Step) -> Estimate:
     function = getattr(torch, step.schema.name)
-    return _as_truth(step, stepped(step, function, operands_of(step, *step.args)))
+    first, second = operands_of(step, *step.args)
+    truth = _as_truth(step, stepped(step, function, (first, second)))
+    if not in_backward() or len(first) == 1 or len(second) == 1:
+        return truth
+    # The backward of a minimum asks both whether its operands are equal and which is larger. With
+    # the second left open, a gradient of 0 would pass.
+    return truth.masked_fill(_are_one_value(first, second), step.schema.name in ("le", "ge"))
+
+
+def _are_one_value(first: Estimate, second: Estimate) -> Any:
+    """Computed values agree in all their digits only if they are one value, as a row's largest is
+    with that element."""
+    return (first[0] == second[0]) & (first[1] < first[2]) & (second[1] < second[2])
 
 
 def _equality(step: Step, first: Estimate, second: Estimate) -> Estimate:
@@ -271,10 +284,7 @@ def _equality(step: Step, first: Estimate, second: Estimate) -> Estimate:
     equal = _as_truth(step, sides[0] * sides[1])
     if len(first) == 1 or len(second) == 1:
         return equal
-    # Computed values agree in all their digits only if they are one value, as a row's largest is
-    # with that element.
-    same = (first[0] == second[0]) & (first[1] < first[2]) & (second[1] < second[2])
-    return equal.masked_fill(same, 1)
+    return equal.masked_fill(_are_one_value(first, second), 1)
 
 
 def _opposite(truth: Estimate) -> Estimate:

@@ -171,6 +171,9 @@ def _integers(example: Example, at: int, attempt: Try, writes: bool) -> Contents
         return Contents(Kind.OFFSETS, limits=single(most))
     plain = Contents(Kind.BOUNDED, int(kept.min()), most, extras=tuple(special))
     found = _range_of(example, at, attempt, plain)
+    if found.kind == Kind.INDICES and found.most >= torch.iinfo(tensor.dtype).max:
+        # Every value of the type works, so an extent of that size is no limit of theirs.
+        return Contents(Kind.BOUNDED, min(least, 0), found.most)
     may_be_sizes = tensor.dim() == 1 and len(values) > 1 and not special and most > 1
     if found.kind != Kind.INDICES and may_be_sizes and (total := single(int(values.sum()))):
         return Contents(Kind.SIZES, limits=total)
