@@ -248,14 +248,15 @@ class Attention(Checking):
             assert q.shape[1] % k.shape[1] == 0
             return reference(*(x.contiguous() for x in (q, k, v)))
 
-        def without_empty_batches(q, k, v):
-            assert len(q) > 0
-            return checked(q, k, v)
+        def without_empty_batches(x, w):
+            assert len(x) > 0
+            return x @ w
 
         shapes = (2, 8, 20, 32), (2, 2, 72, 32), (2, 2, 72, 32)
         inputs = [randn(*shape, dtype=float16) for shape in shapes]
         self.passes(checked, reference, inputs)
-        self.fails(without_empty_batches, reference, inputs, "empty", "refused_valid")
+        inputs = [randn(5, 8), randn(8, 3)]
+        self.fails(without_empty_batches, torch.mm, inputs, "empty", "refused_valid")
 
     def test_survives_pytorchs_own_as_the_reference(self):
         self.passes(
