@@ -17,6 +17,7 @@ from ._ops import catalogue
 from ._origin import Watcher, origin_on_device
 from ._patches import Patches
 from ._poison import Poisoner
+from ._precision import forbid_shortcuts, shortcuts_text
 from ._results import Results
 from ._triton import TritonHooks
 
@@ -28,6 +29,7 @@ class Hooks(CurrentCall):
         super().__init__()
         self._patches = patches
         dispatcher().hook(patches)
+        forbid_shortcuts(patches)
         self.triton = TritonHooks(patches, self.clock, self.note)
         self._compilers = Compilers(patches, self.clock, self.triton)
 
@@ -49,7 +51,7 @@ class Backend(PythonBackend):
         self, name: str, device: Device, kernels: Kernels, hooks: Hooks, *, own_ops: bool = False
     ) -> None:
         """`own_ops` says that PyTorch's functions are the device's own, and no fallback."""
-        version = f"PyTorch {torch.__version__}"
+        version = f"PyTorch {torch.__version__}" + shortcuts_text() * (device.type == "cuda")
         super().__init__(name, kernels, hooks, version, device.describe(), device.memory_kind)
         if device.memory is not None:
             self.table.memory = ctypes.pointer(device.memory)

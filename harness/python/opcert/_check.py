@@ -109,12 +109,11 @@ def check(
         )
 
     began, fused, kernels, arrays = time.monotonic(), None, Kernels(), None
-    threads: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
+    settings: list[contextlib.AbstractContextManager[Any]] = [warnings.catch_warnings()]
     if inputs is not None:
-        from ._fused import threads_for
+        from ._fused import threads_for, with_autograd
         from ._own_op import Op
 
-        threads = threads_for(inputs)
         fused, limits = Op(
             function,
             reference=reference,
@@ -131,6 +130,7 @@ def check(
         kernel, device = fused.kernel, device or fused.device
         kernels.add_own(kernel.op.name, fused, limits)
         kernels.has_only_own_ops = True
+        settings += [threads_for(inputs), *[with_autograd()] * bool(fused.gradient_names)]
     elif any(one is not None for one in (grad, dims, constraints)):
         raise SetupError("each of grad=, dims= and constraints= needs reference= and inputs=")
     else:
@@ -150,7 +150,9 @@ def check(
         seconds=max(seconds - (time.monotonic() - began), 1e-3) if seconds else 0,
         known=None if known is None else os.fsencode(known),
     )
-    with threads, warnings.catch_warnings():
+    with contextlib.ExitStack() as stack:
+        for one in settings:
+            stack.enter_context(one)
         warnings.simplefilter("ignore")
         answer = (_run_isolated if isolate else _run_here)(
             lambda patches: _backend(kernels, arrays, device, patches), request, fused

@@ -15,6 +15,7 @@ from ._bounds import ErrorModel, PlainRun, Tracer, limits_of
 from ._fused.kernel import _shares_memory
 from ._fused.op import fill_expected
 from ._fused.reference import gradients, returned_tensors
+from ._fused.settings import own_settings
 from ._fused.study import refusal_text
 from ._kernels import Kernels, torch_kernels
 from ._native import Form, encode
@@ -126,12 +127,13 @@ class Gradients:
     @staticmethod
     def _is_differentiable(call: bytes) -> bool:
         try:
-            with PlainRun().running():
+            with own_settings(), PlainRun().running():
                 _reference(call)[0]()
         except Exception:
             return False
         return True
 
+    @own_settings()
     def _expect(self, call: bytes, data: Any, fast: int, result: int, answer: Any) -> bool:
         try:
             backward, dtypes = _reference(call, data)

@@ -7,7 +7,7 @@ from typing import Any
 from ._bridge import Bridge
 from ._domain import CATALOGUE_KEYS, parse_domain
 from ._frameworks import framework_of
-from ._fused import FusedOp, Options, threads_for
+from ._fused import FusedOp, Options, default_device, own_settings, threads_for
 from ._fused.reference import returned_tensors
 from ._native import Domain, SetupError
 from ._ops import Function
@@ -78,10 +78,11 @@ class Op:
             self._grad,
             profile,
             seed,
+            default_device(),
             *self._declared,
             self._device or device,
         )
-        with warnings.catch_warnings(), threads_for(self._inputs):
+        with warnings.catch_warnings(), threads_for(self._inputs), own_settings():
             warnings.simplefilter("ignore")
             fused = FusedOp(self._function, self._reference, self._inputs, options)
         limits.setdefault("max_elements", fused.most_elements)

@@ -2,6 +2,6 @@
 
 from .definition import Options
 from .op import FusedOp
-from .threads import threads_for
+from .settings import default_device, own_settings, threads_for, with_autograd
 
-__all__ = ["FusedOp", "Options", "threads_for"]
+__all__ = ["FusedOp", "Options", "default_device", "own_settings", "threads_for", "with_autograd"]

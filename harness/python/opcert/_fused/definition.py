@@ -53,6 +53,7 @@ class Options:
     grad: bool | None
     profile: str
     seed: int
+    default_device: Any  # the caller's
     holds: Function | None = None  # in place of the reference
     # Of the declared form.
     dims: Mapping[str, Any] | None = None
@@ -96,7 +97,9 @@ class Definition:
         self.prober.contents = self.contents
         if reference is not None:
             require_dependence(self.reference, self.prober, example.call)
-        self.usual = gradient_call(self.reference, options.grad, self.contents)
+        self.usual = gradient_call(
+            self.reference, options.grad, self.contents, options.default_device
+        )
         # The operands whose gradients are checked.
         self.leaves = [
             at for at, one in enumerate(self.usual.wanted) if one and self.reference.differentiable

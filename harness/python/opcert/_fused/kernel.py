@@ -9,6 +9,7 @@ from .._bounds import TooMuchWork
 from .definition import Definition
 from .example import Call
 from .reference import gradients, returned_tensors
+from .settings import own_settings
 
 
 def _shares_memory(tensor: Any, others: Sequence[Any]) -> bool:
@@ -39,7 +40,8 @@ def _reference_refuses(op: Definition, call: Call, tensors: Sequence[Any]) -> bo
     except RuntimeError:
         return False  # the device is lost
     try:
-        return op.outlines.of(call, own) is None
+        with own_settings():
+            return op.outlines.of(call, own) is None
     except TooMuchWork:
         return False
 

@@ -21,6 +21,7 @@ from .example import Call
 from .holds import UNUSUAL
 from .kernel import whole_results
 from .ledger import Ledger
+from .settings import own_settings
 from .signature import Attribute, Meaning
 from .study import MOST_RESULTS, refusal_text
 from .values import admits, draw
@@ -141,7 +142,9 @@ class FusedOp:
         if "/example/" in finding["case"]:
             remarks.append("the example itself fails")
         if finding["kind"] == "inaccurate":
-            if step := self._inaccurate and self._op.reference.inexact_step(*self._inaccurate):
+            with own_settings():
+                step = self._inaccurate and self._op.reference.inexact_step(*self._inaccurate)
+            if step:
                 remarks.append(f"one less exact step would explain it: {step}")
             remarks.append(
                 'accuracy="fast" allows this: roundings to 16 bits or TF32, or fast math'
@@ -167,7 +170,7 @@ class FusedOp:
 
         def guarded(message: Any, *arguments: Any) -> int:
             try:
-                with torch.no_grad():
+                with own_settings():
                     return callback(message[0], *arguments)
             except KeyboardInterrupt as interrupt:
                 self.on_interrupt(interrupt)

@@ -54,7 +54,9 @@ def gradients(results: Sequence[Any], incoming: Sequence[Any], leaves: Sequence[
     found = [None] * len(leaves)
     if pairs and leaves:
         outputs, given = zip(*pairs, strict=True)
-        found = torch.autograd.grad(outputs, leaves, given, allow_unused=True)
+        # In this thread, whose CUDA context the guard bands need.
+        with torch.autograd.set_multithreading_enabled(False):
+            found = torch.autograd.grad(outputs, leaves, given, allow_unused=True)
     return [
         torch.zeros_like(x) if own is None else own for x, own in zip(leaves, found, strict=True)
     ]

@@ -13,6 +13,7 @@ from .contents import Contents, Kind, moments
 from .example import Call, same_values
 from .inference import Prober
 from .reference import Reference, returned_tensors
+from .settings import with_default_device
 
 MOST_RESULTS = 16
 
@@ -103,7 +104,7 @@ def study(reference: Reference, call: Call) -> Study:
 
 
 def gradient_call(
-    reference: Reference, demanded: bool | None, contents: Sequence[Contents]
+    reference: Reference, demanded: bool | None, contents: Sequence[Contents], default_device: Any
 ) -> Call:
     """The example with the gradients to check. Sets the reference's differentiable results."""
     example = reference.example
@@ -119,7 +120,7 @@ def gradient_call(
         is_implied = is_data and operand.twin is None and not any(call.wanted)
         wanted[at] = wanted[at] or is_implied or example.trainable(operand)
     call = call._replace(wanted=tuple(wanted))
-    if demanded is None and not _kernel_is_differentiable(reference):
+    if demanded is None and not _kernel_is_differentiable(reference, default_device):
         return call
     tensors = [one.clone() for one in example.tensors(call)]
     try:
@@ -134,14 +135,14 @@ def gradient_call(
     return call
 
 
-def _kernel_is_differentiable(reference: Reference) -> bool:
+def _kernel_is_differentiable(reference: Reference, default_device: Any) -> bool:
     example = reference.example
     tensors = [
         one.tensor.to(example.device, copy=True).requires_grad_(one.requires_grad)
         for one in example.operands
     ]
     try:
-        with torch.enable_grad():
+        with torch.enable_grad(), with_default_device(default_device):
             returned = returned_tensors(example.call_kernel(tensors, example.call.numbers))
     except Exception:
         return True  # the example will show the exception

@@ -15,6 +15,7 @@ from .._bounds import ErrorModel, Limits, PlainRun, Tracer, limits_of
 from .._fused.ledger import Ledger
 from .._fused.op import _tensor_at, fill_expected
 from .._fused.reference import returned_tensors
+from .._fused.settings import own_settings
 from .._fused.study import MOST_RESULTS, refusal_text, refused
 from .._native import MOST_RANK, Form, ParamKind, SetupError, encode
 from .._ops import Op, Param, array_like, catalogue
@@ -139,7 +140,7 @@ class ListedOp:
 
         def guarded(message: Any, *arguments: Any) -> int:
             try:
-                with torch.no_grad():
+                with own_settings():
                     return callback(message[0], *arguments)
             except Exception as error:
                 self.error = self.error or error
