@@ -18,13 +18,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-TIDY = "clang-tidy-19"
-SCAN = "clang-scan-deps-19"
+TIDY = "clang-tidy-22"
+SCAN = "clang-scan-deps-22"
 ROOT = Path(__file__).resolve().parent.parent
 CONFIG = ROOT / ".clang-tidy"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "opcert" / "tidy"
 MOST_JOINED = 48
-PARSE_ONLY = "--checks=-*,misc-unused-alias-decls"  # clang-tidy wants one check at least
 
 EXTRA_FLAGS = (
     "-Wno-unknown-warning-option",  # the build's flags may be GCC's
@@ -145,7 +144,7 @@ def join(units: list[Unit]) -> list[list[Unit]]:
     return sorted(groups, key=len, reverse=True)
 
 
-def run_tidy(group: list[Unit], scratch: Path, *options: str) -> tuple[str, set[Path]]:
+def run_tidy(group: list[Unit], scratch: Path) -> tuple[str, set[Path]]:
     """clang-tidy's complaints, which are empty for a clean group, and the files that they name."""
     source = group[0].source
     compiler, *flags = group[0].flags
@@ -155,7 +154,7 @@ def run_tidy(group: list[Unit], scratch: Path, *options: str) -> tuple[str, set[
         source.write_text("".join(f'#include "{unit.source}"\n' for unit in group))
         flags += dict.fromkeys(flag for unit in group for flag in unit.search_flags.values())
     mode = "--driver-mode=g++" if is_cpp else "--driver-mode=gcc"
-    command = [TIDY, "--quiet", f"--config-file={CONFIG}", *options, str(source), "--", mode]
+    command = [TIDY, "--quiet", f"--config-file={CONFIG}", str(source), "--", mode]
     result = subprocess.run([*command, *flags], capture_output=True, text=True, check=False)
     if result.returncode == 0:
         return "", set()
@@ -166,14 +165,13 @@ def run_tidy(group: list[Unit], scratch: Path, *options: str) -> tuple[str, set[
 def check(group: list[Unit], scratch: Path) -> bool:
     """Whether all of the group is clean. Prints what is not."""
     sources = {unit.source for unit in group}
-    # A file that compiles alone may not do so after another. Parsing shows that soonest.
-    errors, blamed = run_tidy(group, scratch, PARSE_ONLY) if len(group) > 1 else ("", set())
-    if errors:
+    complaints, blamed = run_tidy(group, scratch)
+    # A file that compiles alone may not do so after another.
+    if len(group) > 1 and "[clang-diagnostic-error]" in complaints:
         if not blamed & sources or sources <= blamed:
             blamed = {unit.source for unit in group[len(group) // 2 :]}
         parts = [[u for u in group if (u.source in blamed) == side] for side in (False, True)]
     else:
-        complaints, blamed = run_tidy(group, scratch)
         # A header that is at fault is so whatever it is joined with.
         if complaints and (len(group) == 1 or not blamed or blamed - sources):
             print(complaints, end="", flush=True)

@@ -71,9 +71,9 @@ class Problems {
   std::vector<fs::path> of_python(const fs::path& answer) const {
     int level = 0;
     int number = 0;
-    // NOLINTNEXTLINE(cert-err34-c): a number that is too large matches no problem
-    const int found =
-        std::sscanf(answer.filename().c_str(), "level_%4d_problem_%6d_", &level, &number);
+    const std::string name = answer.filename();
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the widths keep them small
+    const int found = std::sscanf(name.c_str(), "level_%4d_problem_%6d_", &level, &number);
     return those([&](const fs::path& file) {
       if (std::error_code ignored; fs::equivalent(file, answer, ignored)) return false;
       if (file.filename() == answer.filename()) return true;

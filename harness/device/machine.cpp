@@ -88,7 +88,8 @@ std::string bytes_text(double bytes) {
   if (bytes < kib) return strfmt("{} bytes", bytes);
   constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   std::size_t unit = 0;
-  for (bytes /= kib; bytes >= kib && unit + 1 < units.size(); bytes /= kib) ++unit;
+  bytes /= kib;
+  for (; bytes >= kib && unit + 1 < units.size(); ++unit) bytes /= kib;
   return strfmt("{:.1f} {}", bytes, units[unit]);
 }
 

@@ -228,6 +228,7 @@ std::vector<std::string> names_in_finding(const OpSpec& op, const Case& test) {
 }
 
 const Outcome& graver(const Outcome& first, const Outcome& second) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): callers ask which of the two it is
   return second.failed() && (!first.failed() || second.kind < first.kind) ? second : first;
 }
 

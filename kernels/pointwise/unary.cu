@@ -267,7 +267,7 @@ Family unary_family() {
       {"erfc", unary<Fn::erfc>},
       {"isnan", classify<Classify::not_a_number>},
       {"isinf", classify<Classify::infinite>},
-      {"isfinite", classify < Classify::zero | Classify::other_finite > },
+      {"isfinite", classify<Classify::zero | Classify::other_finite>},
       {"logical_not", classify<Classify::zero>},
       {"bitwise_not", bitwise_not},
       {"nan_to_num", nan_to_num},

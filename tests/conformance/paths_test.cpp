@@ -5,10 +5,13 @@
 #include <opcert/kernels/builtin.h>
 #include <opcert/specs/plan/plan.h>
 
+#include <algorithm>
 #include <set>
 
 namespace opcert {
 namespace {
+
+std::string family_of(const std::string& path) { return path.substr(0, path.find('.')); }
 
 TEST(KernelPaths, AreAllReachedByTheQuickProfile) {
   const Catalogue catalogue = Catalogue::builtin();
@@ -17,19 +20,23 @@ TEST(KernelPaths, AreAllReachedByTheQuickProfile) {
   for (const std::string_view path : builtin_paths()) unreached.insert(std::string(path));
   ASSERT_FALSE(unreached.empty());
 
-  std::vector<Plan> plans;
-  std::int64_t longest = 0;
+  // The start of a plan shows which families of paths its op has.
+  constexpr std::int64_t start = 64;
   for (const Op& op : catalogue.ops()) {
-    longest = std::max(longest, plans.emplace_back(op.spec, Domain{}, Profile::quick).size());
-  }
-  // The plans take turns, since the start of each has every feature once, and so most of the paths.
-  for (std::int64_t i = 0; i < longest && !unreached.empty(); ++i) {
-    for (const Plan& plan : plans) {
-      if (i >= plan.size()) continue;
+    const Plan plan(op.spec, Domain{}, Profile::quick);
+    std::set<std::string> families;
+    const auto is_its_own = [&](const std::string& path) {
+      return families.contains(family_of(path));
+    };
+    for (std::int64_t i = 0; i < plan.size(); ++i) {
+      if (i >= start && std::ranges::none_of(unreached, is_its_own)) break;
       const Case test = plan.at(i);
       const Outcome outcome = executor.run(test);
       ASSERT_FALSE(outcome.failed()) << test.name << ": " << outcome.message;
-      for (const Note& note : outcome.notes) unreached.erase(note.text);
+      for (const Note& note : outcome.notes) {
+        unreached.erase(note.text);
+        families.insert(family_of(note.text));
+      }
     }
   }
   EXPECT_EQ(unreached, std::set<std::string>{});
