@@ -100,3 +100,14 @@ class Formats(ProgramTest):
         self.run_quick(1, backend)
         self.assertIn(("copy", "wrong_value"), self.kinds())
         self.assertEqual(set(self.script_results()), {"AssertionError"})
+
+    def test_a_product_of_fp8_factors_has_wider_results_too(self):
+        def unscaled_in_bf16(
+            input, mat2, scale_a, scale_b, bias=None, scale_result=None, out_dtype=None
+        ):
+            if out_dtype != torch.bfloat16:
+                raise NotImplementedError
+            return (input.float() @ mat2.float()).bfloat16()
+
+        with self.assertRaises(opcert.Finding):
+            opcert.check(unscaled_in_bf16, "_scaled_mm", dtypes=["e4m3fn"])

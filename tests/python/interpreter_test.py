@@ -1,4 +1,4 @@
-"""Triton's interpreter computes in bf16 as PyTorch does, once opcert has mended it."""
+"""Triton's interpreter, as opcert changes it."""
 
 import importlib.util
 import os
@@ -6,6 +6,7 @@ import unittest
 
 os.environ["TRITON_INTERPRET"] = "1"
 
+import opcert
 import torch
 from opcert._backend import Hooks
 from opcert._patches import Patches
@@ -23,6 +24,10 @@ if importlib.util.find_spec("triton"):
         tl.store(out + 512 + at, tl.dot(x, y))
         tl.store(totals + tl.arange(0, 16), tl.sum(x, 1))
 
+    @triton.jit
+    def twice(x, out):
+        tl.store(out + tl.program_id(0), 2 * tl.load(x + tl.program_id(0)))
+
 
 @unittest.skipUnless(importlib.util.find_spec("triton"), "needs Triton")
 class Interpreter(unittest.TestCase):
@@ -36,3 +41,19 @@ class Interpreter(unittest.TestCase):
         expected = [torch.where(x < y, x + y, x * y), x.float() / 3, x.float() @ y.float()]
         self.assertTrue(torch.equal(out, torch.stack(expected).bfloat16()))
         self.assertTrue(torch.equal(totals, x.float().sum(1).bfloat16()))
+
+    def test_a_time_limit_leaves_out_launches_far_larger_than_the_example(self):
+        sizes = []
+
+        def kernel(x):
+            out = x.new_empty(x.shape)
+            twice[(x.numel(),)](x.contiguous(), out)
+            sizes.append(x.numel())
+            return out
+
+        inputs = {"x": opcert.tensor("n", "f32")}
+        passed = opcert.check(
+            kernel, reference=lambda x: 2 * x, inputs=inputs, dims={"n": (8, 70000)}, seconds=100
+        )
+        self.assertEqual(set(sizes), {8})
+        self.assertGreater(passed.unsupported, 0)

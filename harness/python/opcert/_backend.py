@@ -1,6 +1,7 @@
 """Answers the harness's calls with kernels on PyTorch's tensors."""
 
 import ctypes
+import math
 from typing import Any
 
 import torch
@@ -25,12 +26,12 @@ from ._triton import TritonHooks
 class Hooks(CurrentCall):
     """All that is patched into PyTorch and Triton. Made before the user's code is imported."""
 
-    def __init__(self, patches: Patches) -> None:
+    def __init__(self, patches: Patches, seconds: float = math.inf) -> None:
         super().__init__()
         self._patches = patches
         dispatcher().hook(patches)
         forbid_shortcuts(patches)
-        self.triton = TritonHooks(patches, self.clock, self.note)
+        self.triton = TritonHooks(patches, self.clock, self.note, seconds)
         self._compilers = Compilers(patches, self.clock, self.triton)
 
     def begin(self, seed: int | None) -> None:
@@ -71,6 +72,11 @@ class Backend(PythonBackend):
     def _domain(self, name: str) -> Domain:
         domain = Domain.from_buffer_copy(self._kernels.domains.get(name) or parse_domain({}, name))
         domain.dtypes = domain.dtypes or self._unnamed_dtypes(name)
+        op, bits = catalogue().ops.get(name), catalogue().dtype_bit
+        results = bits[torch.float16] | bits[torch.bfloat16] | bits[torch.float32]
+        # Whoever names only the factors' dtypes does not mean that all results are in 8 bits.
+        if op is not None and op.storage_only and not domain.dtypes & results:
+            domain.dtypes |= results * bool(domain.dtypes)
         return domain
 
     def _unnamed_dtypes(self, name: str) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import time
 import warnings
@@ -155,7 +156,9 @@ def check(
             stack.enter_context(one)
         warnings.simplefilter("ignore")
         answer = (_run_isolated if isolate else _run_here)(
-            lambda patches: _backend(kernels, arrays, device, patches), request, fused
+            lambda patches: _backend(kernels, arrays, device, patches, seconds or math.inf),
+            request,
+            fused,
         )
     if fused is not None and fused.error is not None:
         raise fused.error
@@ -200,7 +203,7 @@ def _kernel_named(name: str, function: Function, framework: str) -> Kernel:
 
 
 def _backend(
-    kernels: Kernels, arrays: NumPy | None, device: Any, patches: Patches
+    kernels: Kernels, arrays: NumPy | None, device: Any, patches: Patches, seconds: float
 ) -> PythonBackend:
     if arrays is not None:
         return ArrayBackend("opcert.check", arrays, kernels, patches)
@@ -209,7 +212,7 @@ def _backend(
 
     opened = open_device(device)
     patches.enter_context(opened.borrowed())
-    return Backend("opcert.check", opened, kernels, Hooks(patches))
+    return Backend("opcert.check", opened, kernels, Hooks(patches, seconds))
 
 
 def _run_here(

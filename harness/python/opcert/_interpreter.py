@@ -1,9 +1,7 @@
-"""Makes Triton's interpreter compute in bf16 as a GPU does.
+"""Changes to Triton's interpreter, so that it gives a GPU's results, and sooner."""
 
-It keeps bf16 as 16-bit integers, adds and multiplies those, and truncates when it casts. Right
-kernels would fail.
-"""
-
+import dataclasses
+import math
 from types import ModuleType
 from typing import Any
 
@@ -11,6 +9,10 @@ import torch
 
 from ._ops import Function
 from ._patches import Patches
+
+# A program takes a few milliseconds, so such a launch takes a twentieth of the time.
+_PROGRAMS_PER_SECOND = 20
+_FEW_PROGRAMS = 300
 
 
 def _rounded(values: Any) -> Any:
@@ -23,6 +25,7 @@ def _widened(bits: Any) -> Any:
 
 
 def mend_bf16(patches: Patches, interpreter: ModuleType) -> None:
+    """It keeps bf16 as 16-bit integers, adds and multiplies those, and truncates when it casts."""
     tl, handle = interpreter.tl, interpreter.TensorHandle
 
     def is_narrow(value: Any) -> bool:
@@ -65,3 +68,61 @@ def mend_bf16(patches: Patches, interpreter: ModuleType) -> None:
         patches.wrap(interpreter.InterpreterBuilder, name, computing)
     patches.wrap(interpreter.InterpreterBuilder, "create_dot", multiplying)
     patches.wrap(interpreter.ReduceOps, interpreter.ReduceOps.sum.__name__, summing)
+
+
+def spare_idle_work(patches: Patches, interpreter: ModuleType) -> None:
+    """Half of its time goes into work that changes nothing."""
+    builder = interpreter.interpreter_builder
+    # It works out whether each integer op overflows, and asserts that only when debugging.
+    if not builder.options.debug:
+        patches.set(
+            builder, "options", dataclasses.replace(builder.options, sanitize_overflow=False)
+        )
+
+    # Each call of a helper, such as tl.sum, adapts the whole language again.
+    adapted: set[int] = set()  # the modules of the launch that is under way
+
+    def launching(launch: Function) -> Function:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            adapted.clear()
+            return launch(*arguments, **keywords)
+
+        return call
+
+    def adapting(adapt: Function) -> Function:
+        def call(function: Any) -> Any:
+            if id(function.__globals__) in adapted:
+                return None
+            adapted.add(id(function.__globals__))
+            return adapt(function)
+
+        return call
+
+    patches.wrap(interpreter.GridExecutor, "__call__", launching)
+    patches.wrap(interpreter, "_patch_lang", adapting)
+
+
+class LaunchLimit:
+    """Under a time limit, one launch of thousands of programs would leave no time for the rest."""
+
+    def __init__(self, seconds: float) -> None:
+        self._most = max(_PROGRAMS_PER_SECOND * seconds, _FEW_PROGRAMS)
+        self._calls = 0
+
+    def begin_call(self) -> None:
+        self._calls += 1
+
+    def hook(self, patches: Patches, interpreter: ModuleType) -> None:
+        def limiting(set_grid: Function) -> Function:
+            def call(builder: Any, *grid: int) -> Any:
+                programs = math.prod(grid)
+                # The first call is the example, and those like it have to run.
+                if self._calls <= 1:
+                    self._most = max(self._most, 2 * programs)
+                if programs > self._most:
+                    raise NotImplementedError("too slow in Triton's interpreter for the time limit")
+                return set_grid(builder, *grid)
+
+            return call
+
+        patches.wrap(interpreter.InterpreterBuilder, "set_grid_dim", limiting)

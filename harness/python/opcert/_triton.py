@@ -10,7 +10,7 @@ from typing import Any
 
 from ._clock import Clock
 from ._dispatcher import dispatcher
-from ._interpreter import mend_bf16
+from ._interpreter import LaunchLimit, mend_bf16, spare_idle_work
 from ._native import NoteKind
 from ._ops import Function
 from ._patches import Patches
@@ -42,19 +42,21 @@ def _skipped_errors() -> tuple[type[Exception], ...]:
 
 class TritonHooks:
     def __init__(
-        self, patches: Patches, clock: Clock, note: Callable[[NoteKind, str], None]
+        self, patches: Patches, clock: Clock, note: Callable[[NoteKind, str], None], seconds: float
     ) -> None:
         self.seed: int | None = None  # of the call that is under way
         self.launched = False
         self._patches = patches
         self._clock = clock
         self._note = note
+        self._limit = LaunchLimit(seconds)
         self._own_run: Function | None = None  # Autotuner.run
         self._tuner_classes: set[type] = set()
         self._tuned: set[int] = set()
 
     def begin(self, seed: int | None) -> None:
         self.seed, self.launched = seed, False
+        self._limit.begin_call()
         self._tuned.clear()
         self._hook_autotuners()
 
@@ -75,6 +77,8 @@ class TritonHooks:
     def adapt_interpreter(self, interpreter: ModuleType) -> None:
         self._patches.wrap(interpreter.GridExecutor, "__call__", self._launching)
         mend_bf16(self._patches, interpreter)
+        spare_idle_work(self._patches, interpreter)
+        self._limit.hook(self._patches, interpreter)
 
     def _hook_autotuners(self) -> None:
         if self._own_run is None:
