@@ -185,11 +185,12 @@ class FusedOp::Answers {
     spec = calls->spec();
   }
 
-  DataSpec values(int input, const InputSpec& like, std::uint64_t seed) const {
+  std::optional<DataSpec> values(int input, const InputSpec& like, std::uint64_t seed,
+                                 int skew) const {
     opcert_py_array array = array_of(like.dtype, like.shape());
-    if (fused_.plan->draw(&array, input, static_cast<std::int64_t>(seed)) <= 0) {
-      throw Error("the values of " + spec.params[input].name + " cannot be drawn");
-    }
+    const int status = fused_.plan->draw(&array, input, static_cast<std::int64_t>(seed), skew);
+    if (status == 0) throw Error("the values of " + spec.params[input].name + " cannot be drawn");
+    if (status < 0) return std::nullopt;
     return values_of(array);
   }
 
@@ -332,8 +333,10 @@ bool FusedOp::sample(Data data, int index, int attempt, std::optional<Case>& tes
 PlannedCases FusedOp::planned(const Domain& domain, Profile profile, std::uint64_t seed) const {
   if (!answers_->calls) return {};
   const opcert_py_plan& plan = *fused_.plan;
-  return answers_->calls->planned(domain, profile, seed,
-                                  {plan.most_work, plan.call_work, plan.element_work});
+  PlannedCases cases = answers_->calls->planned(
+      domain, profile, seed, {plan.most_work, plan.call_work, plan.element_work});
+  cases.skewed = answers_->calls->skewed((plan.random_shapes + 2) / 3, seed);
+  return cases;
 }
 
 }  // namespace opcert::python

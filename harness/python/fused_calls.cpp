@@ -163,7 +163,7 @@ std::optional<Case> FusedCalls::call_at(const Binding& binding, DType dtype, Ran
   std::optional<Case> test = declaration_.call_at(binding, dtype, random);
   for (int i = 0; test && i < std::ssize(test->inputs); ++i) {
     if (!declaration_.inputs[i].is_drawn_in_python) continue;
-    test->inputs[i].data = python_.values(i, test->inputs[i], random.below(8));
+    test->inputs[i].data = *python_.values(i, test->inputs[i], random.below(8), 0);
   }
   if (test) test->seed = random.bits();
   return test;
@@ -255,44 +255,108 @@ PlannedCases FusedCalls::planned(const Domain& domain, Profile profile, std::uin
   return kept;
 }
 
+// `dim` is a place among the stretching extents. Some others are of medium length, and the rest
+// short.
+Binding FusedCalls::with_long_dim(int dim, std::int64_t length, int most_medium,
+                                  Random& random) const {
+  const Signature& signature = declaration_.signature();
+  Binding wished = example_;
+  std::vector<std::int64_t*> extents = stretching_extents(signature, wished);
+  std::int64_t& focus = *extents[dim];
+  random.shuffle(extents);
+  for (int i = 0; std::int64_t* extent : extents) {
+    *extent = i++ < most_medium
+                  ? random.pick<std::int64_t>({std::min<std::int64_t>(*extent, 64), 17, 33, 6})
+                  : random.between(2, 3);
+  }
+  focus = length;
+  for (const Dim& one : signature.dims) {
+    if (one.role == DimRole::fixed) wished.extents[one.name] = random.pick(one.typical);
+  }
+  for (const std::vector<std::string>& twins : declaration_.twins) {
+    if (random.chance(0.6)) tie(twins, wished);
+  }
+  for (int i = 0; i < 8 && largest_operand(signature, wished) > double(domain_.max_elements); ++i) {
+    shorten(signature, wished, false);
+  }
+  return wished;
+}
+
+std::vector<Case> FusedCalls::skewed(int turns, std::uint64_t seed) const {
+  const std::vector<DType> dtypes = declaration_.spec.dtypes.list();
+  Random random(derive_seed(seed, "skews"));
+  Binding first = example_;
+  const auto count = static_cast<int>(stretching_extents(declaration_.signature(), first).size());
+  std::vector<Case> calls;
+  // Without such a dim, the example's shapes have their turns.
+  for (int turn = 0; turn < turns * std::max(count, 1); ++turn) {
+    // Models' sizes are often 3 times a power of two, which kernels give tiles of their own.
+    for (const std::int64_t length : {random.between(290, 340), std::int64_t{384}}) {
+      const DType dtype = random.pick(dtypes);
+      const std::optional<Binding> binding =
+          count == 0 ? example_
+                     : declaration_.binding_near(with_long_dim(turn % count, length, 0, random),
+                                                 domain_, dtype, random);
+      std::optional<Case> plain = binding ? call_at(*binding, dtype, random) : std::nullopt;
+      if (plain) plain = accepted(*std::move(plain), domain_);
+      if (plain) plain = with_random_data(*plain, random.bits());
+      if (!plain) continue;
+      calls.push_back(*plain);
+      if (length != 384) add_skews(*plain, random, calls);
+    }
+  }
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    calls[i].name = strfmt("{}/skewed/{}", calls[i].op, i);
+  }
+  return calls;
+}
+
+void FusedCalls::add_skews(const Case& plain, Random& random, std::vector<Case>& calls) const {
+  for (int i = 0; i < std::ssize(plain.inputs); ++i) {
+    if (declaration_.spec.params[i].role == Role::index) continue;
+    for (int skew = 1; auto data = python_.values(i, plain.inputs[i], random.bits() >> 16U, skew);
+         ++skew) {
+      Case test = plain;
+      test.inputs[i].data = *std::move(data);
+      // The results' shapes may depend on the values.
+      const Inference inference = python_.outline(test).inference;
+      if (inference.validity != Validity::valid) continue;
+      if (auto own = with_true_incoming(std::move(test), inference, domain_)) {
+        calls.push_back(*std::move(own));
+      }
+    }
+  }
+}
+
 std::vector<Case> FusedCalls::for_statistics(int turns, std::uint64_t seed) const {
   const Signature& signature = declaration_.signature();
   std::vector<DType> dtypes = declaration_.spec.dtypes.list();
   std::erase_if(dtypes, [](DType dtype) { return !is_floating(dtype); });
   Random random(derive_seed(seed, "statistics"));
   std::vector<Case> calls;
-  const auto add = [&](const std::optional<Binding>& binding, DType dtype) {
+  const auto add = [&](const std::optional<Binding>& binding, DType dtype,
+                       const Attrs& given = {}) {
     std::optional<Case> test = binding ? call_at(*binding, dtype, random) : std::nullopt;
+    for (const auto& [name, value] : test ? given : Attrs()) test->attrs.set(name, value);
     if (test) test = accepted(*std::move(test), domain_);
     if (test) calls.push_back(*std::move(test));
   };
   for (const DType dtype : dtypes) add(example_, dtype);
+  // A number such as a window acts only at sizes like the example's, and most calls are smaller.
+  for (const auto& [name, choices, range, follows] : signature.attrs) {
+    if (dtypes.empty() || name.ends_with(".requires_grad")) continue;
+    for (std::size_t i = 1; i < choices.size(); ++i) {
+      add(example_, dtypes[i % dtypes.size()], {{name, choices[i]}});
+    }
+  }
   Binding first = example_;
   const auto count = static_cast<int>(stretching_extents(signature, first).size());
   for (int turn = 0; turn < turns * count && !dtypes.empty(); ++turn) {
-    Binding wished = example_;
-    std::vector<std::int64_t*> extents = stretching_extents(signature, wished);
-    std::int64_t& focus = *extents[turn % count];
-    random.shuffle(extents);
-    // Noisy runs are dear, and three dims of some length give enough elements.
-    for (int i = 0; std::int64_t* extent : extents) {
-      *extent = i++ < 3
-                    ? random.pick<std::int64_t>({std::min<std::int64_t>(*extent, 64), 17, 33, 6})
-                    : random.between(2, 3);
-    }
     constexpr std::array<std::array<std::int64_t, 2>, 3> longs{
         {{67, 130}, {257, 1000}, {1025, 4100}}};
-    focus = random.pick(longs[turn / count % 3]);
-    for (const Dim& dim : signature.dims) {
-      if (dim.role == DimRole::fixed) wished.extents[dim.name] = random.pick(dim.typical);
-    }
-    for (const std::vector<std::string>& twins : declaration_.twins) {
-      if (random.chance(0.6)) tie(twins, wished);
-    }
-    for (int i = 0; i < 8 && largest_operand(signature, wished) > double(domain_.max_elements);
-         ++i) {
-      shorten(signature, wished, false);
-    }
+    // Noisy runs are dear, and three dims of some length give enough elements.
+    const Binding wished =
+        with_long_dim(turn % count, random.pick(longs[turn / count % 3]), 3, random);
     // With many dims, the dtypes take turns.
     for (int i = 0; i < (count > 3 ? 1 : std::ssize(dtypes)); ++i) {
       const DType dtype = dtypes[(turn + i) % dtypes.size()];
@@ -311,7 +375,7 @@ std::optional<Case> FusedCalls::with_random_data(const Case& like, std::uint64_t
       if ((declaration_.inputs[i].gradient_of >= 0) != incoming) continue;
       input.layout = Layout::row_major(input.shape());
       if (declaration_.spec.params[i].role == Role::index) continue;
-      input.data = python_.values(i, input, random.bits() >> 16U);
+      input.data = *python_.values(i, input, random.bits() >> 16U, 0);
     }
   };
   fill(false);

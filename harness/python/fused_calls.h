@@ -18,14 +18,17 @@ struct Outline {
 struct PlannedCases {
   std::vector<Case> singles;  // each tries one feature alone
   std::vector<Case> others;
+  std::vector<Case> skewed;
 };
 
 class FusedCalls {
  public:
   struct Python {
     std::function<Outline(const Case&)> outline;
-    // Ordinary values for an input.
-    std::function<DataSpec(int input, const InputSpec&, std::uint64_t seed)> values;
+    // Values for an input: ordinary ones for skew 0, and none past its last skew.
+    std::function<std::optional<DataSpec>(int input, const InputSpec&, std::uint64_t seed,
+                                          int skew)>
+        values;
   };
   // In the units of Outline::work.
   struct Budget {
@@ -48,7 +51,13 @@ class FusedCalls {
   std::vector<Case> for_statistics(int turns, std::uint64_t seed) const;
   std::optional<Case> with_random_data(const Case& like, std::uint64_t seed) const;
 
+  // Calls with one dim of several tiles, in which one input is skewed and the others are ordinary:
+  // it is far above or below them, or hides the first or the last tiles. `turns` for each dim.
+  std::vector<Case> skewed(int turns, std::uint64_t seed) const;
+
  private:
+  Binding with_long_dim(int dim, std::int64_t extent, int most_medium, Random& random) const;
+  void add_skews(const Case& plain, Random& random, std::vector<Case>& calls) const;
   std::vector<Variant> variants(bool asks_reference) const;
   std::optional<Case> call_for(Draw& draw) const;
   std::optional<Case> call_at(const Binding& binding, DType dtype, Random& random) const;

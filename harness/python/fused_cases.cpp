@@ -93,10 +93,11 @@ class FusedCases {
     };
     if (given_.has_plan != 0) {
       add(samples(Data::any));
-      auto [singles, others] = fused_.planned(domain, profile, seed);
+      auto [singles, others, skewed] = fused_.planned(domain, profile, seed);
       add(std::move(singles));
       list.needed = std::ssize(cases);
       add(samples(Data::random));
+      add(std::move(skewed));
       add(std::move(others));
     } else {
       add(samples(Data::random));

@@ -23,6 +23,7 @@ foreach(test
     fused_test.Norms fused_test.Gradients fused_test.Attention fused_test.Products
     fused_test.Integers fused_test.References fused_test.Quantised
     declared_test.Declared declared_test.Properties settings_test.Settings
+    examples_test.Examples
     own_op_test.InAFile own_op_test.Isolated own_op_test.OfTheCatalogue problems_test.Problems
     interpreter_test.Interpreter
     frameworks_test.NumPy frameworks_test.Jax frameworks_test.CuPy pytest_test.Pytest

@@ -263,6 +263,47 @@ class Attention(Checking):
             kernels.tiled_attention, F.scaled_dot_product_attention, attention_inputs(float16)
         )
 
+    def test_tries_other_windows_at_the_examples_size(self):
+        def attention(q, k, v, window):
+            behind = torch.arange(q.shape[-2])[:, None] - torch.arange(q.shape[-2])
+            return (q @ k.mT).masked_fill(behind.abs() > window, -math.inf).softmax(-1) @ v
+
+        def even(q, k, v, window):
+            return attention(q, k, v, window & ~1 if window > 32 else window)
+
+        inputs = [*(randn(2, 50, 8) for _ in range(3)), 32]
+        with with_a_thin_plan:
+            self.fails(even, attention, inputs, "window=33")
+
+    def test_passes_a_backward_from_stored_results_at_large_scores(self):
+        def reference(q, k, v):
+            shares = (q.float() @ k.float().mT).softmax(-1) * 1
+            return shares.half() @ v
+
+        class Stored(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, q, k, v):
+                shares = (q.float() @ k.float().mT).softmax(-1)
+                out = (shares.half().float() @ v.float()).half()
+                ctx.save_for_backward(q, k, v, shares, out)
+                return out
+
+            @staticmethod
+            def backward(ctx, incoming):
+                q, k, v, shares, out = (one.float() for one in ctx.saved_tensors)
+                incoming = incoming.float()
+                scores = shares * (incoming @ v.mT - (incoming * out).sum(-1, keepdim=True))
+                found = scores @ k, scores.mT @ q, shares.mT @ incoming
+                return tuple(one.half() for one in found)
+
+        for example in (
+            ([[1 / 128], [-10240]], [[0], [-896]], [[3], [2]]),
+            ([[2048, 2]], [[-1 / 256, 2], [1 / 512, 4.5]], [[1, 64], [3, 0]]),
+        ):
+            inputs = [torch.tensor(one, dtype=float16, requires_grad=True) for one in example]
+            with with_a_thin_plan:
+                self.passes(Stored.apply, reference, inputs, vary_shapes=False)
+
     def test_finds_a_result_three_percent_high(self):
         high = functools.partial(kernels.tiled_attention, gain=1.03)
         self.fails(high, kernels.eager_attention, attention_inputs(bfloat16))
@@ -411,6 +452,35 @@ class Quantised(Checking):
             inputs,
             domain={"non_finite": False},
         )
+
+    def test_counts_blocks_as_the_extent_varies(self):
+        def reference(x, scales):
+            assert len(x) == len(scales)
+            return x * scales.repeat_interleave(32, 1)[:, : x.shape[1]]
+
+        def kernel(x, scales, whole_only=False):
+            assert scales.shape[1] == math.ceil(x.shape[1] / 32)
+            blocks = torch.arange(x.shape[1]) // 32
+            return x * scales[:, blocks.clamp(max=x.shape[1] // 32 - 1) if whole_only else blocks]
+
+        wrong = functools.partial(kernel, whole_only=True)
+        for length in 20, 70, 96:
+            with self.subTest(length=length), with_a_thin_plan:
+                inputs = [randn(5, length), randn(5, math.ceil(length / 32))]
+                self.passes(kernel, reference, inputs)
+                self.fails(wrong, reference, inputs, "no multiple of 32")
+
+    @with_a_thin_plan
+    def test_lets_only_a_quantisers_maximum_pass_over_nan(self):
+        def largest(x, skips=False):
+            return (x.masked_fill(x.isnan(), 0) if skips else x).abs().amax(-1, keepdim=True)
+
+        def quantise(x, skips=False):
+            scale = largest(x, skips).clamp(min=1e-10) / 127
+            return (x / scale).round().to(torch.int8), scale
+
+        self.passes(functools.partial(quantise, skips=True), quantise, [randn(5, 48)])
+        self.fails(functools.partial(largest, skips=True), largest, [randn(5, 48)], "NaN")
 
     def test_judges_a_product_of_fp8(self):
         def reference(a, b, scale_a, scale_b):

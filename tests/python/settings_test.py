@@ -1,7 +1,5 @@
 """opcert.check on a device that is not the CPU, and under the settings that test files make."""
 
-import unittest
-
 import fused_kernels as kernels
 import opcert
 import torch
@@ -75,7 +73,3 @@ class Settings(Checking):
         seen = set()
         opcert.check(lambda x: seen.add(allowed()) or -x, "neg", dtypes=["f32"])
         self.assertEqual((seen, allowed()), ({(False, False)}, (True, True)))
-
-
-if __name__ == "__main__":
-    unittest.main()

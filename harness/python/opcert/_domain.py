@@ -104,3 +104,7 @@ def _dtype_bit(dtype: object, framework: str) -> int:
         if given in (name, str(one).removeprefix("torch.")):
             return int(known.dtype_bit[one])
     raise ValueError(unknown_name("dtype", dtype, known.dtype_by_name))
+
+
+def allows(domain: Domain, limit: str) -> bool:
+    return not domain.limits & 1 << _LIMITS.index(limit)

@@ -177,7 +177,7 @@ class Repeat(ctypes.Structure):
     _fields_ = (("result", c_int32), ("index", c_int64))
 
 
-Draw = CFUNCTYPE(c_int32, POINTER(Array), c_int32, c_int64)
+Draw = CFUNCTYPE(c_int32, POINTER(Array), c_int32, c_int64, c_int32)
 Sample = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, c_int32)
 Infer = CFUNCTYPE(c_int32, POINTER(FusedCall), POINTER(Array), POINTER(c_double))
 Expect = CFUNCTYPE(c_int32, POINTER(FusedCall), c_int32, c_int32, c_int32, POINTER(Expected))

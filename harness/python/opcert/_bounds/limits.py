@@ -35,6 +35,7 @@ class Limits:
     ranking: Ranking | None = None  # if the result is the indices of one
     keeps_zero_sign: bool = False
     may_overflow: bool = False  # NaN and the infinities pass too
+    may_spread: Any = None  # the elements where they do
 
 
 def _typical(model: ErrorModel, estimate: Estimate, dtype: Any, native: Any) -> Typical:

@@ -132,6 +132,8 @@ class ErrorModel:
         self.fast = fast
         self.noisy = seed is not None
         self.layers = 3 + RUN_COUNT * self.noisy
+        # A GPU's own minimum and maximum pass over NaN, and quantisers use them.
+        self.may_skip_nan = False
         self.has_unknowns = False  # spares most calls the search for them
         self._all_f64 = bool(floats) and all(dtype == torch.float64 for dtype in floats)
         self._place = seed or 0
@@ -182,7 +184,7 @@ class ErrorModel:
 
         In the noisy runs it is at most `typical`, where errors are known to cancel in part.
         """
-        error = error.nan_to_num(0, 0, 0)
+        error = error.nan_to_num(0, 0, 0).abs_()
         widened = torch.addcmul(estimate, error, _directions(self.layers, estimate.dim() - 1))
         if self.noisy:
             size = error[0] if typical is None else typical.nan_to_num(0, 0, 0)

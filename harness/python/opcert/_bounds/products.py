@@ -38,8 +38,13 @@ def _factor(step: Step, tensor: Any) -> Estimate:
         factor = model.void(factor, factor[1:3].abs().amax(0) > largest)
     # Attention's backward may form its row term from the rounded output. That errs as if the
     # values had been rounded; see the rule for softmax's backward.
-    if model.fast or (step.facts.normalises and in_backward() and len(factor) == 1):
-        return model.narrowed(factor, model.narrow, even_exact=True)
+    may_be_values = step.facts.normalises and in_backward() and (len(factor) == 1 or model.fast)
+    if model.fast or may_be_values:
+        factor = model.narrowed(factor, model.narrow, even_exact=True)
+    if may_be_values and model.narrow == torch.float16:
+        # That output may be subnormal, even where the largest share meets a value of 0.
+        least = (factor[:1] == 0).double() * rounding_of(torch.float16)[1]
+        factor = model.widen(factor, least, torch.zeros(()))
     return factor
 
 
@@ -125,6 +130,7 @@ def contract(
     """For a function of two tensors that sums `terms` products of their elements."""
     model = step.model
     a, b = _factor(step, first), _factor(step, second)
+    step.facts.has_product |= step.facts.normalises
     step.is_of_fp8 = step.facts.is_fp8(first) and step.facts.is_fp8(second)
     limit = model.largest_factor(step.dtype)
     if all_below(a, limit) and all_below(b, limit):

@@ -10,8 +10,8 @@ from .pointwise import add, evaluate, multiply, negated
 from .step import Step, rule
 from .sums import accumulate, typical_sum_error
 
-# Where a computed score is larger, its rounding alone can overflow an exponential. A larger one
-# still can only be a mask's, which a kernel must take.
+# Where a computed score is larger, its rounding alone can overflow an exponential. A negative one
+# that is larger still can only be a mask's, which a kernel must take.
 _VAGUE_SCORE = 2.0**26
 _MASKING_SCORE = 2.0**104
 
@@ -29,7 +29,7 @@ def _settle_rows(step: Step, result: Estimate, x: Estimate, dims: list[int]) -> 
 
 def _exponentials(step: Step, x: Estimate, dims: list[int]) -> tuple[Any, Any, Any]:
     """The relative errors of each exp(x - max) and, worst and typical, of their sum."""
-    step.facts.normalises = True
+    step.facts.normalises = step.facts.has_softmax = True
     count = math.prod(x.shape[dim] for dim in dims)
     below = (x[:1].amax(dims, keepdim=True) - x[:1]).clamp_(max=1e3)
     unit = step.model.inner_unit(step.dtype)
@@ -72,8 +72,8 @@ def _softmax(step: Step) -> Any:
         return None
     shares = _settle_rows(step, _shares(x, dims[0]), x, dims)
     if len(x) > 1 and not all_below(x[0], _VAGUE_SCORE):
-        top = x[0].amax(dims[0] - 1, keepdim=True).abs()
-        is_vague = (top > _VAGUE_SCORE) & (top < _MASKING_SCORE) & (step.unit > 2.0**-30)
+        top = x[0].amax(dims[0] - 1, keepdim=True)
+        is_vague = (top.abs() > _VAGUE_SCORE) & (top > -_MASKING_SCORE) & (step.unit > 2.0**-30)
         # A running maximum may skip a NaN, and the row then looks masked, as in PyTorch's kernels.
         is_vague |= top.isnan()
         shares = model.void(shares, is_vague.expand(x.shape[1:]))
@@ -146,7 +146,9 @@ def _softmax_backward(step: Step) -> Any:
         return None
     shares = step.read(step.args[1]).reshape(-1, *incoming.shape[1:])
     dim, count = dims[0] - 1, incoming.shape[dims[0]]
-    terms = multiply(step, incoming, shares)
+    # Attention's output has the shares as a product's factor, and the row term may come from it.
+    rounded = step.shadows.read(step.args[1], as_factor=True).reshape(-1, *incoming.shape[1:])
+    terms = multiply(step, incoming, rounded if step.facts.has_product else shares)
     row = accumulate(
         step, lambda layer: layer.sum(dim, keepdim=True), [terms], count + 1, step.unit
     )

@@ -100,7 +100,11 @@ class Facts:
     # The relative error of the values that became plain numbers, as by `item`.
     number_error: float = 0.0
     normalises: bool = False  # there was a softmax, or an exp that may be part of one
+    has_softmax: bool = False
+    mixes: bool = False  # there was an op that is neither pointwise nor a move
+    has_product: bool = False  # of matrices, after it normalised
     large_factor: float = 0.0  # the largest of any product so far, if one was large
+    quantises: bool = False  # it rounded to whole numbers, or cast to 8 bits
     only_moves: bool = True
     scatters: bool = False  # it wrote to places that a tensor of indices gave
     rankings: list["Ranking"] = field(default_factory=list)

@@ -24,6 +24,7 @@ _KEEP_FP8 = {*_COPIES, "mul", "div"}
 _MAKERS = ("empty", "zero", "ones", "full", "fill")
 # What these do with integers is not unique, so exact operands do not make the result exact.
 _NOT_UNIQUE = ("sort", "topk", "kthvalue", "median", "index_put", "index_copy", "scatter", "empty")
+_EXTREMES = ("amax", "amin", "max", "min", "maximum", "minimum", "clamp", "clamp_min", "clamp_max")
 _RUNNING = ("running_mean", "running_var")
 
 
@@ -72,11 +73,21 @@ class Tracer(PlainRun):
         step = Step(op, schema, args, kwargs, result, self.model, self.shadows, self.facts)
         if schema.name in _KEEP_FP8 and any(map(self.facts.is_fp8, tensors_in(args))):
             self.facts.scaled_fp8.add(result.untyped_storage())
-        estimates = self._estimates(step)
-        if estimates is None:
-            return result
+        if schema.name == "_to_copy" and args[0].is_floating_point():
+            self.facts.quantises |= result.itemsize == 1 and result.dtype != torch.bool
+        self.facts.quantises |= schema.name == "round"
+        if (estimates := self._estimates(step)) is not None:
+            self._keep(step, estimates)
+        if self.model.may_skip_nan and schema.name in _EXTREMES:
+            values = step.first_result
+            if (is_nan := values.isnan()).any():
+                self.shadows.write(values, self.model.void(self.shadows.held(values), is_nan))
+        return result
+
+    def _keep(self, step: Step, estimates: Any) -> None:
+        result = step.result
         several = isinstance(result, tuple | list)
-        is_narrowed = schema.name == "_to_copy" and args[0].dtype in NARROW
+        is_narrowed = step.schema.name == "_to_copy" and step.args[0].dtype in NARROW
         for tensor, estimate in zip(
             result if several else [result], estimates if several else [estimates], strict=True
         ):
@@ -85,7 +96,6 @@ class Tracer(PlainRun):
                 self.shadows.attach(tensor, estimate, is_narrowed and tensor.dtype not in NARROW)
         if step.factor_error is not None and not several:
             self.shadows.note_factor_error(result, step.factor_error)
-        return result
 
     def _estimates(self, step: Step) -> Any:
         name = step.schema.name
@@ -96,6 +106,7 @@ class Tracer(PlainRun):
                 return None
         elif name not in _COPIES and not any(part in name for part in ("empty", "new_zeros")):
             self.facts.only_moves = False
+            self.facts.mixes |= not step.schema.is_pointwise and bool(operands)
         is_complex = any(one.is_complex() for one in tensors)
         rule = RULES.get(name)
         if is_complex and name not in _COPIES and not any(part in name for part in _MAKERS):

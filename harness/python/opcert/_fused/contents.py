@@ -77,6 +77,17 @@ def _alike(first: list[Any] | None, second: list[Any] | None) -> bool:
     return all(same_values(a, b) for a, b in zip(first, second, strict=True))
 
 
+def _only_divides(results: list[Any], before: list[Any] | None, level: int) -> bool:
+    """Whether a length of `level` gives what one less does, but for the divisor of a mean."""
+    if before is None or [one.shape for one in results] != [one.shape for one in before]:
+        return False
+    new, old = (
+        torch.cat([widened(one).real.double().flatten() for one in own])
+        for own in (results, before)
+    )
+    return bool(4 * (new * level - old * (level - 1)).norm() < level * (new - old).norm())
+
+
 def floats_of(example: Example, at: int, attempt: Try | None) -> Contents:
     """Without a reference to try, values that are not negative stay so."""
     operand = example.operands[at]
@@ -129,7 +140,8 @@ def _range_of(example: Example, at: int, attempt: Try, plain: Contents) -> Conte
         return results[level]
 
     def is_live(level: int) -> bool:
-        return at_level(level) is not None and not _alike(at_level(level), at_level(level - 1))
+        own, before = at_level(level), at_level(level - 1)
+        return own is not None and not _alike(own, before) and not _only_divides(own, before, level)
 
     sizes = {n: slots for n, slots in _limits_by_size(example.call, at).items() if n >= plain.most}
     if is_live(2 * max(sizes, default=0) + plain.most + 2):
@@ -274,8 +286,12 @@ def structure_of(contents: Contents, text_at: Callable[[Slot], str]) -> Structur
     kind, least = contents.kind, int(contents.least)
     if not contents.has_structure:
         return Structure(Meaning.MASK if kind == Kind.MASK else Meaning.VALUES)
-    products = ["*".join(f"({text_at(slot)})" for slot in slots) for slots in contents.limits]
-    limit = functools.reduce("min({}, {})".format, products or [str(contents.most + 1)])
+    products = [
+        "*".join(sorted(f"({text_at(slot)})" for slot in slots)) for slots in contents.limits
+    ]
+    limit = functools.reduce(
+        "min({}, {})".format, [*dict.fromkeys(products)] or [str(contents.most + 1)]
+    )
     if kind in (Kind.INDICES, Kind.COUNTS):
         extra, distinct = tuple(map(int, contents.extras)), contents.distinct
         if kind == Kind.COUNTS and not (extra or distinct or contents.is_sorted):

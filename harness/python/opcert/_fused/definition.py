@@ -11,18 +11,22 @@ import torch
 
 from .._bounds import TooMuchWork, Undecided
 from .._devices import device_named
+from .._domain import allows
 from .._native import Domain, SetupError
 from .._ops import Function, catalogue
 from .contents import infer_contents
 from .declared import Declared
 from .example import Call, Example
 from .holds import Property, no_reference
-from .inference import Prober, infer_pattern
+from .inference import infer_pattern
 from .outlines import Outlines, shape_formula
 from .pattern import Pattern
+from .prober import Prober
 from .reference import Outline, Reference
 from .signature import Attribute, Dim, Drawn, Input, Role, Signature, quoted
+from .skews import skews_of
 from .study import gradient_call, refused, require_dependence, study
+from .unused import unused_part
 
 _MOST_ELEMENTS = 1 << 17
 # The example may be larger than a call's budget, and calls near it must still fit.
@@ -113,7 +117,15 @@ class Definition:
             varies = options.vary_shapes and reference is not None
             self.pattern = infer_pattern(self.prober, self.usual, self.study.unused, varies)
             signature = self.pattern.signature(example, self.contents)
+            if reference is not None and self.pattern.batch is None:
+                parts = [unused_part(self.prober, self.usual, at) for at in range(len(tensors))]
+                pairs = zip(signature.inputs, parts, strict=True)
+                signature = replace(signature, inputs=tuple(replace(x, unused=y) for x, y in pairs))
             self.never_varied = self.pattern.never_varied(example, self.contents)
+        may_hide = self.study.has_softmax and allows(options.domain, "non_finite")
+        self.skews = [
+            skews_of(self.prober, example.call, at, may_hide) for at in range(len(self.contents))
+        ]
         has_unused = [one.unused is not None for one in signature.inputs]
         self.property = options.holds and Property(options.holds, example, has_unused)
 

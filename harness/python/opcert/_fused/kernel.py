@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from .._bounds import TooMuchWork
+from .._dispatcher import dispatcher
 from .definition import Definition
 from .example import Call
 from .reference import gradients, returned_tensors
@@ -46,6 +47,15 @@ def _reference_refuses(op: Definition, call: Call, tensors: Sequence[Any]) -> bo
         return False
 
 
+def _reference_returns_views(op: Definition, call: Call, tensors: Sequence[Any]) -> bool:
+    """It may do so in some calls only, as for a state after no steps."""
+    try:
+        with own_settings():
+            return op.reference.returns_views(call, [one.detach().cpu() for one in tensors])
+    except Exception:
+        return True  # the call is not judged
+
+
 def _results(op: Definition, call: Call, tensors: Sequence[Any]) -> Any:
     own = [
         tensor.detach().requires_grad_() if wanted else tensor
@@ -61,8 +71,9 @@ def _results(op: Definition, call: Call, tensors: Sequence[Any]) -> Any:
     if not fits and op.is_optional(call):
         raise NotImplementedError("unlike the example, and the result has another shape")
     if None not in shapes and len(results) == op.study.returned_count:
-        if op.study.returns_views:
-            results = [one.clone() if _shares_memory(one, tensors) else one for one in results]
+        is_view = [_shares_memory(one, tensors) for one in results]
+        if any(is_view) and dispatcher().unobserved(_reference_returns_views)(op, call, own):
+            results = [x.clone() if view else x for x, view in zip(results, is_view, strict=True)]
         results += _gradients(op, call, own, results, tensors[len(own) :])
         results = [one.detach() if one.requires_grad else one for one in results]
     return results[0] if len(results) == 1 else tuple(results) or None

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import math
+import random
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -55,6 +56,8 @@ def fill_expected(expected: _native.Expected, limits: Limits) -> list[Any]:
     leeway = limits.unspecified.to(torch.uint8).mul_(_UNSPECIFIED)
     leeway += _NAN_PAYLOAD + (0 if limits.keeps_zero_sign else _ZERO_SIGN)
     leeway |= _OVERFLOWED * limits.may_overflow
+    if limits.may_spread is not None:
+        leeway |= limits.may_spread.byte() * _OVERFLOWED
     if limits.native is not None and limits.native.dtype == torch.float16:
         # Where the reference itself overflows f16, another order gives NaN for an infinity.
         leeway |= (limits.value.isfinite() & ~limits.native.isfinite()).byte() * _OVERFLOWED
@@ -184,13 +187,19 @@ class FusedOp:
         """Of judging a call, from that of a plain run."""
         return plain * self._op.study.traced_work / max(self._op.study.work, 1) + _WORK_OF_A_CASE
 
-    def _draw(self, array: Any, at: int, seed: int) -> int:
+    def _draw(self, array: Any, at: int, seed: int, skew: int) -> int:
         op, like = self._op, torch.tensor([-1.0, 1.0])
         contents = Contents(Kind.VALUES)  # of an incoming gradient
         if at < len(op.contents):
             contents, like = op.contents[at], op.example.operands[at].tensor
         shape, dtype = tuple(array.shape[: array.rank]), catalogue().dtypes[array.dtype]
-        self._held = [draw(contents, like, shape, dtype, seed * 64 + at).contiguous()]
+        skews = op.skews[at] if at < len(op.skews) else []
+        if skew > len(skews):
+            return -1
+        values = draw(contents, like, shape, dtype, seed * 64 + at)
+        if skew > 0:
+            values = skews[skew - 1](values, random.Random(seed))
+        self._held = [values.contiguous()]
         array.data = self._held[0].data_ptr()
         return 1
 

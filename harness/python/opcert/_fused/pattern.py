@@ -1,5 +1,6 @@
 """The shapes and plain numbers that calls like the example have, and their signature."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,14 +11,16 @@ from .signature import Attribute, Dim, Signature, quoted, room_to_cover
 
 @dataclass(frozen=True)
 class Extent:
-    """factor * dim + plus; without a dim, `plus` alone."""
+    """factor * ceil(dim / block) + plus; without a dim, `plus` alone."""
 
     dim: int | None
     factor: int = 1
     plus: int = 0
+    block: int = 1
 
     def given(self, dims: Sequence[int]) -> int:
-        return self.plus + (0 if self.dim is None else self.factor * dims[self.dim])
+        blocks = 0 if self.dim is None else math.ceil(dims[self.dim] / self.block)
+        return self.factor * blocks + self.plus
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Pattern:
     numbers: tuple[Extent | tuple[Number, ...], ...]
     # Groups of dims that the example has equal. A kernel may count on that.
     twins: tuple[tuple[int, ...], ...] = ()
+    ordered: tuple[tuple[int, int], ...] = ()  # the first dim of each is no longer than the second
     batch: int | None = None  # a leading dim that may also be several, or none
     batch_ranks: tuple[int, ...] = (1,)
 
@@ -45,12 +49,15 @@ class Pattern:
             extent.dim: (given - extent.plus) // extent.factor
             for extents, shape in zip(self.shapes, call.shapes, strict=True)
             for extent, given in zip(extents, shape, strict=True)
+            if extent.block == 1
         }
 
     def filled(self, call: Call) -> Call:
         """A call with the example's ranks, with the example's extent for each dim that is 0."""
         given = self._dims_of(call)
-        dims = [given[at] or one.typical[0] for at, one in enumerate(self.dims)]
+        return self.call_at(call, [given[at] or one.typical[0] for at, one in enumerate(self.dims)])
+
+    def call_at(self, call: Call, dims: Sequence[int]) -> Call:
         numbers = tuple(
             own.given(dims) if isinstance(own, Extent) else number
             for own, number in zip(self.numbers, call.numbers, strict=True)
@@ -65,6 +72,13 @@ class Pattern:
         if any(len({dims[at] for at in group}) > 1 for group in self.twins):
             return True
         if any(0 in shape[1:] for shape in call.shapes):
+            return True
+        if any(
+            self.dims[one.dim].typical[0] % one.block == 0 != dims[one.dim] % one.block
+            for shape in self.shapes
+            for one in shape
+            if one.dim is not None
+        ):
             return True
         for allowed, number, usual in zip(self.numbers, call.numbers, example.numbers, strict=True):
             # A float of 0 or 1 often stands for a feature that is off.
@@ -99,6 +113,9 @@ class Pattern:
             for at, (own, shape) in enumerate(zip(contents, self.shapes, strict=True))
         ]
         constraints = room_to_cover(inputs)
+        constraints += [
+            " <= ".join(quoted(self.dims[at].name) for at in pair) for pair in self.ordered
+        ]
         # A kernel that needs two dims equal would broadcast a 1, where it refuses other extents.
         twins = [
             tuple(self.dims[at].name for at in group if at != self.batch) for group in self.twins
@@ -125,5 +142,7 @@ class Pattern:
             return str(extent.plus)
         if extent.dim == self.batch:
             return "..."
+        if extent.block > 1:
+            return f"ceil({quoted(self.dims[extent.dim].name)}/{extent.block})"
         scale = f"{extent.factor}*" * (extent.factor != 1)
         return scale + quoted(self.dims[extent.dim].name) + f"+{extent.plus}" * (extent.plus != 0)

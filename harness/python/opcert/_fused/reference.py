@@ -62,6 +62,23 @@ def gradients(results: Sequence[Any], incoming: Sequence[Any], leaves: Sequence[
     ]
 
 
+def _with_spread(results: list[Limits], inputs: Sequence[Any]) -> list[Limits]:
+    """In another order of operations, a NaN may reach more of the item of the batch that has it."""
+    floats = [widened(one) for one in inputs if one.is_floating_point()]
+    if all(one.isfinite().all() for one in floats):
+        return results
+    spread = []
+    for one in results:
+        value, batch_rank = widened(one.value), int(inputs[0].dim() > 1)
+        if value.numel() > 0 and value.dim() > batch_rank and value.is_floating_point():
+            is_lost = (value.isnan() | one.unspecified).flatten(batch_rank).any(-1)
+            is_lost = is_lost.view(-1, *[1] * (value.dim() - 1))
+            spread.append(replace(one, may_spread=is_lost & value.isfinite()))
+        else:
+            spread.append(one)
+    return spread
+
+
 def _with_open_orders(
     forward: list[Limits],
     backward: list[Limits],
@@ -99,6 +116,7 @@ class Reference:
         self.updated: list[int] = []  # operands
         self.differentiable: list[int] = []  # returned results; none if gradients are not checked
         self.result_dtypes: list[Any] = []  # of the example
+        self.quantises = False
         self.spent = 0  # the work of all plain runs
 
     def forward(self, call: Call, tensors: Sequence[Any]) -> list[Any]:
@@ -126,6 +144,13 @@ class Reference:
         run.read = {at for at, x in enumerate(own) if x.untyped_storage()._cdata in run.read}
         return [result.detach() for result in results], run
 
+    def returns_views(self, call: Call, tensors: Sequence[Any]) -> bool:
+        """Of the inputs that it does not overwrite."""
+        own = self._own(tensors)
+        kept = {x.untyped_storage()._cdata for at, x in enumerate(own) if at not in self.updated}
+        with torch.enable_grad(), PlainRun().running():
+            return any(one.untyped_storage()._cdata in kept for one in self.forward(call, own))
+
     def outline(self, call: Call, tensors: Sequence[Any], most_work: float = math.inf) -> Outline:
         scale = 1 + _BACKWARD_WORK * bool(self.differentiable)
         results, run = self.plainly(call, tensors, most_work / scale)
@@ -151,7 +176,8 @@ class Reference:
                 found = [min(pair, key=lambda one: int(one.unspecified.sum())) for pair in pairs]
         count = len(found) - sum(call.wanted) * bool(self.differentiable)
         incoming, normalises = tensors[len(call.shapes) :], tracer.facts.normalises
-        return _with_open_orders(found[:count], found[count:], tensors, incoming, normalises)
+        forward = _with_spread(found[:count], tensors) if tracer.facts.mixes else found[:count]
+        return _with_open_orders(forward, found[count:], tensors, incoming, normalises)
 
     def inexact_step(
         self, call: Call, tensors: Sequence[Any], got: Sequence[Any], seed: int | None
@@ -174,7 +200,9 @@ class Reference:
         """A kernel may widen fp8 to the 16-bit type of its result."""
         dtypes = self.example.dtypes(call)
         has_fp8 = any(dtype in FP8 for dtype in dtypes)
-        return ErrorModel(dtypes + self.result_dtypes * has_fp8, fast, seed)
+        model = ErrorModel(dtypes + self.result_dtypes * has_fp8, fast, seed)
+        model.may_skip_nan = self.quantises
+        return model
 
     def _routed(self, model: ErrorModel, call: Call, tensors: Sequence[Any]) -> list[Limits]:
         routing = Routing()

@@ -11,7 +11,7 @@ from .._native import MOST_RANK, SetupError
 from .._ops import catalogue
 from .contents import Contents, Kind, moments
 from .example import Call, same_values
-from .inference import Prober
+from .prober import Prober
 from .reference import Reference, returned_tensors
 from .settings import with_default_device
 
@@ -26,7 +26,7 @@ class Study:
     unused: set[int]  # operands
     writes: bool  # it overwrites an input, or stores at indices
     returned_count: int
-    returns_views: bool  # of its inputs
+    has_softmax: bool
 
 
 def refusal_text(error: BaseException) -> str:
@@ -60,14 +60,14 @@ def study(reference: Reference, call: Call) -> Study:
     try:
         try:
             with torch.enable_grad(), tracer.running():
-                returned = reference.forward(call, tensors)
+                reference.forward(call, tensors)
             writes = tracer.facts.scatters
             reference.updated = [at for at, one in enumerate(storages) if one in tracer.written]
         except Undecided:
             # Other values may well be decided. PyTorch counts the writes to each tensor too.
             tensors = [one.clone() for one in example.tensors(call)]
             with torch.enable_grad(), PlainRun().running():
-                returned = reference.forward(call, tensors)
+                reference.forward(call, tensors)
             writes = True
             reference.updated = [at for at, one in enumerate(tensors) if one._version > 0]
         results, run = reference.plainly(call, example.tensors(call))
@@ -75,12 +75,8 @@ def study(reference: Reference, call: Call) -> Study:
     except Exception as error:
         raise refused(error, "the example") from error
 
+    reference.quantises = tracer.facts.quantises
     reference.result_dtypes = [one.dtype for one in results]
-    kept = {
-        one.untyped_storage()._cdata
-        for at, one in enumerate(tensors)
-        if at not in reference.updated
-    }
     if not 0 < len(results) <= MOST_RESULTS:
         raise SetupError(f"the reference must return or overwrite 1 to {MOST_RESULTS} tensors")
     for result, other in zip(results, again, strict=False):
@@ -99,7 +95,7 @@ def study(reference: Reference, call: Call) -> Study:
         set(range(len(tensors))) - run.read,
         writes or bool(reference.updated),
         len(results) - len(reference.updated),
-        any(one.untyped_storage()._cdata in kept for one in returned),
+        tracer.facts.has_softmax,
     )
 
 

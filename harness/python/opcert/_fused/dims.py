@@ -1,0 +1,267 @@
+"""Works out which of the example's extents can change, and which must change together."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._bounds import widened
+from .contents import Kind, Slot, extent_at, slots_of
+from .example import Call
+from .pattern import Extent
+from .prober import Group, Prober
+from .signature import Dim
+
+# For one class of equal extents; what is not told apart by then stays together.
+_MOST_TRIES = 150
+# A smaller number that equals an extent may well do so by chance, as `dim=2` or `k=4` does.
+LEAST_EXTENT_NUMBER = 8
+
+# Of the elements that share a scale, or an entry of a table.
+_BLOCKS = (8, 16, 32, 64, 128, 256)
+
+
+def _changed(call: Call, extents: dict[Slot, int]) -> Call:
+    shapes, numbers = [list(shape) for shape in call.shapes], list(call.numbers)
+    for (operand, place), extent in extents.items():
+        if operand is None:
+            numbers[place] = extent
+        else:
+            shapes[operand][place] = extent
+    return call._replace(shapes=tuple(map(tuple, shapes)), numbers=tuple(numbers))
+
+
+def _subsets(slots: Group) -> list[Group]:
+    """Of up to four."""
+    return [one for count in range(1, 5) for one in itertools.combinations(slots, count)]
+
+
+class Dims:
+    """Finds the smallest groups of extents that can change together."""
+
+    def __init__(self, prober: Prober, call: Call, unused: set[int]) -> None:
+        self._prober, self._call, self._unused = prober, call, unused
+        self.dims: list[Dim] = []
+        self.extents: dict[Slot, Extent] = {}
+        self.twins: list[tuple[int, ...]] = []
+        self.ordered: list[tuple[int, int]] = []
+        operands, contents = prober.example.operands, prober.contents
+        constant = [one for one in contents if one.kind == Kind.CONSTANT]
+        fixed = {slot for one in constant for slots in one.limits for slot in slots}
+        self._slots = [
+            slot
+            for slot in slots_of(call)
+            if slot not in fixed
+            and not (slot[0] is None and slot[1] in prober.example.longest)
+            and (
+                slot[0] is None
+                or (operands[slot[0]].twin is None and contents[slot[0]].kind != Kind.CONSTANT)
+            )
+        ]
+        self._has_integers = any(one.has_structure for one in contents)
+        # Integers with a limit that is not known stay valid as long as nothing gets shorter.
+        self._only_grows = any(
+            one.kind in (Kind.COUNTS, Kind.CONSTANT) and not operand.is_inexact
+            for one, operand in zip(contents, operands, strict=True)
+        )
+
+    def find(self) -> None:
+        classes: dict[int, list[Slot]] = {}
+        for slot in self._slots:
+            classes.setdefault(self._base(slot), []).append(slot)
+        blocked = {extent: self._blocked(extent, classes) for extent in classes if extent > 1}
+        stuck = []
+        for extent, own in blocked.items():
+            first = len(self.dims)
+            for group, counts, block in own:
+                self.extents.update(dict.fromkeys(counts, Extent(len(self.dims), block=block)))
+                self._add([group], 1)
+            for group in self._split(classes[extent]):
+                if step := self._step(group, self._steps(self._base(group[0]))):
+                    self._add([group], step)
+                elif any(slot[0] is not None for slot in group):
+                    stuck.append(group)
+            if len(self.dims) > first + 1:
+                self.twins.append(tuple(range(first, len(self.dims))))
+        # The rest may be multiples of each other, as a head and its rotary table are.
+        for count in (2, 3, 4, 1):
+            for groups in itertools.islice(itertools.combinations(list(stuck), count), _MOST_TRIES):
+                if all(group in stuck for group in groups) and self._scales(groups):
+                    stuck = [group for group in stuck if group not in groups]
+        for dim in range(len(self.dims)):
+            self._part_wider(dim)
+
+    def _part_wider(self, dim: int) -> None:
+        """Features may go on past those that an op works on, as in a partial rotary embedding."""
+        slots = [slot for slot, one in self.extents.items() if one.dim == dim]
+        if any(
+            at is None or place != -1 or self.extents[at, place].block > 1 for at, place in slots
+        ):
+            return
+        usual = self._prober.results(self._call) or []
+        step = self.dims[dim].multiple_of
+        for group in _subsets(tuple(slots))[:_MOST_TRIES] if len(slots) > 1 else ():
+            grown = {one: self._base(one) + step * self.extents[one].factor for one in group}
+            results = len(group) < len(slots) and self._prober.results(_changed(self._call, grown))
+            tails = [
+                widened(new)[..., old.shape[-1] :]
+                for old, new in zip(usual, results or [], strict=False)
+                if old.dim() > 0 and new.shape[:-1] == old.shape[:-1]
+            ]
+            if any(tail.any() for tail in tails):
+                narrow = [one for one in slots if one not in group]
+                self.dims.append(replace(self.dims[dim], name=self._name_of(group)))
+                self.dims[dim] = replace(self.dims[dim], name=self._name_of(narrow))
+                for one in group:
+                    self.extents[one] = replace(self.extents[one], dim=len(self.dims) - 1)
+                self.twins.append((dim, len(self.dims) - 1))
+                self.ordered.append((dim, len(self.dims) - 1))
+                return
+
+    def _blocked(
+        self, extent: int, classes: dict[int, list[Slot]]
+    ) -> list[tuple[Group, Group, int]]:
+        """Groups of this extent, each with the extents that count its blocks, and their size.
+
+        Takes them out of `classes`. A reference that cuts expanded scales to size would also take
+        more blocks than there are, which no caller has.
+        """
+        found = []
+        for block in _BLOCKS:
+            count = math.ceil(extent / block)
+            whole = count * block
+
+            def grows(group: Group, counts: Group, whole: int = whole, count: int = count) -> bool:
+                return bool(counts) and self._takes([(group, whole + 1), (counts, count + 1)])
+
+            def tensors(slots: list[Slot]) -> Group:
+                return tuple(one for one in slots if one[0] is not None and not self._plus(one))
+
+            while classes[extent] and count in classes:
+                group, counts = tuple(classes[extent]), tensors(classes[count])
+                if not grows(group, counts) or self._takes([(group, whole + 1)]):
+                    break
+                pairs = sorted(
+                    itertools.product(_subsets(group), _subsets(counts)),
+                    key=lambda pair: sum(map(len, pair)),
+                )
+                for part, its_counts in pairs[:_MOST_TRIES]:
+                    if grows(part, its_counts) and not self._takes([(part, whole + 1)]):
+                        group, counts = part, its_counts
+                        break
+                if not tensors([*group]) or not self._takes([(group, whole)]):
+                    break
+                found.append((group, counts, block))
+                for key, taken in ((extent, group), (count, counts)):
+                    classes[key] = [one for one in classes[key] if one not in taken]
+        return found
+
+    def _plus(self, slot: Slot) -> int:
+        return int(slot[0] is not None and self._prober.contents[slot[0]].kind == Kind.OFFSETS)
+
+    def _base(self, slot: Slot) -> int:
+        return extent_at(self._call, slot) - self._plus(slot)
+
+    def _takes(self, extents: Iterable[tuple[Group, int]]) -> bool:
+        return self._shapes(extents) is not None
+
+    def _shapes(self, extents: Iterable[tuple[Group, int]]) -> list[Any] | None:
+        changes = {slot: extent + self._plus(slot) for group, extent in extents for slot in group}
+        return self._prober.shapes(_changed(self._call, changes))
+
+    def _joined(self, groups: list[Group]) -> list[Group]:
+        """Two tensors of one shape that the reference only looks up, as the caches of keys and of
+        values, could differ in an extent. A kernel takes that extent from one of them."""
+        shapes, usual = self._call.shapes, self._shapes([])
+
+        def places(group: Group) -> set[Any]:
+            is_hidden = self._shapes([(group, self._base(group[0]) + 1)]) == usual
+            return {(shapes[at], dim) for at, dim in group if at is not None and is_hidden}
+
+        joined: list[Group] = []
+        for group in groups:
+            alike = [one for one in joined if places(one) & places(group)]
+            joined = [one for one in joined if one not in alike] + [sum(alike, ()) + group]
+        return joined
+
+    @staticmethod
+    def _steps(extent: int) -> list[int]:
+        return [1, *(n for n in range(2, min(extent // 2, 512) + 1) if extent % n == 0)]
+
+    def _step(self, group: Group, steps: Sequence[int]) -> int | None:
+        """The least by which it can both grow and shrink."""
+        extent = self._base(group[0])
+        for step in steps:
+            lower = extent + 2 * step if self._only_grows or extent == step else extent - step
+            if self._takes([(group, extent + step)]) and self._takes([(group, lower)]):
+                return step
+        return None
+
+    def _split(self, slots: list[Slot]) -> list[Group]:
+        if not slots:
+            return []
+        extent = self._base(slots[0])
+        steps = [1] if extent % 2 or extent == 2 else [1, 2]
+        # The reference cannot say what a tensor that it does not read must agree with.
+        riders = [slot for slot in slots if slot[0] in self._unused]
+        rest, groups, tries = [slot for slot in slots if slot not in riders], [], 0
+        for count in range(1, len(slots)):
+            for group in itertools.combinations(list(rest), count):
+                if tries > _MOST_TRIES or self._prober.is_spent:
+                    break
+                if count < len(rest) and all(slot in rest for slot in group):
+                    tries += 1
+                    if self._step(group, steps):
+                        groups.append(group)
+                        rest = [slot for slot in rest if slot not in group]
+        groups += [tuple(rest)] if rest else []
+        tensors = [group for group in groups if any(slot[0] is not None for slot in group)]
+        if extent >= LEAST_EXTENT_NUMBER:
+            riders += [slot for group in groups if group not in tensors for slot in group]
+        if not riders or not tensors:
+            return self._joined(tensors) if self._has_integers else tensors
+        return [(*itertools.chain(*tensors), *riders)]
+
+    def _scales(self, groups: Sequence[Group]) -> bool:
+        bases = [self._base(group[0]) for group in groups]
+        if not self._takes((group, 2 * base) for group, base in zip(groups, bases, strict=True)):
+            return False
+        common = math.gcd(*bases)
+
+        def takes(dim: int) -> bool:
+            return self._takes(
+                (group, base // common * dim) for group, base in zip(groups, bases, strict=True)
+            )
+
+        steps = (step for step in self._steps(common) if takes(common + step))
+        self._add(groups, next(steps, common))
+        return True
+
+    def _add(self, groups: Sequence[Group], step: int) -> None:
+        common = math.gcd(*(self._base(group[0]) for group in groups))
+        factors = [(group, self._base(group[0]) // common) for group in groups]
+        for group, factor in factors:
+            for slot in group:
+                self.extents[slot] = Extent(len(self.dims), factor, self._plus(slot))
+        least = common if self._only_grows else 0
+        # One that cannot be short, as a table that is sliced, would be broadcast if it were 1.
+        if (
+            step == 1
+            and common > 2
+            and not self._takes((one, 2 * factor) for one, factor in factors)
+        ):
+            least = max(least, 2)
+        name = self._name_of(itertools.chain(*groups))
+        self.dims.append(Dim(name, least=least, multiple_of=step, typical=(common,)))
+
+    def _name_of(self, slots: Iterable[Slot]) -> str:
+        operand, place = next(slot for slot in slots if slot[0] is not None)
+        assert operand is not None
+        dim = place + len(self._call.shapes[operand])
+        name = f"{self._prober.example.operands[operand].label}.shape[{dim}]"
+        name = re.sub("[`,()]", "", name)
+        if (factor := self.extents[operand, place].factor) > 1:
+            name += f"/{factor}"
+        return name + " - 1" * self._plus((operand, place))

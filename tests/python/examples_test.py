@@ -1,0 +1,129 @@
+"""What opcert.check works out from an example with round sizes, and the data that it then tries."""
+
+import functools
+import math
+
+import opcert
+import torch
+from fused_test import Checking, randn, with_a_thin_plan
+
+
+def paged_mean(cache, table, lengths):
+    size, out = cache.shape[1], cache.new_zeros(len(table), cache.shape[2])
+    for at, length in enumerate(lengths.tolist()):
+        pages = table[at, : math.ceil(length / size)]
+        out[at] = cache[pages].flatten(0, 1)[:length].sum(0) / max(length, 1)
+    assert len(table) == len(lengths)
+    return out
+
+
+def gathered_mean(cache, table, lengths, by_zero=False):
+    values = cache[table].flatten(1, 2)
+    is_live = (torch.arange(values.shape[1]) < lengths[:, None])[..., None]
+    kept = values * is_live if by_zero else values.masked_fill(~is_live, 0)
+    return kept.sum(1) / lengths[:, None].clamp(min=1)
+
+
+def in_tiles(scores, values, is_guarded=True):
+    """A softmax of the scores times the values, 256 keys at a time."""
+    top = scores.new_full((len(scores), 1), -math.inf)
+    total, out = torch.zeros_like(top), scores.new_zeros(len(scores), values.shape[1])
+    for first in range(0, len(values), 256):
+        tile = scores[:, first : first + 256]
+        higher = torch.maximum(top, tile.amax(1, keepdim=True))
+        base = higher.masked_fill(higher == -math.inf, 0) if is_guarded else higher
+        weights, kept = (tile - base).exp(), (top - base).exp()
+        total = total * kept + weights.sum(1, keepdim=True)
+        top, out = higher, out * kept + weights @ values[first : first + 256]
+    return out / total
+
+
+@with_a_thin_plan
+class Examples(Checking):
+    def test_tells_a_limit_from_equal_products_and_poisons_what_lengths_leave_out(self):
+        inputs = [randn(16, 16, 4), torch.randperm(16).view(4, 4), torch.tensor([20, 64, 8, 40])]
+        seen = []
+
+        def noting(cache, table, lengths):
+            seen.append(bool(cache.isnan().any()))
+            return gathered_mean(cache, table, lengths)
+
+        self.passes(noting, paged_mean, inputs)
+        self.assertGreater(sum(seen), len(seen) / 3)
+        self.fails(functools.partial(gathered_mean, by_zero=True), paged_mean, inputs, "nan")
+
+    def test_hides_the_first_tiles_of_scores(self):
+        def reference(scores, values):
+            return scores.softmax(-1) @ values
+
+        def masked(attend, **options):
+            def call(scores, values, keep):
+                return attend(scores.masked_fill(~keep, -math.inf), values, **options)
+
+            return call
+
+        inputs, keep = [randn(3, 8), randn(8, 5)], torch.rand(3, 8) < 0.8
+        domain = {"ranks": [2]}
+        self.passes(in_tiles, reference, inputs, domain=domain)
+        wrong = functools.partial(in_tiles, is_guarded=False)
+        self.fails(wrong, reference, inputs, "got nan", domain=domain)
+        wrong, right = masked(in_tiles, is_guarded=False), masked(reference)
+        self.fails(wrong, right, [*inputs, keep], "got nan", domain={**domain, "non_finite": False})
+
+    def test_sets_one_input_above_the_others_in_a_long_call(self):
+        def with_sink(scores, sink, per_split=False):
+            count = math.ceil(scores.shape[1] / 256) if per_split else 1
+            sinks = sink[:, None].expand(-1, max(count, 1))
+            shares = torch.cat([scores, sinks], 1).float().softmax(1)
+            return shares[:, : scores.shape[1]].to(scores.dtype)
+
+        inputs = [randn(3, 8, dtype=torch.bfloat16), randn(3, dtype=torch.bfloat16)]
+        self.fails(
+            functools.partial(with_sink, per_split=True),
+            with_sink,
+            inputs,
+            "256",
+            "inaccurate wrong_value",
+        )
+
+    def test_lets_features_go_on_past_those_that_are_scaled(self):
+        def reference(x, scale):
+            width = 2 * len(scale)
+            return torch.cat([x[:, :width] * scale.repeat(2), x[:, width:]], 1)
+
+        def drops_the_rest(x, scale):
+            out = reference(x, scale)
+            out[:, 2 * len(scale) :] = 0
+            return out
+
+        def whole_only(x, scale):
+            assert x.shape[1] == 2 * len(scale)
+            return reference(x, scale)
+
+        inputs = [randn(3, 16), randn(8)]
+        self.assertGreater(self.passes(whole_only, reference, inputs).unsupported, 0)
+        self.fails(drops_the_rest, reference, inputs)
+
+    def test_lets_a_result_be_a_view_where_the_references_is(self):
+        def last_state(steps, state):
+            for step in steps.T[:4]:
+                state = state * 0.5 + step
+            return state
+
+        def in_place_of_a_copy(steps, state):
+            return state if steps.shape[1] == 1 else last_state(steps, state)
+
+        inputs = [randn(3, 5), randn(3)]
+        self.passes(last_state, last_state, inputs)
+        self.fails(in_place_of_a_copy, last_state, inputs, kind="result_aliases_input wrong_value")
+
+    def test_lets_nan_spread_in_its_item_but_not_to_another(self):
+        def by_product(x, dim=1):
+            ones = torch.ones(x.shape[dim], x.shape[dim])
+            return x @ ones.triu() if dim == 1 else (ones.diag().diag() @ x).cumsum(1)
+
+        inputs = {"x": opcert.tensor("b, n")}
+        options = {"dims": {"b": range(1, 40), "n": range(1, 40)}}
+        self.passes(by_product, lambda x: x.cumsum(1), inputs, **options)
+        wrong = functools.partial(by_product, dim=0)
+        self.fails(wrong, lambda x: x.cumsum(1), inputs, "got nan", **options)
