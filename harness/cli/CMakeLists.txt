@@ -30,7 +30,7 @@ target_compile_options(opcert PRIVATE -O0)
 if(NOT OPCERT_SANITIZE)
   add_dependencies(opcert opcert_python)
   # So that a plug-in can bring a newer C++ library than the system's.
-  target_link_options(opcert PRIVATE -static-libstdc++)
+  target_link_options(opcert PRIVATE -static-libstdc++ LINKER:--gc-sections)
 endif()
 if(SKBUILD)
   install(TARGETS opcert DESTINATION opcert/bin COMPONENT wheel)

@@ -10,13 +10,13 @@
 #include <opcert/harness/stored/merge.h>
 #include <opcert/harness/stored/replan.h>
 #include <opcert/harness/stored/rerun.h>
+#include <opcert/harness/support/entropy.h>
 #include <opcert/harness/support/text.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
 #include <charconv>
 #include <limits>
-#include <random>
 
 namespace opcert {
 namespace {
@@ -100,7 +100,7 @@ int diff(const Invocation& /*invocation*/, Reports& reports) {
 }
 
 Sample sample_of(const Invocation& invocation) {
-  Sample sample{default_sample, invocation.settings.seed.value_or(std::random_device{}())};
+  Sample sample{default_sample, invocation.settings.seed.value_or(fresh_bits())};
   if (!invocation.arguments.has("sample")) return sample;
   const std::string& text = invocation.arguments.flags.at("sample");
   if (text == "all") return {.seed = sample.seed};

@@ -11,12 +11,11 @@
 #include <opcert/harness/policy/toml_file.h>
 #include <opcert/harness/report/files/findings_dir.h>
 #include <opcert/harness/run/runner.h>
+#include <opcert/harness/support/entropy.h>
 #include <opcert/harness/support/staged_file.h>
 #include <opcert/harness/support/text.h>
 #include <opcert/harness/support/version.h>
 #include <opcert/specs/strfmt.h>
-
-#include <random>
 
 namespace opcert {
 namespace {
@@ -50,7 +49,7 @@ RunOptions options_for(const Invocation& invocation, std::span<const fs::path> c
   } else if (invocation.arguments.command == "fuzz") {
     options.work = settings.fuzz;
     // 32 bits are few enough to type, and to survive a JSON reader that knows only doubles.
-    if (!settings.seed) options.seed = std::random_device{}();
+    if (!settings.seed) options.seed = fresh_bits();
     if (!settings.fuzz.cases && !options.seconds) options.seconds = default_fuzz_seconds;
   } else {
     options.work = read_replay(case_files);

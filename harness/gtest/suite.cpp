@@ -4,13 +4,13 @@
 #include <opcert/harness/policy/decision.h>
 #include <opcert/harness/report/text/finding_text.h>
 #include <opcert/harness/run/runner.h>
+#include <opcert/harness/support/entropy.h>
 #include <opcert/harness/support/text.h>
 #include <opcert/specs/files/case_file.h>
 #include <opcert/specs/files/read_file.h>
 #include <opcert/specs/strfmt.h>
 
 #include <fstream>
-#include <random>
 
 namespace opcert {
 namespace {
@@ -187,7 +187,7 @@ int detail::fuzz_seed(int drawn, int given) {
   // The range that GoogleTest's flag takes.
   constexpr unsigned most_seed = 99999;
   if (drawn != 0 || given != 0) return drawn != 0 ? drawn : given;
-  return static_cast<int>(1 + std::random_device{}() % most_seed);
+  return static_cast<int>(1 + fresh_bits() % most_seed);
 }
 
 }  // namespace opcert

@@ -30,7 +30,7 @@ target_link_libraries(opcert_python PRIVATE opcert::print)
 target_link_options(opcert_python PRIVATE LINKER:--exclude-libs,ALL)
 if(NOT OPCERT_SANITIZE)
   # Conda's interpreters bring an older C++ library than the compiler's.
-  target_link_options(opcert_python PRIVATE -static-libstdc++)
+  target_link_options(opcert_python PRIVATE -static-libstdc++ LINKER:--gc-sections)
 endif()
 
 if(SKBUILD)

@@ -1,5 +1,6 @@
 #include <opcert/harness/support/staged_file.h>
 
+#include <opcert/harness/support/entropy.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/strfmt.h>
 
@@ -12,7 +13,6 @@
 #include <cstdio>
 #include <cstring>
 #include <optional>
-#include <random>
 
 namespace opcert {
 namespace {
@@ -37,7 +37,7 @@ int write_and_close(int file, std::string_view content) {
 }
 
 fs::path spare_name(const fs::path& folder) {
-  return folder / strfmt(".opcert-{:08x}.tmp", std::random_device{}());
+  return folder / strfmt(".opcert-{:08x}.tmp", fresh_bits());
 }
 
 void write_new(const fs::path& path, std::string_view content, std::optional<mode_t> mode,
