@@ -40,21 +40,27 @@ class Lengths {
         floors_(std::max<std::int64_t>(rows_ * width_, 0), contents.least) {}
 
   Integers of(const Integers& values) const {
-    if (kind_ != Meaning::offsets) return values;
+    if (kind_ < Meaning::offsets) return values;
+    const bool has_start = kind_ == Meaning::offsets;
     Integers steps;
     for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-      if (i % (width_ + 1) > 0) steps.push_back(values[i] - values[i - 1]);
+      if (i % (width_ + (has_start ? 1 : 0)) > 0) {
+        steps.push_back(values[i] - values[i - 1]);
+      } else if (!has_start) {
+        steps.push_back(values[i]);
+      }
     }
     return steps;
   }
 
   Integers as_values(const Integers& lengths) const {
-    if (kind_ != Meaning::offsets) return lengths;
+    if (kind_ < Meaning::offsets) return lengths;
     Integers offsets;
     for (std::int64_t row = 0; row < rows_; ++row) {
-      offsets.push_back(0);
-      for (std::int64_t i = 0; i < width_; ++i) {
-        offsets.push_back(offsets.back() + lengths[row * width_ + i]);
+      if (kind_ == Meaning::offsets) offsets.push_back(0);
+      for (std::int64_t i = 0, end = 0; i < width_; ++i) {
+        end += lengths[row * width_ + i];
+        offsets.push_back(end);
       }
     }
     return offsets;
@@ -230,6 +236,7 @@ std::string structure_of(const Contents& contents, std::int64_t limit) {
     case Meaning::lengths: return strfmt("lengths up to {}{}", limit, floor);
     case Meaning::sizes: return strfmt("sizes that add up to {}{}", limit, floor);
     case Meaning::offsets: return strfmt("offsets that rise from 0 to {} in steps{}", limit, floor);
+    case Meaning::ends: return strfmt("ends that rise to {} in steps{}", limit, floor);
     default:
       return strfmt("{}{}indices below {}", contents.sorted ? "sorted " : "",
                     contents.distinct ? "distinct " : "", limit);

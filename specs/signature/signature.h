@@ -52,6 +52,7 @@ struct Contents {
     lengths,  // each at most `limit`
     sizes,    // lengths that add up to `limit`
     offsets,  // rise from 0 to `limit`; the steps between them are lengths
+    ends,     // offsets without their first 0
   };
   Kind kind = Kind::values;
   Expression limit;

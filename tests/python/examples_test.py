@@ -127,3 +127,58 @@ class Examples(Checking):
         self.passes(by_product, lambda x: x.cumsum(1), inputs, **options)
         wrong = functools.partial(by_product, dim=0)
         self.fails(wrong, lambda x: x.cumsum(1), inputs, "got nan", **options)
+
+    def test_keeps_the_ends_of_groups_rising(self):
+        def grouped(x, scales, ends):
+            out = torch.zeros_like(x)
+            for scale, start, end in zip(scales, [0, *ends.tolist()], ends.tolist(), strict=False):
+                out[start:end] = x[start:end] * scale
+            assert len(scales) == len(ends)
+            return out
+
+        def by_owner(x, scales, ends, tile=1):
+            assert (ends.diff() >= 0).all() and ends[-1:].sum() == len(x)
+            first_rows = torch.arange(len(x)) // tile * tile
+            return x * scales[(first_rows[:, None] >= ends).sum(1), None]
+
+        inputs = [randn(32, 5), randn(4), torch.tensor([8, 16, 24, 32])]
+        self.passes(by_owner, grouped, inputs)
+        self.fails(functools.partial(by_owner, tile=8), grouped, inputs)
+
+    def test_has_empty_sequences_with_two_equal_offsets(self):
+        def ragged(q, k, q_starts, k_starts, stops_at_empty=False):
+            out = torch.zeros_like(q)
+            for at in range(len(q_starts) - 1):
+                rows = slice(q_starts[at], q_starts[at + 1])
+                if stops_at_empty and rows.start == rows.stop:
+                    break
+                out[rows] = q[rows] + k[k_starts[at] : k_starts[at + 1]].sum(0)
+            return out
+
+        starts = torch.tensor([0, 4, 8, 16])
+        inputs = [randn(16, 5), randn(16, 5), starts, starts]
+        self.fails(functools.partial(ragged, stops_at_empty=True), ragged, inputs)
+
+    def test_asks_no_more_of_a_kernel_than_a_caller_would(self):
+        def written(cache, rows, slots):
+            cache = cache.clone()
+            for row, slot in zip(rows, slots.tolist(), strict=True):
+                cache[slot] = row
+            return cache
+
+        def to_distinct_slots(cache, rows, slots):
+            assert len(slots.unique()) == len(slots)
+            return written(cache, rows, slots)
+
+        def of_two_parts(cache):
+            assert cache.shape[1] == 2
+            return cache[:, 0] - cache[:, 1]
+
+        inputs = [randn(20, 3), randn(6, 3), torch.randperm(20)[:6]]
+        self.passes(to_distinct_slots, written, inputs)
+        self.passes(of_two_parts, lambda cache: cache[:, 0] - cache[:, 1], [randn(5, 2, 7)])
+        self.passes(
+            lambda x, k: x.topk(k, largest=False).values,
+            lambda x, k: x.sort().values[:, :k],
+            [randn(3, 16), 4],
+        )

@@ -464,7 +464,7 @@ class Quantised(Checking):
             return x * scales[:, blocks.clamp(max=x.shape[1] // 32 - 1) if whole_only else blocks]
 
         wrong = functools.partial(kernel, whole_only=True)
-        for length in 20, 70, 96:
+        for length in 20, 64, 70:
             with self.subTest(length=length), with_a_thin_plan:
                 inputs = [randn(5, length), randn(5, math.ceil(length / 32))]
                 self.passes(kernel, reference, inputs)

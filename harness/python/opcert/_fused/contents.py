@@ -32,6 +32,7 @@ class Kind(enum.Enum):
     INDICES = "indices"  # below the limit
     LENGTHS = "lengths"  # up to the limit
     OFFSETS = "offsets"  # rising from 0 to the limit
+    ENDS = "ends"  # rising to the limit
     SIZES = "sizes"  # that add up to the limit
     COUNTS = "counts"  # in the example's range, with a limit that is not known
     CONSTANT = "constant"
@@ -51,7 +52,7 @@ class Contents:
 
     @property
     def has_structure(self) -> bool:
-        return self.kind in (Kind.INDICES, Kind.COUNTS, *_LENGTHS)
+        return self.kind in (Kind.INDICES, Kind.COUNTS, Kind.ENDS, *_LENGTHS)
 
 
 _LENGTHS = (Kind.LENGTHS, Kind.OFFSETS, Kind.SIZES)
@@ -162,6 +163,29 @@ def _range_of(example: Example, at: int, attempt: Try, plain: Contents) -> Conte
     return replace(plain, kind=Kind.COUNTS)
 
 
+def _are_ends(tensor: Any, at: int, attempt: Try) -> bool:
+    """Of groups of rows, rather than lengths that rise by chance. Moving the first end by one moves
+    one row to another group, and leaves the first row alone."""
+    moved = tensor.clone()
+    moved[0] -= 1
+    row, usual, other = int(moved[0]), attempt(at, tensor), attempt(at, moved)
+    for a, b in zip(usual or [], other or [], strict=False):
+        if a.shape == b.shape and a.shape[:1] == (int(tensor[-1]),) != tensor.shape:
+            changed = (widened(a) != widened(b)).reshape(len(a), -1).any(1)
+            return bool(changed.nonzero().flatten().tolist() == [row])
+    return False
+
+
+def _fills_a_copy(example: Example, found: Contents, results: list[Any] | None) -> bool:
+    """Whether a result is an operand that these indices point into, with a part of it replaced."""
+    targets = {at for slots in found.limits for at, _ in slots if at is not None}
+    return any(
+        result.shape == operand.shape and 0.1 < (widened(result) == operand).double().mean() < 1
+        for operand in (widened(example.operands[at].tensor) for at in targets)
+        for result in results or []
+    )
+
+
 def _integers(example: Example, at: int, attempt: Try, writes: bool) -> Contents:
     tensor = example.operands[at].tensor
     if tensor.numel() == 0:
@@ -181,6 +205,8 @@ def _integers(example: Example, at: int, attempt: Try, writes: bool) -> Contents
     rises = tensor.dim() == 1 and bool((values.diff() >= 0).all())
     if rises and len(values) > 1 and least == 0 and single(most):
         return Contents(Kind.OFFSETS, limits=single(most))
+    if rises and least > 0 and single(most) and _are_ends(tensor, at, attempt):
+        return Contents(Kind.ENDS, limits=single(most))
     plain = Contents(Kind.BOUNDED, int(kept.min()), most, extras=tuple(special))
     found = _range_of(example, at, attempt, plain)
     if found.kind == Kind.INDICES and found.most >= torch.iinfo(tensor.dtype).max:
@@ -195,6 +221,7 @@ def _integers(example: Example, at: int, attempt: Try, writes: bool) -> Contents
         return Contents(Kind.BOUNDED, least, most)
     if found.kind == Kind.LENGTHS:
         return found
+    writes = writes or _fills_a_copy(example, found, attempt(at, tensor))
     is_distinct = len(kept.unique()) == len(kept)
     rows = tensor.sort(-1)[0] if tensor.dim() > 1 and tensor.shape[-1] > 1 else None
     room = found.most + 1
@@ -247,6 +274,8 @@ def _relate(example: Example, found: list[Contents]) -> None:
         if lengths[at].shape == lengths[earlier].shape and (lengths[at] >= lengths[earlier]).all():
             stays |= bool(found[at].covers)
             found[at] = replace(found[at], covers=example.operands[earlier].label)
+            if are_ragged:  # those of keys may be empty where those of queries are
+                found[at] = replace(found[at], least=0)
         elif lengths[at].shape == lengths[earlier].shape:
             stays |= are_ragged and bool((lengths[at] <= lengths[earlier]).all())
     if stays:

@@ -18,7 +18,7 @@ from .contents import infer_contents
 from .declared import Declared
 from .example import Call, Example
 from .holds import Property, no_reference
-from .inference import infer_pattern
+from .inference import counts_of, infer_pattern
 from .outlines import Outlines, shape_formula
 from .pattern import Pattern
 from .prober import Prober
@@ -122,6 +122,7 @@ class Definition:
                 pairs = zip(signature.inputs, parts, strict=True)
                 signature = replace(signature, inputs=tuple(replace(x, unused=y) for x, y in pairs))
             self.never_varied = self.pattern.never_varied(example, self.contents)
+        self._counts = [] if declared else counts_of(self.prober, example.call)
         may_hide = self.study.has_softmax and allows(options.domain, "non_finite")
         self.skews = [
             skews_of(self.prober, example.call, at, may_hide) for at in range(len(self.contents))
@@ -167,6 +168,10 @@ class Definition:
             tuple(type(like)(number) for like, number in zip(usual.numbers, numbers, strict=False)),
             tuple(bool(flags.get(at, wanted)) for at, wanted in enumerate(usual.wanted)),
         )
+
+    def is_cut_short(self, call: Call, outline: Outline) -> bool:
+        """A slice gives fewer than were asked for where there are no more. No caller asks that."""
+        return any(outline.shapes[own][-1:] != (call.numbers[at],) for at, own in self._counts)
 
     def is_optional(self, call: Call) -> bool:
         """Whether the kernel may refuse it. It must take all that is declared."""

@@ -19,6 +19,7 @@ _MOST_TRIES = 150
 # A smaller number that equals an extent may well do so by chance, as `dim=2` or `k=4` does.
 LEAST_EXTENT_NUMBER = 8
 
+_MOST_PARTS = 3  # of one tensor, as queries, keys and values are
 # Of the elements that share a scale, or an entry of a table.
 _BLOCKS = (8, 16, 32, 64, 128, 256)
 
@@ -78,7 +79,7 @@ class Dims:
             for group, counts, block in own:
                 self.extents.update(dict.fromkeys(counts, Extent(len(self.dims), block=block)))
                 self._add([group], 1)
-            for group in self._split(classes[extent]):
+            for group in self._split([x for x in classes[extent] if not self._counts_parts(x)]):
                 if step := self._step(group, self._steps(self._base(group[0]))):
                     self._add([group], step)
                 elif any(slot[0] is not None for slot in group):
@@ -92,6 +93,16 @@ class Dims:
                     stuck = [group for group in stuck if group not in groups]
         for dim in range(len(self.dims)):
             self._part_wider(dim)
+
+    def _counts_parts(self, slot: Slot) -> bool:
+        """As the 2 of a cache for both keys and values does. The reference would ignore more."""
+        extent = self._base(slot)
+        is_limit = any(slot in slots for one in self._prober.contents for slots in one.limits)
+        if slot[0] is None or not 2 <= extent <= _MOST_PARTS or (is_limit and extent > 2):
+            return False
+        if slot[1] == -len(self._call.shapes[slot[0]]) or self._takes([((slot,), extent - 1)]):
+            return False
+        return self._shapes([((slot,), extent + 1)]) == self._shapes([])
 
     def _part_wider(self, dim: int) -> None:
         """Features may go on past those that an op works on, as in a partial rotary embedding."""

@@ -125,10 +125,12 @@ def _with_batch(prober: Prober, call: Call, pattern: Pattern) -> Pattern:
 
 
 def _goes_past(prober: Prober, call: Call, at: int, limit: int) -> bool:
-    """Whether the reference reads what these indices or lengths name beyond that limit."""
+    """Whether the reference reads what these integers name beyond that limit."""
     try:
         tensors = prober.tensors(call)
         levels = [torch.full_like(tensors[at], one) for one in (limit, limit + 1)]
+        for level in levels if prober.contents[at].kind == Kind.OFFSETS else ():
+            level[0] = 0
     except (SetupError, RuntimeError):
         return False
     first, second = (prober.results(call, [*tensors[:at], x, *tensors[at + 1 :]]) for x in levels)
@@ -144,7 +146,7 @@ def _narrow_limits(prober: Prober, call: Call, pattern: Pattern) -> None:
 
     for at, contents in enumerate(prober.contents):
         candidates = {dims_in(slots) for slots in contents.limits}
-        if contents.kind not in (Kind.INDICES, Kind.LENGTHS) or len(candidates) < 2:
+        if contents.kind not in (Kind.INDICES, Kind.LENGTHS, Kind.OFFSETS) or len(candidates) < 2:
             continue
         limit, true = size_of(call, contents.limits[0]), set()
         for own in candidates:
@@ -181,3 +183,17 @@ def infer_pattern(prober: Prober, call: Call, unused: set[int], vary_shapes: boo
     )
     _narrow_limits(prober, call, pattern)
     return _with_batch(prober, call, pattern)
+
+
+def counts_of(prober: Prober, call: Call) -> list[tuple[int, int]]:
+    """The numbers that are a result's last extent, as k of a top-k is; each with that result."""
+    usual, found = prober.shapes(call) or [], []
+    for at, number in enumerate(call.numbers):
+        if type(number) is not int or not any(number in shape for shape in usual) or number < 2:
+            continue
+        numbers = (*call.numbers[:at], number - 1, *call.numbers[at + 1 :])
+        other = prober.shapes(call._replace(numbers=numbers)) or []
+        for result, (old, new) in enumerate(zip(usual, other, strict=False)):
+            if old[-1:] == (number,) and new[-1:] == (number - 1,):
+                found.append((at, result))
+    return found

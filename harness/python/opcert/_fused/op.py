@@ -254,6 +254,8 @@ class FusedOp:
             return 0
         if outline is None or len(outline.shapes) != len(op.outline.shapes):
             return 0
+        if op.is_cut_short(call, outline):
+            return 0
         specs = list(zip(outline.dtypes, outline.shapes, strict=True))
         dtypes = op.example.dtypes(call)
         specs += [(dtypes[at], call.shapes[at]) for at in op.leaves if call.wanted[at]]

@@ -62,10 +62,15 @@ def gradients(results: Sequence[Any], incoming: Sequence[Any], leaves: Sequence[
     ]
 
 
+def _are_moderate(tensors: Sequence[Any]) -> bool:
+    """Finite, and too small to overflow in any order of a few factors."""
+    floats = [widened(one) for one in tensors if one.is_floating_point() or one.is_complex()]
+    return all((one.abs().double() <= LARGEST_FACTOR).all() for one in floats)
+
+
 def _with_spread(results: list[Limits], inputs: Sequence[Any]) -> list[Limits]:
     """In another order of operations, a NaN may reach more of the item of the batch that has it."""
-    floats = [widened(one) for one in inputs if one.is_floating_point()]
-    if all(one.isfinite().all() for one in floats):
+    if _are_moderate(inputs):
         return results
     spread = []
     for one in results:
@@ -90,14 +95,11 @@ def _with_open_orders(
     # A kernel may answer an empty call with 0 times a sum of its operands, which can overflow.
     # And where it divides by a softmax's total last, a row without scores gives 0 / 0.
     is_empty = any(one.numel() == 0 for one in inputs)
-    floats = [widened(one) for one in inputs if one.is_floating_point() or one.is_complex()]
-    if is_empty and (
-        normalises or not all((one.abs().double() <= LARGEST_FACTOR).all() for one in floats)
-    ):
+    if is_empty and (normalises or not _are_moderate(inputs)):
         forward = [replace(one, may_overflow=True) for one in forward]
     if not backward:
         return forward
-    is_open = not all(widened(one).isfinite().all() for one in incoming) or any(
+    is_open = not _are_moderate(incoming) or any(
         one.may_overflow or one.unspecified.any() or not widened(one.value).isfinite().all()
         for one in forward
     )

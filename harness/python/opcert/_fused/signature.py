@@ -26,6 +26,7 @@ class Meaning(enum.IntEnum):
     LENGTHS = 3
     SIZES = 4
     OFFSETS = 5
+    ENDS = 6
 
 
 @dataclass(frozen=True)
