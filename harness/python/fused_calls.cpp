@@ -314,8 +314,9 @@ std::vector<Case> FusedCalls::skewed(int turns, std::uint64_t seed) const {
 void FusedCalls::add_skews(const Case& plain, Random& random, std::vector<Case>& calls) const {
   for (int i = 0; i < std::ssize(plain.inputs); ++i) {
     if (declaration_.spec.params[i].role == Role::index) continue;
-    for (int skew = 1; auto data = python_.values(i, plain.inputs[i], random.bits() >> 16U, skew);
-         ++skew) {
+    for (int skew = 1;; ++skew) {
+      std::optional<DataSpec> data = python_.values(i, plain.inputs[i], random.bits() >> 16U, skew);
+      if (!data) break;
       Case test = plain;
       test.inputs[i].data = *std::move(data);
       // The results' shapes may depend on the values.

@@ -21,7 +21,7 @@ foreach(test
     certificate_test.Certificates passing_test.Passing
     check_test.Catalogued bounds_test.Rules
     fused_test.Norms fused_test.Gradients fused_test.Attention fused_test.Products
-    fused_test.Integers fused_test.References fused_test.Quantised
+    fused_test.Integers fused_test.References quantised_test.Quantised
     declared_test.Declared declared_test.Properties settings_test.Settings
     examples_test.Examples
     own_op_test.InAFile own_op_test.Isolated own_op_test.OfTheCatalogue problems_test.Problems

@@ -182,3 +182,6 @@ class Examples(Checking):
             lambda x, k: x.sort().values[:, :k],
             [randn(3, 16), 4],
         )
+
+    def test_skews_only_the_dtypes_that_can_be(self):
+        self.passes(torch.neg, torch.neg, [randn(3, 5)], dtypes=["f32", "i32", "c64"])

@@ -69,6 +69,14 @@ class Isolated(unittest.TestCase):
         self.assertEqual(caught.exception.kind, "crash")
         self.assertIn("values is not contiguous", caught.exception.diagnosis)
 
+    def test_asking_whether_it_has_a_backward_is_isolated_too(self):
+        options = {"reference": doubled, "vary_shapes": False, "isolate": True}
+        options["inputs"] = [torch.randn(3, 8, requires_grad=True)]
+        self.assertEqual(opcert.check(lambda x: x.detach() * 2, **options).gradients, ())
+        with self.assertRaises(opcert.Finding) as caught:
+            opcert.check(lambda x: ctypes.string_at(0), **options)
+        self.assertEqual(caught.exception.kind, "crash")
+
 
 class OfTheCatalogue(ProgramTest):
     def test_grad_finds_a_backward_that_assumes_a_dense_gradient(self):

@@ -127,7 +127,7 @@ def check(
             vary_shapes=vary_shapes,
             grad=grad,
             framework=framework,
-        ).define(profile, seed, device=device)
+        ).define(profile, seed, device=device, isolate=isolate)
         kernel, device = fused.kernel, device or fused.device
         kernels.add_own(kernel.op.name, fused, limits)
         kernels.has_only_own_ops = True

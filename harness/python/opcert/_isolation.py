@@ -1,6 +1,7 @@
 """opcert.check(isolate=True): the cases run in copies of the caller's process."""
 
 import contextlib
+import multiprocessing
 import os
 import pickle
 import signal
@@ -16,6 +17,21 @@ from ._calls import PythonBackend
 from ._kernels import OwnOp
 from ._native import Request, SetupError
 from ._worker import serve
+
+_DENIED = 77  # an exit status
+_SECONDS_TO_DENY = 60
+
+
+def true_unless_denied(question: Callable[[], bool]) -> bool:
+    """Asks in a copy of this process, which may crash or hang."""
+    copy = multiprocessing.get_context("fork").Process(
+        target=lambda: os._exit(0 if question() else _DENIED)
+    )
+    copy.start()
+    copy.join(_SECONDS_TO_DENY)
+    copy.kill()
+    copy.join()
+    return copy.exitcode != _DENIED
 
 
 def _open_descriptors() -> set[int]:

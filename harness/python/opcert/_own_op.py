@@ -62,6 +62,8 @@ class Op:
         seed: int,
         shared_domain: Mapping[str, Any] | None = None,
         device: Any = None,
+        *,
+        isolate: bool = False,
     ) -> tuple[FusedOp, Domain]:
         """Works out from the example what may vary, which may take seconds."""
         for key in CATALOGUE_KEYS:
@@ -79,6 +81,7 @@ class Op:
             profile,
             seed,
             default_device(),
+            isolate,
             *self._declared,
             self._device or device,
         )

@@ -1,6 +1,7 @@
 """All that is worked out from the example, or from the declaration, before any case runs."""
 
 import contextlib
+import functools
 import math
 import random
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ import torch
 from .._bounds import TooMuchWork, Undecided
 from .._devices import device_named
 from .._domain import allows
+from .._isolation import true_unless_denied
 from .._native import Domain, SetupError
 from .._ops import Function, catalogue
 from .contents import infer_contents
@@ -25,7 +27,7 @@ from .prober import Prober
 from .reference import Outline, Reference
 from .signature import Attribute, Dim, Drawn, Input, Role, Signature, quoted
 from .skews import skews_of
-from .study import gradient_call, refused, require_dependence, study
+from .study import gradient_call, kernel_is_differentiable, refused, require_dependence, study
 from .unused import unused_part
 
 _MOST_ELEMENTS = 1 << 17
@@ -58,6 +60,7 @@ class Options:
     profile: str
     seed: int
     default_device: Any  # the caller's
+    isolate: bool  # the kernel may not be called in this process
     holds: Function | None = None  # in place of the reference
     # Of the declared form.
     dims: Mapping[str, Any] | None = None
@@ -101,9 +104,10 @@ class Definition:
         self.prober.contents = self.contents
         if reference is not None:
             require_dependence(self.reference, self.prober, example.call)
-        self.usual = gradient_call(
-            self.reference, options.grad, self.contents, options.default_device
-        )
+        ask = functools.partial(kernel_is_differentiable, self.reference, options.default_device)
+        if options.isolate:
+            ask = functools.partial(true_unless_denied, ask)
+        self.usual = gradient_call(self.reference, options.grad, self.contents, ask)
         # The operands whose gradients are checked.
         self.leaves = [
             at for at, one in enumerate(self.usual.wanted) if one and self.reference.differentiable

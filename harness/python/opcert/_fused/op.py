@@ -193,7 +193,8 @@ class FusedOp:
         if at < len(op.contents):
             contents, like = op.contents[at], op.example.operands[at].tensor
         shape, dtype = tuple(array.shape[: array.rank]), catalogue().dtypes[array.dtype]
-        skews = op.skews[at] if at < len(op.skews) else []
+        takes_skews = dtype == like.dtype or (dtype.is_floating_point and dtype.itemsize > 1)
+        skews = op.skews[at] if at < len(op.skews) and takes_skews else []
         if skew > len(skews):
             return -1
         values = draw(contents, like, shape, dtype, seed * 64 + at)

@@ -1,6 +1,6 @@
 """What one traced run of the example shows, and whether the reference can judge a kernel at all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -100,7 +100,10 @@ def study(reference: Reference, call: Call) -> Study:
 
 
 def gradient_call(
-    reference: Reference, demanded: bool | None, contents: Sequence[Contents], default_device: Any
+    reference: Reference,
+    demanded: bool | None,
+    contents: Sequence[Contents],
+    is_differentiable: Callable[[], bool],
 ) -> Call:
     """The example with the gradients to check. Sets the reference's differentiable results."""
     example = reference.example
@@ -116,7 +119,7 @@ def gradient_call(
         is_implied = is_data and operand.twin is None and not any(call.wanted)
         wanted[at] = wanted[at] or is_implied or example.trainable(operand)
     call = call._replace(wanted=tuple(wanted))
-    if demanded is None and not _kernel_is_differentiable(reference, default_device):
+    if demanded is None and not is_differentiable():
         return call
     tensors = [one.clone() for one in example.tensors(call)]
     try:
@@ -131,7 +134,7 @@ def gradient_call(
     return call
 
 
-def _kernel_is_differentiable(reference: Reference, default_device: Any) -> bool:
+def kernel_is_differentiable(reference: Reference, default_device: Any) -> bool:
     example = reference.example
     tensors = [
         one.tensor.to(example.device, copy=True).requires_grad_(one.requires_grad)
