@@ -23,7 +23,8 @@ def _left_out(cache: Any, dim: int, lengths: Any, table: Any) -> Any:
         filled = (used[:, None] - size * torch.arange(table.shape[1])).clamp(0, size)
         named = (table >= 0) & (table < len(cache))
         used = used.new_zeros(len(cache))
-        used.scatter_reduce_(0, table[named].long(), filled[named], "amax")
+        for page, count in zip(table[named].tolist(), filled[named].tolist(), strict=True):
+            used[page] = max(used[page], count)
     shape = [len(cache), *(size if at == dim else 1 for at in range(1, cache.dim()))]
     return (torch.arange(size) >= used[:, None]).view(shape)
 
