@@ -15,6 +15,7 @@ CaseGrid lists(const CaseGrid& plain, bool few);
 CaseGrid layouts(const CaseGrid& plain, bool few);
 CaseGrid unit_dims(const CaseGrid& plain, bool few);
 CaseGrid values(const CaseGrid& plain, bool few);
+CaseGrid extremes(const CaseGrid& plain, bool few);
 CaseGrid casts(const CaseGrid& plain, bool few);
 CaseGrid guards(const CaseGrid& plain, bool few);
 

@@ -215,6 +215,20 @@ CaseGrid values(const CaseGrid& plain, bool few) {
   return grid;
 }
 
+// A running result starts from such a value, and what starts with it, such as a position or a
+// count, is wrong only if nothing replaces it.
+CaseGrid extremes(const CaseGrid& plain, bool few) {
+  using enum DataClass;
+  const CaseGrid call = plain.when(plain.op().accumulates || plain.op().orders)
+                            .each(Factor::variant)
+                            .set(&CaseRequest::same_data, true)
+                            .sized({{3, 6, 7}});
+  const CaseGrid typed = few ? call.any_tuned() : call.each(Factor::dtype);
+  const CaseGrid all = typed.each(Factor::data_class, {minus_infinity, infinity, nan, minus_zero}) +
+                       typed.with(Factor::data_class, limit).times(3);
+  return all.with(Factor::position, Position::everywhere);
+}
+
 CaseGrid casts(const CaseGrid& plain, bool few) {
   using enum DataClass;
   CaseGrid grid = plain.when(false);

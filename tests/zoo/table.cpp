@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstdio>
 #include <fstream>
+#include <map>
+#include <set>
 #include <sstream>
 
 #include "zoo/trial.h"
@@ -27,6 +29,18 @@ Report examine(const Specimen& specimen) {
   return run(options);
 }
 
+std::set<std::string> failing_sections(const Specimen& specimen, const Report& report) {
+  const std::vector<OpSpec> specs = builtin_specs();
+  const PlanResults& results = report.plan_results.at(std::string(specimen.op));
+  const Plan plan(*std::ranges::find(specs, specimen.op, &OpSpec::name), results.domain.value(),
+                  Profile::full);
+  std::set<std::string> sections;
+  for (std::int64_t index = 0; index < std::ssize(results.marks); ++index) {
+    if (mark::kind_of(results.marks[index])) sections.emplace(plan.section_of(index));
+  }
+  return sections;
+}
+
 struct Tables {
   std::string faults;
   std::string right;
@@ -35,6 +49,7 @@ struct Tables {
   int by_opcert = 0;
   int matching = 0;
   std::vector<std::int64_t> cases;
+  std::map<std::string, std::vector<std::string_view>> found_only_by;  // section
 
   void add(const Specimen& specimen) {
     const Report report = examine(specimen);
@@ -53,6 +68,8 @@ struct Tables {
       return;
     }
     ++by_opcert;
+    const std::set<std::string> sections = failing_sections(specimen, report);
+    if (sections.size() == 1) found_only_by[*sections.begin()].push_back(specimen.name);
     cases.push_back(std::ranges::min(report.findings, {}, &Finding::first_index).first_index + 1);
     const Finding* found = main_finding(specimen, report);
     const Finding& main = found != nullptr ? *found : report.findings[0];
@@ -65,6 +82,10 @@ struct Tables {
 
   std::string text() {
     std::ranges::sort(cases);
+    std::string sections;
+    for (const auto& [section, names] : found_only_by) {
+      sections += strfmt("| `{}` | {} | `{}` |\n", section, names.size(), names.front());
+    }
     return strfmt(
         "\n## Results\n\nOf {} faults, `allclose` sees {} and opcert {}, half of them within {} "
         "cases. Of the diagnoses, {} match their triggers.\n\n"
@@ -72,8 +93,11 @@ struct Tables {
         "main one |\n"
         "|---|---|---|---|---|---|---|---|\n{}\n"
         "These kernels are right, and must have no finding:\n\n"
-        "| Kernel | Op | What it does | Cases passed | Findings |\n|---|---|---|---|---|\n{}",
-        count, by_allclose, by_opcert, cases.at(cases.size() / 2), matching, faults, right);
+        "| Kernel | Op | What it does | Cases passed | Findings |\n|---|---|---|---|---|\n{}\n"
+        "Without one of these sections, the profile that finds a fault would miss it:\n\n"
+        "| Section | Faults | Such as |\n|---|---|---|\n{}",
+        count, by_allclose, by_opcert, cases.at(cases.size() / 2), matching, faults, right,
+        sections);
   }
 };
 
