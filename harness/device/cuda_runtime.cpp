@@ -6,6 +6,7 @@
 #if OPCERT_HAS_CUDA
 
 #include <opcert/harness/device/machine.h>
+#include <opcert/kernels/shared_poison.h>
 #include <opcert/specs/strfmt.h>
 
 #include <cuda.h>
@@ -188,6 +189,9 @@ class CudaRuntime final : public Runtime {
   void download(std::byte* image, const std::byte* device, std::int64_t bytes,
                 Stream stream) override {
     check(cudaMemcpyAsync(image, device, bytes, cudaMemcpyDeviceToHost, handle(stream)));
+  }
+  void poison_shared_memory(Stream stream) override {
+    if (const char* error = cuda_poison_shared(handle(stream), ordinal_)) throw DeviceFault(error);
   }
   void wait(Stream stream) override { check(cudaStreamSynchronize(handle(stream))); }
   void wait_all() override { check(cudaDeviceSynchronize()); }

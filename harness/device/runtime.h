@@ -105,6 +105,8 @@ class Runtime {
                       Stream /*stream*/) {}
   virtual void download(std::byte* /*image*/, const std::byte* /*device*/, std::int64_t /*bytes*/,
                         Stream /*stream*/) {}
+  // The host runtime does this at each launch.
+  virtual void poison_shared_memory(Stream /*stream*/) {}
   virtual void wait(Stream /*stream*/) {}
   virtual void wait_all() {}
   // Forgets a launch error that the backend left behind, lest the next launch be blamed for it.

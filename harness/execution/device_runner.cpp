@@ -142,6 +142,8 @@ void DeviceRunner::make_calls() {
     handle = is_late(mode_) ? &host_stream_ : &ready_stream_;
   }
   if (is_late(mode_)) queue_delay();
+  // Not before a wait, during which another process could take the GPU.
+  if (!is_late(mode_)) device_.runtime->poison_shared_memory(stream);
 
   first_call_ = std::chrono::steady_clock::now();
   while (called_ < records_.size() && caller_.extra_bytes() <= most_extra_bytes) {

@@ -40,6 +40,21 @@ def in_tiles(scores, values, is_guarded=True):
 
 @with_a_thin_plan
 class Examples(Checking):
+    def test_keeps_the_rows_of_tensors_with_separate_results_equal_but_not_their_heads(self):
+        def rotated(q, k, cos):
+            return q * cos, k * cos
+
+        def by_heads_of_q(q, k, cos):
+            done = torch.arange(k.shape[-2])[:, None] < q.shape[-2]
+            return q * cos, torch.where(done, k * cos, k)
+
+        def by_rows_of_q(q, k, cos):
+            return q * cos, k * cos if q.shape[:-2] == k.shape[:-2] else k.clone()
+
+        inputs = [randn(6, 4, 16), randn(6, 4, 16), randn(16)]
+        self.passes(by_rows_of_q, rotated, inputs)
+        self.fails(by_heads_of_q, rotated, inputs, r"shape\[1\]")
+
     def test_tells_a_limit_from_equal_products_and_poisons_what_lengths_leave_out(self):
         inputs = [randn(16, 16, 4), torch.randperm(16).view(4, 4), torch.tensor([20, 64, 8, 40])]
         seen = []

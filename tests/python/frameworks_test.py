@@ -170,7 +170,8 @@ class CuPy(FrameworkTest):
             DOMAIN = {"dtypes": ["f32"], "invalid_calls": False, "max_elements": 5000}
             def neg(x):
                 assert cupy.streams
-                return np.negative(x, out=cupy.empty(x.shape, x.dtype))
+                flushed = np.where(np.abs(x) < np.finfo("f4").tiny, np.copysign(0, x), x)
+                return np.negative(flushed, out=cupy.empty(x.shape, x.dtype))
             def abs(x):
                 return cupy.empty(x.shape, x.dtype)
             def square(x):

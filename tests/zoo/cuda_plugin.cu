@@ -17,12 +17,13 @@ enum class Fault : std::uint8_t {
   stray_read,
   default_stream,
   narrow_offsets,
+  unwritten_shared,
   unknown
 };
 
 Fault chosen() {
-  constexpr std::array<std::string_view, 5> names{"right", "illegal_address", "stray_read",
-                                                  "default_stream", "narrow_offsets"};
+  constexpr std::array<std::string_view, 6> names{"right", "illegal_address", "stray_read",
+                                                  "default_stream", "narrow_offsets", "unwritten_shared"};
   const char* name = std::getenv("OPCERT_ZOO");
   return static_cast<Fault>(std::find(names.begin(), names.end(), name == nullptr ? "" : name) -
                             names.begin());
@@ -56,7 +57,11 @@ __global__ void copy(Copy args, Fault fault) {
     [[maybe_unused]] const std::uint32_t next =
         static_cast<const volatile std::uint32_t*>(args.from)[from + 1];
   }
-  args.to[to] = args.from[from];
+  // Counts on shared memory to start as zeros.
+  __shared__ volatile std::uint32_t flags[2];
+  const bool reads_flag = fault == Fault::unwritten_shared && args.rank == 2;
+  if (reads_flag) flags[args.rank % 2] = 0;
+  args.to[to] = args.from[from] | (reads_flag ? flags[(args.rank + 1) % 2] : 0);
 }
 
 opcert_status run(void* /*state*/, const opcert_call* call) {

@@ -164,6 +164,7 @@ INSTANTIATE_TEST_SUITE_P(
         OnGpu{"right"},
         OnGpu{"illegal_address", {Kind::crash, Kind::stray_write, Kind::stray_read}},
         OnGpu{"stray_read", {Kind::stray_read}}, OnGpu{"default_stream", {Kind::wrong_stream}},
+        OnGpu{"unwritten_shared", {Kind::wrong_value, Kind::unstable}},
         OnGpu{"narrow_offsets", {Kind::crash, Kind::stray_read, Kind::wrong_value}, Profile::full}),
     [](const auto& one) { return one.param.name; });
 

@@ -14,6 +14,7 @@ from ._calls import (
     owed_results,
     plain_operand,
 )
+from ._domain import forbid
 from ._frameworks import NumPy
 from ._kernels import Kernels
 from ._native import Domain, Form, NoteKind, SetupError, Status
@@ -43,6 +44,8 @@ class ArrayBackend(PythonBackend):
         # A domain without dtypes would stand for all, so those that it lacks are then unsupported.
         domain.dtypes = (domain.dtypes or usual) & framework.dtypes() or domain.dtypes or usual
         domain.layouts = max(domain.layouts, framework.layouts)
+        if framework.flushes_subnormals() and name not in self._kernels.own:
+            forbid(domain, "subnormals")
         return domain
 
     def _answer(

@@ -106,5 +106,9 @@ def _dtype_bit(dtype: object, framework: str) -> int:
     raise ValueError(unknown_name("dtype", dtype, known.dtype_by_name))
 
 
+def forbid(domain: Domain, limit: str) -> None:
+    domain.limits |= 1 << _LIMITS.index(limit)
+
+
 def allows(domain: Domain, limit: str) -> bool:
     return not domain.limits & 1 << _LIMITS.index(limit)

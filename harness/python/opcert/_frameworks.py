@@ -60,6 +60,10 @@ class NumPy:
     def hook(self, patches: Patches, clock: Clock) -> None:
         """Keeps a compiler off the clock."""
 
+    def flushes_subnormals(self) -> bool:
+        """Whatever a kernel asks for."""
+        return False
+
     def dtypes(self) -> int:
         """Those that a kernel can be given, as a domain's bits."""
         return sum(self.catalogue.dtype_bit.values())
@@ -155,7 +159,7 @@ class JAX(NumPy):
         copy = view.astype(self._narrowed(view.dtype), order="C")
         if copy.dtype != view.dtype and not (view.dtype.kind in "iu" and (copy == view).all()):
             raise Unsupported(f"{view.dtype} needs jax_enable_x64")
-        if self._flushes and self.jax.numpy.issubdtype(copy.dtype, self.numpy.floating):
+        if self.flushes_subnormals() and self.jax.numpy.issubdtype(copy.dtype, self.numpy.floating):
             size = self.numpy.abs(copy)
             if ((size > 0) & (size.astype("float64") < self._least_normal(copy.dtype))).any():
                 raise Unsupported("XLA flushes subnormals on this device")
@@ -175,8 +179,7 @@ class JAX(NumPy):
     def guarding(self, poison: int) -> Iterator[None]:
         yield
 
-    @functools.cached_property
-    def _flushes(self) -> bool:
+    def flushes_subnormals(self) -> bool:
         return bool(self.jax.default_backend() != "gpu")
 
     def _least_normal(self, dtype: Any) -> float:
@@ -204,6 +207,9 @@ class CuPy(NumPy):
 
     def describe(self) -> str:
         return str(self._cuda.runtime.getDeviceProperties(self._device.id)["name"].decode())
+
+    def flushes_subnormals(self) -> bool:
+        return True  # it compiles everything with -ftz=true
 
     def dtypes(self) -> int:
         # Not those of ml_dtypes.

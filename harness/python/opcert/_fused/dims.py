@@ -183,19 +183,38 @@ class Dims:
         return self._prober.shapes(_changed(self._call, changes))
 
     def _joined(self, groups: list[Group]) -> list[Group]:
-        """Two tensors of one shape that the reference only looks up, as the caches of keys and of
-        values, could differ in an extent. A kernel takes that extent from one of them."""
-        shapes, usual = self._call.shapes, self._shapes([])
-
-        def places(group: Group) -> set[Any]:
-            is_hidden = self._shapes([(group, self._base(group[0]) + 1)]) == usual
-            return {(shapes[at], dim) for at, dim in group if at is not None and is_hidden}
-
+        """Some extents could differ for the reference, but a kernel takes them from one tensor."""
         joined: list[Group] = []
         for group in groups:
-            alike = [one for one in joined if places(one) & places(group)]
+            alike = [
+                one
+                for one in joined
+                if self._looked_up(one) & self._looked_up(group) or self._side_by_side(one, group)
+            ]
             joined = [one for one in joined if one not in alike] + [sum(alike, ()) + group]
         return joined
+
+    def _looked_up(self, group: Group) -> set[Any]:
+        """Its places in tensors that only an index reaches, as the caches of keys and of values."""
+        grown = [(group, self._base(group[0]) + 1)]
+        if not self._has_integers or self._shapes(grown) != self._shapes([]):
+            return set()
+        return {(self._call.shapes[at], dim) for at, dim in group if at is not None}
+
+    def _side_by_side(self, first: Group, second: Group) -> bool:
+        """Whether they are one dim of two tensors that share no result, as the queries and keys of
+        a rotary embedding. If the two are alike in the example, inner dims may count heads."""
+        shapes, operands = self._call.shapes, self._prober.example.operands
+        for (a, place), (b, other) in itertools.product(first, second):
+            if a is None or b is None or place != other or "[" in operands[a].label:
+                continue
+            rank = len(shapes[a])
+            is_shared = shapes[a] != shapes[b] or place in (-1, -rank)
+            if is_shared and rank == len(shapes[b]) > 1:
+                own, others = self._prober.results_of(self._call, a), self._prober.results_of(self._call, b)
+                if own and others and not own & others:
+                    return True
+        return False
 
     @staticmethod
     def _steps(extent: int) -> list[int]:
@@ -232,7 +251,7 @@ class Dims:
         if extent >= LEAST_EXTENT_NUMBER:
             riders += [slot for group in groups if group not in tensors for slot in group]
         if not riders or not tensors:
-            return self._joined(tensors) if self._has_integers else tensors
+            return self._joined(tensors)
         return [(*itertools.chain(*tensors), *riders)]
 
     def _scales(self, groups: Sequence[Group]) -> bool:

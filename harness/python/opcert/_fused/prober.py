@@ -9,7 +9,7 @@ import torch
 
 from .._ops import catalogue
 from .contents import Contents, Kind, Slot, extent_at, structure_of
-from .example import Call
+from .example import Call, same_values
 from .reference import Reference
 from .signature import Input, Signature
 from .values import draw
@@ -77,6 +77,17 @@ class Prober:
             return self._reference.plainly(call, tensors, self._most_work)[0]
         except Exception:
             return None
+
+    def results_of(self, call: Call, operand: int) -> set[int]:
+        """Those that change with the values of this operand."""
+        try:
+            tensors, other = self.tensors(call), self.tensors(call, seed=1)[operand]
+        except SetupError:
+            return set()
+        usual = self.results(call, tensors) or []
+        changed = self.results(call, [*tensors[:operand], other, *tensors[operand + 1 :]]) or []
+        pairs = enumerate(zip(usual, changed, strict=False))
+        return {at for at, pair in pairs if not same_values(*pair)}
 
     def shapes(self, call: Call) -> list[Any] | None:
         """Of the results; None if the reference refuses the call."""

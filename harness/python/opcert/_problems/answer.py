@@ -123,6 +123,21 @@ def _excusing(kernel: Function, device: Any, is_reduced: bool, is_beyond: bool) 
     return excused
 
 
+def _on_default_stream(kernel: Function) -> Function:
+    """Where the benchmarks call an answer, so that it need not name a stream for its launches."""
+
+    def moved(*values: Any) -> Any:
+        given, default = torch.cuda.current_stream(), torch.cuda.default_stream()
+        default.wait_stream(given)
+        try:
+            with torch.cuda.stream(default):
+                return kernel(*values)
+        finally:
+            given.wait_stream(default)
+
+    return moved
+
+
 class Answer:
     def __init__(self, kind: str, path: str, problem_files: list[str], profile: str) -> None:
         """Reads and measures, and runs none of the answer's code."""
@@ -161,7 +176,9 @@ class Answer:
             with place():
                 return task.kernel(*values)
 
-        return replace(task, kernel=_excusing(kernel, device, task.is_reduced, is_beyond))
+        excused = _excusing(kernel, device, task.is_reduced, is_beyond)
+        moves = device.type == "cuda" and not is_beyond
+        return replace(task, kernel=_on_default_stream(excused) if moves else excused)
 
     @staticmethod
     def _beyond(task: Task) -> Op:
