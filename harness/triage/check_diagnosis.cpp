@@ -229,6 +229,7 @@ class Completer {
     const Edit higher = add_leading_dim(op_);
     if (vary({higher}) != Effect::gone || vary({add_trailing_dim(op_)}) == Effect::stays) return;
     vary({higher, higher});
+    vary({higher, swap_dims(op_, 0, 1)});  // the first dim and the last stay so
     if (!diagnoser_.traits().measures.contains("rank")) return;
     const std::int64_t least = diagnoser_.traits().measures.at("rank");
     for (std::int64_t rank = std::max<std::int64_t>(least, 1); rank <= least + 2; ++rank) {

@@ -10,10 +10,11 @@
 namespace opcert {
 namespace {
 
-// How many times the work of a case its neighbours may take.
-double growth_allowed(double work) {
+// How many times the work of a case its neighbours may take. Arithmetic costs less than memory.
+double growth_allowed(double steps, double span) {
+  const double work = std::max(steps, span);
   if (work > 0x1p24) return 1;
-  return work > 0x1p18 ? 2.1 : std::max(8.0, 0x1p16 / work);
+  return span > 0x1p18 || steps > 0x1p22 ? 2.1 : std::max(8.0, 0x1p16 / work);
 }
 
 // Of a long list, the first and the largest.
@@ -37,12 +38,13 @@ Resizer::Resizer(Diagnoser& diagnoser, Case from) : diagnoser_(diagnoser), from_
   if (named.empty()) add_unnamed_dims();
   std::ranges::stable_sort(dims_, std::greater{},
                            [](const FreeDim& dim) { return dim.range.failing; });
-  double work = 1;
-  for (const FreeDim& dim : dims_) work *= static_cast<double>(dim.range.failing);
+  double steps = 1;
+  double span = 1;
+  for (const FreeDim& dim : dims_) steps *= static_cast<double>(dim.range.failing);
   for (int i = 0; i < from_.operand_count(); ++i) {
-    work = std::max(work, static_cast<double>(from_.operand(i).layout.span_end()));
+    span = std::max(span, static_cast<double>(from_.operand(i).layout.span_end()));
   }
-  most_growth_ = growth_allowed(work);
+  most_growth_ = growth_allowed(steps, span);
   for (FreeDim& dim : dims_) dim.range.most = longest(dim);
 }
 

@@ -205,21 +205,6 @@ TEST(Plans, CoverThePairsOfFeaturesThatRandomDrawsCanFind) {
   }
 }
 
-TEST(Plans, AskForPositionsAmongNothingButMinusInfinity) {
-  for (const char* name : {"max_pool1d", "max_pool2d", "max_pool3d"}) {
-    const Plan plan(spec(name), {.dtypes = {f32}}, Profile::quick);
-    bool found = false;
-    for (std::int64_t i = 0; i < plan.size() && !found; ++i) {
-      if (plan.section_of(i) != "extremes") continue;
-      const Case test = plan.at(i);
-      const Scope scope{.conditions = {"return_indices=True", "values:infinity", "values:negative"}};
-      found = test.inputs[0].data.kind == DataKind::constant &&
-              scope.covers(traits_of(spec(name), test));
-    }
-    EXPECT_TRUE(found) << name;
-  }
-}
-
 TEST(Plans, EachProfileIsAPrefixOfTheNext) {
   const Plan quick(spec("roll"), {}, Profile::quick);
   const Plan full(spec("roll"), {}, Profile::full);

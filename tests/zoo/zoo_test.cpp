@@ -21,16 +21,11 @@ std::size_t most_findings(std::string_view name) {
 
 // Their diagnoses lack a part of the trigger, or add one.
 constexpr auto misdiagnosed = std::to_array<std::string_view>(
-    {"adds_a_half", "batch_in_grid_z", "clamp_min_wins", "divides_by_the_stride",
+    {"adds_a_half", "always_fast_accum", "batch_in_grid_z", "clamp_min_wins", "divides_by_the_stride",
      "five_dims_at_most", "integer_keys_as_floats", "integers_by_way_of_f64",
-     "maximum_through_double", "odd_step_of_a_pipeline", "one_pass_layer_norm",
-     "promotes_through_double", "remainder_of_c", "ties_up", "tile_padding_is_zero",
+     "maximum_through_double", "one_pass_layer_norm",
+     "promotes_through_double", "remainder_of_c", "scales_the_bias", "tail_keeps_the_scale", "ties_up",
      "where_by_arithmetic"});
-
-// Their triggers do not say yet what they need of the data and the arguments.
-constexpr auto not_compared = std::to_array<std::string_view>(
-    {"always_fast_accum", "block_sums_cut", "pairs_saturate", "scales_the_bias",
-     "sums_of_squares_cut", "tail_keeps_the_scale", "tf32_when_deep"});
 
 std::string summary(const Report& report) {
   std::string text;
@@ -60,8 +55,7 @@ void expect_exposed(const Specimen& specimen, const RunOptions& options) {
   }
   const Finding* main = main_finding(specimen, report);
   ASSERT_NE(main, nullptr) << "no " << name(specimen.kinds.front());
-  if (std::ranges::count(misdiagnosed, specimen.name) == 0 &&
-      std::ranges::count(not_compared, specimen.name) == 0) {
+  if (std::ranges::count(misdiagnosed, specimen.name) == 0) {
     EXPECT_EQ(difference(specimen, main->diagnosis), "");
   }
   for (int i = 0; i < main->smallest.operand_count(); ++i) {
@@ -101,10 +95,7 @@ INSTANTIATE_TEST_SUITE_P(Zoo, Wrong, ::testing::ValuesIn(names(true)), by_name);
 INSTANTIATE_TEST_SUITE_P(Zoo, Right, ::testing::ValuesIn(names(false)), by_name);
 
 TEST(Zoo, NineDiagnosesInTenMatchTheirTriggers) {
-  const auto compared = std::ranges::count_if(names(true), [](const std::string& one) {
-    return std::ranges::count(not_compared, one) == 0;
-  });
-  EXPECT_LE(10 * std::ssize(misdiagnosed), compared);
+  EXPECT_LE(10 * misdiagnosed.size(), names(true).size());
 }
 
 TEST(Zoo, ADiagnosisMatchesOnlyIfItSaysAllOfATriggerAndNoMore) {

@@ -171,19 +171,19 @@ std::vector<Specimen> precision_faults() {
   // clang-format off
   return {
       in(OPCERT_F32, {"block_sums_cut", "mean", sums, "past 4,096 terms, cuts the sums of its blocks to 14 bits",
-                      block_sums_cut, wrong, {"axis-length>4096"}, 60000}),
+                      block_sums_cut, wrong, {"axis-length>4096", "?certain values"}, 60000}),
       in(OPCERT_F32, {"sums_of_squares_cut", "rms_norm", sums, "past 4,096 terms, cuts the sums of its blocks to 14 bits",
-                      sums_of_squares_cut, wrong, {"last-extent>4096"}, 60000}),
+                      sums_of_squares_cut, wrong, {"last-extent>4096", "?certain values"}, 60000}),
       in(OPCERT_F32, {"tf32_when_deep", "mm", "Rounding, casts", "its tiled path rounds the factors to TF32 where K is above 1,024",
-                      tf32_when_deep, coarse, {"K>1024", "M>15", "N>15"}, 100000}),
+                      tf32_when_deep, coarse, {"K>1024", "M>15", "N>15", "?certain values"}, 100000}),
       on_fp8({"always_fast_accum", "_scaled_mm", sums, "keeps its sum in the tensor core even without `use_fast_accum`",
-              always_fast_accum, coarse, {"K>128"}, 10000}),
+              always_fast_accum, coarse, {"K>*", "use_fast_accum=False", "?certain values|close together"}, 10000}),
       on_fp8({"tail_keeps_the_scale", "_scaled_mm", scales, "gives a last, partial block the scale of the one before",
-              tail_keeps_the_scale, wrong, {"K>32"}, 300}),
+              tail_keeps_the_scale, wrong, {"K>32", "K%32!=0", "?certain values"}, 300}),
       on_fp8({"scales_the_bias", "_scaled_mm", scales, "applies a scale of the whole tensor to the bias too",
-              scales_the_bias, wrong}),
+              scales_the_bias, wrong, {"bias:given", "one scale for the tensor", "?certain values"}}),
       in(0, {"pairs_saturate", "_int_mm", scales, "adds pairs of products in 16 bits, with saturation",
-             pairs_saturate, {wrong_value}, {"K>1"}, 16}),
+             pairs_saturate, {wrong_value}, {"K>1", "input:greatest-value>*|certain values", "mat2:greatest-value>*|certain values"}, 16}),
 
       on_fp8({"hopper_fp8", "_scaled_mm", "Right", "adds with the 13 bits of Hopper's tensor cores", hopper_fp8}),
   };

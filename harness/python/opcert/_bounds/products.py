@@ -22,6 +22,7 @@ _LATE_SCALE = 64
 _FP8_LOSS = 2.0**-13
 # A careful kernel moves that total into f32 after so many terms.
 _FP8_TERMS = 128
+_MOST_PART_ELEMENTS = 1 << 20
 
 
 def _factor(step: Step, tensor: Any) -> Estimate:
@@ -73,7 +74,7 @@ def _summed_as_fp8(step: Step, result: Estimate, mass: Any, terms: int, whole: b
     if model.noisy:
         # Each cut is towards zero, so those of terms with one sign add up.
         drift = result[0] * loss * run * (0.4 * (size / mass).nan_to_num_(0) + 0.03)
-        result[3:].addcmul_(drift, model.noise([1] * size.dim()))
+        result[3:].addcmul_(drift, step.drift(size.dim()))
     return result
 
 
@@ -118,7 +119,7 @@ def _bounded_product(step: Step, product: Product, a: Estimate, b: Estimate, ter
         drift = terms * unit * (0.3 * value.abs() + 0.1 * usual)
         if model.fast and model.narrow is None:
             drift += 2 * _TF32_LOSS * value.abs()
-        result[3:].addcmul_(drift.copysign_(value), model.noise([1] * value.dim()))
+        result[3:].addcmul_(drift.copysign_(value), step.drift(value.dim()))
     if step.is_of_fp8:
         result = _summed_as_fp8(step, result, most, terms, is_whole(a) and is_whole(b))
     return model.unbounded(result, most > model.largest(step.dtype))
@@ -160,10 +161,25 @@ def _with_bias(step: Step, product: Estimate, bias: Estimate, terms: int) -> Est
     return model.widen(total, size * (2 * terms), size[0] * (terms**0.5 + terms / 3))
 
 
+def _by_columns(step: Step, first: Any, second: Any) -> Estimate:
+    """A model's weights are taken a part at a time, since each step widens them to f64."""
+    terms = first.shape[-1]
+    # The first factor is read again for each part.
+    width = max(_MOST_PART_ELEMENTS, 8 * first.numel()) // max(terms, 1) + 1
+    if second.dim() != 2 or second.shape[1] <= width or not step.dtype.is_floating_point:
+        return contract(step, torch.matmul, first, second, terms)
+    parts, errors = [], []
+    for columns in second.split(width, 1):
+        parts.append(step.model.full(contract(step, torch.matmul, first, columns, terms)))
+        errors.append(step.factor_error)
+    if step.factor_error is not None:
+        step.factor_error = torch.cat(errors, -1)
+    return torch.cat(parts, -1)
+
+
 @rule("mm", "bmm", "mv", "dot", "vdot", "_int_mm")
 def _matrix_product(step: Step) -> Estimate:
-    first, second = step.args[:2]
-    return contract(step, torch.matmul, first, second, first.shape[-1])
+    return _by_columns(step, *step.args[:2])
 
 
 @rule("addmm", "baddbmm", "addmv")
@@ -175,7 +191,7 @@ def _scaled_product(step: Step) -> Estimate:
             return estimate
         return multiply(step, estimate, operands_of(step, step[name])[0], by_number=True)
 
-    product = contract(step, torch.matmul, first, second, first.shape[-1])
+    product = _by_columns(step, first, second)
     if step["alpha"] != 1:
         product = scaled(scaled_early(step, product, step.factor_error), "alpha")
     step.factor_error = None

@@ -155,6 +155,14 @@ class Step:
         """Atomics round each addition to the tensor's own type."""
         return rounding_of(self.dtype)[0] if self.dtype in NARROW else self.unit
 
+    def drift(self, rank: int) -> Any:
+        """The noise of an error that all of its results share."""
+        return self._drift.view(-1, *[1] * rank)
+
+    @functools.cached_property
+    def _drift(self) -> Any:
+        return self.model.noise([1])
+
     def call(self, /, **replaced: Any) -> Any:
         """The op with some arguments replaced, in their own dtype."""
         args, kwargs = list(self.args), dict(self.kwargs)

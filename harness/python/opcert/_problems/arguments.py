@@ -19,6 +19,7 @@ _EQUALS = re.compile(r"(\w+) == ([\w +*/()-]+)")
 _POSITIVE = re.compile(r"(^|_)(r?std|var|variance|temperature)\d*$")
 _WEIGHT = re.compile(r"(weights?|proj)\d*$")
 _UNKNOWN_LIMIT = 8
+_MOST_DRAWN_AT_ONCE = 1 << 24
 
 # By name.
 Values = dict[str, Any]
@@ -52,6 +53,16 @@ def _floats(argument: Argument, shape: list[int], scale: float, source: Any) -> 
     if _WEIGHT.search(name) and len(shape) > 1 and argument.dtype.itemsize > 1:
         return values.div_(math.sqrt(shape[-1]))
     return values.mul_(scale)
+
+
+def _in_parts(argument: Argument, shape: list[int], scale: float, source: Any) -> Any:
+    """Experts' weights are drawn one expert at a time: in f32 they would not fit."""
+    if len(shape) < 3 or math.prod(shape) <= _MOST_DRAWN_AT_ONCE:
+        return _floats(argument, shape, scale, source).to(argument.dtype)
+    values = torch.empty(shape, dtype=argument.dtype)
+    for part in values:
+        part.copy_(_floats(argument, shape[1:], scale, source))
+    return values
 
 
 def _stored(workload: Workload, name: str) -> Any:
@@ -100,10 +111,10 @@ class Arguments:
                 axes[limit] = max(axes[limit], argument.extents(schema.all_axes(axes))[0] + 1)
         return Workload(axes, {})
 
-    def find_limits(self, workload: Workload, accepts: Callable[[Values], bool]) -> None:
+    def find_limits(self, workload: Workload, fixed: Values, accepts: Callable[[Values], bool]) -> None:
         """An index lies below the axis whose extent is the least that the reference refuses."""
         schema, axes = self._schema, self._schema.all_axes(workload.axes)
-        values = self._drawn(workload, 0, 1, {})
+        values = self._drawn(workload, 0, 1, fixed)
         indices = [one for one in schema.inputs if self._is_index(one, workload)]
         for one in indices:
             values[one.name] = torch.zeros_like(values[one.name])
@@ -164,7 +175,7 @@ class Arguments:
             elif (stored := _stored(workload, one.name)) is not None:
                 values[one.name] = stored
             elif one.dtype.is_floating_point:
-                values[one.name] = _floats(one, shape, scale, source).to(one.dtype)
+                values[one.name] = _in_parts(one, shape, scale, source)
             elif one.name in self._ends:
                 earlier = self._lengths(axes[self._ends[one.name]], shape[0] - 1, earlier, chance)
                 values[one.name] = torch.tensor([0, *earlier.cumsum(0)]).to(one.dtype)

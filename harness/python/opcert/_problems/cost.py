@@ -48,10 +48,10 @@ class Cost:
             return "it is too slow on the CPU"
         # An answer may hold an operand, a result and one more.
         needed = held_bytes + 3 * self.largest
-        return f"it needs {needed / 2**30:.0f} GiB" if needed > 0.8 * _free_bytes(device) else None
+        return f"it needs {needed / 2**30:.0f} GiB" if needed > 0.8 * free_bytes(device) else None
 
 
-def _free_bytes(device: Any) -> float:
+def free_bytes(device: Any) -> float:
     if device.type == "cuda":
         return float(torch.cuda.mem_get_info(device)[0])
     available = re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())

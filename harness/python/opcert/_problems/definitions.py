@@ -32,7 +32,6 @@ _SCALES = (1, 1, 3, 1, 0.01, 1)
 _TOTAL_WORK = {"quick": 6e7, "standard": 6e8, "full": 6e9}
 _LEAST_CALLS = 4
 _MOST_VARIED_WEIGHT = 1 << 20  # an input that is larger, and of one size, is drawn once
-_MOST_WEIGHT_ELEMENTS = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -134,10 +133,10 @@ class Definition:
         sizes = {
             x.name: math.prod(x.extents(constants)) for x in self._tensors if not schema.varies(x)
         }
-        if sum(sizes.values()) > _MOST_WEIGHT_ELEMENTS:
-            raise SetupError(
-                f"its constant axes alone give {sum(sizes.values()):,} elements, too many to follow"
-            )
+        # PyTorch's own run of the reference may widen them.
+        needed = 4 * sum(sizes.values())
+        if needed > costs.free_bytes(torch.device("cpu")) / 2:
+            raise SetupError(f"its constant axes alone need {2 * needed / 2**30:.0f} GiB of memory")
         tried = [self._arguments.made_up(self._short(chance)) for _ in range(8)]
         cause: Exception = ValueError()
         for workload in [*tried, *sorted(self._workloads, key=self._elements)[:1]]:
@@ -146,7 +145,7 @@ class Definition:
                 self._weights = {
                     name: values[name] for name, size in sizes.items() if size > _MOST_VARIED_WEIGHT
                 }
-                self._arguments.find_limits(workload, self._accepts)
+                self._arguments.find_limits(workload, self._weights, self._accepts)
                 own = workload if workload.folder else self._arguments.made_up(workload.axes)
                 values = self._arguments.draw(own, 0, 1, self._weights)
                 return _Call(own, self._run(values, math.inf)[1])
