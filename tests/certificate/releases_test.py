@@ -40,6 +40,17 @@ class Releases(ProgramTest):
         shards = [RELEASE / "shard-0", RELEASE / "shard-1"]
         self.assertIn("opcert 0.1.0", self.opcert(2, "report", "merge", *shards))
 
+    def test_a_certificate_of_an_earlier_numbered_suite_is_verified_but_for_its_plans(self):
+        folder = RELEASE.with_name("release-0.2.0")
+        output = self.opcert(0, "report", "verify", folder)
+        self.assertIn("its plans need opcert 0.2.0", output)
+        self.assertIn("VERIFIED", output)
+        old = json.loads((folder / "report.json").read_text())
+        self.opcert(0, "report", "show", folder, "--out", "again")
+        self.assertEqual(self.report("again"), old)
+        old["verdicts"]["isnan"]["f32"]["level"] = "dense"
+        self.assertIn("REJECTED", self.opcert(1, "report", "verify", self.store(old)))
+
     def test_a_project_goes_on_with_its_files(self):
         for name in ("opcert.toml", "known.toml"):
             shutil.copy(RELEASE / name, self.folder)
