@@ -83,7 +83,7 @@ Facts meanings_of(const Verdicts& verdicts) {
   constexpr auto levels = std::to_array<std::string_view>({
       "not certified: a test failed, or was not run",
       "right on contiguous, aligned tensors of up to four dims",
-      "right on those, and on slices whose last dim is contiguous",
+      "right on contiguous tensors, and on slices whose last dim is contiguous",
       "right on any view: also transposed, stepped and broadcast",
   });
   constexpr auto extensions = std::to_array<std::string_view>({
