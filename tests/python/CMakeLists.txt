@@ -23,7 +23,7 @@ foreach(test
     fused_test.Norms fused_test.Gradients fused_test.Attention fused_test.Products
     fused_test.Integers fused_test.References quantised_test.Quantised
     declared_test.Declared declared_test.Properties settings_test.Settings
-    examples_test.Examples
+    examples_test.Examples examples_test.EmptyCalls
     own_op_test.InAFile own_op_test.Isolated own_op_test.OfTheCatalogue problems_test.Problems
     interpreter_test.Interpreter
     frameworks_test.NumPy frameworks_test.Jax frameworks_test.CuPy pytest_test.Pytest

@@ -40,6 +40,67 @@ def in_tiles(scores, values, is_guarded=True):
 
 @with_a_thin_plan
 class Examples(Checking):
+    def test_varies_a_batch_of_one_but_not_a_mask_that_broadcasts(self):
+        def scaled(x, scale, mask):
+            return x * scale * mask
+
+        def one_mask(x, scale, mask):
+            return x * scale * mask[0, 0]
+
+        def one_scale(x, scale, mask):
+            return x * scale[:1] * mask
+
+        inputs = [randn(1, 3, 5, 8), randn(1, 3, 5, 8), randn(1, 1, 5, 8)]
+        self.passes(one_mask, scaled, inputs)
+        self.fails(one_scale, scaled, inputs)
+
+    def test_varies_the_one_head_of_keys_and_values(self):
+        def attend(q, k, v, by_remainder=False):
+            heads = torch.arange(len(q))
+            heads = heads % len(k) if by_remainder else heads // (len(q) // len(k))
+            assert len(q) % len(k) == 0
+            return ((q[:, None] * k[heads]).sum(-1, keepdim=True) * v[heads]).sum(1)
+
+        inputs = [randn(8, 16), randn(1, 12, 16), randn(1, 12, 16)]
+        self.passes(attend, attend, inputs)
+        self.fails(functools.partial(attend, by_remainder=True), attend, inputs)
+
+    def test_lets_a_kernel_refuse_another_filter_size_but_not_misread_it(self):
+        def convolved(x, w):
+            return torch.nn.functional.conv1d(x, w, padding="same")
+
+        def only_three(x, w):
+            if w.shape[2] != 3:
+                raise ValueError("three taps")
+            return convolved(x, w)
+
+        inputs = [randn(2, 4, 16), randn(5, 4, 3)]
+        self.assertGreater(self.passes(only_three, convolved, inputs).unsupported, 0)
+        self.fails(lambda x, w: convolved(x, w[..., :3]), convolved, inputs)
+
+    def test_passes_another_form_of_a_mean_that_loses_an_infinity(self):
+        def blended(a, b):
+            return 0.75 * a.float() + 0.25 * b.float()
+
+        def stepped(a, b):
+            return (a.double() + 0.25 * (b.double() - a.double())).float()
+
+        self.passes(stepped, blended, [randn(6, 8), randn(6, 8)])
+
+    def test_passes_a_convolution_by_fft_only_under_fast(self):
+        def direct(x, w):
+            return torch.nn.functional.conv1d(x, w)
+
+        def by_fft(x, w):
+            size, taps = x.shape[2], w.shape[2]
+            spectra = torch.fft.rfft(x, size)[:, None] * torch.fft.rfft(w, size).conj()
+            return torch.fft.irfft(spectra.sum(2), size)[..., : size - taps + 1]
+
+        options = {"domain": {"non_finite": False, "empty": False}, "dtypes": ["f32"]}
+        inputs = [randn(2, 3, 20), randn(4, 3, 5)]
+        self.passes(by_fft, direct, inputs, accuracy="fast", **options)
+        self.fails(by_fft, direct, inputs, kind="inaccurate", **options)
+
     def test_keeps_the_rows_of_tensors_with_separate_results_equal_but_not_their_heads(self):
         def rotated(q, k, cos):
             return q * cos, k * cos
@@ -200,3 +261,15 @@ class Examples(Checking):
 
     def test_skews_only_the_dtypes_that_can_be(self):
         self.passes(torch.neg, torch.neg, [randn(3, 5)], dtypes=["f32", "i32", "c64"])
+
+
+class EmptyCalls(Checking):
+    def test_lets_a_kernel_refuse_a_mean_of_no_rows_but_not_their_sum(self):
+        def divided(x):
+            return x.sum() * (1 / len(x))
+
+        options = {"inputs": [randn(6, 4)]}
+        self.passes(divided, lambda x: x.sum() / len(x), **options)
+        self.fails(
+            lambda x: divided(x) * len(x), lambda x: x.sum(), **options, kind="refused_valid"
+        )

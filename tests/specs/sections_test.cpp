@@ -28,7 +28,9 @@ bool is_beside_a_power(std::int64_t extent, std::int64_t most) {
          (is_power(extent - 1) || is_power(extent) || is_power(extent + 1));
 }
 
-bool is_dense(const InputSpec& operand) { return operand.layout == Layout::row_major(operand.shape()); }
+bool is_dense(const InputSpec& operand) {
+  return operand.layout == Layout::row_major(operand.shape());
+}
 
 Reached dtype_and_form_with_one_limit(const Case& test) {
   if (test.inputs.size() != 3) return {};
@@ -55,7 +57,8 @@ Reached rows_and_columns_that_divide(const Case& test) {
 
 Reached every_bit_pattern(const Case& test) {
   const InputSpec& x = test.inputs[0];
-  if (x.data.kind != DataKind::bits || x.layout.numel() < 1 << 16 || size_of(x.dtype) != 2) return {};
+  if (x.data.kind != DataKind::bits || x.layout.numel() < 1 << 16 || size_of(x.dtype) != 2)
+    return {};
   return std::string(name(x.dtype));
 }
 
@@ -68,7 +71,8 @@ Reached indices_of_one_infinity(const Case& test) {
 
 Reached rank_flush_against_a_page(const Case& test) {
   const InputSpec& x = test.inputs[0];
-  if (x.placement.edge == Placement::Edge::none || x.placement.slack != 0 || !is_dense(x)) return {};
+  if (x.placement.edge == Placement::Edge::none || x.placement.slack != 0 || !is_dense(x))
+    return {};
   return strfmt("{} {}", x.layout.rank(), static_cast<int>(x.placement.edge));
 }
 
@@ -81,7 +85,8 @@ Reached many_long_rows_along_each_dim(const Case& test) {
 
 Reached threads_on_a_large_call(const Case& test) {
   if (test.inputs[0].layout.numel() < 1 << 16 || !is_dense(test.inputs[0])) return {};
-  return std::set{1, 2, 4, 7, 16, 67}.contains(test.threads) ? strfmt("{}", test.threads) : Reached();
+  return std::set{1, 2, 4, 7, 16, 67}.contains(test.threads) ? strfmt("{}", test.threads)
+                                                             : Reached();
 }
 
 Reached data_late_or_repeated_in_plain_layouts(const Case& test) {
@@ -128,7 +133,8 @@ INSTANTIATE_TEST_SUITE_P(
                     Goal{"guards", "neg", Profile::quick, 18, rank_flush_against_a_page},
                     Goal{"many-rows", "cumsum", Profile::quick, 2, many_long_rows_along_each_dim},
                     Goal{"threads", "neg", Profile::standard, 6, threads_on_a_large_call},
-                    Goal{"plain-pairs", "neg", Profile::standard, 12, data_late_or_repeated_in_plain_layouts},
+                    Goal{"plain-pairs", "neg", Profile::standard, 12,
+                         data_late_or_repeated_in_plain_layouts},
                     Goal{"sizes", "neg", Profile::standard, 351, dtype_and_length_beside_a_power}),
     [](const auto& goal) {
       std::string section = goal.param.section;

@@ -22,8 +22,9 @@ enum class Fault : std::uint8_t {
 };
 
 Fault chosen() {
-  constexpr std::array<std::string_view, 6> names{"right", "illegal_address", "stray_read",
-                                                  "default_stream", "narrow_offsets", "unwritten_shared"};
+  constexpr std::array<std::string_view, 6> names{"right",          "illegal_address",
+                                                  "stray_read",     "default_stream",
+                                                  "narrow_offsets", "unwritten_shared"};
   const char* name = std::getenv("OPCERT_ZOO");
   return static_cast<Fault>(std::find(names.begin(), names.end(), name == nullptr ? "" : name) -
                             names.begin());

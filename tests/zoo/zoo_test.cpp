@@ -21,11 +21,11 @@ std::size_t most_findings(std::string_view name) {
 
 // Their diagnoses lack a part of the trigger, or add one.
 constexpr auto misdiagnosed = std::to_array<std::string_view>(
-    {"adds_a_half", "always_fast_accum", "batch_in_grid_z", "clamp_min_wins", "divides_by_the_stride",
-     "five_dims_at_most", "integer_keys_as_floats", "integers_by_way_of_f64",
-     "maximum_through_double", "one_pass_layer_norm",
-     "promotes_through_double", "remainder_of_c", "scales_the_bias", "tail_keeps_the_scale", "ties_up",
-     "where_by_arithmetic"});
+    {"adds_a_half", "always_fast_accum", "batch_in_grid_z", "clamp_min_wins",
+     "divides_by_the_stride", "five_dims_at_most", "integer_keys_as_floats",
+     "integers_by_way_of_f64", "maximum_through_double", "one_pass_layer_norm",
+     "promotes_through_double", "remainder_of_c", "scales_the_bias", "tail_keeps_the_scale",
+     "ties_up", "where_by_arithmetic"});
 
 std::string summary(const Report& report) {
   std::string text;

@@ -18,6 +18,7 @@ from .model import (
 )
 from .plain import WORK_OF_AN_OP, PlainRun, TooMuchWork
 from .routing import Routing
+from .step import Facts
 from .tracer import Tracer
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "LARGEST_FACTOR",
     "WORK_OF_AN_OP",
     "ErrorModel",
+    "Facts",
     "FastStep",
     "Limits",
     "NoRule",

@@ -22,6 +22,7 @@ _LATE_SCALE = 64
 _FP8_LOSS = 2.0**-13
 # A careful kernel moves that total into f32 after so many terms.
 _FP8_TERMS = 128
+_TRANSFORM_ROUNDINGS = 4096
 _MOST_PART_ELEMENTS = 1 << 20
 
 
@@ -35,8 +36,10 @@ def _factor(step: Step, tensor: Any) -> Estimate:
         return model.widen(factor, factor.abs() * _TF32_LOSS) if model.fast else factor
     # A backward kernel may round a gradient first, and scale it later.
     largest = _LARGEST_F16 / (_LATE_SCALE if in_backward() else 1)
-    if model.narrow == torch.float16 and len(factor) > 1 and not all_below(factor, largest):
-        factor = model.void(factor, factor[1:3].abs().amax(0) > largest)
+    may_be_rounded = len(factor) > 1 or not in_backward()
+    if model.narrow == torch.float16 and may_be_rounded and not all_below(factor, largest):
+        size = factor[:3].abs().amax(0)
+        factor = model.void(factor, size > largest)
     # Attention's backward may form its row term from the rounded output. That errs as if the
     # values had been rounded; see the rule for softmax's backward.
     may_be_values = step.facts.normalises and in_backward() and (len(factor) == 1 or model.fast)
@@ -205,15 +208,27 @@ def _channel_terms(weight: Any, groups: int, along_first: bool) -> int:
     return int(channels * math.prod(weight.shape[2:]))
 
 
+def _transformed(step: Step, product: Estimate) -> Estimate:
+    """Winograd's method and the FFT mix large inputs into results that do not have them."""
+    x, weight = (step.read(step[name])[0].abs().flatten(1) for name in ("input", "weight"))
+    size = torch.outer(x.amax(1), weight.sum(1)) * step.unit
+    size = size.view(*size.shape, *[1] * (product.dim() - 3)).expand(product.shape[1:])
+    product = step.model.widen(product, (size * _TRANSFORM_ROUNDINGS)[None], size * 4)
+    return step.model.void(product, ~(size <= step.model.largest(step.dtype) * step.unit**2))
+
+
 @rule("convolution", "_convolution")
 def _convolution(step: Step) -> Estimate:
     weight, bias = step["weight"], step["bias"]
     terms = _channel_terms(weight, step["groups"], step["transposed"])
+    step.facts.taps.update(weight.shape[2:])
 
     def convolve(x: Any, filters: Any) -> Any:
         return step.call(input=x, weight=filters, bias=None)
 
     product = contract(step, convolve, step["input"], weight, terms, padded=True)
+    if step.model.fast and not step["transposed"] and product.numel() > 0 < terms:
+        product = _transformed(step, product)
     if bias is None:
         return product
     by_channel = step.read(bias)[(slice(None), None, slice(None), *[None] * (weight.dim() - 2))]

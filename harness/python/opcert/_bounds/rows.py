@@ -120,7 +120,8 @@ def _log_softmax(step: Step) -> Any:
     # A kernel may add up the row before it takes the total from it, as label smoothing does.
     is_huge = top[0].abs() * x.shape[dims[0]] > model.largest(step.dtype)
     result = model.void(result, is_huge.expand(x.shape[1:]))
-    own = 5 + 2 * result.abs() + top.abs()
+    # It may also scale the element and the total apart, so their difference is an addition.
+    own = 5 + 2 * result.abs() + 4 * top.abs()
     return step.shaped(model.widen(result, own * model.inner_unit(step.dtype)))
 
 

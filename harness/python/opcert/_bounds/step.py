@@ -106,6 +106,7 @@ class Facts:
     large_factor: float = 0.0  # the largest of any product so far, if one was large
     quantises: bool = False  # it rounded to whole numbers, or cast to 8 bits
     only_moves: bool = True
+    taps: set[int] = field(default_factory=set)  # the extents of convolutions' filters
     scatters: bool = False  # it wrote to places that a tensor of indices gave
     rankings: list["Ranking"] = field(default_factory=list)
     routing: Routing | None = None  # if given, it settles them

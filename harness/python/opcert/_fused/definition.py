@@ -119,7 +119,8 @@ class Definition:
             self.never_varied = declared.never_varied()
         else:
             varies = options.vary_shapes and reference is not None
-            self.pattern = infer_pattern(self.prober, self.usual, self.study.unused, varies)
+            pattern = infer_pattern(self.prober, self.usual, self.study.unused, varies)
+            self.pattern = pattern.with_filters(self.study.taps)
             signature = self.pattern.signature(example, self.contents)
             if reference is not None and self.pattern.batch is None:
                 parts = [unused_part(self.prober, self.usual, at) for at in range(len(tensors))]

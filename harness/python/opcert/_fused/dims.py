@@ -10,6 +10,7 @@ from typing import Any
 from .._bounds import widened
 from .contents import Kind, Slot, extent_at, slots_of
 from .example import Call
+from .ones import groups_of_ones
 from .pattern import Extent
 from .prober import Group, Prober
 from .signature import Dim
@@ -48,6 +49,7 @@ class Dims:
         self.extents: dict[Slot, Extent] = {}
         self.twins: list[tuple[int, ...]] = []
         self.ordered: list[tuple[int, int]] = []
+        self.ones: list[int] = []  # the dims of which the example has just one
         operands, contents = prober.example.operands, prober.contents
         constant = [one for one in contents if one.kind == Kind.CONSTANT]
         fixed = {slot for one in constant for slots in one.limits for slot in slots}
@@ -93,6 +95,11 @@ class Dims:
                     stuck = [group for group in stuck if group not in groups]
         for dim in range(len(self.dims)):
             self._part_wider(dim)
+        for group in groups_of_ones(self._call, self._prober.contents, classes.get(1, [])):
+            # A reference that broadcasts them takes one other extent at most.
+            if self._takes([(group, 2)]) and self._takes([(group, 4)]):
+                self.ones.append(len(self.dims))
+                self._add([group], 1)
 
     def _counts_parts(self, slot: Slot) -> bool:
         """As the 2 of a cache for both keys and values does. The reference would ignore more."""
@@ -211,7 +218,10 @@ class Dims:
             rank = len(shapes[a])
             is_shared = shapes[a] != shapes[b] or place in (-1, -rank)
             if is_shared and rank == len(shapes[b]) > 1:
-                own, others = self._prober.results_of(self._call, a), self._prober.results_of(self._call, b)
+                own, others = (
+                    self._prober.results_of(self._call, a),
+                    self._prober.results_of(self._call, b),
+                )
                 if own and others and not own & others:
                     return True
         return False

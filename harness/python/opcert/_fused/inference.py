@@ -179,7 +179,12 @@ def infer_pattern(prober: Prober, call: Call, unused: set[int], vary_shapes: boo
             dims.extents.get((None, at)) or ((number,) if is_extent else _choices(prober, call, at))
         )
     pattern = Pattern(
-        tuple(dims.dims), shapes, tuple(numbers), tuple(dims.twins), tuple(dims.ordered)
+        tuple(dims.dims),
+        shapes,
+        tuple(numbers),
+        tuple(dims.twins),
+        tuple(dims.ordered),
+        built_in=tuple(dims.ones),
     )
     _narrow_limits(prober, call, pattern)
     return _with_batch(prober, call, pattern)

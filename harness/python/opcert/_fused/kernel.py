@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .._bounds import TooMuchWork
+from .._bounds import TooMuchWork, widened
 from .._dispatcher import dispatcher
 from .definition import Definition
 from .example import Call
@@ -31,7 +31,7 @@ def whole_results(op: Definition, call: Call, tensors: Sequence[Any]) -> Any:
         if op.is_optional(call):
             raise NotImplementedError(f"unlike the example, and refused: {error!r}") from error
         if _reference_refuses(op, call, tensors):
-            raise NotImplementedError("the reference refuses these values too") from error
+            raise NotImplementedError("the reference has no result for it either") from error
         raise
 
 
@@ -42,7 +42,12 @@ def _reference_refuses(op: Definition, call: Call, tensors: Sequence[Any]) -> bo
         return False  # the device is lost
     try:
         with own_settings():
-            return op.outlines.of(call, own) is None
+            if op.outlines.of(call, own) is None:
+                return True
+            # As a mean of no rows.
+            is_empty = any(0 in shape for shape in call.shapes)
+            results = op.prober.results(call, own) if is_empty else None
+            return bool(results and results[0].numel() > 0 and widened(results[0]).isnan().all())
     except TooMuchWork:
         return False
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .contents import Contents, Kind, Slot, input_of, structure_of
 from .example import Call, Example, Number, Shape
@@ -34,6 +34,19 @@ class Pattern:
     ordered: tuple[tuple[int, int], ...] = ()  # the first dim of each is no longer than the second
     batch: int | None = None  # a leading dim that may also be several, or none
     batch_ranks: tuple[int, ...] = (1,)
+    built_in: tuple[int, ...] = ()  # dims for which a kernel may take only the example's extent
+
+    def with_filters(self, taps: set[int]) -> "Pattern":
+        """A filter's size, and that of the state that it needs, are like plain integers."""
+        own = {one.dim for one in self.shapes[0]}
+        lasts = {one.dim for shape in self.shapes[1:] for one in shape[1:][-3:]} - own
+        sizes = taps | {one - 1 for one in taps}
+        built_in = [
+            at
+            for at, one in enumerate(self.dims)
+            if at in self.built_in or (at in lasts and one.typical[0] in sizes)
+        ]
+        return replace(self, built_in=tuple(built_in))
 
     def shapes_of(self, dims: Sequence[int], batch: Shape | None = None) -> tuple[Shape, ...]:
         return tuple(
@@ -72,6 +85,11 @@ class Pattern:
         if any(len({dims[at] for at in group}) > 1 for group in self.twins):
             return True
         if any(0 in shape[1:] for shape in call.shapes):
+            return True
+        # Other leading dims may count keys or filters.
+        if 0 not in call.shapes[0] and any(0 in shape for shape in call.shapes):
+            return True
+        if any(dims[at] != self.dims[at].typical[0] for at in self.built_in):
             return True
         if any(
             self.dims[one.dim].typical[0] % one.block == 0 != dims[one.dim] % one.block

@@ -13,6 +13,7 @@ from .._bounds import (
     FP8,
     LARGEST_FACTOR,
     ErrorModel,
+    Facts,
     FastStep,
     Limits,
     PlainRun,
@@ -84,22 +85,36 @@ def _with_spread(results: list[Limits], inputs: Sequence[Any]) -> list[Limits]:
     return spread
 
 
+def _with_infinities_lost(results: list[Limits], inputs: Sequence[Any]) -> list[Limits]:
+    """Of an infinite a, a + t(b - a) is NaN where (1 - t)a + tb is infinite."""
+    if not any(widened(one).isinf().any() for one in inputs):
+        return results
+    lost = []
+    for one in results:
+        where = widened(one.value).isinf()
+        where |= one.may_spread if one.may_spread is not None else False
+        lost.append(replace(one, may_spread=where) if one.value.is_floating_point() else one)
+    return lost
+
+
 def _with_open_orders(
     forward: list[Limits],
     backward: list[Limits],
     inputs: Sequence[Any],
     incoming: Sequence[Any],
-    normalises: bool,
+    facts: Facts,
 ) -> list[Limits]:
     """Allows for a 0 times infinity that the reference's own order of operations does not meet."""
     # A kernel may answer an empty call with 0 times a sum of its operands, which can overflow.
     # And where it divides by a softmax's total last, a row without scores gives 0 / 0.
     is_empty = any(one.numel() == 0 for one in inputs)
-    if is_empty and (normalises or not _are_moderate(inputs)):
+    if is_empty and (facts.normalises or not _are_moderate(inputs)):
         forward = [replace(one, may_overflow=True) for one in forward]
     if not backward:
         return forward
-    is_open = not _are_moderate(incoming) or any(
+    # Before a softmax, a huge value is a mask; elsewhere it is a factor like any other.
+    finite = [widened(one).nan_to_num(0, 0, 0) for one in inputs if not facts.has_softmax]
+    is_open = not _are_moderate([*incoming, *finite]) or any(
         one.may_overflow or one.unspecified.any() or not widened(one.value).isfinite().all()
         for one in forward
     )
@@ -177,9 +192,11 @@ class Reference:
                 pairs = zip(found, self._routed(model, call, tensors), strict=True)
                 found = [min(pair, key=lambda one: int(one.unspecified.sum())) for pair in pairs]
         count = len(found) - sum(call.wanted) * bool(self.differentiable)
-        incoming, normalises = tensors[len(call.shapes) :], tracer.facts.normalises
+        incoming = tensors[len(call.shapes) :]
         forward = _with_spread(found[:count], tensors) if tracer.facts.mixes else found[:count]
-        return _with_open_orders(forward, found[count:], tensors, incoming, normalises)
+        if not tracer.facts.normalises and not tracer.facts.only_moves:
+            forward = _with_infinities_lost(forward, tensors)
+        return _with_open_orders(forward, found[count:], tensors, incoming, tracer.facts)
 
     def inexact_step(
         self, call: Call, tensors: Sequence[Any], got: Sequence[Any], seed: int | None

@@ -17,6 +17,8 @@ from .settings import with_default_device
 
 MOST_RESULTS = 16
 
+_SPREADS = ((1, 0), (4, 1), (16, -1), (0.05, 0))  # a scale and a shift of the example's values
+
 
 @dataclass(frozen=True)
 class Study:
@@ -27,6 +29,7 @@ class Study:
     writes: bool  # it overwrites an input, or stores at indices
     returned_count: int
     has_softmax: bool
+    taps: set[int]
 
 
 def refusal_text(error: BaseException) -> str:
@@ -96,6 +99,7 @@ def study(reference: Reference, call: Call) -> Study:
         writes or bool(reference.updated),
         len(results) - len(reference.updated),
         tracer.facts.has_softmax,
+        tracer.facts.taps,
     )
 
 
@@ -152,13 +156,14 @@ def require_dependence(reference: Reference, prober: Prober, call: Call) -> None
     """Against a result that is always the same, any kernel that returns it would pass."""
     example, tensors = reference.example, reference.example.tensors(call)
     usual = prober.results(call, tensors) or []
-    draws = []
-    for seed, scale, shift in ((1, 1, 0), (2, 4, 1), (3, 16, -1), (4, 0.05, 0)):
+
+    def draw(seed: int, scale: float, shift: float) -> list[Any]:
         drawn = prober.tensors(call, seed)
         for at, contents in enumerate(prober.contents):
             if contents.kind == Kind.VALUES and drawn[at].itemsize > 1:
                 drawn[at] = (drawn[at] + shift * moments(example.operands[at].tensor)[1]) * scale
-        draws.append(drawn)
+        return drawn
+
     if any(one.numel() == 0 for one in usual):
         return
 
@@ -170,8 +175,9 @@ def require_dependence(reference: Reference, prober: Prober, call: Call) -> None
 
     try:
         first = traced(tensors)
-        for drawn in draws:
-            if any(_differ(*pair) for pair in zip(first, traced(drawn), strict=True)):
+        # A result of integers, such as counts that are padded, may seldom change.
+        for seed, spread in enumerate(_SPREADS * (1 if usual[0].is_floating_point() else 8), 1):
+            if any(_differ(*pair) for pair in zip(first, traced(draw(seed, *spread)), strict=True)):
                 return
     except Exception:
         return  # that depends on the values too

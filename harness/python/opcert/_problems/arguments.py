@@ -111,7 +111,9 @@ class Arguments:
                 axes[limit] = max(axes[limit], argument.extents(schema.all_axes(axes))[0] + 1)
         return Workload(axes, {})
 
-    def find_limits(self, workload: Workload, fixed: Values, accepts: Callable[[Values], bool]) -> None:
+    def find_limits(
+        self, workload: Workload, fixed: Values, accepts: Callable[[Values], bool]
+    ) -> None:
         """An index lies below the axis whose extent is the least that the reference refuses."""
         schema, axes = self._schema, self._schema.all_axes(workload.axes)
         values = self._drawn(workload, 0, 1, fixed)
