@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from .._native import SetupError
 from .._ops import catalogue
 from .contents import Contents, Kind, Slot, extent_at, structure_of
 from .example import Call, same_values
