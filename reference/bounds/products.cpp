@@ -75,6 +75,8 @@ class DotProducts {
       if (all_mass > 0) {
         const T scaled = alpha != 1 || accuracy_ == Accuracy::fast ? largest : 0;
         result.error += (length_ + 2) * P::underflow(accuracy_) * (1 + alpha) * (1 + scaled);
+        // A term may be flushed, and so may the sum that it gives.
+        if (form_.scatters && dtype_ != f64) result.error += 2 * (length_ + 1) * P::least_normal;
       }
     }
     // As in add, alpha and beta may first be rounded to the tensors' dtype.
@@ -85,10 +87,8 @@ class DotProducts {
       result.error += transform_roundings * P::unit * form_.transformed_size * left.mass;
       if (!(form_.transformed_size * left.mass <= P::largest)) result.leeway |= leeway::unspecified;
     }
-    if (form_.stores_dot && form_.beta != 0 && std::isfinite(dot)) {
-      const auto size = static_cast<double>(std::abs(dot) + result.error);
-      if (!whole || round_to(dtype_, size) != size) result.error += narrow_rounding(dtype_, size);
-      if (dtype_ == f16 && size > largest_f16) result.leeway |= overflowed;
+    if (form_.stores_dot && form_.beta != 0 && size_of(dtype_) == 2 && std::isfinite(dot)) {
+      allow_storing(result, static_cast<double>(alpha * std::abs(dot)));
     }
     // Beside an infinity too, a factor that alpha takes out of its range can give a NaN.
     const T scaled_factor = alpha == 0 || alpha == 1 ? 0 : alpha * largest;
@@ -108,6 +108,16 @@ class DotProducts {
 
  private:
   using P = Precision<T>;
+
+  // A product of this size may be rounded to 16 bits. Unless its error reaches a tie, it is known
+  // how far that moves it.
+  void allow_storing(Estimate<T>& result, double size) const {
+    const auto error = static_cast<double>(result.error);
+    const double stored = round_to(dtype_, size + error);
+    const bool certain = std::isfinite(stored) && stored == round_to(dtype_, size - error);
+    result.error += certain ? std::abs(stored - size) : narrow_rounding(dtype_, size + error);
+    if (dtype_ == f16 && size + error > largest_f16) result.leeway |= overflowed;
+  }
 
   // Only the additions' part of the bound gets tighter.
   void set_typical(Estimate<T>& result, T added, T mass) const {

@@ -13,8 +13,9 @@ struct ProductForm {
   Accuracy accuracy = Accuracy::strict;
   double alpha = 1;
   double beta = 0;
-  bool stores_dot = false;   // a kernel may store the dot product before it adds to it
+  bool stores_dot = false;   // a kernel may store alpha * dot before it adds to it
   bool skips_zeros = false;  // it need not multiply by a zero on the right, which may be padding
+  bool scatters = false;     // it may add the terms with atomics, which flush f32's subnormals
   // Under `fast` it may transform the right factors, as Winograd's method and the FFT do. Each then
   // counts as this large.
   double transformed_size = 0;

@@ -48,7 +48,8 @@ class Convolution {
                      .accuracy = call_.accuracy,
                      .beta = call_.inputs[2].is_absent() ? 0.0 : 1.0,
                      .stores_dot = true,
-                     .skips_zeros = true};
+                     .skips_zeros = true,
+                     .scatters = transposed_};
 
     Estimates estimates(call_, range.count);
     Eigen::MatrixXd patches;

@@ -30,6 +30,8 @@ class Losses {
     sum_.add(term);
     shares_.add(share);
     leeway_ |= loss.leeway();
+    // The result may fit a double although this term does not.
+    if (std::isfinite(size) && !std::isfinite(term)) leeway_ |= leeway::unspecified;
     if (std::isfinite(term)) error_ += error + std::abs(loss.value() - term);
     const Bounded<T> stored = may_round_to(dtype_, loss);
     leeway_ |= stored.leeway() & leeway::or_infinity;
@@ -190,7 +192,15 @@ Expected expect_class_losses(const Call& call, const Range& range) {
     if (chosen[i] == ignored) return losses.add(0, 0);
     losses.add(loss.of_class(row, chosen[i]), loss.weight(chosen[i]));
   });
-  return losses.expected();
+  Expected expected = losses.expected();
+  if (input.shape().size() > 1 || call.attrs.text("reduction") != "mean") return expected;
+  // Without a batch there is nothing to average, and PyTorch on CUDA does not divide.
+  if (chosen[0] == ignored) {
+    expected.alternatives.push_back(from_reals(call.results[0].dtype, Reals::Zero(1)));
+  } else if (!std::isfinite(loss.weight(chosen[0]))) {
+    expected.leeway |= leeway::unspecified;
+  }
+  return expected;
 }
 
 Expected expect_loss(const Call& call, const Range& range) {

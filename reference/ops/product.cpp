@@ -21,6 +21,8 @@ struct MatrixProduct {
     product.addend = call.inputs.data();
     product.form.alpha = call.attrs.number("alpha");
     product.form.beta = call.attrs.number("beta");
+    // On Hopper, cuBLAS then rounds the product and adds it to what the result holds.
+    product.form.stores_dot = product.form.beta == 1;
     return product;
   }
 

@@ -147,6 +147,51 @@ TEST(Reference, ReadsOnlyWhatARangeOfAHugeResultNeeds) {
   EXPECT_TRUE(last_three(copy_case(column, i64, {n, 2})) == wholes(n - 2, n - 1, n - 1));
 }
 
+InputSpec given(DType dtype, const Dims& shape, std::initializer_list<double> values) {
+  return generated(dtype, shape, DataSpec::custom(Array::of(dtype, values)));
+}
+
+TEST(Product, IsRoundedBeforeItsAddendOnlyToNearestAndIfBetaIsOne) {
+  // The product is 2048 + `last`, where f16 has steps of 2.
+  const auto added = [](double last, double beta, double got) {
+    return verdict({.op = "addmm",
+                    .attrs = {{"beta", beta}},
+                    .inputs = {given(f16, {1, 1}, {-2048 / beta}), given(f16, {1, 2}, {2048, last}),
+                               given(f16, {2, 1}, {1, 1})}},
+                   one(f16, got));
+  };
+  EXPECT_EQ(added(1.75, 1, 1.75), "passed");
+  EXPECT_EQ(added(1.75, 1, 2), "passed");
+  EXPECT_EQ(added(1.75, 1, 1), "inaccurate");
+  EXPECT_EQ(added(1.75, 2, 2), "inaccurate");
+}
+
+TEST(Product, FlushesOnlyInATransposedConvolution) {
+  const auto flushed = [](const char* op, DType dtype, double x) {
+    return verdict({.op = op,
+                    .inputs = {given(dtype, {1, 1, 1}, {x}), given(dtype, {1, 1, 1}, {1}),
+                               InputSpec::absent()}},
+                   one(dtype, 0.0));
+  };
+  EXPECT_EQ(flushed("conv_transpose1d", f32, 1e-38), "passed");
+  EXPECT_NE(flushed("conv_transpose1d", f32, 1e-37), "passed");
+  EXPECT_NE(flushed("conv_transpose1d", f64, 1e-308), "passed");
+  EXPECT_NE(flushed("conv1d", f32, 1e-38), "passed");
+}
+
+TEST(Loss, OfOnlyIgnoredTargetsMayBeZeroWithoutABatchAlone) {
+  const auto ignored = [](const Dims& input, const Dims& target, double got) {
+    return verdict(
+        {.op = "nll_loss",
+         .inputs = {generated(f32, input), given(i64, target, {-100}), InputSpec::absent()}},
+        one(f32, got));
+  };
+  EXPECT_EQ(ignored({3}, {}, nan), "passed");
+  EXPECT_EQ(ignored({3}, {}, 0), "passed");
+  EXPECT_EQ(ignored({3}, {}, 1), "wrong_value");
+  EXPECT_EQ(ignored({1, 3}, {1}, 0), "wrong_value");
+}
+
 TEST(Cast, KeepsEveryBitWithinADTypeButNotAcrossTwo) {
   const Array signalling = bits<std::uint16_t>(f16, {0x7c01});
   EXPECT_EQ(copied(signalling, signalling), "passed");
