@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 namespace opcert {
 namespace {
@@ -23,6 +24,17 @@ constexpr auto case_measures = std::to_array<std::string_view>(
      "tensor-bytes", "inputs", "span", "threads"});
 
 bool holds_values(const Param& param) { return param.is_input() && param.role != Role::index; }
+
+// The largest power of two, up to 256 bytes, that divides the address of every row.
+std::int64_t row_alignment(const InputSpec& tensor) {
+  const Layout& layout = tensor.layout;
+  std::int64_t elements = std::gcd(layout.offset, 256);
+  for (int dim = 0; dim + 1 < layout.rank(); ++dim) {
+    if (layout.shape[dim] > 1) elements = std::gcd(elements, layout.strides[dim]);
+  }
+  if (tensor.placement.edge == Placement::Edge::end) elements = 1;
+  return std::min<std::int64_t>(elements * size_of(tensor.dtype), 256);
+}
 
 class Describer {
  public:
@@ -105,6 +117,7 @@ class Describer {
     if (shape.empty()) return;
     raise("last-extent", shape.back());
     if (param.type == ParamType::tensor_list) return;
+    raise(param.name + ".alignment", row_alignment(input));
     for (int dim = 0; dim < shape.size(); ++dim) {
       raise(shape_measure(param.name, shape.size() - dim), shape[dim]);
     }
@@ -119,7 +132,10 @@ class Describer {
       if (const auto* text = std::get_if<std::string>(&value)) note(attr + '=' + *text);
       if (type == ParamType::flag || type == ParamType::number) note(attr + '=' + to_string(value));
       if (!test_.attrs.has(attr)) continue;
-      if (type == ParamType::number) note_if(test_.attrs.number(attr) == 0, attr + ":zero");
+      if (type == ParamType::number) {
+        note_if(test_.attrs.number(attr) == 0, attr + ":zero");
+        note_if(test_.attrs.number(attr) < 0, attr + ":negative");
+      }
       if (type == ParamType::integer) raise(attr, test_.attrs.integer(attr));
       if (type >= ParamType::dim) describe_list(attr, type, test_.attrs.integers(attr));
     }
@@ -210,6 +226,7 @@ std::vector<std::string> known_measures(const OpSpec& op) {
       known.push_back(param.name);
     }
     if (!param.is_input() || param.type == ParamType::tensor_list) continue;
+    known.push_back(param.name + ".alignment");
     for (int dim = 1; dim <= max_rank; ++dim) known.push_back(shape_measure(param.name, dim));
   }
   return known;
@@ -235,7 +252,9 @@ std::vector<std::string> known_features(const OpSpec& op) {
     for (const char* suffix : {":given", ":absent", ":default"}) {
       known.push_back(param.name + suffix);
     }
-    if (param.type == ParamType::number) known.push_back(param.name + ":zero");
+    for (const char* suffix : {":zero", ":negative"}) {
+      if (param.type == ParamType::number) known.push_back(param.name + suffix);
+    }
     for (const char* suffix : {":negative", ":several", ":repeated"}) {
       if (param.type >= ParamType::dim) known.push_back(param.name + suffix);
     }

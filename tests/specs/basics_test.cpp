@@ -267,5 +267,21 @@ TEST(Traits, ScopesMatchFeaturesAndBounds) {
             "unknown condition \"out:noncontiguous\"; did you mean \"out:non-contiguous\"?");
 }
 
+TEST(Traits, TellTheAlignmentOfRowsAndTheSignOfANumber) {
+  const OpSpec op = builtin("leaky_relu");
+  const auto traits = [&](const Layout& layout, double slope) {
+    return traits_of(
+        op, {.attrs = {{"negative_slope", slope}}, .inputs = {InputSpec::tensor(f16, layout, {})}});
+  };
+  EXPECT_TRUE(meets(traits({{2, 8}, {24, 1}, 32}, 1), "input.alignment==16"));
+  EXPECT_TRUE(meets(traits({{2, 8}, {24, 1}, 2}, 1), "input.alignment==4"));
+  EXPECT_TRUE(meets(traits({{1, 8}, {9, 1}, 0}, 1), "input.alignment==256"));
+  EXPECT_TRUE(meets(traits(Layout::row_major({2}), -0.5), "negative_slope:negative"));
+  EXPECT_FALSE(meets(traits(Layout::row_major({2}), 0), "negative_slope:negative"));
+  for (const char* condition : {"input.alignment<16", "negative_slope:negative"}) {
+    EXPECT_EQ(error_of([&] { validate_condition(op, condition); }), "no error");
+  }
+}
+
 }  // namespace
 }  // namespace opcert
