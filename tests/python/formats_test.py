@@ -6,6 +6,7 @@ import unittest
 import numpy as np
 import opcert
 import torch
+from opcert._backend import _is_a_limit
 from program import ProgramTest
 
 BYTES = {
@@ -111,3 +112,14 @@ class Formats(ProgramTest):
 
         with self.assertRaises(opcert.Finding):
             opcert.check(unscaled_in_bf16, "_scaled_mm", dtypes=["e4m3fn"])
+
+    def test_a_product_that_a_gpu_lacks_is_told_from_one_that_fails(self):
+        status = "CUDA error: CUBLAS_STATUS_INVALID_VALUE when calling "
+        for text, lacks in [
+            ("false INTERNAL ASSERT FAILED. Cannot convert ScalarType Float8_e5m2fnuz", True),
+            (status + "`cublasLtMatmulAlgoGetHeuristic( ltHandle", True),
+            (status + "cublasLtMatmul with transpose_mat1 1", False),
+            ("CUDA error: misaligned address", False),
+        ]:
+            self.assertEqual(_is_a_limit("torch._scaled_mm", RuntimeError(text)), lacks, text)
+            self.assertFalse(_is_a_limit("torch.addmm", RuntimeError(text)))

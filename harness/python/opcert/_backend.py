@@ -180,4 +180,6 @@ def _is_a_limit(torch_path: str, error: Exception) -> bool:
         return False
     text = str(error)
     failures = ("INTERNAL ASSERT", "CUDA error", "can't allocate memory")
-    return "NOT_SUPPORTED" in text or not any(failure in text for failure in failures)
+    # cuBLAS has no kernel for the call, or no name for a dtype of ROCm's.
+    limits = ("NOT_SUPPORTED", "`cublasLtMatmulAlgoGetHeuristic", "Cannot convert ScalarType")
+    return any(one in text for one in limits) or not any(one in text for one in failures)
