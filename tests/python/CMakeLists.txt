@@ -40,6 +40,13 @@ opcert_add_python_test(Regressions $<TARGET_FILE:opcert> replay ../cases/regress
 # PyTorch's inaccurate bf16 results for these happen to equal the poison.
 opcert_add_python_test(PoisonByChance $<TARGET_FILE:opcert> replay known/poison-by-chance.json
   --backend torch:cpu --known known/torch-cpu.toml --out ${CMAKE_CURRENT_BINARY_DIR}/poison)
+opcert_add_python_test(MathAttention $<TARGET_FILE:opcert> run --profile quick --dtypes f64
+  --backend python:backends/attention_math.py --out ${CMAKE_CURRENT_BINARY_DIR}/attention)
+# Any run checks the conditions of every entry, which needs no GPU.
+foreach(file torch-cuda attention-cudnn attention-efficient attention-flash)
+  opcert_add_python_test(Known.${file} $<TARGET_FILE:opcert> run --backend host --profile quick
+    --ops neg --dtypes f32 --known known/${file}.toml --out ${CMAKE_CURRENT_BINARY_DIR}/${file})
+endforeach()
 opcert_add_python_test(Reproductions python -B known/reproduce.py known/torch-cpu.toml)
 
 # What depends on PyTorch's and Triton's insides, again on the oldest releases that opcert supports.
