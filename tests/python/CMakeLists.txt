@@ -40,8 +40,9 @@ opcert_add_python_test(Regressions $<TARGET_FILE:opcert> replay ../cases/regress
 # PyTorch's inaccurate bf16 results for these happen to equal the poison.
 opcert_add_python_test(PoisonByChance $<TARGET_FILE:opcert> replay known/poison-by-chance.json
   --backend torch:cpu --known known/torch-cpu.toml --out ${CMAKE_CURRENT_BINARY_DIR}/poison)
-opcert_add_python_test(MathAttention $<TARGET_FILE:opcert> run --profile quick --dtypes f64
-  --backend python:backends/attention_math.py --out ${CMAKE_CURRENT_BINARY_DIR}/attention)
+opcert_add_python_test(MathAttention $<TARGET_FILE:opcert> replay ../cases/regressions.json
+  --backend python:backends/attention_math.py --ops scaled_dot_product_attention
+  --out ${CMAKE_CURRENT_BINARY_DIR}/attention)
 # Any run checks the conditions of every entry, which needs no GPU.
 foreach(file torch-cuda attention-cudnn attention-efficient attention-flash)
   opcert_add_python_test(Known.${file} $<TARGET_FILE:opcert> run --backend host --profile quick
