@@ -100,6 +100,27 @@ CaseGrid on_tiles(const CaseGrid& grid, const Dims& extents, std::int64_t depth 
   });
 }
 
+bool has_usual_widths(const Dim& dim) { return dim.role != DimRole::small && !dim.typical.empty(); }
+
+// A fused kernel takes only a model's widths, and all alike, as those of keys and of values. Each
+// other dim that it tiles is long in turn.
+CaseGrid long_at_usual_widths(const CaseGrid& call, const Integers& lengths) {
+  const OpSpec& op = call.op();
+  const Positions widths = dims_where(op, has_usual_widths);
+  CaseGrid grid = call.when(false);
+  for (std::size_t choice = 0; choice < 2 && widths.size() > 1; ++choice) {
+    CaseGrid wide = call.set(&CaseRequest::other_dims, OtherDims::small);
+    for (const int at : widths) {
+      const Integers& typical = op.signature->dims[at].typical;
+      wide = with_extents(wide, at, {typical[choice % typical.size()]});
+    }
+    for (const int at : tile_dims(op)) {
+      grid += with_extents(wide.when(std::ranges::count(widths, at) == 0), at, lengths);
+    }
+  }
+  return grid;
+}
+
 }  // namespace
 
 // Each dim in each size class: beside small dims, beside dims of 1, and beside tiles.
@@ -154,10 +175,7 @@ CaseGrid tiles(const CaseGrid& plain, bool few) {
   const OpSpec& op = plain.op();
   if (tile_dims(op).size() < 2) return plain.when(false);
   const CaseGrid exact = plain.usual().revealing();
-  const auto is_usual = [](const Dim& dim) {
-    return dim.role != DimRole::small && !dim.typical.empty();
-  };
-  const CaseGrid models = plain.when(!dims_where(op, is_usual).empty())
+  const CaseGrid models = plain.when(!dims_where(op, has_usual_widths).empty())
                               .set(&CaseRequest::other_dims, OtherDims::typical);
   // One vector, or a few, by a wide matrix.
   CaseGrid thin = plain.when(false);
@@ -169,7 +187,8 @@ CaseGrid tiles(const CaseGrid& plain, bool few) {
   thin = thin.each(&CaseRequest::other_dims, {OtherDims::whole_tiles, OtherDims::ragged_tiles});
   if (few) {
     return on_tiles(exact.tuned(), {136, 144, 200}) + on_tiles(exact.any_tuned(), {264, 272, 72}) +
-           thin.any_tuned().shuffled().first(24) + models.usual().any_tuned();
+           thin.any_tuned().shuffled().first(24) + models.usual().any_tuned() +
+           long_at_usual_widths(exact.tuned() + plain.usual().tuned(), {1040});
   }
 
   CaseGrid turned = plain.when(false);
@@ -183,7 +202,8 @@ CaseGrid tiles(const CaseGrid& plain, bool few) {
                   (thin + thin.each(Factor::first_layout, {LayoutClass::transposed}) +
                    thin.each(Factor::other_layout, {LayoutClass::transposed}))
                       .any_tuned() +
-                  models.each(Factor::variant).any_tuned() + models.usual().tuned();
+                  models.each(Factor::variant).any_tuned() + models.usual().tuned() +
+                  long_at_usual_widths(plain.each(Factor::variant).any_tuned() + exact.tuned(), {1024, 4099});
   // Blocks are often dealt out in groups of eight rows of tiles, and the last group is short; and
   // there may be more tiles than a GPU has multiprocessors.
   grid += on_tiles(plain.times(2), {1157, 261}, 9) + on_tiles(exact.tuned(), {1545, 1552}, 2);

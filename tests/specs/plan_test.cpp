@@ -205,6 +205,19 @@ TEST(Plans, CoverThePairsOfFeaturesThatRandomDrawsCanFind) {
   }
 }
 
+TEST(Plans, GiveAFusedAttentionKernelLongKeysAtItsHeadSizes) {
+  const Plan plan(spec("scaled_dot_product_attention"), {.dtypes = {bf16}}, Profile::quick);
+  std::set<std::int64_t> sizes;
+  for (std::int64_t i = 0; i < plan.size(); ++i) {
+    if (plan.section_of(i) != "tiles") continue;
+    const Case test = plan.at(i);
+    const Dims& values = test.inputs[2].shape();
+    const bool is_long = values[values.size() - 2] > 1024;
+    if (is_long && values.back() == test.inputs[1].shape().back()) sizes.insert(values.back());
+  }
+  EXPECT_TRUE(sizes.contains(64) && sizes.contains(128));
+}
+
 TEST(Plans, EachProfileIsAPrefixOfTheNext) {
   const Plan quick(spec("roll"), {}, Profile::quick);
   const Plan full(spec("roll"), {}, Profile::full);
