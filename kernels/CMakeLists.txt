@@ -100,5 +100,12 @@ if(OPCERT_HAS_CUDA)
     file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include <opcert/kernels/${source}>\n")
     target_sources(opcert_kernels PRIVATE ${wrapper})
   endforeach()
-  target_link_libraries(opcert_kernels PUBLIC CUDA::cudart_static)
+  # The paths that only a GPU has.
+  target_sources(opcert_kernels PRIVATE
+    tensor_cores/attention.cu
+    tensor_cores/convolution.cu
+    tensor_cores/cublas.cpp
+    tensor_cores/product.cu
+    tensor_cores/staging.cu)
+  target_link_libraries(opcert_kernels PUBLIC CUDA::cudart_static PRIVATE ${CMAKE_DL_LIBS})
 endif()

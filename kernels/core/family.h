@@ -18,7 +18,8 @@ struct OpKernel {
 
 struct Family {
   std::vector<OpKernel> ops;
-  std::vector<std::string_view> paths;  // all that its ops pass to Call::note_path
+  std::vector<std::string_view> paths;      // all that its ops pass to Call::note_path
+  std::vector<std::string_view> gpu_paths;  // and those that they pass only on a GPU
 };
 
 Family copy_family();

@@ -46,6 +46,13 @@ View View::unsqueezed(int dim) const {
   return view;
 }
 
+View View::transposed() const {
+  View view = *this;
+  std::swap(view.shape[rank() - 2], view.shape.back());
+  std::swap(view.strides[rank() - 2], view.strides.back());
+  return view;
+}
+
 View View::sliced(int dim, std::int64_t begin, std::int64_t length) const {
   View view = *this;
   view.shape[dim] = length;

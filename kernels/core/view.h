@@ -23,6 +23,7 @@ struct View {
   std::int64_t numel() const { return shape.product(); }
 
   View unsqueezed(int dim) const;
+  View transposed() const;  // in its last two dims
   View sliced(int dim, std::int64_t begin, std::int64_t length) const;
   // Throws Refused if the shape does not broadcast to `target`.
   View expanded(const Dims& target) const;

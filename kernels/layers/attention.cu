@@ -1,17 +1,12 @@
 // scaled_dot_product_attention: a thread takes one query through its keys, with an online softmax.
 #include <opcert/kernels/layers/plain.h>
+#include <opcert/kernels/tensor_cores/paths.h>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
 
 // Every tensor has the result's batch dims, except that keys and values may have fewer heads.
 struct Attend {
-  __device__ std::int64_t head_offset(const Strided& tensor, std::int64_t matrix) const {
-    const int heads = out.rank - 3;
-    if (heads < 0) return 0;
-    return tensor.offset(matrix / (out.shape[heads] / tensor.shape[heads]), 0, heads + 1);
-  }
-
   __device__ double mask_at(std::int64_t offset) const {
     if (!mask.present) return 0;
     const double given = mask.read(offset);
@@ -23,8 +18,8 @@ struct Attend {
     const std::int64_t queries = out.shape[last - 1];
     const std::int64_t width = out.shape[last];
     const std::int64_t query_at = query.offset(row, 0, last);
-    const std::int64_t keys_at = head_offset(key, row / queries);
-    const std::int64_t values_at = head_offset(value, row / queries);
+    const std::int64_t keys_at = key.head_offset(out, row / queries);
+    const std::int64_t values_at = value.head_offset(out, row / queries);
     const std::int64_t masks_at = mask.present ? mask.offset(row, 0, last) : 0;
     double* const totals = sums + row * width;
     double top = -INFINITY;
@@ -105,21 +100,34 @@ void attention(const Call& call) {
   const auto spread = [&](const View& tensor, bool keeps_heads) {
     Dims own = batch;
     if (keeps_heads) own.back() = tensor.shape[tensor.rank() - 3];
-    return Strided::of(tensor.expanded(with_matrix(own, rows_of(tensor), tensor.shape.back())));
+    return tensor.expanded(with_matrix(own, rows_of(tensor), tensor.shape.back()));
   };
   const View out = call.result(query.dtype, with_matrix(batch, rows_of(query), value.shape.back()));
   if (out.numel() == 0) return;
   const double scale =
       real_attr(call, "scale", 1 / std::sqrt(static_cast<double>(key.shape.back())));
-  for_each_index(
-      call, out.numel() / out.shape.back(),
-      Attend{spread(query, false), spread(key, grouped), spread(value, grouped),
-             mask ? spread(*mask, false) : Strided{}, Strided::of(out),
-             zeroed_scratch<double>(call, out.numel()), scale, call.integer("is_causal", 0) != 0});
+  if (mask) mask = spread(*mask, false);
+  const Attention task{spread(query, false),
+                       spread(key, grouped),
+                       spread(value, grouped),
+                       mask,
+                       out,
+                       scale,
+                       call.integer("is_causal", 0) != 0};
+  if constexpr (on_gpu) {
+    if (attend_on_tensor_cores(call, task)) return;
+  }
+  for_each_index(call, out.numel() / out.shape.back(),
+                 Attend{Strided::of(task.query), Strided::of(task.key), Strided::of(task.value),
+                        Strided::of(mask), Strided::of(out),
+                        zeroed_scratch<double>(call, out.numel()), scale, task.causal});
 }
 
 }  // namespace
 
-Family attention_family() { return {{{"scaled_dot_product_attention", attention}}, {}}; }
+Family attention_family() {
+  return {
+      {{"scaled_dot_product_attention", attention}}, {}, {attention_path, masked_attention_path}};
+}
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

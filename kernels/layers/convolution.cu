@@ -1,5 +1,6 @@
 // The convolutions and their transposes: a thread sums the taps of one element.
 #include <opcert/kernels/layers/images.h>
+#include <opcert/kernels/tensor_cores/paths.h>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
@@ -112,6 +113,11 @@ void convolve(const Call& call, int rank, bool transposed) {
           "the bias must have a value per channel");
   const Triple extents = fit_window(call, rank, task);
   const View out = volumes_result(call, rank, x.dtype, groups * task.filters, extents);
+  if constexpr (on_gpu) {
+    if (convolve_on_tensor_cores(call, {x, weight, bias, out, task.stride, task.padding,
+                                        task.dilation, groups, transposed}))
+      return;
+  }
   task.out = Strided::of(out);
   for_each_index(call, out.numel(), task);
 }
@@ -130,7 +136,8 @@ Family convolution_family() {
            {"conv_transpose1d", convolution<1, true>},
            {"conv_transpose2d", convolution<2, true>},
            {"conv_transpose3d", convolution<3, true>}},
-          {}};
+          {},
+          {convolution_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

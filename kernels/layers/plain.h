@@ -33,6 +33,11 @@ struct Strided {
     return sum + index * strides[first];
   }
   __device__ std::int64_t offset(std::int64_t index) const { return offset(index, 0, rank); }
+  // Of the matrix that serves that one of `result`, which may have a multiple of this one's heads.
+  __device__ std::int64_t head_offset(const Strided& result, std::int64_t matrix) const {
+    const int heads = rank - 3;
+    return heads < 0 ? 0 : offset(matrix / (result.shape[heads] / shape[heads]), 0, heads + 1);
+  }
 
   template <class T = double>
   __device__ T read(std::int64_t offset) const {

@@ -1,8 +1,9 @@
-// The matrix products: through tiles in shared memory, or, for a thin result, as one reduction
-// each.
+// The matrix products. What cuBLASLt does not take goes through tiles in shared memory, or, for a
+// thin result, as one reduction each.
 #include <opcert/kernels/core/family.h>
 #include <opcert/kernels/layers/arguments.h>
 #include <opcert/kernels/rows/reduce.h>
+#include <opcert/kernels/tensor_cores/paths.h>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
@@ -145,12 +146,6 @@ void launch_product(const Call& call, const Operands& views) {
   });
 }
 
-View transposed(View matrices) {
-  std::swap(matrices.shape[matrices.rank() - 2], matrices.shape.back());
-  std::swap(matrices.strides[matrices.rank() - 2], matrices.strides.back());
-  return matrices;
-}
-
 // `a` is (..., M, K), `columns` is (..., N, K), and `out` and an addend are (..., M, N).
 void multiply(const Call& call, const View& a, const View& columns,
               const std::optional<View>& addend, const View& out) {
@@ -163,6 +158,13 @@ void multiply(const Call& call, const View& a, const View& columns,
   };
   const View left = spread(a, rank - 2);
   const View right = spread(columns, rank - 1);
+  if constexpr (on_gpu) {
+    if (is_floating(out.dtype) &&
+        multiply_with_cublas(call, {left, right, out, addend, scale<double>(call, "alpha"),
+                                    scale<double>(call, "beta")})) {
+      return;
+    }
+  }
   if (rank < max_rank) {
     Dims whole = out.shape;
     whole.push_back(a.shape.back());
@@ -222,12 +224,12 @@ void product_op(const Call& call) {
   const View b = call.tensor(has_addend ? 2 : 1);
   require(a.rank() == rank && b.rank() == rank, "a factor has another rank");
   require(rank == 2 || a.shape[0] == b.shape[0], "the factors' batches differ");
-  product_of(call, a, transposed(b), has_addend ? std::optional(call.tensor(0)) : std::nullopt);
+  product_of(call, a, b.transposed(), has_addend ? std::optional(call.tensor(0)) : std::nullopt);
 }
 
 void matmul(const Call& call) {
   const View b = call.tensor(1);
-  product_of(call, call.tensor(0), b.rank() > 1 ? transposed(b) : b, std::nullopt);
+  product_of(call, call.tensor(0), b.rank() > 1 ? b.transposed() : b, std::nullopt);
 }
 
 void linear(const Call& call) {
@@ -244,7 +246,8 @@ Family product_family() {
            {"baddbmm", product_op<3, true>},
            {"matmul", matmul},
            {"linear", linear}},
-          {reduce_paths[0], tiled_path}};
+          {reduce_paths[0], tiled_path},
+          {cublas_path, staged_cublas_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

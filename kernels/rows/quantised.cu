@@ -1,7 +1,8 @@
-// _scaled_mm and _int_mm, for any layout: a thread for each element, without tensor cores.
+// _scaled_mm and _int_mm: through cuBLASLt, or else with a thread for each element.
 #include <opcert/kernels/core/family.h>
 #include <opcert/kernels/core/fixed.h>
 #include <opcert/kernels/core/transfer.h>
+#include <opcert/kernels/tensor_cores/paths.h>
 
 #include <string>
 #include <utility>
@@ -135,15 +136,38 @@ Product factors_of(const Call& call, DTypeSet dtypes) {
   return {Lines::of(a, 1), Lines::of(b, 0), a.shape[0], b.shape[1], a.shape[1]};
 }
 
-// False if it is empty.
-bool place_result(const Call& call, DType dtype, Product& product) {
-  const View out = call.result(dtype, {product.m, product.n});
+void place_result(const View& out, Product& product) {
   product.out = out.data;
   product.out_row_stride = out.strides[0];
   product.out_column_stride = out.strides[1];
-  product.out_dtype = dtype;
-  if (out.numel() > 0) call.note_path(quantised_path);
-  return out.numel() > 0;
+  product.out_dtype = out.dtype;
+}
+
+// A tensor with at most one dim longer than 1, as a vector.
+View as_vector(const View& view) {
+  const auto dim = std::ranges::find(view.shape, view.numel()) - view.shape.begin();
+  return {view.data, view.dtype, {view.numel()}, {dim < view.rank() ? view.strides[dim] : 1}};
+}
+
+// Scales for blocks of terms are left to the general path.
+[[maybe_unused]] std::optional<MatrixProduct> as_matrix_product(const Call& call, const View& out) {
+  const View left = call.tensor(2);
+  const View right = call.tensor(3);
+  const bool by_rows = left.shape == Dims{out.shape[0], 1} && right.shape == Dims{1, out.shape[1]};
+  if (left.dtype != f32 || !(by_rows || left.numel() * right.numel() == 1) ||
+      !(fp8_dtypes | DTypeSet{f16, bf16, f32}).contains(out.dtype)) {
+    return std::nullopt;
+  }
+  MatrixProduct product{
+      .a = call.tensor(0),
+      .columns = call.tensor(1).transposed(),
+      .out = out,
+      .scales = {{as_vector(left), as_vector(right), call.integer("use_fast_accum", 0) != 0}}};
+  if (call.input(4).kind == OPCERT_VALUE_NONE) return product;
+  const View bias = call.tensor(4);
+  if (std::ranges::count(bias.shape, bias.numel()) == 0) return std::nullopt;
+  product.addend = as_vector(bias).expanded(out.shape);
+  return product;
 }
 
 Scales scales_of(const View& a, const View& b, const Product& product) {
@@ -186,13 +210,26 @@ void scaled_mm(const Call& call) {
   if (call.input(5).kind != OPCERT_VALUE_NONE) throw Unsupported("scale_result is not implemented");
   const DType dtype =
       call.given("out_dtype") ? parse_dtype(call.attr("out_dtype").text) : product.left.dtype;
-  if (!place_result(call, dtype, product)) return;
+  const View out = call.result(dtype, {product.m, product.n});
+  if (out.numel() == 0) return;
+  if constexpr (on_gpu) {
+    const std::optional plain = as_matrix_product(call, out);
+    if (plain && multiply_with_cublas(call, *plain)) return;
+  }
+  call.note_path(quantised_path);
+  place_result(out, product);
   enqueue(call, multiply_scaled, threads_for(product.m * product.n), product, scales, bias);
 }
 
 void int_mm(const Call& call) {
   Product product = factors_of(call, {i8});
-  if (!place_result(call, i32, product)) return;
+  const View out = call.result(i32, {product.m, product.n});
+  if (out.numel() == 0) return;
+  if constexpr (on_gpu) {
+    if (multiply_with_cublas(call, {call.tensor(0), call.tensor(1).transposed(), out})) return;
+  }
+  call.note_path(quantised_path);
+  place_result(out, product);
   enqueue(call, multiply_bytes, threads_for(product.m * product.n), product);
 }
 
@@ -201,7 +238,8 @@ void int_mm(const Call& call) {
 Family quantised_family() {
   return {
       {{"_scaled_mm", scaled_mm, all_dtypes | fp8_dtypes | DTypeSet{e8m0}}, {"_int_mm", int_mm}},
-      {quantised_path}};
+      {quantised_path},
+      {quantised_cublas_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -1,0 +1,34 @@
+// cuBLASLt's matrix product. The library is loaded at the first call, and opcert runs without it.
+#pragma once
+
+#include <opcert/kernels/core/call.h>
+
+namespace opcert::kernels::cublas {
+
+// out = alpha * scales * a * columns^T + beta * out + bias. The matrices have a dim of batches and
+// are plain; that of `out` is row-major. Sums are kept in f32, f64 or i32 throughout.
+struct Product {
+  View a;        // (batch, M, K)
+  View columns;  // (batch, N, K)
+  View out;      // (batch, M, N)
+  double alpha = 1;
+  double beta = 0;
+  const void* bias = nullptr;  // N elements of out's dtype
+
+  // For fp8 factors: one f32 each, or one for each row.
+  const void* a_scales = nullptr;
+  const void* column_scales = nullptr;
+  bool scales_rows = false;
+  bool fast_accumulation = false;
+};
+
+bool is_available();
+
+// Whether the rows or the columns of (batch, rows, columns) are contiguous and do not overlap.
+bool is_plain(const View& matrices);
+bool is_row_major(const View& matrices);
+
+// False, with nothing queued, if the library has no kernel for it.
+bool multiply(const Call& call, const Product& product);
+
+}  // namespace opcert::kernels::cublas
