@@ -13,9 +13,9 @@ namespace {
 using namespace mma;
 
 constexpr int threads = 4 * warp_lanes;
-constexpr float log2_e = std::numbers::log2e_v<float>;
+[[maybe_unused]] constexpr float log2_e = std::numbers::log2e_v<float>;
 // A row's sums are rescaled only when a weight would pass 2 to this power.
-constexpr float headroom = 6;
+[[maybe_unused]] constexpr float headroom = 6;
 
 struct Arguments {
   Strided query;

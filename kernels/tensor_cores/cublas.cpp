@@ -177,7 +177,8 @@ cublasLtMatmulPreferenceOpaque_t preference_of(const Product& product) {
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(product.columns));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(product.a));
-  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(product.out));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+      alignment_of(product.addend.value_or(product.out)));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(product.out));
   return preference;
 }
@@ -204,12 +205,14 @@ bool multiply(const Call& call, const Product& product) {
   if (!operation) return false;
   auto first = layout_of(product.columns);
   auto second = layout_of(product.a);
+  const View addend = product.addend.value_or(product.out);
+  auto third = layout_of(addend);
   auto out = layout_of(product.out);
   auto preference = preference_of(product);
   cublasLtMatmulHeuristicResult_t chosen{};
   int found = 0;
-  if (library().choose(handle(), &*operation, &first, &second, &out, &out, &preference, 1, &chosen,
-                       &found) != CUBLAS_STATUS_SUCCESS ||
+  if (library().choose(handle(), &*operation, &first, &second, &third, &out, &preference, 1,
+                       &chosen, &found) != CUBLAS_STATUS_SUCCESS ||
       found == 0) {
     return false;
   }
@@ -218,7 +221,7 @@ bool multiply(const Call& call, const Product& product) {
   const Coefficient beta(product.beta, sums);
   const cublasStatus_t status = library().multiply(
       handle(), &*operation, &alpha, product.columns.data, &first, product.a.data, &second, &beta,
-      product.out.data, &out, product.out.data, &out, &chosen.algo, workspace, chosen.workspaceSize,
+      addend.data, &third, product.out.data, &out, &chosen.algo, workspace, chosen.workspaceSize,
       static_cast<cudaStream_t>(call.stream()));
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
   check(status);

@@ -3,14 +3,18 @@
 
 #include <opcert/kernels/core/call.h>
 
+#include <optional>
+
 namespace opcert::kernels::cublas {
 
-// out = alpha * scales * a * columns^T + beta * out + bias. The matrices have a dim of batches and
-// are plain; that of `out` is row-major. Sums are kept in f32, f64 or i32 throughout.
+// out = alpha * scales * a * columns^T + beta * addend + bias. The matrices are plain, and those of
+// the addend and `out` are row-major. Sums are kept in f32, f64 or i32 throughout.
 struct Product {
   View a;        // (batch, M, K)
   View columns;  // (batch, N, K)
   View out;      // (batch, M, N)
+  // Apart from `out`: some kernels would round the product before they add it to that.
+  std::optional<View> addend;
   double alpha = 1;
   double beta = 0;
   const void* bias = nullptr;  // N elements of out's dtype

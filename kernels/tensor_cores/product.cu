@@ -67,6 +67,18 @@ Dims with_matrix(Dims shape, std::int64_t rows, std::int64_t columns) {
   return shape;
 }
 
+bool has_vectors(const View& matrices) {
+  return has_vectors_along(matrices, cublas::is_row_major(matrices) ? 2 : 1);
+}
+
+// Beside fp8 factors the library takes no bias in f32. For 16-bit operands without vectors, it
+// would round the product and add the bias in a second kernel.
+bool takes_bias(const cublas::Product& product) {
+  if (product.out.shape[0] > 1) return false;
+  if (size_of(product.out.dtype) > 2) return product.a.dtype == product.out.dtype;
+  return has_vectors(product.a) && has_vectors(product.columns) && has_vectors(product.out);
+}
+
 class Staging {
  public:
   Staging(const Call& call, const MatrixProduct& product) : call_(call), product_(product) {
@@ -86,8 +98,9 @@ class Staging {
 
   bool is_possible() const {
     return can_stage(product_.a, a_shape_) && can_stage(product_.columns, columns_shape_) &&
-           can_stage(product_.out, out_shape_) && a_shape_.product() < INT32_MAX &&
-           columns_shape_.product() < INT32_MAX;
+           can_stage(product_.out, out_shape_) &&
+           (!product_.addend || can_stage(*product_.addend, out_shape_)) &&
+           a_shape_.product() < INT32_MAX && columns_shape_.product() < INT32_MAX;
   }
 
   bool multiply() {
@@ -104,11 +117,10 @@ class Staging {
     plain.out = *as_batch(out);
 
     const std::optional bias = bias_of(product_);
-    // Beside fp8 factors, it takes no bias in f32.
-    if (bias && plain.out.shape[0] == 1 && !(product_.scales && dtype == f32)) {
+    if (bias && takes_bias(plain)) {
       plain.bias = vector(*bias, out_shape_.back());
     } else if (product_.addend && product_.beta != 0) {
-      if (!same_elements(result, *product_.addend)) copy_into(call_, result, *product_.addend);
+      plain.addend = addend_for(out);
       plain.beta = product_.beta;
     }
     if (const auto& scales = product_.scales) {
@@ -129,9 +141,8 @@ class Staging {
   bool fits(const View& view, const Dims& shape, bool by_rows) const {
     const std::optional batch = as_batch(view);
     if (view.shape != shape || !batch) return false;
-    const bool row_major = cublas::is_row_major(*batch);
-    return (by_rows ? row_major : cublas::is_plain(*batch)) &&
-           (!aligns_ || has_vectors_along(*batch, row_major ? 2 : 1));
+    return (by_rows ? cublas::is_row_major(*batch) : cublas::is_plain(*batch)) &&
+           (!aligns_ || has_vectors(*batch));
   }
 
   // The library's 8-bit kernels want both factors to run along K.
@@ -144,6 +155,16 @@ class Staging {
     const View whole = scratch_view(call_, view.dtype, shape);
     copy_into(call_, whole, copy);
     return *as_batch(whole);
+  }
+
+  View addend_for(const View& out) const {
+    const View& given = *product_.addend;
+    if (given.dtype == out.dtype && fits(given, out_shape_, true) && !same_elements(given, out)) {
+      return *as_batch(given);
+    }
+    const View copy = scratch_view(call_, out.dtype, out_shape_);
+    copy_into(call_, corner(copy, given.shape), given);
+    return *as_batch(copy);
   }
 
   const void* vector(const View& view, std::int64_t length) const {
