@@ -149,6 +149,10 @@ struct OpSpec {
   // The unit whose halves are this call's ties, where that depends on attributes.
   std::function<double(const Attrs&)> tie_unit;
 
+  // Of an op that arithmetic limits: the multiplications and additions that a valid call needs,
+  // given its first result and its attributes with defaults filled in.
+  std::function<double(const Case&, const Dims& result, const Attrs&)> operations;
+
   bool has(CallForm form) const;
   const Param* find_param(std::string_view param) const;
 };

@@ -48,8 +48,9 @@ Outcome judge_results(const CallRecord& record, Blocks blocks, ThreadPool* pool)
     const bool held_values = slot.operand >= 0 && slot.operand < std::ssize(prepared.test->inputs);
     if (!held_values) observed[result].poison = block.plan->poison.element(block.plan->dtype);
   }
-  Outcome outcome = judge(prepared.op->reference, prepared.reference_call(), observed,
-                          {prepared.expected, pool, has_local_reference(*prepared.op)});
+  Outcome outcome =
+      judge(prepared.op->reference, prepared.reference_call(), observed,
+            {prepared.expected, pool, has_local_reference(*prepared.op), prepared.operations()});
   outcome.judged = std::ranges::any_of(prepared.inference.results, [](const ResultSpec& result) {
     return result.shape.product() > 0;
   });

@@ -191,6 +191,10 @@ bool PreparedCase::is_written(int operand) const {
   return std::ranges::find(slots, operand, &Slot::operand) != slots.end();
 }
 
+double PreparedCase::operations() const {
+  return op->spec.operations ? op->spec.operations(*test, inference.results[0].shape, attrs) : 0;
+}
+
 Call PreparedCase::reference_call() const {
   Call call{.inputs = values,
             .attrs = attrs,

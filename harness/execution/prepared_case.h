@@ -52,6 +52,7 @@ struct PreparedCase {
   }
   bool is_written(int operand) const;
   Call reference_call() const;
+  double operations() const;  // of a valid call, as its op counts them; 0 if it does not
   // The operand by which a block is known, or -1: one that is written, else the first.
   int operand_of(int block) const;
   std::string result_name(int result) const;

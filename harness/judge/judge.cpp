@@ -24,6 +24,9 @@ constexpr std::int64_t range_elements = std::int64_t{1} << 20U;
 constexpr std::int64_t short_range_elements = std::int64_t{1} << 15U;
 // Values holds an input of up to so many whole, and is then safe to share between threads.
 constexpr std::int64_t held_elements = std::int64_t{1} << 22U;
+// A costly result is shared out in pieces of so much arithmetic, but each must read a factor anew.
+constexpr double piece_operations = 1 << 28;
+constexpr double most_costly_pieces = 64;
 constexpr std::int64_t window_rows = 8;
 constexpr std::int64_t window_columns = 12;
 
@@ -179,17 +182,26 @@ class ResultJudge {
     return std::max<std::int64_t>(elements / granule_, 1) * granule_;
   }
 
+  // `largest` is the most elements of any operand.
+  std::int64_t piece_of(std::int64_t size, std::int64_t largest) const {
+    if (aids_.short_ranges) return whole_granules(short_range_elements / (largest / size));
+    const auto pieces = static_cast<std::int64_t>(
+        std::clamp(aids_.operations / piece_operations, 1.0, most_costly_pieces));
+    return pieces == 1 ? step_ : std::min(step_, whole_granules(size / pieces));
+  }
+
   // Looks at a large result in pieces, on the pool. All before the index that it gives is right.
   std::int64_t first_in_doubt(std::vector<Note>& notes) {
     const std::int64_t size = shape_.product();
     std::int64_t largest = size;
     for (const Values& input : call_.inputs) largest = std::max(largest, input.size());
     if (!aids_.expected.empty() || size == 0 || largest <= short_range_elements) return 0;
-    const std::int64_t piece =
-        aids_.short_ranges ? whole_granules(short_range_elements / (largest / size)) : step_;
+    const std::int64_t piece = piece_of(size, largest);
     if (piece >= size) return 0;
 
     std::atomic<std::int64_t> doubtful = size;
+    std::vector<Scores> scores((size + piece - 1) / piece);
+    bool scored = false;
     std::mutex mutex;
     const auto look = [&](const Call& call, std::int64_t begin) {
       ResultJudge part(reference_, call, range_.result, observed_, extra_, aids_);
@@ -198,11 +210,11 @@ class ResultJudge {
       const Comparison& found = part.comparison_;
       const auto is_right = [](Match match) { return match == Match::right; };
       const bool right = std::ranges::all_of(found.matches, is_right);
+      scores[begin / piece].add(part.got_, part.expected_, begin);
       const std::scoped_lock lock(mutex);
       if (!right) doubtful = std::min(doubtful.load(), begin);
-      // The scan judges the elements together.
-      if (!part.expected_.typical.sizes.empty() || !part.expected_.conventions.empty())
-        doubtful = 0;
+      if (!part.expected_.typical.sizes.empty()) scored = true;
+      if (!part.expected_.conventions.empty()) doubtful = 0;  // which the scan alone can follow
       if (found.by_alternative) note_allowance(notes, part.expected_.alternative_note);
       if (found.by_overflow) note_allowance(notes, "overflow");
     };
@@ -220,7 +232,10 @@ class ResultJudge {
           own.inputs = inputs;
           look(own, done + begin);
         });
-    return doubtful;
+    // Scores count for the whole result, so the scan must start anew if there is any doubt.
+    Scores all;
+    for (const Scores& some : scores) all.add(some);
+    return scored && (doubtful < size || all.fault()) ? 0 : doubtful.load();
   }
 
   // Makes the range that holds element `index` the current one, and returns its place there.

@@ -26,6 +26,7 @@ struct JudgeAids {
   std::span<const Expected> expected;  // empty, or for all of each result
   detail::ThreadPool* pool = nullptr;  // the reference and `read` must then be safe on any thread
   bool short_ranges = false;           // a short range costs the reference no more than its share
+  double operations = 0;  // the call's arithmetic, if that is what costs the reference most
 };
 
 // Passed, or failed as wrong_value, unwritten_output, inaccurate or wrong_zero_sign: the worst that

@@ -58,6 +58,17 @@ void Scores::add(const Array& got, const Expected& expected, std::int64_t begin)
   }
 }
 
+void Scores::add(const Scores& later) {
+  count_ += later.count_;
+  samples_ += later.samples_;
+  squares_ += later.squares_;
+  upward_ += later.upward_;
+  outward_ += later.outward_;
+  if (later.worst_ <= worst_) return;
+  worst_ = later.worst_;
+  worst_index_ = later.worst_index_;
+}
+
 std::optional<std::string> Scores::fault() const {
   if (count_ == 0 || samples_ <= 0) return std::nullopt;
   const double chance = 1 / std::sqrt(samples_);

@@ -17,6 +17,9 @@ class Scores {
   // A range of the result that starts at element `begin`, and whose elements all are admitted.
   void add(const Array& got, const Expected& expected, std::int64_t begin);
 
+  // Those of a later range.
+  void add(const Scores& later);
+
   // Why no right kernel is likely to give these. One does now and then, so a failure counts only
   // if it comes again on fresh data.
   std::optional<std::string> fault() const;

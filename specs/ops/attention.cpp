@@ -69,6 +69,17 @@ Inference attention_rule(const Case& test, const Attrs& attrs) {
                         "opcert has no rule for dropout, nor for keys without elements");
 }
 
+// Those of the two products. Keys that is_causal hides do not count.
+double attention_operations(const Case& test, const Dims& result, const Attrs& attrs) {
+  const auto queries = static_cast<double>(positions_of(test.inputs[0]));
+  const auto keys = static_cast<double>(positions_of(test.inputs[1]));
+  const double side = std::min(queries, keys);
+  const double scores =
+      attrs.flag("is_causal") ? side * (side + 1) / 2 + (queries - side) * keys : queries * keys;
+  return 2 * scores * static_cast<double>(result.product(0, result.size() - 2)) *
+         static_cast<double>(test.inputs[0].shape().back() + result.back());
+}
+
 enum class Masking : std::uint8_t { none, causal, flags, empty_rows, added, padding };
 enum class Misfit : std::uint8_t { none, size, count, heads, dtype, mask_shape, mask_dtype };
 
@@ -228,6 +239,7 @@ std::vector<OpSpec> attention_specs() {
       keyword_param("enable_gqa", ParamType::flag, false)};
   op.rule = attention_rule;
   op.accumulates = true;
+  op.operations = attention_operations;
   attach(op, attention_signature());
   for (const auto& named : std::initializer_list<std::pair<const char*, Attention>>{
            {"plain", {.grouped = 0}},

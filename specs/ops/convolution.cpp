@@ -217,6 +217,11 @@ OpSpec convolution_spec(int rank, bool transposed) {
     return convolution_rule(test, attrs, rank);
   };
   op.accumulates = true;
+  op.operations = [transposed](const Case& test, const Dims& result, const Attrs& /*attrs*/) {
+    const Dims& weight = test.inputs[1].shape();
+    return 2.0 * static_cast<double>((transposed ? test.inputs[0].shape() : result).product()) *
+           static_cast<double>(weight.product(1, weight.size()));
+  };
   attach(op, convolution_signature(rank, transposed));
 
   const auto bare = std::make_shared<const OpSpec>(op);

@@ -7,6 +7,14 @@
 
 namespace opcert {
 
+// OpSpec::operations, for a product along the last dim of that input.
+inline auto product_operations(int left) {
+  return [left](const Case& test, const Dims& result, const Attrs& /*attrs*/) {
+    return 2.0 * static_cast<double>(result.product()) *
+           static_cast<double>(test.inputs[left].shape().back());
+  };
+}
+
 std::vector<OpSpec> copy_specs();
 std::vector<OpSpec> round_specs();
 std::vector<OpSpec> unary_specs();

@@ -112,6 +112,7 @@ void finish_product(OpSpec& op, Signature signature,
                     std::vector<std::pair<const char*, Factors>> variants) {
   op.refused_dtypes = {boolean};
   op.accumulates = true;
+  op.operations = product_operations(0);
   signature.dims = {{"M"},
                     {.name = "N", .typical = {768, 1024}},
                     {.name = "K", .role = DimRole::summed, .typical = {768, 1024}}};

@@ -96,6 +96,7 @@ OpSpec product_spec(const std::string& name, int rank, std::string left, std::st
       .invalid_variants = {variant("inner extents differ", Slip::inner),
                            variant("another rank", Slip::rank),
                            variant("dtypes differ", Slip::dtype)}};
+  spec.operations = product_operations(0);
   if (rank == 3) spec.invalid_variants.push_back(variant("batches differ", Slip::batch));
   const std::string batch = rank == 3 ? "batch, " : "";
   Signature signature{
@@ -121,6 +122,7 @@ OpSpec addmm_spec(const std::string& name, int rank, const std::string& factor) 
   spec.params.insert(spec.params.begin(), tensor_param("input"));
   spec.params.push_back(keyword_param("beta", ParamType::number, std::int64_t{1}));
   spec.params.push_back(keyword_param("alpha", ParamType::number, std::int64_t{1}));
+  spec.operations = product_operations(1);
   spec.forms.push_back(CallForm::inplace);
   spec.rule = [rank](const Case& test, const Attrs& attrs) {
     return addmm_rule(test, attrs, rank);

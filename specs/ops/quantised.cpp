@@ -159,7 +159,8 @@ OpSpec quantised_spec(const std::string& name, DTypeSet dtypes, double reach) {
                       .row_axis = -2}},
           .dtypes = dtypes,
           .forms = {CallForm::fresh, CallForm::out},
-          .accumulates = true};
+          .accumulates = true,
+          .operations = product_operations(0)};
 }
 
 Signature product_signature() {

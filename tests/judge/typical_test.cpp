@@ -1,8 +1,11 @@
 // The test of a whole result against its typical errors.
 #include <opcert/harness/judge/judge.h>
+#include <opcert/harness/support/thread_pool.h>
 #include <opcert/specs/random.h>
 
 #include <gmock/gmock.h>
+
+#include <atomic>
 
 namespace opcert {
 namespace {
@@ -66,6 +69,38 @@ TEST(TypicalError, FailsOneElementThatIsFarOff) {
   const Outcome outcome = judged([](std::int64_t i) { return i == 77 ? 40.0 : 0.0; });
   ASSERT_TRUE(outcome.mismatch);
   EXPECT_EQ(outcome.mismatch->first, Dims{77});
+}
+
+// Each element is one sample, so no piece alone has enough of them to show a small bias.
+TEST(TypicalError, CountsOverAllPiecesOfACostlyResult) {
+  constexpr std::int64_t size = 1 << 16;
+  std::atomic<std::int64_t> asked = 0;
+  const auto filled = [](std::int64_t length, double value) {
+    Array array(f32, length);
+    std::ranges::fill(array.as<float>(), value);
+    return array;
+  };
+  const Reference reference{"made_up", [&](const Call& /*call*/, const Range& range) {
+                              asked += range.count;
+                              Expected expected{.value = filled(range.count, 100),
+                                                .low = filled(range.count, 90),
+                                                .high = filled(range.count, 110)};
+                              expected.exact.assign(range.count, 100);
+                              expected.typical = {std::vector(range.count, 1.0),
+                                                  static_cast<double>(range.count)};
+                              return expected;
+                            }};
+  const ResultSpec result{f32, {size}};
+  detail::ThreadPool pool(3);
+  const auto with_bias = [&](double bias) {
+    const Observed observed{
+        [&](std::int64_t, std::int64_t length) { return filled(length, 100 + bias); }};
+    return judge(reference, {{}, {}, {&result, 1}, {f32}}, {&observed, 1},
+                 {.pool = &pool, .operations = 1e12});
+  };
+  EXPECT_TRUE(with_bias(0.3).passed());
+  EXPECT_EQ(asked, size);
+  EXPECT_THAT(with_bias(0.4).message, HasSubstr("too high"));
 }
 
 TEST(TypicalError, LeavesAnElementOutsideItsIntervalToTheWorstCase) {
