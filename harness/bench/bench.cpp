@@ -59,12 +59,13 @@ Outcome take_time(MeasuredBackend& measured, Timer& timer, const measure::Mount&
         outcome = sample.outcome;
         return outcome.passed() ? std::max(sample.seconds, 1e-9) : 0;
       });
-  if (outcome.passed())
-    outcome = ask(measured, measure::Dismount{judging_threads(measured.options())}).outcome;
   if (!outcome.passed()) return outcome;
+  const Timed last = ask(measured, measure::Dismount{});
+  if (!last.outcome.passed()) return last.outcome;
 
   timer.keep();
-  timing = {MeasureStatus::passed, "", warm.bytes, samples, seconds};
+  timing = {MeasureStatus::passed, "", warm.bytes, warm.operations, samples, seconds, {},
+            last.cleared};
   for (const Note& note : warm.outcome.notes) {
     if (note.kind == NoteKind::path) timing.paths.push_back(note.text);
   }
@@ -83,13 +84,9 @@ void leave_untimed(MeasuredBackend& measured, const Case& test, const Outcome& o
   }
 }
 
-void time_workload(MeasuredBackend& measured, Timer& timer, const Case& test, Timing& timing) {
-  const measure::Mount mount{test, accuracy_of(measured.options(), test.op)};
-  const std::string title = strfmt("{}/{}", test.name, name(main_dtype(test)));
-  const Outcome outcome = take_time(measured, timer, mount, title, timing);
-  if (outcome.passed()) return;
-  if (!outcome.failed()) return leave_untimed(measured, test, outcome, timing);
-  // The executor can say more, and its case replays.
+// For a failure of the resident case. The executor can say more, and its case replays.
+void explain_failure(MeasuredBackend& measured, const Case& test, const Outcome& outcome,
+                     Timing& timing) {
   Case repeated = with_stream_check(test);
   repeated.repeats = std::max(test.repeats, is_small(test) ? 2 * most_samples : 1);
   measured.worker().refresh();
@@ -99,20 +96,38 @@ void time_workload(MeasuredBackend& measured, Timer& timer, const Case& test, Ti
   leave_untimed(measured, test, outcome, timing);
 }
 
-void check_and_time(MeasuredBackend& measured, Timer& timer, const Case& test, Timing& timing,
-                    Timing& plain_copy) {
+// Whether one judged call is all the check that it gets, which then needs no operands of its own.
+// The call after the timing shows work on a wrong stream too.
+bool is_checked_in_place(const Case& test) {
+  return !is_small(test) && !test.expect && test.before.empty() && test.repeats == 1 &&
+         test.stream == StreamMode::plain;
+}
+
+// `cleared` is the digest of another backend's results, if they were right.
+void check_and_time(MeasuredBackend& measured, Timer& timer, const Case& test,
+                    std::optional<std::uint64_t> cleared, Timing& timing) {
   if (measured.find_op(test.op) == nullptr) {
     timing = {MeasureStatus::unsupported, "the backend has no " + test.op};  // the other's own op
     return;
   }
-  // A large case would take three times as long. The call after its timing shows that fault too.
-  const Case checked = is_small(test) ? with_stream_check(test) : test;
-  const Outcome outcome = measured.try_case(checked);
-  if (!outcome.passed()) return leave_untimed(measured, checked, outcome, timing);
-  if (!plain_copy.is_timed() && measured.backend().info.memory != OPCERT_MEMORY_OWN) {
-    take_time(measured, timer, {}, "a plain copy", plain_copy);
+  const std::string title = strfmt("{}/{}", test.name, name(main_dtype(test)));
+  measure::Mount mount{.test = test,
+                       .accuracy = accuracy_of(measured.options(), test.op),
+                       .threads = judging_threads(measured.options()),
+                       .checks = is_checked_in_place(test) && !measured.why_skipped(test),
+                       .cleared = cleared};
+  Outcome outcome;
+  if (mount.checks) outcome = take_time(measured, timer, mount, title, timing);
+  // The executor has the last word on what a backend does not take.
+  if (!mount.checks || outcome.status == Status::unsupported) {
+    const Case checked = is_small(test) ? with_stream_check(test) : test;
+    outcome = measured.try_case(checked);
+    if (!outcome.passed()) return leave_untimed(measured, checked, outcome, timing);
+    mount.checks = false;
+    outcome = take_time(measured, timer, mount, title, timing);
   }
-  time_workload(measured, timer, test, timing);
+  if (outcome.failed()) return explain_failure(measured, test, outcome, timing);
+  if (!outcome.passed()) leave_untimed(measured, test, outcome, timing);
 }
 
 void run_all(std::deque<MeasuredBackend>& backends, const std::vector<Case>& cases, Timer& timer,
@@ -125,12 +140,17 @@ void run_all(std::deque<MeasuredBackend>& backends, const std::vector<Case>& cas
     const bool has_time = backends[0].seconds_left() > 0;
     for (std::size_t side = 0; side < backends.size(); ++side) {
       Timing& timing = timings[side].workloads[i];
-      if (has_time) {
-        check_and_time(backends[side], timer, cases[i], timing, timings[side].plain_copy);
-      } else {
+      if (!has_time) {
         timing.reason = "the time was up";
         backends[side].mark_out_of_time();
+        continue;
       }
+      const OpSummary* const op = backends[side].find_op(cases[i].op);
+      if (op != nullptr && op->domain && !timings[side].plain_copy.is_timed() &&
+          backends[side].backend().info.memory != OPCERT_MEMORY_OWN) {
+        take_time(backends[side], timer, {}, "a plain copy", timings[side].plain_copy);
+      }
+      check_and_time(backends[side], timer, cases[i], timings[0].workloads[i].digest, timing);
     }
   }
 }

@@ -16,12 +16,15 @@ struct Timing {
 
   // Only if passed:
   std::int64_t bytes = 0;
+  double operations = 0;  // if the op counts them
   int samples = 0;
   Timer::Statistics seconds;
-  std::vector<std::string> paths;  // that the kernel said it took
+  std::vector<std::string> paths;       // that the kernel said it took
+  std::optional<std::uint64_t> digest;  // of its results
 
   bool is_timed() const { return state == measure::MeasureStatus::passed; }
   double gigabytes_per_second() const { return static_cast<double>(bytes) / seconds.median / 1e9; }
+  double teraflops() const { return operations / seconds.median / 1e12; }
 };
 
 // Of one backend.

@@ -4,6 +4,8 @@
 #include <opcert/harness/report/files/measure_json.h>
 #include <opcert/specs/strfmt.h>
 
+#include <algorithm>
+
 namespace opcert::bench {
 namespace {
 
@@ -46,6 +48,9 @@ Json side_json(const std::vector<Case>& workloads, const BackendInfo& backend,
                   {"gbps", timing.gigabytes_per_second()},
                   {"paths", timing.paths}});
     }
+    if (timing.operations > 0) {
+      one.update({{"operations", timing.operations}, {"tflops", timing.teraflops()}});
+    }
     if (const auto share = share_of_copy(timings, i)) one["share_of_copy"] = *share;
     json["workloads"].push_back(one);
   }
@@ -69,6 +74,11 @@ std::string rate_cell(const Timing& timing) {
   return timing.is_timed() ? rate_text(timing.gigabytes_per_second()) : "";
 }
 
+bool counts_operations(const Timings& timings) {
+  return std::ranges::any_of(timings.workloads,
+                             [](const Timing& one) { return one.operations > 0; });
+}
+
 std::vector<std::string> row_of(const Case& test, const std::vector<BackendInfo>& backends,
                                 const std::vector<Timings>& timings, std::size_t index) {
   const Timing& timing = timings[0].workloads[index];
@@ -76,6 +86,9 @@ std::vector<std::string> row_of(const Case& test, const std::vector<BackendInfo>
   std::vector<std::string> row{test.name, std::string(name(main_dtype(test))),
                                timing.is_timed() ? rate_text(timing.seconds.median * 1e6) : "",
                                rate_cell(timing), share ? strfmt("{:.0f}%", *share * 100) : ""};
+  if (counts_operations(timings[0])) {
+    row.push_back(timing.operations > 0 ? rate_text(timing.teraflops()) : "");
+  }
   if (timings.size() > 1) {
     const std::optional<double> times = ratio(timings, index);
     row.push_back(rate_cell(timings[1].workloads[index]));
@@ -100,6 +113,10 @@ measure::Presentation present(const std::vector<Case>& workloads,
                   .heading = "Speed",
                   .table = {{"workload", "dtype", "microseconds", "GB/s", "of a copy"}},
                   .align = "llrrr"};
+  if (counts_operations(timings[0])) {
+    section.table[0].emplace_back("TFLOP/s");
+    section.align += 'r';
+  }
   if (backends.size() > 1) {
     section.table[0].insert(section.table[0].end(), {"GB/s of " + backends[1].name, "ratio"});
     section.align += "rr";

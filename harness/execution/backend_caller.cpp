@@ -358,7 +358,7 @@ void BackendCaller::take_result(int index, const opcert_tensor* result, bool may
   const std::int64_t bytes = layout.numel() * size_of(dtype);
   const Pause pause(hooks_, !paused_ && bytes > slow_bytes);
   target_.require(2 * static_cast<double>(bytes), 0);
-  auto copy_or_why = copy_elements(*result, layout, dtype, target_.runtime, own_);
+  auto copy_or_why = copy_elements(*result, layout, dtype, target_.runtime, own_, hooks_.relay);
   if (const auto* why = std::get_if<std::string>(&copy_or_why)) {
     return refuse(Kind::wrong_shape, *why);
   }

@@ -16,6 +16,7 @@ namespace opcert::detail {
 struct CallHooks {
   std::function<void()> wait;  // until the work that the backend has queued is done
   std::function<void(bool paused)> pause;
+  Workspace::Relay relay;  // for long results that the backend returns
 };
 
 // Keeps its buffers from call to call.

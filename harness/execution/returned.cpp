@@ -12,8 +12,17 @@ namespace {
 
 // Downloads the pages that the view touches into an image of its span.
 bool fetch_view(Runtime& runtime, const std::byte* base, const Layout& layout, DType dtype,
-                Array& values) {
-  if (layout.is_contiguous()) return runtime.fetch(values.data(), base, values.size_bytes());
+                Array& values, const Workspace::Relay& relay) {
+  if (layout.is_contiguous()) {
+    const std::int64_t bytes = values.size_bytes();
+    if (relay.room == nullptr) return runtime.fetch(values.data(), base, bytes);
+    if (!runtime.fetch(values.data(), base, 1) ||
+        !runtime.fetch(values.data(), base + bytes - 1, 1))
+      return false;
+    relay.download(runtime, values.data(), base, bytes, Stream::service);
+    runtime.wait(Stream::service);
+    return true;
+  }
   BlockPlan plan({dtype, layout.span_end(), {}}, {});
   const Layout* const view = &layout;
   plan.thin_out({&view, 1}, 64 * kib);
@@ -71,8 +80,8 @@ std::int64_t lowest_address(const opcert_tensor& tensor, const Layout& layout, D
 }
 
 std::variant<Array, std::string> copy_elements(const opcert_tensor& tensor, const Layout& layout,
-                                               DType dtype, Runtime& runtime,
-                                               const OwnMemory* own) {
+                                               DType dtype, Runtime& runtime, const OwnMemory* own,
+                                               const Workspace::Relay& relay) {
   Array values(dtype, layout.numel());
   if (values.empty()) return values;
   if (tensor.dl.data == nullptr) return "has a null pointer";
@@ -95,7 +104,7 @@ std::variant<Array, std::string> copy_elements(const opcert_tensor& tensor, cons
   const auto copy = [&] { copy_from(base); };
   const bool copied = lowest > 0 && lowest < (std::int64_t{1} << 62) &&
                       (runtime.is_host() ? try_reading(std::ref(copy))
-                                         : fetch_view(runtime, base, layout, dtype, values));
+                                         : fetch_view(runtime, base, layout, dtype, values, relay));
   if (!copied) return "does not lie in memory of this device that can be read";
   return values;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <opcert/harness/device/own_memory.h>
+#include <opcert/harness/memory/workspace.h>
 #include <opcert/specs/array.h>
 #include <opcert/specs/layout.h>
 
@@ -24,6 +25,7 @@ std::int64_t lowest_address(const opcert_tensor& tensor, const Layout& layout, D
 
 // The elements in row-major order. `own` is null unless the tensor lies in that memory.
 std::variant<Array, std::string> copy_elements(const opcert_tensor& tensor, const Layout& layout,
-                                               DType dtype, Runtime& runtime, const OwnMemory* own);
+                                               DType dtype, Runtime& runtime, const OwnMemory* own,
+                                               const Workspace::Relay& relay);
 
 }  // namespace opcert::detail

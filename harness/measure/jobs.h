@@ -72,19 +72,22 @@ struct Scanned {
 struct Mount {
   std::optional<Case> test;
   Accuracy accuracy = Accuracy::strict;
+  int threads = 1;                       // that build and judge
+  bool checks = false;                   // it judges a call before the warm-up
+  std::optional<std::uint64_t> cleared;  // the digest of results that are known to be right
 };
 // Times calls of what is mounted. Answer: Timed.
 struct Sample {
   std::int64_t calls = 1;
 };
 // Judges one more call of what is mounted, and frees it. Answer: Timed.
-struct Dismount {
-  int threads = 1;  // that judge
-};
+struct Dismount {};
 struct Timed {
   Outcome outcome;
-  double seconds = 0;      // of all calls; after Mount, of the last warm-up
-  std::int64_t bytes = 0;  // the least that a call reads and writes
+  double seconds = 0;                    // of all calls; after Mount, of the last warm-up
+  std::int64_t bytes = 0;                // the least that a call reads and writes
+  double operations = 0;                 // as the op counts them, if it does
+  std::optional<std::uint64_t> cleared;  // after Dismount, the digest of the results that passed
 };
 
 using Job = std::variant<FindSweptOps, Scan, Mount, Sample, Dismount>;

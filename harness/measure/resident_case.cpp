@@ -1,6 +1,8 @@
 #include <opcert/harness/measure/resident_case.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <utility>
 
 namespace opcert::measure {
@@ -37,6 +39,16 @@ void MeasureDevice::end_call() {
 
 void MeasureDevice::allow_elements(std::int64_t elements) {
   page_.most_elements = std::max(page_.most_elements.load(), elements);
+}
+
+void MeasureDevice::use_threads(int threads) {
+  if (pool_ && pool_->threads() == threads) return;
+  pool_ = std::make_unique<detail::ThreadPool>(threads);
+  context_.loader.use(pool_.get());
+  relay_.pool = pool_.get();
+  if (relay_room_ || threads == 1 || context_.runtime->is_host()) return;
+  relay_room_ = context_.runtime->reserve(relay_.bytes, true);
+  relay_.room = relay_room_->image;
 }
 
 // The call as the backend sees it. Scratch memory is given out again, so that the workspace does
@@ -82,7 +94,8 @@ ResidentCase::ResidentCase(MeasureDevice& measure_device, const Op& op, Case tes
               {[&measure_device] { measure_device.wait(); },
                [&measure_device](bool off) {
                  measure_device.page_.phase = off ? Phase::paused : Phase::backend;
-               }}) {
+               },
+               measure_device.relay_}) {
   relay_.state = this;
   relay_.run = Relay::run;
   opcert_domain domain{.struct_size = sizeof domain};
@@ -140,6 +153,19 @@ void ResidentCase::rebuild() {
   workspace_.publish();
 }
 
+bool ResidentCase::holds_input(int block) const {
+  const auto first = prepared_.block_of.begin();
+  return std::count(first, first + std::ssize(test_.inputs), block) > 0;
+}
+
+bool ResidentCase::late_poison_suffices() const {
+  return !device_.context_.runtime->is_host() &&
+         std::ranges::all_of(prepared_.slots, [&](const detail::PreparedCase::Slot& slot) {
+           const Block& block = workspace_[slot.block];
+           return block.plan->solid && block.pieces.empty() && !holds_input(slot.block);
+         });
+}
+
 void ResidentCase::poison_late(std::int64_t microseconds) {
   detail::Runtime& runtime = *device_.context_.runtime;
   if (runtime.is_host()) return;
@@ -148,10 +174,10 @@ void ResidentCase::poison_late(std::int64_t microseconds) {
   }
   device_.context_.loader.begin(Stream::plain);
   for (const detail::PreparedCase::Slot& slot : prepared_.slots) {
-    const bool holds_input =
-        std::ranges::count(prepared_.block_of.begin(),
-                           prepared_.block_of.begin() + std::ssize(test_.inputs), slot.block) > 0;
-    if (!holds_input) device_.context_.loader.poison(workspace_[slot.block]);
+    if (holds_input(slot.block)) continue;
+    Block block = workspace_[slot.block];
+    if (block.plan->solid && block.pieces.empty()) block.guarded = block.plan->hull;
+    device_.context_.loader.poison(block);
   }
   device_.context_.loader.flush();
 }
@@ -196,13 +222,17 @@ Outcome ResidentCase::answer() const {
   return outcome;
 }
 
-void ResidentCase::fetch(const Block& block) {
-  for (const detail::Extent& extent : block.mapped()) {
+void ResidentCase::fetch(const Block& block, bool with_elements) {
+  const detail::Extent& hull = block.plan->hull;
+  const std::array<detail::Extent, 2> bands{
+      {{block.guarded.begin, hull.begin}, {hull.end, block.guarded.end}}};
+  const bool whole = with_elements || !block.plan->solid || block.handle || !block.pieces.empty();
+  for (const detail::Extent& extent : whole ? block.mapped() : bands) {
     if (block.handle) {
       device_.context_.own->read(block.handle.get(), block.image + extent.begin, extent.size());
     } else {
-      device_.context_.runtime->download(block.image + extent.begin, block.device + extent.begin,
-                                         extent.size(), Stream::service);
+      device_.relay_.download(*device_.context_.runtime, block.image + extent.begin,
+                              block.device + extent.begin, extent.size(), Stream::service);
     }
   }
 }
@@ -214,17 +244,50 @@ void ResidentCase::fetch_results() {
 }
 
 void ResidentCase::fetch_all() {
-  for (int block = 0; block < std::ssize(prepared_.blocks); ++block) fetch(workspace_[block]);
-  record_.end_extra = record_.first_extra;  // scratch memory is not fetched
+  std::vector<bool> unused(prepared_.blocks.size());
+  for (int index = 0; index < std::ssize(prepared_.slots); ++index) {
+    unused[prepared_.slots[index].block] = record_.deliveries[index].copy.has_value();
+  }
+  for (int block = 0; block < std::ssize(unused); ++block) fetch(workspace_[block], !unused[block]);
+  for (int block = record_.first_extra; block < record_.end_extra; ++block) {
+    fetch(workspace_[block], workspace_[block].plan->wanted);
+  }
 }
 
-Outcome ResidentCase::inspect_memory(detail::ThreadPool* pool) {
-  return detail::inspect_memory(record_, {workspace_.begin(), workspace_.end()}, false, pool)
+Outcome ResidentCase::inspect_memory() {
+  return detail::inspect_memory(record_, {workspace_.begin(), workspace_.end()}, false,
+                                device_.pool_.get())
       .outcome;
 }
 
-Outcome ResidentCase::inspect(detail::ThreadPool* pool) {
-  return detail::inspect(record_, {workspace_.begin(), workspace_.end()}, pool).outcome;
+Outcome ResidentCase::inspect() {
+  return detail::inspect(record_, {workspace_.begin(), workspace_.end()}, device_.pool_.get())
+      .outcome;
+}
+
+std::uint64_t ResidentCase::digest() const {
+  constexpr std::int64_t piece = 1 << 16;
+  const auto hash = [](const void* data, std::size_t bytes) {
+    return std::hash<std::string_view>{}({static_cast<const char*>(data), bytes});
+  };
+  const OwnAccuracy& own = prepared_.own_accuracy;
+  std::vector<std::uint64_t> parts{
+      static_cast<std::uint64_t>(prepared_.accuracy), static_cast<std::uint64_t>(own.ulps),
+      std::bit_cast<std::uint64_t>(own.absolute), own.flushes ? 1U : 0U};
+  for (int index = 0; index < std::ssize(prepared_.slots); ++index) {
+    const Layout& layout = prepared_.slots[index].layout;
+    const std::optional<Array>& copy = record_.deliveries[index].copy;
+    const std::size_t first = parts.size();
+    parts.resize(first + (layout.numel() + piece - 1) / piece);
+    detail::for_each_piece(device_.pool_.get(), layout.numel(), piece, layout.numel() / 8,
+                           [&](std::int64_t begin, std::int64_t count) {
+                             const Array got =
+                                 copy ? copy->slice(begin, count)
+                                      : block_of_result(index).gather(layout, begin, count);
+                             parts[first + begin / piece] = hash(got.data(), got.size_bytes());
+                           });
+  }
+  return hash(parts.data(), parts.size() * sizeof parts[0]);
 }
 
 const std::byte* ResidentCase::dense_result() const {

@@ -6,6 +6,7 @@
 #include <opcert/harness/execution/backend_caller.h>
 #include <opcert/harness/execution/device_context.h>
 #include <opcert/harness/process/channel.h>
+#include <opcert/harness/support/thread_pool.h>
 
 #include <memory>
 #include <vector>
@@ -26,6 +27,8 @@ class MeasureDevice {
   void end_call();
   // Lets the process hold this many elements without being taken for one that leaks.
   void allow_elements(std::int64_t elements);
+  // For building, fetching and inspecting; one at first. No resident case may exist.
+  void use_threads(int threads);
 
  private:
   friend class ResidentCase;
@@ -36,9 +39,12 @@ class MeasureDevice {
   };
   CaseMemory take_memory();
 
+  std::unique_ptr<detail::ThreadPool> pool_;
   detail::DeviceContext context_;
   workers::StatusPage& page_;
   std::vector<CaseMemory> idle_;  // pinned memory is slow to get
+  std::unique_ptr<detail::Mapping> relay_room_;
+  detail::Workspace::Relay relay_;
 };
 
 // Functions throw detail::NoRoom and detail::DeviceFault. The const ones and `input_image` may be
@@ -61,22 +67,25 @@ class ResidentCase {
   // Poisons the results once more after a delay, so that what a call writes to them from another
   // stream is lost.
   void poison_late(std::int64_t microseconds);
+  // Whether that alone makes the operands as `rebuild` does, while it keeps any stray write.
+  bool late_poison_suffices() const;
 
   // Queues the call. The outcome is what the backend's answer alone shows.
   Outcome call(detail::CallPurpose purpose);
   // Queues the download of the results on the service stream, once the call is done.
   void fetch_results();
-  void fetch_all();  // the inputs too
+  void fetch_all();  // the inputs too, and the bands of scratch memory that the call was given anew
 
   // After `fetch_all`: what the executor would say of the operands and their surroundings, or of
   // those and the results. Both spoil the operands until `rebuild`.
-  Outcome inspect_memory(detail::ThreadPool* pool);
-  Outcome inspect(detail::ThreadPool* pool);
+  Outcome inspect_memory();
+  Outcome inspect();
 
   // These look at what was fetched.
   const std::byte* dense_result() const;  // the first, which must be row-major
   Array poison(int index) const;          // empty if the result held values before the call
-  bool has_stray_write() const;           // around the first result
+  std::uint64_t digest() const;  // of the results' bits, and of the accuracy that they must have
+  bool has_stray_write() const;  // around the first result
 
  private:
   struct Relay;
@@ -89,7 +98,8 @@ class ResidentCase {
     return workspace_[prepared_.slots[index].block];
   }
   void pin_images();
-  void fetch(const detail::Block& block);
+  bool holds_input(int block) const;
+  void fetch(const detail::Block& block, bool with_elements = true);
   void write_own(const detail::Block& block) const;
   Outcome answer() const;
 

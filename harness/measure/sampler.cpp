@@ -1,7 +1,6 @@
 #include <opcert/harness/measure/sampler.h>
 
 #include <opcert/harness/support/clock.h>
-#include <opcert/harness/support/thread_pool.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -66,18 +65,54 @@ Outcome Sampler::queue() {
   return {};
 }
 
+Outcome Sampler::build(const measure::Mount& job) {
+  const Case& test = *job.test;
+  const Op& op = executor_.catalogue().at(test.op);
+  if (infer(op.spec, test).validity != Validity::valid) {
+    return {.status = Status::unsupported, .message = "no valid call, so nothing to time"};
+  }
+  if (const std::optional<Domain> domain = executor_.domain(op.spec);
+      job.checks && (!domain || excludes(*domain, op.spec, test))) {
+    return {.status = Status::unsupported, .message = "outside the domain"};
+  }
+  // The rules of a plug-in's own op need not be safe on other threads.
+  static const std::vector<OpSpec> builtin = builtin_specs();
+  device_.use_threads(std::ranges::count(builtin, test.op, &OpSpec::name) > 0 ? job.threads : 1);
+  elements_ = element_count(test);
+  device_.allow_elements(elements_);
+  resident_ = std::make_unique<measure::ResidentCase>(device_, op, test, job.accuracy);
+  bytes_ = least_bytes(resident_->prepared());
+  cleared_ = job.cleared;
+  if (!job.checks) return {};
+  Outcome outcome = check(CallPurpose::checked);
+  if (outcome.passed() && device_.runtime().is_host()) resident_->rebuild();
+  return outcome;
+}
+
+// Makes a call, and looks at all that it left. Results with the bits of right ones are right.
+Outcome Sampler::check(CallPurpose purpose) {
+  device_.begin_call(0, elements_);
+  if (purpose == CallPurpose::rejudged) {
+    resident_->poison_late(std::llround(2e6 * lead_) + stream_delay_microseconds);
+  }
+  Outcome outcome = resident_->call(purpose);
+  device_.wait();
+  if (outcome.passed()) resident_->fetch_all();
+  device_.wait();
+  device_.end_call();
+  if (!outcome.passed()) return outcome;
+
+  const std::uint64_t digest = resident_->digest();
+  outcome = digest == cleared_ ? resident_->inspect_memory() : resident_->inspect();
+  if (outcome.passed()) cleared_ = digest;
+  return outcome;
+}
+
 Timed Sampler::mount(const measure::Mount& job) {
   release();
   if (!stopwatch_) stopwatch_ = make_stopwatch(device_);
   if (job.test) {
-    const Op& op = catalogue_.at(job.test->op);
-    if (infer(op.spec, *job.test).validity != Validity::valid) {
-      return {{.status = Status::unsupported, .message = "no valid call, so nothing to time"}};
-    }
-    elements_ = element_count(*job.test);
-    device_.allow_elements(elements_);
-    resident_ = std::make_unique<measure::ResidentCase>(device_, op, *job.test, job.accuracy);
-    bytes_ = least_bytes(resident_->prepared());
+    if (Outcome outcome = build(job); !outcome.passed()) return {std::move(outcome)};
   } else {
     elements_ = bytes_ = 2 * stopwatch_->copy_bytes();
     device_.allow_elements(bytes_ / 16);
@@ -103,7 +138,7 @@ Timed Sampler::mount(const measure::Mount& job) {
 }
 
 Timed Sampler::sample(std::int64_t calls) {
-  Timed timed{.bytes = bytes_};
+  Timed timed{.bytes = bytes_, .operations = resident_ ? resident_->prepared().operations() : 0};
   for (std::int64_t call = 0; call < calls && timed.outcome.passed(); ++call) {
     device_.begin_call(0, elements_);
     timed.seconds += stopwatch_->time([&] { timed.outcome = queue(); }, lead_);
@@ -113,42 +148,30 @@ Timed Sampler::sample(std::int64_t calls) {
 }
 
 // A kernel that passed its check may still go wrong once it is tuned, or has run before.
-Outcome Sampler::check_again(detail::ThreadPool& pool) {
-  // What any timed call did to the inputs and the guard bands is still there.
-  device_.begin_call(0, elements_);
-  resident_->fetch_all();
-  device_.wait();
-  device_.end_call();
-  if (Outcome damage = resident_->inspect_memory(&pool); damage.failed()) return damage;
-
-  resident_->rebuild();
-  device_.begin_call(0, elements_);
-  resident_->poison_late(std::llround(2e6 * lead_) + stream_delay_microseconds);
-  Outcome outcome = resident_->call(CallPurpose::rejudged);
-  device_.wait();
-  if (outcome.passed()) resident_->fetch_all();
-  device_.wait();
-  device_.end_call();
-  if (!outcome.passed()) return outcome;
-
-  outcome = resident_->inspect(&pool);
-  if (!outcome.failed() || severity(outcome.kind) == Severity::memory) return outcome;
+Outcome Sampler::check_again() {
+  // What any timed call did to the inputs and the guard bands is still there. If one more call
+  // needs no more than poison in its results, it will also be there afterwards.
+  if (!resident_->late_poison_suffices()) {
+    device_.begin_call(0, elements_);
+    resident_->fetch_all();
+    device_.wait();
+    device_.end_call();
+    if (Outcome damage = resident_->inspect_memory(); damage.failed()) return damage;
+    resident_->rebuild();
+  }
+  Outcome outcome = check(CallPurpose::rejudged);
+  if (!outcome.failed() || !outcome.mismatch || severity(outcome.kind) == Severity::memory)
+    return outcome;
   return Outcome::failure(Kind::unstable,
                           strfmt("right before it was timed, and wrong after ({}: {})",
                                  name(outcome.kind), outcome.message));
 }
 
-Timed Sampler::dismount(const measure::Dismount& job) {
-  Outcome outcome;
-  if (resident_) {
-    // The rules of a plug-in's own op need not be safe on other threads.
-    const bool is_builtin =
-        std::ranges::count(builtin_specs(), resident_->prepared().op->spec.name, &OpSpec::name) > 0;
-    detail::ThreadPool pool(is_builtin ? job.threads : 1);
-    outcome = check_again(pool);
-  }
+Timed Sampler::dismount() {
+  Timed timed;
+  if (resident_) timed = {.outcome = check_again(), .cleared = cleared_};
   release();
-  return {outcome};
+  return timed;
 }
 
 }  // namespace opcert::bench

@@ -15,9 +15,7 @@ namespace opcert::measure {
 class Service::Impl {
  public:
   Impl(const Executor& executor, workers::StatusPage& page)
-      : executor_(executor),
-        device_(executor.backend(), page),
-        sampler_(device_, executor.catalogue()) {}
+      : executor_(executor), device_(executor.backend(), page), sampler_(device_, executor) {}
 
   Result answer(const Job& job) {
     const detail::TrapScope traps;
@@ -39,7 +37,7 @@ class Service::Impl {
   }
   Timed take(const Mount& job) { return sampler_.mount(job); }
   Timed take(const Sample& job) { return sampler_.sample(job.calls); }
-  Timed take(const Dismount& job) { return sampler_.dismount(job); }
+  Timed take(const Dismount& /*job*/) { return sampler_.dismount(); }
 
   Result lacks_room(const Job& job, const char* why) {
     device_.end_call();

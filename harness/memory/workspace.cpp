@@ -41,27 +41,28 @@ std::int64_t aligned(const Mapping& mapping, std::int64_t offset, std::int64_t a
   return round_up(origin + offset, alignment) - origin;
 }
 
-// One half of the relay fills while the other is emptied.
-void pass_through(Runtime& runtime, const Workspace::Relay& relay, std::byte* image,
-                  const std::byte* device, std::int64_t bytes, Stream stream) {
-  const std::int64_t step = relay.bytes / 2;
-  const auto half = [&](std::int64_t begin) { return relay.room + begin % relay.bytes; };
+}  // namespace
+
+// One half of the room fills while the other is emptied.
+void Workspace::Relay::download(Runtime& runtime, std::byte* image, const std::byte* device,
+                                std::int64_t size, Stream stream) const {
+  if (room == nullptr || size <= bytes / 4) return runtime.download(image, device, size, stream);
+  const std::int64_t step = bytes / 2;
+  const auto half = [&](std::int64_t begin) { return room + begin % bytes; };
   const auto fetch = [&](std::int64_t begin) {
-    if (begin < bytes)
-      runtime.download(half(begin), device + begin, std::min(step, bytes - begin), stream);
+    if (begin < size)
+      runtime.download(half(begin), device + begin, std::min(step, size - begin), stream);
   };
   fetch(0);
-  for (std::int64_t begin = 0; begin < bytes; begin += step) {
+  for (std::int64_t begin = 0; begin < size; begin += step) {
     runtime.wait(stream);
     fetch(begin + step);
-    const std::int64_t length = std::min(step, bytes - begin);
-    for_each_piece(relay.pool, length, 2 * mib, length, [&](std::int64_t at, std::int64_t count) {
+    const std::int64_t length = std::min(step, size - begin);
+    for_each_piece(pool, length, 2 * mib, length, [&](std::int64_t at, std::int64_t count) {
       std::memcpy(image + begin + at, half(begin) + at, count);
     });
   }
 }
-
-}  // namespace
 
 std::int64_t Workspace::arena_bytes(const BlockPlan& plan) {
   if (has_own_mapping(plan)) return 0;
@@ -201,10 +202,7 @@ void Workspace::read_back(Stream stream, const Relay& relay) {
     if (bytes == 0) return;
     std::byte* image = it.from->image + it.extent.begin;
     const std::byte* device = it.from->device + it.extent.begin;
-    if (relay.room != nullptr && bytes > relay.bytes / 4) {
-      return pass_through(runtime_, relay, image, device, bytes, stream);
-    }
-    runtime_.download(image, device, bytes, stream);
+    relay.download(runtime_, image, device, bytes, stream);
   };
   Pending pending;
   const auto want = [&](const Block& block, std::int64_t begin, std::int64_t end) {

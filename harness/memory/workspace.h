@@ -37,6 +37,10 @@ class Workspace {
   void publish();
   // Pinned memory that long transfers pass through, and the threads that empty it.
   struct Relay {
+    // As Runtime::download, which it is without room.
+    void download(Runtime& runtime, std::byte* image, const std::byte* device, std::int64_t size,
+                  Stream stream) const;
+
     std::byte* room = nullptr;
     std::int64_t bytes = 64 * mib;
     ThreadPool* pool = nullptr;

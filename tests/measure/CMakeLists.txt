@@ -24,4 +24,6 @@ opcert_add_measure_test(SweepFaults Python3::Interpreter -B -m unittest sweep_te
 opcert_add_measure_test(Bench Python3::Interpreter -B -m unittest bench_test.Bench)
 if(NOT OPCERT_SANITIZE)
   opcert_add_measure_test(Python ../python/with_torch.sh python -B -m unittest bench_test.Python)
+  opcert_add_measure_test(Cuda ../python/with_torch.sh python -B -m unittest bench_test.Cuda)
+  set_tests_properties(Measure.Cuda PROPERTIES SKIP_REGULAR_EXPRESSION "skipped=")
 endif()

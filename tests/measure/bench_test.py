@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -59,6 +60,40 @@ class Bench(BenchTest):
         expected = [64 + 16 + 64, 64 + 64, 64 + 8 * 8, 32 + 16 + 32, None]
         self.assertEqual([workload.get("bytes") for workload in workloads], expected)
         self.assertIn("no valid call", workloads[-1]["reason"])
+
+    def test_the_arithmetic(self) -> None:
+        def case(op: str, *shapes: list[int] | None, **attrs: Any) -> Any:
+            inputs = [shape and {"dtype": "f32", "shape": shape, "data": ONES} for shape in shapes]
+            return {"op": op, "attrs": attrs, "inputs": inputs}
+
+        heads = ([2, 5, 8], [2, 3, 8], [2, 3, 4], None)
+        cases = [
+            case("addmm", [7], [3, 5], [5, 7]),
+            case("matmul", [2, 1, 3, 5], [4, 5, 7]),
+            case("conv1d", [2, 6, 9], [4, 3, 3], None, groups=2),
+            case("conv_transpose1d", [2, 6, 9], [6, 4, 3], None, stride=2),
+            case("scaled_dot_product_attention", *heads),
+            case("scaled_dot_product_attention", *heads, is_causal=True),
+            EXP,
+        ]
+        workloads = self.bench(0, cases, "--backend", "host")["workloads"]
+        terms = [3 * 5 * 7, 8 * 3 * 5 * 7, 2 * 4 * 7 * 9, 2 * 6 * 9 * 12, 2 * 15 * 12, 2 * 12 * 12]
+        counts = [workload.get("operations") for workload in workloads]
+        self.assertEqual(counts, [*(2 * count for count in terms), None])
+        self.assertAlmostEqual(workloads[0]["tflops"] * 1e12 * workloads[0]["seconds"], counts[0])
+        self.assertIn("TFLOP/s", self.text)
+
+    def test_a_large_workload_is_checked_where_it_is_timed(self) -> None:
+        large = {"op": "exp", "inputs": [{"dtype": "f32", "shape": [4_200_000], "data": ONES}]}
+        self.env.update(SETUP="own memory", FLAW="off in long calls")
+        self.env.update(FLAW_AT="0x3F800000", FLAW_STEPS="100")
+        result = self.bench(0, [large], "--backend", "host", "--against", FLAWED, "--seconds", "5")
+        self.assertEqual(result["workloads"][0]["status"], "passed")
+        self.assertEqual(result["against"]["workloads"][0]["reason"], "wrong_value")
+
+        self.env.update(SETUP="narrow")
+        (workload,) = self.bench(2, [large], "--backend", FLAWED)["workloads"]
+        self.assertIn("outside the domain: ", workload["reason"])
 
     def test_a_wrong_kernel_is_never_timed(self) -> None:
         self.env.update(FLAW_AT="0x3F800000", FLAW_STEPS="100")
@@ -130,7 +165,7 @@ class Bench(BenchTest):
 
     def test_the_built_in_workloads_are_well_formed(self) -> None:
         self.assertIn("no case ran", self.opcert(2, "bench", "--backend", FLAWED))
-        self.assertEqual(self.report()["counts"]["unsupported"], 40)
+        self.assertEqual(self.report()["counts"]["unsupported"], 48)
         self.env["SETUP"] = "own memory"  # which gets a device's sizes
         self.opcert(2, "bench", "--backend", FLAWED)
         self.assertIn(
@@ -185,3 +220,38 @@ def neg(x):
 
         result = self.bench(0, [EXP], *backend, "--against", "torch:cpu")
         self.assertGreater(result["workloads"][0]["ratio"], 0)
+
+
+class Cuda(BenchTest):
+    """On a GPU, a large workload keeps its operands from the first call to the last."""
+
+    KERNELS = """
+import os, torch
+DEVICE = "cuda"
+calls = 0
+def neg(x, *, out):
+    global calls
+    calls += 1
+    flaw = os.environ["FLAW"] if calls > 1 else ""
+    if flaw != "idle" or calls < 5:
+        torch.neg(x, out=out)
+    if flaw == "input" and calls == 5:
+        x[7] = 2
+    if flaw == "overrun" and calls == 5:
+        pointer = out.data_ptr() + 4 * out.numel()
+        past = {"shape": (1,), "typestr": "<f4", "data": (pointer, False), "version": 2}
+        torch.as_tensor(type("Past", (), {"__cuda_array_interface__": past})).zero_()
+    return out
+"""
+
+    def test_what_a_timed_call_did_shows_afterwards(self) -> None:
+        if not Path("/dev/nvidiactl").exists():
+            self.skipTest("there is no GPU")
+        tensor = {"dtype": "f32", "shape": [4_200_000]}
+        case = {"op": "neg", "call": "out", "inputs": [{**tensor, "data": ONES}], "out": tensor}
+        backend = ("--backend", f"python:{self.write('kernels.py', self.KERNELS)}")
+        reasons = {"": "", "idle": "unstable", "input": "input_modified", "overrun": "stray_write"}
+        for flaw, reason in reasons.items():
+            self.env["FLAW"] = flaw
+            result = self.bench(1 if flaw else 0, [case], *backend, "--seconds", "1")
+            self.assertEqual(result["workloads"][0]["reason"], reason)
