@@ -100,6 +100,7 @@ if(OPCERT_HAS_CUDA)
     file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include <opcert/kernels/${source}>\n")
     target_sources(opcert_kernels PRIVATE ${wrapper})
   endforeach()
+  target_sources(opcert_kernels PRIVATE shared_poison.cu)
   # The paths that only a GPU has.
   target_sources(opcert_kernels PRIVATE
     tensor_cores/attention.cu
