@@ -100,7 +100,7 @@ TEST(TypicalError, CountsOverAllPiecesOfACostlyResult) {
   };
   EXPECT_TRUE(with_bias(0.3).passed());
   EXPECT_EQ(asked, size);
-  EXPECT_THAT(with_bias(0.4).message, HasSubstr("too high"));
+  EXPECT_THAT(with_bias(0.4).message, HasSubstr("too far from zero"));
 }
 
 TEST(TypicalError, LeavesAnElementOutsideItsIntervalToTheWorstCase) {
