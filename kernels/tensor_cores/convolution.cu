@@ -263,7 +263,9 @@ bool is_narrow(const Convolution& convolution, const View& x, const View& weight
 bool convolve_on_tensor_cores(const Call& call, const Convolution& convolution) {
   const View& out = convolution.out;
   const std::int64_t filters = out.shape[1] / convolution.groups;
-  if (size_of(out.dtype) != 2 || filters < least_filters || out.numel() == 0) return false;
+  if (size_of(out.dtype) != 2 || filters < least_filters ||
+      out.numel() / out.shape[1] * convolution.weight.numel() < least_terms)
+    return false;
   const View x = with_dim_last(with_groups(convolution.x, 1, convolution.groups), 2);
   const View weight = with_dim_last(with_groups(convolution.weight, 0, convolution.groups),
                                     convolution.transposed ? 1 : 2);

@@ -6,6 +6,7 @@
 #include <cublasLt.h>
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <stdexcept>
@@ -177,9 +178,10 @@ cublasLtMatmulPreferenceOpaque_t preference_of(const Product& product) {
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(product.columns));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(product.a));
-  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
-      alignment_of(product.addend.value_or(product.out)));
-  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(product.out));
+  const std::uint32_t least =
+      std::min(alignment_of(product.out), alignment_of(product.addend.value_or(product.out)));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, least);
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, least);
   return preference;
 }
 

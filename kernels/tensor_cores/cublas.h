@@ -13,7 +13,7 @@ struct Product {
   View a;        // (batch, M, K)
   View columns;  // (batch, N, K)
   View out;      // (batch, M, N)
-  // Apart from `out`: some kernels would round the product before they add it to that.
+  // With the strides of `out`, but apart from it: some kernels would round the product first.
   std::optional<View> addend;
   double alpha = 1;
   double beta = 0;

@@ -9,8 +9,6 @@
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
 
-// Fewer terms take the general path less time than the library needs to choose a kernel.
-constexpr std::int64_t least_terms = 1 << 15;
 // From these extents on, staging 16-bit operands costs less than the kernels for unaligned ones.
 constexpr std::int64_t least_staged_extent = 512;
 
@@ -31,6 +29,11 @@ std::optional<View> merged_before(const View& view, int end) {
 }
 
 std::optional<View> as_batch(const View& view) { return merged_before(view, view.rank() - 2); }
+
+bool is_dense(const View& view) {
+  const std::optional row = merged_before(view, view.rank());
+  return row && (row->shape[0] == 1 || row->strides[0] == 1);
+}
 
 // A batch that shares its right factor, as in a linear layer, is one product with more rows.
 void fold_batch(MatrixProduct& product) {
@@ -53,9 +56,11 @@ void transpose(MatrixProduct& product) {
   if (product.scales) std::swap(product.scales->a, product.scales->columns);
 }
 
-// The addend's one row, if it is the same in all.
+// The addend's one row, if it is the same in all and outlasts the writing of the result.
 std::optional<View> bias_of(const MatrixProduct& product) {
-  if (!product.addend || product.beta != 1 || product.alpha != 1) return std::nullopt;
+  if (!product.addend || product.beta != 1 || product.alpha != 1 ||
+      share_memory(*product.addend, product.out))
+    return std::nullopt;
   const std::optional rows = merged_before(*product.addend, product.out.rank() - 1);
   if (!rows || rows->strides[0] != 0) return std::nullopt;
   return View{rows->data, rows->dtype, {rows->shape[1]}, {rows->strides[1]}};
@@ -111,7 +116,9 @@ class Staging {
     const bool widens = is_minifloat(product_.out.dtype) ||
                         (product_.addend && product_.addend->dtype != product_.out.dtype);
     const DType dtype = widens ? f32 : product_.out.dtype;
-    const bool direct = dtype == product_.out.dtype && fits(product_.out, out_shape_, true);
+    const bool adds = product_.addend && product_.beta != 0;
+    const bool direct = dtype == product_.out.dtype && fits(product_.out, out_shape_, true) &&
+                        (!adds || is_dense(product_.out));
     const View out = direct ? product_.out : scratch_view(call_, dtype, out_shape_);
     const View result = corner(out, product_.out.shape);
     plain.out = *as_batch(out);
@@ -119,7 +126,7 @@ class Staging {
     const std::optional bias = bias_of(product_);
     if (bias && takes_bias(plain)) {
       plain.bias = vector(*bias, out_shape_.back());
-    } else if (product_.addend && product_.beta != 0) {
+    } else if (adds) {
       plain.addend = addend_for(out);
       plain.beta = product_.beta;
     }
@@ -157,9 +164,11 @@ class Staging {
     return *as_batch(whole);
   }
 
+  // The library takes the addend to be aligned as the result is, so both are dense.
   View addend_for(const View& out) const {
     const View& given = *product_.addend;
-    if (given.dtype == out.dtype && fits(given, out_shape_, true) && !same_elements(given, out)) {
+    if (given.dtype == out.dtype && fits(given, out_shape_, true) && is_dense(given) &&
+        !share_memory(given, out)) {
       return *as_batch(given);
     }
     const View copy = scratch_view(call_, out.dtype, out_shape_);

@@ -8,6 +8,8 @@
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 
 inline constexpr int vector_bytes = 16;
+// A call with fewer multiplications is left to the general path, which needs no copies.
+inline constexpr std::int64_t least_terms = 1 << 15;
 
 // Whether every offset fits 32 bits, in the view and in a staged copy with that shape.
 bool can_stage(const View& view, const Dims& shape);

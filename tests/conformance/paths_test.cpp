@@ -3,16 +3,30 @@
 
 #include <opcert/harness/execution/executor.h>
 #include <opcert/harness/memory/device.h>
+#include <opcert/harness/support/thread_pool.h>
 #include <opcert/kernels/builtin.h>
 #include <opcert/specs/plan/plan.h>
 
 #include <algorithm>
+#include <list>
 #include <set>
 
 namespace opcert {
 namespace {
 
 std::string family_of(const std::string& path) { return path.substr(0, path.find('.')); }
+
+struct Search {
+  explicit Search(const OpSpec& op) : plan(op, Domain{}, Profile::quick) {}
+
+  bool may_reach(const std::set<std::string>& paths) const {
+    return std::ranges::any_of(
+        paths, [&](const auto& path) { return families.contains(family_of(path)); });
+  }
+
+  Plan plan;
+  std::set<std::string> families;
+};
 
 void expect_all_reached(const std::string& backend) {
   const Catalogue catalogue = Catalogue::builtin();
@@ -22,24 +36,30 @@ void expect_all_reached(const std::string& backend) {
     unreached.insert(std::string(path));
   ASSERT_FALSE(unreached.empty());
 
-  // The start of a plan shows which families of paths its op has.
-  constexpr std::int64_t start = 64;
-  for (const Op& op : catalogue.ops()) {
-    const Plan plan(op.spec, Domain{}, Profile::quick);
-    std::set<std::string> families;
-    const auto is_its_own = [&](const std::string& path) {
-      return families.contains(family_of(path));
-    };
-    for (std::int64_t i = 0; i < plan.size(); ++i) {
-      if (i >= start && std::ranges::none_of(unreached, is_its_own)) break;
-      const Case test = plan.at(i);
-      const Outcome outcome = executor.run(test);
-      ASSERT_FALSE(outcome.failed()) << test.name << ": " << outcome.message;
-      for (const Note& note : outcome.notes) {
-        unreached.erase(note.text);
-        families.insert(family_of(note.text));
+  // The ops take turns with a batch each. An op's first shows which families of paths it has.
+  constexpr std::int64_t batch = 64;
+  std::list<Search> searches;
+  for (const Op& op : catalogue.ops()) searches.emplace_back(op.spec);
+  detail::ThreadPool pool(4);
+  for (std::int64_t begin = 0; !searches.empty(); begin += batch) {
+    for (Search& search : searches) {
+      if (begin > 0 && !search.may_reach(unreached)) continue;
+      std::vector<Case> cases;
+      for (std::int64_t i = begin; i < std::min(begin + batch, search.plan.size()); ++i) {
+        cases.push_back(search.plan.at(i));
+      }
+      const std::vector<Outcome> outcomes = executor.run(cases, pool);
+      for (std::size_t i = 0; i < cases.size(); ++i) {
+        ASSERT_FALSE(outcomes[i].failed()) << cases[i].name << ": " << outcomes[i].message;
+        for (const Note& note : outcomes[i].notes) {
+          unreached.erase(note.text);
+          search.families.insert(family_of(note.text));
+        }
       }
     }
+    searches.remove_if([&](const Search& search) {
+      return begin + batch >= search.plan.size() || !search.may_reach(unreached);
+    });
   }
   EXPECT_EQ(unreached, std::set<std::string>{});
 }
