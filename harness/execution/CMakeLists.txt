@@ -2,6 +2,7 @@ opcert_add_folder(execution
   backend.cpp
   backend_caller.cpp
   call_record.cpp
+  column_judge.cpp
   device_runner.cpp
   executor.cpp
   pipeline.cpp

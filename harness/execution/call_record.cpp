@@ -1,5 +1,6 @@
 #include <opcert/harness/execution/call_record.h>
 
+#include <opcert/harness/execution/column_judge.h>
 #include <opcert/harness/judge/judge.h>
 #include <opcert/harness/memory/loader.h>
 #include <opcert/kernels/host/errors.h>
@@ -47,6 +48,16 @@ Outcome judge_results(const CallRecord& record, Blocks blocks, ThreadPool* pool)
     };
     const bool held_values = slot.operand >= 0 && slot.operand < std::ssize(prepared.test->inputs);
     if (!held_values) observed[result].poison = block.plan->poison.element(block.plan->dtype);
+  }
+  // A failure is judged again as it lies, so that it names the right elements.
+  if (const std::optional<int> dim = dim_of_columns(prepared)) {
+    const std::optional<Array>& copy = record.deliveries[0].copy;
+    const PreparedCase::Slot& slot = prepared.slots[0];
+    Outcome outcome = judge_columns(
+        prepared, *dim, copy ? copy->data() : blocks[record.first_block + slot.block].image,
+        copy ? Layout::row_major(slot.layout.shape) : slot.layout, observed[0].poison, pool);
+    outcome.judged = true;
+    if (outcome.passed()) return outcome;
   }
   Outcome outcome =
       judge(prepared.op->reference, prepared.reference_call(), observed,

@@ -87,7 +87,7 @@ class Bench(BenchTest):
         large = {"op": "exp", "inputs": [{"dtype": "f32", "shape": [4_200_000], "data": ONES}]}
         self.env.update(SETUP="own memory", FLAW="off in long calls")
         self.env.update(FLAW_AT="0x3F800000", FLAW_STEPS="100")
-        result = self.bench(0, [large], "--backend", "host", "--against", FLAWED, "--seconds", "5")
+        result = self.bench(0, [large], "--backend", "host", "--against", FLAWED)
         self.assertEqual(result["workloads"][0]["status"], "passed")
         self.assertEqual(result["against"]["workloads"][0]["reason"], "wrong_value")
 
@@ -221,6 +221,23 @@ def neg(x):
         result = self.bench(0, [EXP], *backend, "--against", "torch:cpu")
         self.assertGreater(result["workloads"][0]["ratio"], 0)
 
+    def test_large_columns_are_judged_element_by_element(self) -> None:
+        kernels = """
+import os, torch
+DEVICE = "cpu"
+def cumsum(x, dim):
+    y = torch.cumsum(x, dim)
+    y.view(-1)[y.numel() // 3] += float(os.environ["FLAW"])
+    return y
+"""
+        backend = ("--backend", f"python:{self.write('kernels.py', kernels)}")
+        x = {"dtype": "f32", "shape": [1, 1025, 4099], "data": {"kind": "normal", "period": 5003}}
+        case = {"op": "cumsum", "attrs": {"dim": -2}, "inputs": [x]}
+        for flaw, reason in [("0", ""), ("0.5", "wrong_value")]:
+            self.env["FLAW"] = flaw
+            result = self.bench(1 if reason else 0, [case], *backend)
+            self.assertEqual(result["workloads"][0]["reason"], reason)
+
 
 class Cuda(BenchTest):
     """On a GPU, a large workload keeps its operands from the first call to the last."""
@@ -253,5 +270,5 @@ def neg(x, *, out):
         reasons = {"": "", "idle": "unstable", "input": "input_modified", "overrun": "stray_write"}
         for flaw, reason in reasons.items():
             self.env["FLAW"] = flaw
-            result = self.bench(1 if flaw else 0, [case], *backend, "--seconds", "1")
+            result = self.bench(1 if flaw else 0, [case], *backend)
             self.assertEqual(result["workloads"][0]["reason"], reason)
