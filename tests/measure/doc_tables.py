@@ -63,13 +63,18 @@ def sweep_table(documents: list[Any]) -> Iterator[str]:
 def bench_table(documents: list[Any]) -> Iterator[str]:
     first, second = (side["backend"]["name"] for side in sides(documents[0]))
     rows: dict[str, dict[str, list[str]]] = {}
+    arithmetic: dict[tuple[str, str], str] = {}
     for document in documents:
         for work in document["workloads"]:
             if work["status"] == "not_run":
                 continue
+            ratio = f"{work['ratio']:.2f}" if "ratio" in work else ""
+            if "tflops" in work:
+                key = work["name"], work["dtype"]
+                arithmetic[key] = row(*key, f"{work['tflops']:,.0f}", ratio)
+                continue
             cells = [work["status"], "", ""]
             if "gbps" in work:
-                ratio = f"{work['ratio']:.2f}" if "ratio" in work else ""
                 cells = [f"{work['gbps']:,.0f}", f"{work['share_of_copy']:.0%}", ratio]
             rows.setdefault(work["name"], {})[work["dtype"]] = cells
     dtypes = list(dict.fromkeys(dtype for cells in rows.values() for dtype in cells))
@@ -82,6 +87,10 @@ def bench_table(documents: list[Any]) -> Iterator[str]:
     yield "|---|" + "--:|" * 3 * len(dtypes)
     for name, by_dtype in rows.items():
         yield row(name, *(cell for dtype in dtypes for cell in by_dtype.get(dtype, [""] * 3)))
+    if arithmetic:
+        yield "\n" + row("Workload", "dtype", "TFLOP/s", "Ratio")
+        yield "|---|---|--:|--:|"
+        yield from arithmetic.values()
 
 
 def main(page: str, *files: str) -> None:
