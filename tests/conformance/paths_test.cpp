@@ -28,12 +28,14 @@ struct Search {
   std::set<std::string> families;
 };
 
-void expect_all_reached(const std::string& backend) {
+std::set<std::string> paths(bool with_gpu_paths) {
+  const std::vector<std::string_view> names = builtin_paths(with_gpu_paths);
+  return {names.begin(), names.end()};
+}
+
+void expect_all_reached(const std::string& backend, std::set<std::string> unreached) {
   const Catalogue catalogue = Catalogue::builtin();
   Executor executor(catalogue, Backend::load(backend));
-  std::set<std::string> unreached;
-  for (const std::string_view path : builtin_paths(backend == "cuda"))
-    unreached.insert(std::string(path));
   ASSERT_FALSE(unreached.empty());
 
   // The ops take turns with a batch each. An op's first shows which families of paths it has.
@@ -64,12 +66,14 @@ void expect_all_reached(const std::string& backend) {
   EXPECT_EQ(unreached, std::set<std::string>{});
 }
 
-TEST(KernelPaths, AreAllReachedByTheQuickProfile) { expect_all_reached("host"); }
+TEST(KernelPaths, AreAllReachedByTheQuickProfile) { expect_all_reached("host", paths(false)); }
 
 // It needs cuBLASLt, and code for compute capability 8.0 or later.
 TEST(KernelPaths, AreAllReachedOnAGpu) {
   if (!Device::has_cuda()) GTEST_SKIP() << "there is no GPU";
-  expect_all_reached("cuda");
+  std::set<std::string> own = paths(true);
+  for (const std::string& path : paths(false)) own.erase(path);
+  expect_all_reached("cuda", own);
 }
 
 }  // namespace

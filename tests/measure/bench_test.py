@@ -246,18 +246,18 @@ class Cuda(BenchTest):
 import os, torch
 DEVICE = "cuda"
 calls = 0
-def neg(x, *, out):
+def neg_out(x, *, out):
     global calls
     calls += 1
-    flaw = os.environ["FLAW"] if calls > 1 else ""
-    if flaw != "idle" or calls < 5:
+    flaw = os.environ["FLAW"]
+    if flaw != "idle" or calls < 9:
         torch.neg(x, out=out)
-    if flaw == "input" and calls == 5:
+    if flaw == "input" and calls == 9:
         x[7] = 2
-    if flaw == "overrun" and calls == 5:
+    if flaw == "overrun" and calls == 9:
         pointer = out.data_ptr() + 4 * out.numel()
         past = {"shape": (1,), "typestr": "<f4", "data": (pointer, False), "version": 2}
-        torch.as_tensor(type("Past", (), {"__cuda_array_interface__": past})).zero_()
+        torch.as_tensor(type("Past", (), {"__cuda_array_interface__": past})()).zero_()
     return out
 """
 
