@@ -151,7 +151,7 @@ std::vector<Values> materialise(const Case& test) {
         continue;
       }
       const auto [storage_size, elements] = usages.at(spec.storage);
-      if (elements <= 2 * most_held) {
+      if (elements <= most_overlapping_elements) {
         Agreement& agreement =
             shared.try_emplace(spec.storage, storage_size, elements).first->second;
         values.emplace_back(spec.shape(), agreement.apply(spec, generate_all(spec)));

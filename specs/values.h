@@ -36,6 +36,9 @@ class Values {
   mutable std::optional<Array> whole_;
 };
 
+// Of inputs that overlap in part, together.
+inline constexpr std::int64_t most_overlapping_elements = std::int64_t{1} << 23;
+
 // One Values per input. Inputs that overlap agree: the earlier one's values stand. Throws Error if
 // custom data gives one address two values.
 std::vector<Values> materialise(const Case& test);

@@ -135,7 +135,7 @@ std::optional<Binding> Declaration::binding_near(const Binding& wished, const Do
     const auto extent = wished.extents.find(signature().dims[at].name);
     if (extent != wished.extents.end()) request.dims.push_back({at, extent->second});
   }
-  std::optional<Binding> binding = draw_binding(signature(), request, {}, domain, dtype, random);
+  std::optional<Binding> binding = draw_binding(signature(), request, {}, domain, dtype, true, random);
   if (binding && (signature().batch_ranks >> wished.batch.size() & 1U) != 0) {
     binding->batch = wished.batch;
   }

@@ -384,8 +384,9 @@ std::optional<Drawn> CaseSpace::build(const CaseRequest& request, const Levels& 
   if (!choices) return std::nullopt;
   const AxisPlace axis_place = place_of(choices->axis, choices->shape.size());
   if (op_.signature) {
+    // A mask that the call may not have must not keep its keys short. One that it has gets more tries.
     std::optional<Binding> binding =
-        draw_binding(*op_.signature, request, choices->shape, domain_, choices->dtype, shapes);
+        draw_binding(*op_.signature, request, choices->shape, domain_, choices->dtype, seed % 4 == 0, shapes);
     if (!binding) return std::nullopt;
     choices->shape = binding->batch;
     choices->axis = std::clamp(choices->axis, 0, std::max(choices->shape.size() - 1, 0));

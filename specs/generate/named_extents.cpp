@@ -12,9 +12,10 @@ constexpr double tile_budget = 0x1p19;
 
 class Binder {
  public:
-  Binder(const Signature& signature, const Domain& domain, DType dtype, Random& random)
+  Binder(const Signature& signature, const Domain& domain, DType dtype, bool with_optionals, Random& random)
       : signature_(signature),
         domain_(domain),
+        with_optionals_(with_optionals),
         random_(random),
         inner_step_(std::lcm(domain.inner_multiple,
                              std::max<std::int64_t>(domain.alignment / size_of(dtype), 1))) {}
@@ -181,7 +182,7 @@ class Binder {
   }
 
   bool suits_domain(const Operand& operand) {
-    if (operand.shape.extents.empty()) return true;
+    if (operand.shape.extents.empty() || (operand.optional && !with_optionals_)) return true;
     const std::int64_t inner = operand.shape.extents.back().size.value(extents()).value_or(0);
     const bool has_rows =
         operand.shape.named_rank() + (operand.shape.batched ? binding_.batch.size() : 0) > 1;
@@ -252,6 +253,7 @@ class Binder {
 
   const Signature& signature_;
   const Domain& domain_;
+  bool with_optionals_;
   Random& random_;
   std::int64_t inner_step_;
   OtherDims others_ = OtherDims::any;
@@ -264,8 +266,8 @@ class Binder {
 
 std::optional<Binding> draw_binding(const Signature& signature, const CaseRequest& request,
                                     const Dims& shape, const Domain& domain, DType dtype,
-                                    Random& random) {
-  return Binder(signature, domain, dtype, random).run(request, shape);
+                                    bool with_optionals, Random& random) {
+  return Binder(signature, domain, dtype, with_optionals, random).run(request, shape);
 }
 
 }  // namespace opcert

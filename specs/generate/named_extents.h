@@ -8,9 +8,10 @@
 namespace opcert {
 
 // The extents that the request pins; or if it pins none, those that give one operand the plan's
-// `shape` in its dims that stretch. Nothing if none were found that the signature admits.
+// `shape` in its dims that stretch. Nothing if none were found that the signature admits. An
+// optional operand has to suit the domain only `with_optionals`.
 std::optional<Binding> draw_binding(const Signature& signature, const CaseRequest& request,
                                     const Dims& shape, const Domain& domain, DType dtype,
-                                    Random& random);
+                                    bool with_optionals, Random& random);
 
 }  // namespace opcert

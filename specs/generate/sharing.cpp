@@ -1,5 +1,7 @@
 #include <opcert/specs/generate/sharing.h>
 
+#include <opcert/specs/values.h>
+
 #include <algorithm>
 #include <span>
 
@@ -97,6 +99,10 @@ bool share_storage(Sharing sharing, const std::vector<int>& inputs, Case& test, 
     return true;
   }
   InputSpec& second = *group[1 + random.below(std::ssize(group) - 1)];
+  if (sharing == Sharing::overlapping_inputs &&
+      first.layout.numel() + second.layout.numel() > most_overlapping_elements) {
+    return false;
+  }
   first.storage = second.storage = 0;
   if (sharing == Sharing::same_input_twice) {
     second = first;

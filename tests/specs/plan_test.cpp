@@ -206,7 +206,9 @@ TEST(Plans, CoverThePairsOfFeaturesThatRandomDrawsCanFind) {
 }
 
 TEST(Plans, GiveAFusedAttentionKernelLongKeysAtItsHeadSizes) {
-  const Plan plan(spec("scaled_dot_product_attention"), {.dtypes = {bf16}}, Profile::quick);
+  // The limits on the last extent would hold for a mask's keys too.
+  const Domain fused{.dtypes = {bf16}, .inner_multiple = 32, .max_inner = 256};
+  const Plan plan(spec("scaled_dot_product_attention"), fused, Profile::quick);
   std::set<std::int64_t> sizes;
   for (std::int64_t i = 0; i < plan.size(); ++i) {
     if (plan.section_of(i) != "tiles") continue;
@@ -216,6 +218,19 @@ TEST(Plans, GiveAFusedAttentionKernelLongKeysAtItsHeadSizes) {
     if (is_long && values.back() == test.inputs[1].shape().back()) sizes.insert(values.back());
   }
   EXPECT_TRUE(sizes.contains(64) && sizes.contains(128));
+}
+
+TEST(Plans, OverlapNoInputsThatAreTooLargeForIt) {
+  const Plan plan(spec("_scaled_mm"), {.dtypes = {bf16, e4m3fn}}, Profile::standard);
+  int large = 0;
+  for (std::int64_t i = 0; i < plan.size(); ++i) {
+    if (plan.section_of(i) != "pairs") continue;
+    const Case test = plan.at(i);
+    if (element_count(test) <= most_overlapping_elements) continue;
+    ++large;
+    EXPECT_NO_THROW(materialise(test)) << test.name;
+  }
+  EXPECT_GT(large, 0);
 }
 
 TEST(Plans, EachProfileIsAPrefixOfTheNext) {
