@@ -46,7 +46,10 @@ set(device_sources
   backend.cu
   custom_data.cu
   delay.cu
+  indexing/bags.cu
   indexing/indexing.cu
+  indexing/lookup.cu
+  indexing/masks.cu
   indexing/subscripts.cu
   layers/attention.cu
   layers/convolution.cu
@@ -59,6 +62,7 @@ set(device_sources
   movement/join.cu
   movement/remap.cu
   movement/shift.cu
+  order/select.cu
   order/sort.cu
   pointwise/binary.cu
   pointwise/ternary.cu
@@ -94,6 +98,7 @@ target_compile_options(opcert_kernels PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-strict-aliasing;-fno-math-errno>")
 
 if(OPCERT_HAS_CUDA)
+  target_sources(opcert_kernels PRIVATE order/radix.cu)
   # A source has one language, so nvcc gets each through a file that only includes it.
   foreach(source IN LISTS device_sources)
     set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/cuda/${source})

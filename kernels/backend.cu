@@ -20,7 +20,7 @@ std::vector<Family> families() {
       reduction_family(),  remap_family(),      scan_family(),      shift_family(),
       statistics_family(), ternary_family(),    unary_family(),     normalisation_family(),
       loss_family(),       gate_family(),       attention_family(), convolution_family(),
-      pooling_family(),    resampling_family(),
+      pooling_family(),    resampling_family(), mask_family(),      bag_family(),
   };
 }
 
@@ -90,10 +90,11 @@ Builtin cuda_builtin() { return {&kernels::table, kernels::write_data, kernels::
 #else
 Builtin host_builtin() { return {&kernels::table, kernels::write_data, kernels::delay}; }
 
-std::vector<std::string_view> builtin_paths() {
+std::vector<std::string_view> builtin_paths(bool with_gpu_paths) {
   std::set<std::string_view> paths;
   for (const kernels::Family& family : kernels::families()) {
     paths.insert(family.paths.begin(), family.paths.end());
+    if (with_gpu_paths) paths.insert(family.gpu_paths.begin(), family.gpu_paths.end());
   }
   return {paths.begin(), paths.end()};
 }

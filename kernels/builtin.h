@@ -23,7 +23,7 @@ Builtin host_builtin();
 // Defined only in a build with CUDA, where OPCERT_HAS_CUDA is 1.
 Builtin cuda_builtin();
 
-// Every name that the kernels pass to `note_path`, sorted. Both compilations have the same paths.
-std::vector<std::string_view> builtin_paths();
+// Every name that the kernels pass to `note_path`, sorted. A GPU has the host's paths, and more.
+std::vector<std::string_view> builtin_paths(bool with_gpu_paths = false);
 
 }  // namespace opcert

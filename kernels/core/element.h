@@ -128,16 +128,30 @@ using Bits = std::conditional_t<
                        std::conditional_t<size == 4, std::uint32_t,
                                           std::conditional_t<size == 8, std::uint64_t, Bits128>>>>;
 
-// Calls visit(Tag<Bits<size>>{}) for the size of `dtype`, in host code.
+// Calls visit(Tag<Bits<size>>{}), in host code.
 template <class Visit>
-void visit_size(DType dtype, Visit visit) {
-  switch (size_of(dtype)) {
+void visit_size(int size, Visit visit) {
+  switch (size) {
     case 1: return visit(Tag<Bits<1>>{});
     case 2: return visit(Tag<Bits<2>>{});
     case 4: return visit(Tag<Bits<4>>{});
     case 8: return visit(Tag<Bits<8>>{});
     default: return visit(Tag<Bits<16>>{});
   }
+}
+template <class Visit>
+void visit_size(DType dtype, Visit visit) {
+  visit_size(size_of(dtype), visit);
+}
+
+// The dtypes that are computed in f32, and have kernels of their own.
+inline bool is_fast_float(DType dtype) { return dtype == f32 || dtype == f16 || dtype == bf16; }
+
+// Calls visit(Tag<T>{}) with the stored type of one of those, in host code.
+template <class Visit>
+void visit_fast_float(DType dtype, Visit visit) {
+  if (dtype == f32) return visit(Tag<float>{});
+  dtype == f16 ? visit(Tag<__half>{}) : visit(Tag<__nv_bfloat16>{});
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -18,12 +18,15 @@ struct OpKernel {
 
 struct Family {
   std::vector<OpKernel> ops;
-  std::vector<std::string_view> paths;  // all that its ops pass to Call::note_path
+  std::vector<std::string_view> paths;      // all that its ops pass to Call::note_path
+  std::vector<std::string_view> gpu_paths;  // and those that they pass only on a GPU
 };
 
 Family copy_family();
 Family indexing_family();
 Family subscript_family();
+Family mask_family();
+Family bag_family();
 Family join_family();
 Family product_family();
 Family quantised_family();

@@ -47,6 +47,12 @@ __device__ __forceinline__ int split(unsigned& index, const Divider& by) {
   return static_cast<int>(rest);
 }
 
+__device__ __forceinline__ std::int64_t split(std::int64_t& index, std::int64_t by) {
+  const std::int64_t rest = index % by;
+  index /= by;
+  return rest;
+}
+
 // The offsets of the first `n` operands.
 template <int n>
 __device__ __forceinline__ Fixed<int, n> offsets(const Nest& nest, unsigned index) {

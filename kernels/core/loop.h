@@ -35,6 +35,9 @@ struct Loop {
   void swap_dims(int a, int b);
 };
 
+// As that of a Loop. The view has elements.
+inline bool fits_32_bits(const View& view) { return Loop::over({&view, 1}).fits_32_bits(); }
+
 // Division by a number that is known before the launch, as a multiplication and a shift
 // (Granlund and Montgomery, 1994). Both numbers are below 2^31. `split` in indexer.h applies it.
 struct Divider {
@@ -52,7 +55,7 @@ struct Nest {
     Fixed<int, max_operands> strides;
   };
 
-  // The dims from `first` on, which is at least 1.
+  // The dims from `first` on, which are fewer than max_rank.
   static Nest of(const Loop& loop, int first);
 
   int rank;

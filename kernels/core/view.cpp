@@ -100,6 +100,10 @@ bool share_memory(const View& a, const View& b) {
                  Layout{b.shape, b.strides, (address_of(b) - base) / size});
 }
 
+bool is_dense(const View& view) {
+  return same_elements(view, {view.data, view.dtype, view.shape, Layout::row_major(view.shape).strides});
+}
+
 bool same_elements(const View& a, const View& b) {
   if (a.data != b.data || a.shape != b.shape || size_of(a.dtype) != size_of(b.dtype)) return false;
   for (int dim = 0; dim < a.rank(); ++dim) {

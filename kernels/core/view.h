@@ -39,6 +39,9 @@ int wrap_dim(std::int64_t dim, int rank);
 // their spans only.
 bool share_memory(const View& a, const View& b);
 
+// Whether the elements lie side by side in row-major order.
+bool is_dense(const View& view);
+
 // Whether each element of one is the same memory as that element of the other.
 bool same_elements(const View& a, const View& b);
 

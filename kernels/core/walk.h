@@ -106,15 +106,15 @@ struct Walk<F, std::integer_sequence<int, inputs...>> {
 // With one load of each input under way in a thread, a multiprocessor needs as many blocks as it
 // can hold. To ask for more than that is an error.
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
-template <class F>
-inline constexpr int resident_blocks = F::light ? 8 : 6;
+template <bool light>
+inline constexpr int resident_blocks = light ? 8 : 6;
 #else
-template <class F>
+template <bool light>
 inline constexpr int resident_blocks = 4;
 #endif
 
 template <class F>
-__global__ void __launch_bounds__(block_threads, resident_blocks<F>)
+__global__ void __launch_bounds__(block_threads, resident_blocks<F::light>)
     walk_rows(__grid_constant__ InPlace<Tiling> tiling, __grid_constant__ InPlace<F> f) {
   Walk<F>::row(tiling, f, blockIdx.x * blockDim.x + threadIdx.x);
 }

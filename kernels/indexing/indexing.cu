@@ -1,13 +1,11 @@
 // index_select, index_add, gather, embedding, scatter and scatter_add. An index outside its dim is
-// skipped.
+// skipped. The kernels here are the general ones, and lookup.cu has the fast ones.
 #include <opcert/kernels/core/element.h>
 #include <opcert/kernels/core/family.h>
 #include <opcert/kernels/core/row_major.h>
 #include <opcert/kernels/indexing/scatter.h>
 #include <opcert/kernels/movement/constant.h>
-#include <opcert/kernels/movement/copy.h>
 #include <opcert/kernels/pointwise/map.h>
-#include <opcert/specs/layout.h>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
@@ -18,8 +16,7 @@ constexpr const char* add_path = "indexing.add";
 
 using Word = unsigned long long;  // what CUDA's 64-bit atomics take
 
-// One thread for each element of an index. It pairs an element of the plain tensor, which lies at
-// the same position, with the one of the indexed tensor that the index points at.
+// A Lookup with one thread for each element of the index.
 struct Pairing {
   struct Pair {
     bool exists;
@@ -27,29 +24,24 @@ struct Pairing {
     std::int64_t indexed;
   };
 
-  // `index` has the shape to walk. `strides` are the indexed tensor's in the walked dims, with 0
-  // for the axis, and `step` is its stride along the axis.
-  static Pairing of(const View& index, const Dims& plain, const Dims& strides, std::int64_t step,
-                    std::int64_t limit) {
-    return {row_major_indexer<3>(index.shape, {index.strides, plain, strides}),
+  static Pairing of(const Lookup& lookup) {
+    const View& index = lookup.index;
+    return {row_major_indexer<3>(index.shape,
+                                 {index.strides, lookup.plain.strides, lookup.indexed.strides}),
             index.numel(),
             index.data,
-            step,
-            limit,
+            lookup.step,
+            lookup.limit,
+            lookup.wraps,
             index.dtype == i32};
-  }
-
-  static Pairing along(int axis, const View& index, const View& plain, const View& indexed) {
-    Dims strides = indexed.strides;
-    strides[axis] = 0;
-    return of(index, plain.strides, strides, indexed.strides[axis], indexed.shape[axis]);
   }
 
   __device__ Pair mine() const {
     if (thread_index() >= count) return {};
     const auto at = indexer.offsets(thread_index());
-    const std::int64_t place = narrow ? static_cast<const std::int32_t*>(index)[at[0]]
+    std::int64_t place = narrow ? static_cast<const std::int32_t*>(index)[at[0]]
                                       : static_cast<const std::int64_t*>(index)[at[0]];
+    if (place < 0 && wraps) place += limit;
     if (place < 0 || place >= limit) return {};
     return {true, at[1], at[2] + place * step};
   }
@@ -59,6 +51,7 @@ struct Pairing {
   const void* index;
   std::int64_t step;
   std::int64_t limit;
+  bool wraps;
   bool narrow;
 };
 
@@ -122,16 +115,6 @@ void check_apart(const View& out, const View& a, const View& b) {
   if (share_memory(out, a) || share_memory(out, b)) throw Refused("out overlaps an input");
 }
 
-void run_gather(const Call& call, const Pairing& pairing, const View& out, const View& x) {
-  if (pairing.count == 0) return;
-  call.note_path(gather_path);
-  visit_size(x.dtype, [&](auto tag) {
-    using T = typename decltype(tag)::Type;
-    enqueue(call, gather_kernel<T>, threads_for(pairing.count), pairing,
-            reinterpret_cast<T*>(out.data), reinterpret_cast<const T*>(x.data));
-  });
-}
-
 // The vector of indices of index_select or index_add, in the shape of the slices that it selects.
 View spread_index(const Call& call, const View& x, int axis) {
   const View index = with_a_dim(index_of(call, 1));
@@ -153,7 +136,7 @@ void index_select(const Call& call) {
   const View out =
       with_a_dim(call.result(x.dtype, call.tensor(0).rank() > 0 ? index.shape : Dims{}));
   check_apart(out, x, call.tensor(1));
-  gather_along(call, axis, index, out, x);
+  gather_by(call, Lookup::along(axis, index, out, x));
 }
 
 void index_add(const Call& call) {
@@ -184,7 +167,7 @@ void gather(const Call& call) {
   const int axis = check_index(call, x, index);
   const View out = with_a_dim(call.result(x.dtype, call.tensor(1).shape));
   check_apart(out, x, index);
-  gather_along(call, axis, index, out, x);
+  gather_by(call, Lookup::along(axis, index, out, x));
 }
 
 void embedding(const Call& call) {
@@ -200,10 +183,10 @@ void embedding(const Call& call) {
   }
   View spread = index.unsqueezed(index.rank());
   spread.shape.back() = weight.shape[1];
-  Dims strides = Dims::filled(spread.rank(), 0);
-  strides.back() = weight.strides[1];
+  View first_row{weight.data, weight.dtype, spread.shape, Dims::filled(spread.rank(), 0)};
+  first_row.strides.back() = weight.strides[1];
   const View out = call.result(weight.dtype, spread.shape);
-  run_gather(call, Pairing::of(spread, out.strides, strides, weight.strides[0], rows), out, weight);
+  gather_by(call, {out, spread, first_row, weight.strides[0], rows, false});
 }
 
 void scatter(const Call& call) { Scatter::of(call).write(call); }
@@ -221,18 +204,16 @@ View index_of(const Call& call, int input) {
   return index;
 }
 
-View scratch_tensor(const Call& call, DType dtype, const Dims& shape) {
-  const std::int64_t bytes = std::max<std::int64_t>(shape.product(), 1) * size_of(dtype);
-  return {static_cast<char*>(call.scratch(bytes)), dtype, shape, Layout::row_major(shape).strides};
-}
-
-void copy_view(const Call& call, const View& target, const View& source) {
-  const Transfer transfer{target, source};
-  if (!same_elements(target, source)) copy_views(call, {&transfer, 1});
-}
-
-void gather_along(const Call& call, int axis, const View& index, const View& out, const View& x) {
-  run_gather(call, Pairing::along(axis, index, out, x), out, x);
+void gather_by(const Call& call, const Lookup& lookup) {
+  if (lookup.index.numel() == 0) return;
+  if (is_batchable(lookup)) return gather_batches(call, lookup);
+  call.note_path(gather_path);
+  const Pairing pairing = Pairing::of(lookup);
+  visit_size(lookup.plain.dtype, [&]<class T>(Tag<T>) {
+    enqueue(call, gather_kernel<T>, threads_for(pairing.count), pairing,
+            reinterpret_cast<T*>(lookup.plain.data),
+            reinterpret_cast<const T*>(lookup.indexed.data));
+  });
 }
 
 Scatter Scatter::of(const Call& call) {
@@ -256,31 +237,37 @@ Scatter Scatter::of(const Call& call) {
 void Scatter::write(const Call& call) const {
   copy_view(call, out, x);
   if (index.numel() == 0) return;
+  // CUDA does not promise that a store of 16 bytes stays whole beside another.
+  if (size_of(x.dtype) < 16 && is_batchable(into(out))) return scatter_batches(call, into(out));
   call.note_path(scatter_path);
   const View table = scratch_tensor(call, i64, x.shape);
   auto* const winners = reinterpret_cast<Word*>(table.data);
   check(cudaMemsetAsync(winners, 0, table.numel() * sizeof(Word),
                         static_cast<cudaStream_t>(call.stream())));
-  const Pairing claims = Pairing::along(axis, index, source, table);
+  const Pairing claims = Pairing::of(into(table));
   enqueue(call, claim_kernel, threads_for(claims.count), claims, winners);
   visit_size(x.dtype, [&](auto tag) {
     using T = typename decltype(tag)::Type;
     enqueue(call, scatter_kernel<T>, threads_for(claims.count), claims, winners,
-            Pairing::along(axis, index, source, out), reinterpret_cast<T*>(out.data),
+            Pairing::of(into(out)), reinterpret_cast<T*>(out.data),
             reinterpret_cast<const T*>(source.data));
   });
 }
 
-// Sums in a wide copy, since CUDA has no atomics for most dtypes.
 void Scatter::add(const Call& call, const opcert_value& alpha) const {
   if (index.numel() == 0) return copy_view(call, out, x);
+  const double factor = alpha.kind == OPCERT_VALUE_NONE ? 1 : alpha.real;
+  if (is_fast_float(x.dtype) && is_batchable(into(out))) {
+    copy_view(call, out, x);
+    return combine_batches(call, into(out), out, Combining::sum, static_cast<float>(factor));
+  }
+  // Sums in a wide copy, since CUDA has no atomics for most dtypes.
   call.note_path(add_path);
   const View sums =
       scratch_tensor(call, is_inexact(x.dtype) ? promote(x.dtype, f64) : i64, x.shape);
   copy_view(call, sums, x);
-  const double factor = alpha.kind == OPCERT_VALUE_NONE ? 1 : alpha.real;
   const auto whole = static_cast<std::int64_t>(std::abs(factor) < 0x1p62 ? factor : 0);
-  enqueue(call, add_kernel, threads_for(index.numel()), Pairing::along(axis, index, source, sums),
+  enqueue(call, add_kernel, threads_for(index.numel()), Pairing::of(into(sums)),
           sums.data, source.data, x.dtype, factor,
           alpha.kind == OPCERT_VALUE_INTEGER ? alpha.integer : whole);
   copy_view(call, out, sums);
@@ -293,7 +280,7 @@ Family indexing_family() {
            {"scatter", scatter},
            {"scatter_add", scatter_add},
            {"embedding", embedding}},
-          {gather_path, scatter_path, add_path}};
+          {gather_path, scatter_path, add_path, batches_path, vectors_path, atomics_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -1,18 +1,18 @@
 // glu: one half of a dim times the sigmoid of the other.
-#include <opcert/kernels/layers/plain.h>
+#include <opcert/kernels/core/family.h>
+#include <opcert/kernels/layers/arguments.h>
+#include <opcert/kernels/pointwise/engine.h>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
 
 struct Gate {
-  __device__ void operator()(std::int64_t index) const {
-    const double opening = gates.read(gates.offset(index));
-    out.write(out.offset(index), values.read(values.offset(index)) / (1 + exp(-opening)));
-  }
+  static constexpr Signature signature{.arity = 2};
 
-  Strided values;
-  Strided gates;
-  Strided out;
+  template <class T>
+  __device__ T operator()(T value, T gate) const {
+    return value / (1 + exp(-gate));
+  }
 };
 
 void glu(const Call& call) {
@@ -23,9 +23,12 @@ void glu(const Call& call) {
   const std::int64_t half = x.shape[axis] / 2;
   const View values = x.sliced(axis, 0, half);
   const View out = call.result(x.dtype, values.shape);
-  for_each_index(
-      call, out.numel(),
-      Gate{Strided::of(values), Strided::of(x.sliced(axis, half, half)), Strided::of(out)});
+  if (out.numel() == 0) return;
+  const Loop loop = Loop::over(std::array{out, values, x.sliced(axis, half, half)});
+  const Path path = is_fast_float(x.dtype) ? choose_path(loop) : Path::general;
+  call.note_path(pointwise_paths[static_cast<int>(path)]);
+  const Access as_it_is{x.dtype, x.dtype};
+  apply(call, {loop, x.dtype, path, {{as_it_is, as_it_is, as_it_is}}}, Gate{});
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // What plain kernels are written with: they take any layout and dtype, compute in f64, and give
-// each result, or each piece of a long sum, to one thread.
+// each result to one thread.
 #pragma once
 
 #include <opcert/kernels/core/element.h>
@@ -21,6 +21,11 @@ struct Strided {
     return tensor;
   }
 
+  // For `offset(index)` alone, which then needs no division if the view is dense.
+  static Strided flat(const View& view) {
+    return of(is_dense(view) ? View{view.data, view.dtype, {view.numel()}, {1}} : view);
+  }
+
   // Of element `index`, in row-major order, of the dims from `first` up to `last`.
   __device__ std::int64_t offset(std::int64_t index, int first, int last) const {
     if (first >= last) return 0;
@@ -40,6 +45,11 @@ struct Strided {
       if (dtype == DType::f32) return reinterpret_cast<const float*>(data)[offset];
     }
     return load_as<T>(data, offset, dtype);
+  }
+  // Of i32 or i64.
+  __device__ std::int64_t read_index(std::int64_t offset) const {
+    return dtype == DType::i32 ? reinterpret_cast<const std::int32_t*>(data)[offset]
+                               : reinterpret_cast<const std::int64_t*>(data)[offset];
   }
   template <class T>
   __device__ void write(std::int64_t offset, T value) const {
@@ -78,32 +88,6 @@ T* zeroed_scratch(const Call& call, std::int64_t count) {
   void* const memory = call.scratch(bytes);
   check(cudaMemsetAsync(memory, 0, bytes, static_cast<cudaStream_t>(call.stream())));
   return static_cast<T*>(memory);
-}
-
-template <class Term>
-struct PartialSums {
-  static constexpr std::int64_t piece = 256;
-
-  __device__ void operator()(std::int64_t index) const {
-    const std::int64_t row = index % rows;
-    const std::int64_t begin = index / rows * piece;
-    double sum = 0;
-    for (std::int64_t at = begin; at < begin + piece && at < length; ++at) sum += term(row, at);
-    atomicAdd(sums + row, sum);
-  }
-
-  Term term;
-  std::int64_t rows;
-  std::int64_t length;
-  double* sums;
-};
-
-// For each row, the sum of term(row, at) over its length; in scratch memory.
-template <class Term>
-const double* add_up(const Call& call, std::int64_t rows, std::int64_t length, const Term& term) {
-  const PartialSums<Term> partial{term, rows, length, zeroed_scratch<double>(call, rows)};
-  for_each_index(call, rows * ceil_div(length, partial.piece), partial);
-  return partial.sums;
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -1,84 +1,16 @@
 // interpolate and grid_sample: a thread blends the neighbours of one coordinate.
-#include <opcert/kernels/layers/images.h>
+#include <opcert/kernels/layers/planes.h>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
 
+constexpr const char* general_path = "resampling.general";
+constexpr const char* planes_path = "resampling.planes";
+constexpr const char* channels_path = "resampling.channels";
+
 enum class Border : std::uint8_t { zeros, repeats, reflects };
 
-struct Resample {
-  // Along one dim: `count` elements from `first` on, of which the coordinate lies `part` past the
-  // one before the middle.
-  struct Neighbours {
-    std::int64_t first;
-    int count;
-    double part;
-  };
-
-  __device__ double coordinate(const VolumePlace& place, int dim) const {
-    const auto extent = static_cast<double>(x.shape[2 + dim]);
-    const auto at = static_cast<double>(place.at[dim]);
-    if (grid.present) {
-      const double given = grid.read(place.batch * grid.strides[0] + place.at[0] * grid.strides[1] +
-                                     place.at[1] * grid.strides[2] + place.at[2] * grid.strides[3] +
-                                     (spatial - 1 - dim) * grid.strides[4]);
-      return aligned ? (given + 1) * (extent - 1) / 2 : (given + 1) * extent / 2 - 0.5;
-    }
-    const auto places = static_cast<double>(out.shape[2 + dim]);
-    if (aligned) return places > 1 ? at * (extent - 1) / (places - 1) : 0;
-    const double centre = floors ? at : at + 0.5;
-    return (factor > 0 ? centre / factor : centre * extent / places) - (width > 1 ? 0.5 : 0);
-  }
-
-  __device__ Neighbours neighbours(const VolumePlace& place, int dim) const {
-    if (dim < spatial - rank) return {0, 1, 0};
-    const double at = fmin(fmax(coordinate(place, dim), -0x1p52), 0x1p52);
-    const double below = width == 1 && grid.present ? rint(at) : floor(at);
-    return {static_cast<std::int64_t>(below) - (width == 4 ? 1 : 0), width, at - below};
-  }
-
-  __device__ static double weight(const Neighbours& around, int i) {
-    if (around.count == 1) return 1;
-    if (around.count == 2) return i == 0 ? 1 - around.part : around.part;
-    const double t = fabs(around.part + 1 - i);
-    return i == 0 || i == 3 ? ((-0.75 * t + 3.75) * t - 6) * t + 3 : (1.25 * t - 2.25) * t * t + 1;
-  }
-
-  // Negative for a zero outside the image.
-  __device__ std::int64_t inside(int dim, std::int64_t at) const {
-    const std::int64_t last = x.shape[2 + dim] - 1;
-    if (at >= 0 && at <= last) return at;
-    if (border == Border::zeros) return -1;
-    if (border == Border::repeats || last == 0) return at < 0 ? 0 : last;
-    const std::int64_t span = aligned ? last : last + 1;
-    const std::int64_t away = at >= 0 ? at : aligned ? -at : -at - 1;
-    return away / span % 2 == 0 ? away % span : last - away % span;
-  }
-
-  __device__ void operator()(std::int64_t index) const {
-    const VolumePlace place(out, index);
-    const Neighbours deep = neighbours(place, 0);
-    const Neighbours high = neighbours(place, 1);
-    const Neighbours wide = neighbours(place, 2);
-    double sum = 0;
-    for (int i = 0; i < deep.count; ++i) {
-      for (int j = 0; j < high.count; ++j) {
-        for (int k = 0; k < wide.count; ++k) {
-          const std::int64_t d = inside(0, deep.first + i);
-          const std::int64_t h = inside(1, high.first + j);
-          const std::int64_t w = inside(2, wide.first + k);
-          if (d < 0 || h < 0 || w < 0) continue;
-          sum += weight(deep, i) * weight(high, j) * weight(wide, k) *
-                 x.read(place.plane_in(x) + d * x.strides[2] + h * x.strides[3] + w * x.strides[4]);
-        }
-      }
-    }
-    out.write(place.offset_in(out), sum);
-  }
-
-  Strided x;
-  Strided grid;
-  Strided out;
+struct Method {
   int rank;
   int width;  // 1 for the nearest element, 2 for linear and 4 for cubic
   Border border;
@@ -87,25 +19,154 @@ struct Resample {
   double factor;  // 0 where the sizes are given
 };
 
+struct Resample : Method {
+  View x;
+  View grid;  // without data for interpolate
+};
+
+template <class T>
+struct Blend : Method {
+  using Index = IndexFor<T>;
+  using Value = ValueFor<T>;
+  static constexpr int n = channels_each<T>;
+
+  // Along one dim: `count` elements from `first` on, of which the coordinate lies `part` past the
+  // one before the middle.
+  struct Neighbours {
+    Index first;
+    int count;
+    Value part;
+  };
+
+  static void run(const Call& call, const Resample& task, View x, View out) {
+    if (task.grid.data == nullptr) join_batch({&x, &out});
+    Blend blend{task, Volumes<T>::of(x), Volumes<T>::of(task.grid), Volumes<T>::of(out)};
+    for (int dim = 0; dim < spatial; ++dim) {
+      const auto extent = static_cast<double>(x.shape[2 + dim]);
+      const auto places = static_cast<double>(out.shape[2 + dim]);
+      blend.scales[dim] = static_cast<Value>(task.aligned      ? (extent - 1) / std::max(places - 1, 1.0)
+                                             : task.factor > 0 ? 1 / task.factor
+                                                               : extent / places);
+    }
+    for_each_site<T>(call, out, blend);
+  }
+
+  __device__ __forceinline__ Value coordinate(const Site<T>& site, int dim) const {
+    const Value half = 0.5;
+    if (grid.data != nullptr) {
+      const auto extent = static_cast<Value>(x.shape[2 + dim]);
+      const Value given = grid.read(site.batch * grid.strides[0] + site.at[0] * grid.strides[1] +
+                                    grid.offset(site.at[1], site.at[2], spatial - 1 - dim));
+      return aligned ? (given + 1) * half * (extent - 1) : (given + 1) * half * extent - half;
+    }
+    const auto at = static_cast<Value>(site.at[dim]);
+    if (aligned || floors) return at * scales[dim];
+    return (at + half) * scales[dim] - (width > 1 ? half : 0);
+  }
+
+  __device__ __forceinline__ Neighbours neighbours(const Site<T>& site, int dim) const {
+    if (dim < spatial - rank) return {0, 1, 0};
+    constexpr auto far = static_cast<Value>(is_general<T> ? 0x1p52 : 0x1p30);
+    const Value at = fmin(fmax(coordinate(site, dim), -far), far);
+    const Value below = width == 1 && grid.data != nullptr ? rint(at) : floor(at);
+    return {static_cast<Index>(below) - (width == 4 ? 1 : 0), width, at - below};
+  }
+
+  __device__ static Value weight(const Neighbours& around, int i) {
+    if (around.count == 1) return 1;
+    if (around.count == 2) return i == 0 ? 1 - around.part : around.part;
+    const Value t = fabs(around.part + static_cast<Value>(1 - i));
+    return i == 0 || i == 3 ? Value(-0.75) * (t - 1) * (t - 2) * (t - 2)
+                            : (Value(1.25) * t - Value(2.25)) * t * t + 1;
+  }
+
+  // Negative for a zero outside the image.
+  __device__ __forceinline__ Index inside(int dim, Index at) const {
+    const Index last = x.shape[2 + dim] - 1;
+    if (at >= 0 && at <= last) return at;
+    if (border == Border::zeros) return -1;
+    if (border == Border::repeats || last == 0) return at < 0 ? 0 : last;
+    const Index span = aligned ? last : last + 1;
+    const Index away = at >= 0 ? at : aligned ? -at : -at - 1;
+    return away / span % 2 == 0 ? away % span : last - away % span;
+  }
+
+  // Calls visit(position, weight) for each neighbour in the image.
+  template <class Visit>
+  __device__ __forceinline__ void each(int dim, const Neighbours& around, Visit visit) const {
+    OPCERT_NO_UNROLL
+    for (int i = 0; i < around.count; ++i) {
+      const Index at = inside(dim, around.first + i);
+      if (at >= 0) visit(at, weight(around, i));
+    }
+  }
+
+  __device__ void operator()(const Site<T>& site) const {
+    const Neighbours deep = neighbours(site, 0);
+    const Neighbours high = neighbours(site, 1);
+    const Neighbours wide = neighbours(site, 2);
+    Fixed<Index, n> planes;
+    Fixed<Value, n> sums{};
+    OPCERT_UNROLL
+    for (int k = 0; k < n; ++k) planes[k] = site.plane_in(x, k);
+    each(0, deep, [&](Index d, Value first) {
+      each(1, high, [&](Index h, Value second) {
+        each(2, wide, [&](Index w, Value third) {
+          const Index offset = x.offset(d, h, w);
+          OPCERT_UNROLL
+          for (int k = 0; k < n; ++k) sums[k] += first * second * third * x.read(planes[k] + offset);
+        });
+      });
+    });
+    OPCERT_UNROLL
+    for (int k = 0; k < n; ++k) {
+      if (site.has(k)) out.write(site.offset_in(out, k), sums[k]);
+    }
+  }
+
+  Volumes<T> x;
+  Volumes<T> grid;
+  Volumes<T> out;
+  Fixed<Value, spatial> scales;  // from the result's positions to the input's
+};
+
 Resample resample_of(const Call& call, std::string_view mode) {
   const View x = floating_tensor(call, 0);
   require(x.rank() >= 3 && x.rank() <= 2 + spatial,
           "the input must have one to three spatial dims");
   require(x.shape.product(2, x.rank()) > 0, "an image has no elements");
-  return {.x = Strided::of(as_volumes(x, x.rank() - 2)),
-          .rank = x.rank() - 2,
-          .width = mode.starts_with("nearest") ? 1
-                   : mode == "bicubic"         ? 4
-                                               : 2,
-          .border = Border::repeats,
-          .aligned = call.integer("align_corners", 0) != 0,
-          .floors = mode == "nearest"};
+  return {{.rank = x.rank() - 2,
+           .width = mode.starts_with("nearest") ? 1
+                    : mode == "bicubic"         ? 4
+                                                : 2,
+           .border = Border::repeats,
+           .aligned = call.integer("align_corners", 0) != 0,
+           .floors = mode == "nearest"},
+          as_volumes(x, x.rank() - 2)};
 }
 
-void launch_resample(const Call& call, Resample task, const Triple& extents) {
+// Whether 32 bits hold the offsets, and f32 each position and its centre.
+bool is_small(const View& volumes) {
+  return fits_32_bits(volumes) &&
+         *std::max_element(volumes.shape.begin() + 2, volumes.shape.end()) <= 1 << 22;
+}
+
+void launch_resample(const Call& call, const Resample& task, const Triple& extents) {
   const View out = volumes_result(call, task.rank, task.x.dtype, task.x.shape[1], extents);
-  task.out = Strided::of(out);
-  for_each_index(call, out.numel(), task);
+  if (out.numel() == 0) return;
+  if (!is_fast_float(out.dtype) || !is_small(task.x) || !is_small(out) ||
+      (task.grid.data != nullptr && !fits_32_bits(task.grid))) {
+    call.note_path(general_path);
+    return Blend<AnyFloat>::run(call, task, task.x, out);
+  }
+  // With channels last, the smaller of the input and the result is copied to the other's layout.
+  const bool turns = is_channels_last(task.x);
+  const bool grows = task.x.numel() < out.numel();
+  call.note_path(turns ? channels_path : planes_path);
+  const View x = turns && grows ? as_dense(call, task.x) : task.x;
+  const View target = turns && !grows ? channels_last_scratch(call, out) : out;
+  visit_fast_float(out.dtype, [&]<class T>(Tag<T>) { Blend<T>::run(call, task, x, target); });
+  copy_view(call, out, target);
 }
 
 void interpolate(const Call& call) {
@@ -144,7 +205,7 @@ void grid_sample(const Call& call) {
           "the grid does not fit the input");
   require(grid.dtype == task.x.dtype, "the inputs differ in dtype");
   if (task.rank == 2) grid = grid.unsqueezed(1);
-  task.grid = Strided::of(grid);
+  task.grid = grid;
   task.border = padding == "zeros"    ? Border::zeros
                 : padding == "border" ? Border::repeats
                                       : Border::reflects;
@@ -154,7 +215,7 @@ void grid_sample(const Call& call) {
 }  // namespace
 
 Family resampling_family() {
-  return {{{"interpolate", interpolate}, {"grid_sample", grid_sample}}, {}};
+  return {{{"interpolate", interpolate}, {"grid_sample", grid_sample}}, {general_path, planes_path, channels_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -5,6 +5,7 @@
 #include <opcert/kernels/core/walk.h>
 #include <opcert/kernels/movement/copy.h>
 #include <opcert/kernels/pointwise/map.h>
+#include <opcert/specs/layout.h>
 
 #include <algorithm>
 #include <array>
@@ -216,6 +217,26 @@ void copy_views(const Call& call, std::span<const Transfer> transfers) {
       enqueue_pieces<Fast<T, false>>(call, tilings);
     }
   });
+}
+
+View scratch_tensor(const Call& call, DType dtype, const Dims& shape) {
+  const std::int64_t bytes = std::max<std::int64_t>(shape.product(), 1) * size_of(dtype);
+  return {static_cast<char*>(call.scratch(bytes)), dtype, shape, Layout::row_major(shape).strides};
+}
+
+void copy_view(const Call& call, const View& target, const View& source) {
+  const Transfer transfer{target, source};
+  if (!same_elements(target, source)) copy_views(call, {&transfer, 1});
+}
+
+View dense_copy(const Call& call, const View& source) {
+  const View copy = scratch_tensor(call, source.dtype, source.shape);
+  copy_view(call, copy, source);
+  return copy;
+}
+
+View as_dense(const Call& call, const View& view) {
+  return is_dense(view) ? view : dense_copy(call, view);
 }
 
 Family copy_family() {

@@ -20,7 +20,6 @@ Layout layout_of(const View& view, int first, int last) {
   return layout;
 }
 
-bool fits_32_bits(const View& view) { return Loop::over(std::array{view}).fits_32_bits(); }
 
 }  // namespace
 

@@ -1,9 +1,11 @@
-// sort, argsort and topk, all by one stable merge sort of (key, index) pairs. In each launch a
-// thread writes one run of a row and reads only what earlier launches wrote, so none waits for
-// another.
+// sort, argsort and topk. The general path is a stable merge sort of (key, index) pairs. In each
+// launch a thread writes one run of a row and reads only what earlier launches wrote, so none waits
+// for another.
 #include <opcert/kernels/core/element.h>
 #include <opcert/kernels/core/family.h>
 #include <opcert/kernels/core/row_major.h>
+#include <opcert/kernels/order/keys.h>
+#include <opcert/kernels/rows/plan.h>
 
 #include <optional>
 #include <utility>
@@ -14,7 +16,7 @@ namespace {
 constexpr const char* runs_path = "sort.runs";
 constexpr const char* merge_path = "sort.merge";
 
-constexpr std::int64_t run_length = 16;
+constexpr std::int64_t merged_run = 16;
 
 struct alignas(16) Entry {
   std::uint64_t key;
@@ -34,8 +36,8 @@ struct Rows {
 
   __device__ Run my_run() const {
     const std::int64_t row = thread_index() / runs;
-    const std::int64_t first = (thread_index() - row * runs) * run_length;
-    return {row, first, lesser(first + run_length, length)};
+    const std::int64_t first = (thread_index() - row * runs) * merged_run;
+    return {row, first, lesser(first + merged_run, length)};
   }
 
   WideIndexer<3> starts;
@@ -120,11 +122,41 @@ const Entry* sorted_entries(const Call& call, const Rows& rows, const View& x, b
   Entry* spare = current + x.numel();
   const LaunchConfig config = threads_for(rows.count * rows.runs);
   enqueue(call, sort_runs, config, rows, x.data, x.dtype, descending, current);
-  for (std::int64_t width = run_length; width < rows.length; width *= 2) {
+  for (std::int64_t width = merged_run; width < rows.length; width *= 2) {
     enqueue(call, merge_runs, config, rows, width, current, spare);
     std::swap(current, spare);
   }
   return current;
+}
+
+// Nothing if the fast paths cannot take the dtype or the layouts. `first` is the first result.
+std::optional<KeyRows> key_rows(const View& x, const View& first, const View& indices, int axis,
+                                bool descending) {
+  const int bits = 8 * size_of(x.dtype);
+  const RowPlan plan = RowPlan::of({x, first, indices}, 1U << axis, true);
+  if ((bits != 16 && bits != 32) || plan.kept.rank() > 2 || !fits_32_bits(x) ||
+      !fits_32_bits(first) || !fits_32_bits(indices)) {
+    return std::nullopt;
+  }
+  const unsigned all = ~0U >> (32 - bits);
+  const int fraction = info(x.dtype).digits - 1;
+  KeyRows rows{.x = x.data,
+               .values = first.dtype == x.dtype ? first.data : nullptr,
+               .indices = reinterpret_cast<std::int64_t*>(indices.data),
+               .across = Divider::by(plan.kept.shape[0]),
+               .count = static_cast<int>(plan.rows),
+               .length = static_cast<int>(plan.length),
+               .kept = static_cast<int>(first.shape[axis]),
+               .bits = bits,
+               .infinity = is_floating(x.dtype) ? all / 2 >> fraction << fraction : 0,
+               .reversal = descending ? all : 0};
+  for (int i = 0; i < 3; ++i) {
+    rows.steps[i] = static_cast<int>(plan.along.strides[i][0]);
+    for (int dim = 0; dim < plan.kept.rank(); ++dim) {
+      rows.strides[dim][i] = static_cast<int>(plan.kept.strides[i][dim]);
+    }
+  }
+  return rows;
 }
 
 // Keeps the first `count` of each row, or all.
@@ -144,13 +176,18 @@ void order(const Call& call, bool with_values, bool descending, std::optional<st
     throw Refused("out overlaps another tensor");
   }
 
+  if (const std::optional<KeyRows> keys = key_rows(x, first, indices, axis, descending)) {
+    if (select_first(call, *keys)) return;
+    if constexpr (on_gpu) return radix_sort(call, *keys);
+  }
+
   Dims others = x.shape;
   others[axis] = 1;
   const Rows rows{row_major_indexer<3>(others, {x.strides, first.strides, indices.strides}),
                   {{x.strides[axis], first.strides[axis], indices.strides[axis]}},
                   others.product(),
                   length,
-                  ceil_div(length, run_length)};
+                  ceil_div(length, merged_run)};
   const Entry* const entries = sorted_entries(call, rows, x, descending);
   visit_size(x.dtype, [&](auto tag) {
     using T = typename decltype(tag)::Type;
@@ -170,7 +207,7 @@ void topk(const Call& call) {
 }  // namespace
 
 Family order_family() {
-  return {{{"sort", sort}, {"argsort", argsort}, {"topk", topk}}, {runs_path, merge_path}};
+  return {{{"sort", sort}, {"argsort", argsort}, {"topk", topk}}, {runs_path, merge_path, select_path}, {block_radix_path, device_radix_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -1,5 +1,6 @@
 // Pointwise ops of one tensor, the activations among them.
 #include <opcert/kernels/movement/copy.h>
+#include <opcert/kernels/pointwise/cheap.h>
 #include <opcert/kernels/pointwise/shared.h>
 
 #include <string_view>
@@ -116,8 +117,38 @@ constexpr Signature numbers{.dtypes = numeric_dtypes, .out = OutDType::same};
 constexpr Signature floats{.out = OutDType::same};
 constexpr Signature to_floating{.integers_to_float = true};
 
+// One case of Unary, for results that are stored as `Stored`.
+template <Fn fn, class Stored>
+struct Inlined {
+  static constexpr Signature signature = Unary::signature;
+
+  __device__ __forceinline__ float operator()(float x) const {
+    if constexpr (!is_16_bit_float<Stored>) return Unary{}.as(fn, x);
+    else return fn == Fn::silu ? cheap_silu(x) : fn == Fn::gelu ? cheap_gelu(x) : cheap_sin(x);
+  }
+};
+
+// These ops take as long to compute as to move, so along rows each has kernels of its own.
+constexpr const char* inlined_path = "pointwise.inlined";
+
+template <Fn fn>
+void run_inlined(const Call& call, const Map& map) {
+  call.note_path(inlined_path);
+  const Tiling tiling = Tiling::rows_of(map.loop);
+  visit_fast_float(map.common, [&]<class T>(Tag<T>) {
+    using Runs = MapRuns<Inlined<fn, T>, T>;
+    enqueue(call, walk_rows<Runs>, threads_for(tiling.total), tiling, Runs{});
+  });
+}
+
 void run(const Call& call, const Signature& signature, const Unary& op) {
-  apply(call, plan_map(call, signature), op);
+  const Map map = plan_map(call, signature);
+  if (map.path == Path::rows) {
+    if (op.fn == Fn::silu) return run_inlined<Fn::silu>(call, map);
+    if (op.fn == Fn::gelu) return run_inlined<Fn::gelu>(call, map);
+    if (op.fn == Fn::sin) return run_inlined<Fn::sin>(call, map);
+  }
+  apply(call, map, op);
 }
 
 template <Fn fn, const Signature& signature = to_floating>
@@ -231,7 +262,7 @@ void classify(const Call& call) {
 }  // namespace
 
 Family unary_family() {
-  return pointwise_family({
+  Family family = pointwise_family({
       {"abs", unary<Fn::abs, any_dtype>},
       {"neg", unary<Fn::neg, numbers>},
       {"sign", unary<Fn::sign, any_dtype>},
@@ -284,6 +315,8 @@ Family unary_family() {
       {"mish", unary<Fn::mish, floats>},
       {"selu", unary<Fn::selu, floats>},
   });
+  family.paths.emplace_back(inlined_path);
+  return family;
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

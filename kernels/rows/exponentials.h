@@ -1,22 +1,12 @@
 // A row's sum of exponentials: the rescaler of logsumexp, softmax and log_softmax.
 #pragma once
 
+#include <opcert/kernels/core/flushed.h>
 #include <opcert/kernels/rows/rescale.h>
 
 #include <numbers>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
-
-// Beside the maximum's own term of 1 a subnormal is lost anyway, and costs a GPU three
-// instructions.
-__device__ __forceinline__ float flushed_exp2(float x) {
-#ifdef __CUDACC__
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-#else
-  return exp2(x);
-#endif
-}
 
 // The sum is kept relative to the largest element so far, so that one pass is enough.
 template <class T>
@@ -32,6 +22,7 @@ struct Exponentials {
   // A GPU has an instruction for powers of two, which is within the error allowed for exp.
   static constexpr float log2_e = std::numbers::log2e_v<float>;
   __device__ static T term(T x) { return std::is_same_v<T, float> ? exp2(x * log2_e) : exp(x); }
+  // Beside the maximum's own term of 1 a subnormal is lost anyway.
   __device__ static T summand(T x) {
     return std::is_same_v<T, float> ? flushed_exp2(x * log2_e) : exp(x);
   }

@@ -10,8 +10,8 @@ namespace {
 
 using Views = std::array<View, max_operands>;
 
-Loop loop_over(const Views& views, unsigned axes, bool ordered) {
-  const View& input = views[operand::input];
+// From the innermost.
+Dims order_of(const View& input, unsigned axes, bool ordered) {
   Dims order;
   for (int dim = input.rank() - 1; dim >= 0; --dim) {
     if ((axes >> dim & 1U) == 0 || input.shape[dim] == 1) continue;
@@ -22,7 +22,12 @@ Loop loop_over(const Views& views, unsigned axes, bool ordered) {
     }
     order.insert(place, dim);
   }
+  return order;
+}
 
+Loop loop_over(const Views& views, unsigned axes, bool ordered) {
+  const View& input = views[operand::input];
+  const Dims order = order_of(input, axes, ordered);
   Loop loop{.operands = max_operands};
   for (const std::int64_t dim : order) {
     const auto stride = [&](int i) { return views[i].data != nullptr ? views[i].strides[dim] : 0; };
@@ -57,6 +62,16 @@ RowPlan RowPlan::of(const Views& views, unsigned axes, bool ordered) {
   plan.rows = plan.kept.numel();
   plan.length = plan.along.numel();
   return plan;
+}
+
+Dims row_numbering(const View& input, unsigned axes) {
+  Dims strides = Dims::filled(input.rank(), 0);
+  std::int64_t stride = 1;
+  for (const std::int64_t dim : order_of(input, ~axes, false)) {
+    strides[dim] = stride;
+    stride *= input.shape[dim];
+  }
+  return strides;
 }
 
 std::optional<DType> asked_dtype(const Call& call) {

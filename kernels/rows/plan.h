@@ -68,6 +68,9 @@ struct RowPlan {
   std::int64_t length;
 };
 
+// The strides that give a position of the input the number that its row has in a RowPlan.
+Dims row_numbering(const View& input, unsigned axes);
+
 // The `dtype` attribute.
 std::optional<DType> asked_dtype(const Call& call);
 

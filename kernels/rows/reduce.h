@@ -175,7 +175,7 @@ __global__ void merge_states(__grid_constant__ InPlace<RowArgs> args, Op op,
 
 // Writes each row's result; or, with `keep`, returns the rows' states in scratch memory.
 template <class Op>
-const typename Op::State* reduce_rows(const Call& call, const RowPlan& plan, const Op& op,
+typename Op::State* reduce_rows(const Call& call, const RowPlan& plan, const Op& op,
                                       bool keep = false) {
   using State = typename Op::State;
   if (plan.rows == 0) return nullptr;

@@ -1,6 +1,7 @@
 // sum, prod, mean, all and any; amax, amin, argmax, argmin, max and min.
 #include <opcert/kernels/core/family.h>
 #include <opcert/kernels/rows/reduce.h>
+#include <opcert/kernels/rows/summaries.h>
 
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
@@ -167,6 +168,12 @@ void extreme_and_position_op(const Call& call) {
 }
 
 }  // namespace
+
+void write_means(const Call& call, const View& x, unsigned axes, const View& out) {
+  visit_floating_type(x.dtype, [&]<class T>(Tag<T>) {
+    reduce_rows(call, RowPlan::of({x, out.expanded(x.shape)}, axes, false), Total<T>{false, true});
+  });
+}
 
 Family reduction_family() {
   return {{{"sum", total_op<false>},

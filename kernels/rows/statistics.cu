@@ -2,6 +2,7 @@
 #include <opcert/kernels/core/family.h>
 #include <opcert/kernels/rows/exponentials.h>
 #include <opcert/kernels/rows/moments.h>
+#include <opcert/kernels/rows/summaries.h>
 
 #include <limits>
 
@@ -87,7 +88,30 @@ void norm_op(const Call& call) {
   });
 }
 
+template <template <class> class Reducer>
+View row_states(const Call& call, const View& x, unsigned axes) {
+  View table{nullptr, x.dtype == f64 ? f64 : f32, x.shape, row_numbering(x, axes)};
+  visit_floating_type(x.dtype, [&]<class T>(Tag<T>) {
+    auto* const states = reduce_rows(call, RowPlan::of({x}, axes, false), Reducer<T>{}, true);
+    table.data = reinterpret_cast<char*>(states);
+    constexpr std::int64_t numbers = sizeof(typename Reducer<T>::State) / sizeof(T);
+    for (std::int64_t& stride : table.strides) stride *= numbers;
+  });
+  for (int dim = 0; dim < x.rank(); ++dim) {
+    if ((axes >> dim & 1U) != 0) table.shape[dim] = 1;
+  }
+  return table;
+}
+
 }  // namespace
+
+View row_moments(const Call& call, const View& x, unsigned axes) {
+  return row_states<Moments>(call, x, axes);
+}
+
+View row_exponentials(const Call& call, const View& x, unsigned axes) {
+  return row_states<Exponentials>(call, x, axes);
+}
 
 Family statistics_family() {
   Family family{{{"logsumexp", logsumexp_op},

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-Attrs = Mapping[str, int | Sequence[int]]
+Attrs = Mapping[str, float | str | Sequence[int]]
 
-TENSOR, INTEGER, INTEGERS = 1, 3, 7  # opcert_value_kind
+NONE, TENSOR, INTEGER, REAL, TEXT, INTEGERS = 0, 1, 3, 4, 6, 7  # opcert_value_kind
 FORM_OUT = 1
 INT64S = c.POINTER(c.c_int64)
 
@@ -110,7 +110,11 @@ def describe(tensor: torch.Tensor) -> Tensor:
     )
 
 
-def attr(name: str, value: int | Sequence[int]) -> Attr:
+def attr(name: str, value: float | str | Sequence[int]) -> Attr:
+    if isinstance(value, str):
+        return Attr(name.encode(), Value(TEXT, text=value.encode()), 1)
+    if isinstance(value, float):
+        return Attr(name.encode(), Value(REAL, parts=(value, 0)), 1)
     if isinstance(value, int):
         return Attr(name.encode(), Value(INTEGER, 1, int64s([value]), value), 1)
     return Attr(name.encode(), Value(INTEGERS, len(value), int64s(value)), 1)
@@ -129,11 +133,15 @@ class Backend:
         self._device = device
 
     def bind(
-        self, op: str, inputs: Sequence[torch.Tensor], out: torch.Tensor, attrs: Attrs
+        self,
+        op: str,
+        inputs: Sequence[torch.Tensor | None],
+        outs: Sequence[torch.Tensor],
+        attrs: Attrs,
     ) -> Callable[[], list[str]]:
         """Gives a function that queues the call and returns the paths that it took."""
         notes: list[str] = []
-        held = [*inputs, out]
+        held = [x for x in (*inputs, *outs) if x is not None]
         # Every call asks for the same blocks in the same order, so only the first allocates.
         blocks: list[int] = []
         taken = 0
@@ -147,16 +155,19 @@ class Backend:
             return blocks[taken - 1]
 
         note = NOTE(lambda _call, text: notes.append(text.decode()))
-        values = [Value(TENSOR, tensor=c.pointer(describe(x))) for x in inputs]
+        values = [
+            Value(NONE) if x is None else Value(TENSOR, tensor=c.pointer(describe(x)))
+            for x in inputs
+        ]
         call = Call(
             struct_size=c.sizeof(Call),
             form=FORM_OUT,
             op=op.encode(),
             inputs=(Value * len(values))(*values),
-            outs=c.pointer(describe(out)),
+            outs=(Tensor * len(outs))(*map(describe, outs)),
             attrs=(Attr * len(attrs))(*(attr(*item) for item in attrs.items())),
             input_count=len(inputs),
-            out_count=1,
+            out_count=len(outs),
             attr_count=len(attrs),
             scratch=SCRATCH(scratch),
             set_message=note,

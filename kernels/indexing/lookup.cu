@@ -1,0 +1,222 @@
+// The fast paths of gathers and scatters. A thread takes a batch of pairs, with 32-bit offsets, and
+// has the loads of all of them under way at once.
+#include <opcert/kernels/core/indexer.h>
+#include <opcert/kernels/core/run.h>
+#include <opcert/kernels/indexing/lookup.h>
+
+#include <array>
+
+namespace opcert::kernels::inline OPCERT_RUNTIME {
+namespace {
+
+// The places of the operands in a Loop.
+constexpr int plain = 0;
+constexpr int index = 1;
+constexpr int indexed = 2;
+
+template <class T>
+constexpr int pairs_each = sizeof(T) <= 4 ? 8 : 4;
+
+Loop loop_of(const Lookup& lookup) {
+  return Loop::over(std::array{lookup.plain, lookup.index, lookup.indexed});
+}
+
+struct Batches {
+  // `indexed` is null for a pair that does not exist.
+  template <class T>
+  struct Pair {
+    T* plain;
+    T* indexed;
+  };
+
+  static Batches of(const Loop& loop, const Lookup& lookup, std::int64_t step) {
+    return {Nest::of(loop, 0), {{loop.data[plain], loop.data[index], loop.data[indexed]}},
+            static_cast<unsigned>(loop.numel()), step, lookup.limit,
+            lookup.wraps ? lookup.limit : 0, lookup.index.dtype == i32};
+  }
+
+  template <class T>
+  LaunchConfig grid() const {
+    return threads_for(ceil_div(count, pairs_each<T>));
+  }
+
+  template <class T, int n = pairs_each<T>>
+  __device__ __forceinline__ Fixed<Pair<T>, n> mine() const {
+    const unsigned first = blockIdx.x * blockDim.x * n + threadIdx.x;
+    Fixed<unsigned, n> rest;
+    Fixed<Fixed<int, 3>, n> at{};
+    OPCERT_UNROLL
+    for (int k = 0; k < n; ++k) rest[k] = min(first + k * blockDim.x, count - 1);
+    const auto advance = [&](const Nest::Dim& dim, bool last) {
+      OPCERT_UNROLL
+      for (int k = 0; k < n; ++k) {
+        const int position = last ? static_cast<int>(rest[k]) : split(rest[k], dim.extent);
+        for (int i = 0; i < 3; ++i) at[k][i] += position * dim.strides[i];
+      }
+    };
+    OPCERT_NO_UNROLL
+    for (int dim = 0; dim + 1 < nest.rank; ++dim) advance(nest.dims[dim], false);
+    advance(nest.dims[nest.rank - 1], true);
+
+    Fixed<std::int64_t, n> places;
+    const auto load = [&](const auto* indices) {
+      OPCERT_UNROLL
+      for (int k = 0; k < n; ++k) places[k] = indices[at[k][index]];
+    };
+    narrow ? load(reinterpret_cast<const std::int32_t*>(data[index]))
+           : load(reinterpret_cast<const std::int64_t*>(data[index]));
+    Fixed<Pair<T>, n> pairs;
+    OPCERT_UNROLL
+    for (int k = 0; k < n; ++k) {
+      const std::int64_t place = places[k] < 0 ? places[k] + wrap : places[k];
+      const bool exists = first + k * blockDim.x < count &&
+                          static_cast<std::uint64_t>(place) < static_cast<std::uint64_t>(limit);
+      pairs[k] = {
+          reinterpret_cast<T*>(data[plain]) + at[k][plain],
+          exists ? reinterpret_cast<T*>(data[indexed]) + (at[k][indexed] + place * step) : nullptr};
+    }
+    return pairs;
+  }
+
+  Nest nest;
+  Fixed<char*, 3> data;
+  unsigned count;
+  std::int64_t step;
+  std::int64_t limit;
+  std::int64_t wrap;  // added to a negative index
+  bool narrow;
+};
+
+template <class T, bool gathers>
+__global__ void move_kernel(__grid_constant__ InPlace<Batches> batches) {
+  const auto pairs = batches.mine<T>();
+  Fixed<T, pairs_each<T>> values{};
+  OPCERT_UNROLL
+  for (int k = 0; k < pairs_each<T>; ++k) {
+    if (!gathers) values[k] = *pairs[k].plain;
+    if (gathers && pairs[k].indexed != nullptr) values[k] = *pairs[k].indexed;
+  }
+  OPCERT_UNROLL
+  for (int k = 0; k < pairs_each<T>; ++k) {
+    if (pairs[k].indexed != nullptr) *(gathers ? pairs[k].plain : pairs[k].indexed) = values[k];
+  }
+}
+
+// Where neighbours share their index and are aligned, makes them one element of twice the size.
+bool widen(Loop& loop, std::int64_t& step) {
+  const int size = 2 * loop.sizes[plain];
+  const auto even = [](std::int64_t count) { return count % 2 == 0; };
+  if (size > 16 || loop.strides[index][0] != 0 || !even(loop.shape[0]) || !even(step)) return false;
+  for (const int i : {plain, indexed}) {
+    const Dims& strides = loop.strides[i];
+    if (strides[0] != 1 || !std::all_of(strides.begin() + 1, strides.end(), even) ||
+        reinterpret_cast<std::uintptr_t>(loop.data[i]) % size != 0) {
+      return false;
+    }
+  }
+  for (const int i : {plain, indexed}) {
+    loop.sizes[i] = size;
+    for (int dim = 1; dim < loop.rank(); ++dim) loop.strides[i][dim] /= 2;
+  }
+  loop.shape[0] /= 2;
+  step /= 2;
+  return true;
+}
+
+template <bool gathers>
+void move_batches(const Call& call, const Lookup& lookup) {
+  Loop loop = loop_of(lookup);
+  std::int64_t step = lookup.step;
+  bool widened = false;
+  while (widen(loop, step)) widened = true;
+  call.note_path(widened ? vectors_path : batches_path);
+  const Batches batches = Batches::of(loop, lookup, step);
+  visit_size(loop.sizes[plain], [&]<class T>(Tag<T>) {
+    enqueue(call, move_kernel<T, gathers>, batches.grid<T>(), batches);
+  });
+}
+
+template <class T>
+OPCERT_OUT_OF_LINE void combine_by_swapping(T* cell, float term, Combining how) {
+  using Word = Bits<sizeof(T)>;
+  auto* const word = reinterpret_cast<Word*>(cell);
+  for (Word seen = *static_cast<volatile Word*>(word);;) {
+    const auto old = convert<float>(same_bits<T>(seen));
+    const bool replaces = isnan(term) || (how == Combining::amax ? term > old : term < old);
+    if (how >= Combining::amax && !replaces) return;
+    const float value = how >= Combining::amax ? term : how == Combining::prod ? old * term : old + term;
+    const Word found = atomicCAS(word, seen, same_bits<Word>(convert<T>(value)));
+    if (found == seen) return;
+    seen = found;
+  }
+}
+
+// Memory that holds nothing but the target's elements.
+struct Stretch {
+  std::uintptr_t begin;
+  std::uintptr_t end;
+};
+
+template <class T>
+__device__ __forceinline__ void add_atomically(T* cell, float term, [[maybe_unused]] Stretch own) {
+  if constexpr (std::is_same_v<T, float>) {
+    atomicAdd(cell, term);
+  } else {
+#if __CUDA_ARCH__ >= 800
+    // The memory system adds 16-bit values only in pairs. Adding -0 leaves the neighbour's value.
+    const auto address = reinterpret_cast<std::uintptr_t>(cell);
+    const std::uintptr_t word = address / 4 * 4;
+    if (word >= own.begin && word + 4 <= own.end) {
+      using Two = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
+      const unsigned bits = same_bits<std::uint16_t>(convert<T>(term));
+      const unsigned two = word == address ? 0x80000000U | bits : bits << 16U | 0x8000U;
+      atomicAdd(reinterpret_cast<Two*>(cell - (address - word) / 2), same_bits<Two>(two));
+      return;
+    }
+#endif
+    combine_by_swapping(cell, term, Combining::sum);
+  }
+}
+
+template <class T>
+__global__ void combine_kernel(__grid_constant__ InPlace<Batches> batches, Combining how,
+                               float alpha, Stretch own) {
+  const auto pairs = batches.mine<T>();
+  Fixed<T, pairs_each<T>> terms;
+  OPCERT_UNROLL
+  for (int k = 0; k < pairs_each<T>; ++k) terms[k] = *pairs[k].plain;
+  OPCERT_UNROLL
+  for (int k = 0; k < pairs_each<T>; ++k) {
+    if (pairs[k].indexed == nullptr) continue;
+    const auto term = convert<float>(terms[k]);
+    if (how <= Combining::mean) {
+      add_atomically(pairs[k].indexed, alpha * term, own);
+    } else {
+      combine_by_swapping(pairs[k].indexed, term, how);
+    }
+  }
+}
+
+}  // namespace
+
+bool is_batchable(const Lookup& lookup) {
+  return lookup.index.rank() < max_rank && loop_of(lookup).fits_32_bits();
+}
+
+void gather_batches(const Call& call, const Lookup& lookup) { move_batches<true>(call, lookup); }
+void scatter_batches(const Call& call, const Lookup& lookup) { move_batches<false>(call, lookup); }
+
+void combine_batches(const Call& call, const Lookup& lookup, const View& target, Combining how,
+                     float alpha) {
+  call.note_path(atomics_path);
+  const Batches batches = Batches::of(loop_of(lookup), lookup, lookup.step);
+  const Loop whole = Loop::over(std::array{target});
+  const bool dense = whole.rank() == 1 && whole.strides[0][0] == 1;
+  const auto begin = reinterpret_cast<std::uintptr_t>(whole.data[0]);
+  const Stretch own{begin, begin + (dense ? whole.numel() * whole.sizes[0] : 0)};
+  visit_fast_float(target.dtype, [&]<class T>(Tag<T>) {
+    enqueue(call, combine_kernel<T>, batches.grid<T>(), batches, how, alpha, own);
+  });
+}
+
+}  // namespace opcert::kernels::inline OPCERT_RUNTIME
