@@ -101,7 +101,8 @@ bool share_memory(const View& a, const View& b) {
 }
 
 bool is_dense(const View& view) {
-  return same_elements(view, {view.data, view.dtype, view.shape, Layout::row_major(view.shape).strides});
+  return same_elements(view,
+                       {view.data, view.dtype, view.shape, Layout::row_major(view.shape).strides});
 }
 
 bool same_elements(const View& a, const View& b) {

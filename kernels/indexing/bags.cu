@@ -73,7 +73,8 @@ struct ReduceBagRun : ReduceBag {
       Fixed<std::int64_t, together> rows;
       Fixed<RunBits<T, width>, together> terms{};
       OPCERT_UNROLL
-      for (int k = 0; k < together; ++k) rows[k] = first + k < end ? index.read_index(first + k) : -1;
+      for (int k = 0; k < together; ++k)
+        rows[k] = first + k < end ? index.read_index(first + k) : -1;
       OPCERT_UNROLL
       for (int k = 0; k < together; ++k) {
         if (counts(rows[k])) {
@@ -84,7 +85,8 @@ struct ReduceBagRun : ReduceBag {
       for (int k = 0; k < together; ++k) {
         if (!counts(rows[k])) continue;
         const float factor =
-            factors.present ? convert<float>(reinterpret_cast<const T*>(factors.data)[first + k]) : 1;
+            factors.present ? convert<float>(reinterpret_cast<const T*>(factors.data)[first + k])
+                            : 1;
         take(totals, same_bits<Run<T, width>>(terms[k]), factor, members++ == 0);
       }
     }
@@ -142,8 +144,14 @@ void embedding_bag(const Call& call) {
                         : mode == "mean" ? Combining::mean
                                          : Combining::amax;
   if (out.numel() == 0) return;
-  const ReduceBag task{Strided::of(index), Strided::of(weight), Strided::of(offsets),
-                       Strided::of(factors), Strided::of(out), index.numel(), padding, how};
+  const ReduceBag task{Strided::of(index),
+                       Strided::of(weight),
+                       Strided::of(offsets),
+                       Strided::of(factors),
+                       Strided::of(out),
+                       index.numel(),
+                       padding,
+                       how};
   if (!is_fast_float(weight.dtype) || weight.strides[1] != 1 || !is_dense(index) ||
       (factors && !is_dense(*factors)) || !is_dense(out) || !fits_32_bits(out)) {
     return for_each_index(call, out.numel(), task);

@@ -40,7 +40,7 @@ struct Pairing {
     if (thread_index() >= count) return {};
     const auto at = indexer.offsets(thread_index());
     std::int64_t place = narrow ? static_cast<const std::int32_t*>(index)[at[0]]
-                                      : static_cast<const std::int64_t*>(index)[at[0]];
+                                : static_cast<const std::int64_t*>(index)[at[0]];
     if (place < 0 && wraps) place += limit;
     if (place < 0 || place >= limit) return {};
     return {true, at[1], at[2] + place * step};
@@ -267,9 +267,8 @@ void Scatter::add(const Call& call, const opcert_value& alpha) const {
       scratch_tensor(call, is_inexact(x.dtype) ? promote(x.dtype, f64) : i64, x.shape);
   copy_view(call, sums, x);
   const auto whole = static_cast<std::int64_t>(std::abs(factor) < 0x1p62 ? factor : 0);
-  enqueue(call, add_kernel, threads_for(index.numel()), Pairing::of(into(sums)),
-          sums.data, source.data, x.dtype, factor,
-          alpha.kind == OPCERT_VALUE_INTEGER ? alpha.integer : whole);
+  enqueue(call, add_kernel, threads_for(index.numel()), Pairing::of(into(sums)), sums.data,
+          source.data, x.dtype, factor, alpha.kind == OPCERT_VALUE_INTEGER ? alpha.integer : whole);
   copy_view(call, out, sums);
 }
 

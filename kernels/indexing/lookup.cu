@@ -30,9 +30,13 @@ struct Batches {
   };
 
   static Batches of(const Loop& loop, const Lookup& lookup, std::int64_t step) {
-    return {Nest::of(loop, 0), {{loop.data[plain], loop.data[index], loop.data[indexed]}},
-            static_cast<unsigned>(loop.numel()), step, lookup.limit,
-            lookup.wraps ? lookup.limit : 0, lookup.index.dtype == i32};
+    return {Nest::of(loop, 0),
+            {{loop.data[plain], loop.data[index], loop.data[indexed]}},
+            static_cast<unsigned>(loop.numel()),
+            step,
+            lookup.limit,
+            lookup.wraps ? lookup.limit : 0,
+            lookup.index.dtype == i32};
   }
 
   template <class T>
@@ -144,7 +148,9 @@ OPCERT_OUT_OF_LINE void combine_by_swapping(T* cell, float term, Combining how) 
     const auto old = convert<float>(same_bits<T>(seen));
     const bool replaces = isnan(term) || (how == Combining::amax ? term > old : term < old);
     if (how >= Combining::amax && !replaces) return;
-    const float value = how >= Combining::amax ? term : how == Combining::prod ? old * term : old + term;
+    const float value = how >= Combining::amax   ? term
+                        : how == Combining::prod ? old * term
+                                                 : old + term;
     const Word found = atomicCAS(word, seen, same_bits<Word>(convert<T>(value)));
     if (found == seen) return;
     seen = found;

@@ -17,9 +17,7 @@ constexpr int together = 8;  // loads under way in a thread
 
 struct Marks {
   // Of this lane's element in the first word of its warp.
-  __device__ static std::int64_t first() {
-    return (thread_index() - lane()) * word_bits + lane();
-  }
+  __device__ static std::int64_t first() { return (thread_index() - lane()) * word_bits + lane(); }
   __device__ static int lane() { return static_cast<int>(threadIdx.x % word_bits); }
   // Those of the warp that have elements.
   __device__ int own_words() const {
@@ -47,7 +45,8 @@ __device__ __forceinline__ bool is_set(T element, std::uint64_t magnitude) {
 
 // Leaves each tile's count in `starts`.
 template <class T>
-__global__ void mark_kernel(Marks marks, const T* x, __grid_constant__ InPlace<WideIndexer<1>> order,
+__global__ void mark_kernel(Marks marks, const T* x,
+                            __grid_constant__ InPlace<WideIndexer<1>> order,
                             std::uint64_t magnitude) {
   const std::int64_t first = Marks::first();
   unsigned own = 0;
@@ -144,7 +143,8 @@ class Numbers {
   __device__ std::int64_t at(int word) const {
     const Word found = words_[word];
     const unsigned bit = 1U << Marks::lane();
-    return (found.marks & bit) != 0 ? start_ + (found.before + __popc(found.marks & (bit - 1))) : -1;
+    return (found.marks & bit) != 0 ? start_ + (found.before + __popc(found.marks & (bit - 1)))
+                                    : -1;
   }
 
  private:
@@ -171,7 +171,8 @@ __global__ void fill_marked(Marks marks, T* out, const T* x, const T* source,
     for (int k = 0; k < together; ++k) {
       const std::int64_t at = first + k * word_bits;
       const std::int64_t number = numbers.at(word + k);
-      if (at < marks.size) values[k] = *(number >= 0 && number < available ? source + number : x + at);
+      if (at < marks.size)
+        values[k] = *(number >= 0 && number < available ? source + number : x + at);
     }
     OPCERT_UNROLL
     for (int k = 0; k < together; ++k) {

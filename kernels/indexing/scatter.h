@@ -17,7 +17,9 @@ struct Scatter {
   static Scatter of(const Call& call);
 
   // Pairs the source with `target`, which has the shape of the input.
-  Lookup into(const View& target) const { return Lookup::along(axis, index, source, target, wraps); }
+  Lookup into(const View& target) const {
+    return Lookup::along(axis, index, source, target, wraps);
+  }
 
   void write(const Call& call) const;
   void add(const Call& call, const opcert_value& alpha = {}) const;

@@ -70,8 +70,9 @@ void index_op(const Call& call) {
   const Subscripts task(call, call.input_count() - 1);
   const View out = call.result(task.x.dtype, task.part);
   const View taken = is_dense(out) ? out : scratch_tensor(call, out.dtype, out.shape);
-  gather_by(call, Lookup::along(0, task.index, as_rows(taken, task.index.shape[0], task.width),
-                                as_rows(as_dense(call, task.x), task.rows, task.width), task.wraps));
+  gather_by(call,
+            Lookup::along(0, task.index, as_rows(taken, task.index.shape[0], task.width),
+                          as_rows(as_dense(call, task.x), task.rows, task.width), task.wraps));
   copy_view(call, out, taken);
 }
 
@@ -84,8 +85,8 @@ void index_put(const Call& call) {
   const View target = is_dense(out) ? out : scratch_tensor(call, out.dtype, out.shape);
   copy_view(call, target, task.x);
   const View rows = as_rows(target, task.rows, task.width);
-  const Scatter scatter{rows, task.index, 0, as_rows(source, task.index.shape[0], task.width), rows,
-                        task.wraps};
+  const Scatter scatter{rows, task.index, 0, as_rows(source, task.index.shape[0], task.width),
+                        rows, task.wraps};
   call.integer("accumulate", 0) != 0 ? scatter.add(call) : scatter.write(call);
   copy_view(call, out, target);
 }
@@ -174,9 +175,9 @@ void reduce_atomically(const Call& call, const Scatter& task, Combining how, boo
   const View table{reinterpret_cast<char*>(counts), f32, out.shape, out.strides};
   combine_batches(call, with_constant(call, task, 1, f32).into(table), table, Combining::sum);
   visit_fast_float(out.dtype, [&]<class T>(Tag<T>) {
-    for_each_index(call, out.numel(),
-                   DivideByFloatCount<T>{reinterpret_cast<T*>(out.data), counts,
-                                         includes_self ? 1.0F : 0.0F});
+    for_each_index(
+        call, out.numel(),
+        DivideByFloatCount<T>{reinterpret_cast<T*>(out.data), counts, includes_self ? 1.0F : 0.0F});
   });
 }
 

@@ -155,7 +155,9 @@ struct EachLoss {
   using Sum = Losses;
   static constexpr int together = 1;
 
-  __device__ void operator()(std::int64_t item) const { out.write(out.offset(item), items(item).sum); }
+  __device__ void operator()(std::int64_t item) const {
+    out.write(out.offset(item), items(item).sum);
+  }
   __device__ auto row(std::int64_t /*index*/) const {
     return [this](std::int64_t item) { return items(item); };
   }
@@ -184,7 +186,8 @@ std::optional<WriteTotal> total_of(const Call& call, DType dtype, std::int64_t s
 }
 
 void mse_loss(const Call& call) {
-  const Dims shape = broadcast_shapes(floating_tensor(call, 0).shape, floating_tensor(call, 1).shape);
+  const Dims shape =
+      broadcast_shapes(floating_tensor(call, 0).shape, floating_tensor(call, 1).shape);
   const View x = call.tensor(0).expanded(shape);
   const View target = call.tensor(1).expanded(shape);
   const DType dtype = promote(x.dtype, target.dtype);

@@ -15,8 +15,8 @@ constexpr std::array paths{"normalisation.general", "normalisation.rows",
                            "normalisation.tiled"};  // in the order of Path
 constexpr const char* planes_path = "normalisation.planes";
 
-// The input is [batch, channel, ...]. A group is the elements that share their statistics: a channel
-// of the whole batch, or some neighbouring channels of one sample.
+// The input is [batch, channel, ...]. A group is the elements that share their statistics: a
+// channel of the whole batch, or some neighbouring channels of one sample.
 struct Groups {
   bool across_batch;
   std::int64_t samples;  // 1 across the batch
@@ -100,15 +100,16 @@ __device__ __forceinline__ T normalised(T x, T mean, T scale, T weight, T bias) 
 // Also updates the running statistics.
 struct FindCoefficients {
   __device__ Spread spread_of(std::int64_t sample, std::int64_t channel) const {
-    return Spread::at(moments, sample * moments.strides[0] + channel / groups.channels * moments.strides[1]);
+    return Spread::at(moments,
+                      sample * moments.strides[0] + channel / groups.channels * moments.strides[1]);
   }
 
   __device__ void operator()(std::int64_t index) const {
     const std::int64_t channels = table.shape[2];
     const std::int64_t channel = index % channels;
-    const Spread spread = moments.present ? spread_of(index / channels, channel)
-                                          : Spread{1, running_mean.at_or(channel, 0),
-                                                   running_var.at_or(channel, 1)};
+    const Spread spread =
+        moments.present ? spread_of(index / channels, channel)
+                        : Spread{1, running_mean.at_or(channel, 0), running_var.at_or(channel, 1)};
     table.write(index, spread.mean);
     table.write(index + table.strides[0], 1 / sqrt(spread.deviations / spread.count + eps));
     table.write(index + 2 * table.strides[0], weight.at_or(channel, 1));
@@ -172,7 +173,8 @@ __device__ __forceinline__ Bits128 normalised_run(Bits128 run, const float* firs
       const Fixed<Quad, coefficients> by{{load(0, q), load(1, q), load(2, q), load(3, q)}};
       Quad x = quads[q].widened();
       OPCERT_UNROLL
-      for (int c = 0; c < quad_size; ++c) x[c] = normalised(x[c], by[0][c], by[1][c], by[2][c], by[3][c]);
+      for (int c = 0; c < quad_size; ++c)
+        x[c] = normalised(x[c], by[0][c], by[1][c], by[2][c], by[3][c]);
       quads[q] = Packed<T>::of(x);
     }
   };
@@ -235,7 +237,8 @@ void apply_coefficients(const Call& call, const View& out, const View& x, const 
   const Tiling tiling = Tiling::of(loop);
   const auto pitch = static_cast<int>(table.strides[0]);
   visit_fast_float(x.dtype, [&]<class T>(Tag<T>) {
-    if (path == Path::rows) return enqueue(call, normalise_rows<T>, threads_for(tiling.total), tiling, pitch);
+    if (path == Path::rows)
+      return enqueue(call, normalise_rows<T>, threads_for(tiling.total), tiling, pitch);
     enqueue(call, normalise_tiles<T>, grid_of(tiling.total, block_threads, tiling.shared_bytes),
             tiling, pitch);
   });
@@ -275,9 +278,10 @@ void normalise(const Call& call, FindCoefficients task, bool own, int weight_inp
 
 void with_running(const Call& call, bool across_batch, bool own) {
   const View x = channels_of(call);
-  const FindCoefficients task{.groups = {across_batch, across_batch ? 1 : x.shape[0], x.shape[1], 1},
-                              .running_mean = per_channel(call, 1),
-                              .running_var = per_channel(call, 2)};
+  const FindCoefficients task{
+      .groups = {across_batch, across_batch ? 1 : x.shape[0], x.shape[1], 1},
+      .running_mean = per_channel(call, 1),
+      .running_var = per_channel(call, 2)};
   const std::int64_t length = x.shape.product(2, x.rank()) * (across_batch ? x.shape[0] : 1);
   require(!own || length != 1, "a variance needs more than one value");
   require(own || (task.running_mean.present && task.running_var.present),

@@ -86,8 +86,9 @@ struct Pooling {
         }
       }
     }
-    const auto divisor = static_cast<Value>(
-        window.divisor != 0 ? window.divisor : std::int64_t{deep.counted} * high.counted * wide.counted);
+    const auto divisor = static_cast<Value>(window.divisor != 0 ? window.divisor
+                                                                : std::int64_t{deep.counted} *
+                                                                      high.counted * wide.counted);
     OPCERT_UNROLL
     for (int k = 0; k < n; ++k) {
       if (!site.has(k)) break;
@@ -163,7 +164,8 @@ Triple fit_window(const Call& call, int rank, const View& x, Window& window) {
   window.divisor = call.integer("divisor_override", 0);
   Triple extents{};
   for (int dim = 0; dim < spatial; ++dim) {
-    require(2 * window.padding[dim] <= window.taps[dim], "padding must be at most half of the window");
+    require(2 * window.padding[dim] <= window.taps[dim],
+            "padding must be at most half of the window");
     const std::int64_t stride = window.stride[dim];
     const std::int64_t before_end = x.shape[2 + dim] + window.padding[dim];
     const std::int64_t room = before_end + window.padding[dim] +

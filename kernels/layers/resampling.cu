@@ -44,7 +44,7 @@ struct Blend : Method {
     for (int dim = 0; dim < spatial; ++dim) {
       const auto extent = static_cast<double>(x.shape[2 + dim]);
       const auto places = static_cast<double>(out.shape[2 + dim]);
-      blend.scales[dim] = static_cast<Value>(task.aligned      ? (extent - 1) / std::max(places - 1, 1.0)
+      blend.scales[dim] = static_cast<Value>(task.aligned ? (extent - 1) / std::max(places - 1, 1.0)
                                              : task.factor > 0 ? 1 / task.factor
                                                                : extent / places);
     }
@@ -114,7 +114,8 @@ struct Blend : Method {
         each(2, wide, [&](Index w, Value third) {
           const Index offset = x.offset(d, h, w);
           OPCERT_UNROLL
-          for (int k = 0; k < n; ++k) sums[k] += first * second * third * x.read(planes[k] + offset);
+          for (int k = 0; k < n; ++k)
+            sums[k] += first * second * third * x.read(planes[k] + offset);
         });
       });
     });
@@ -215,7 +216,8 @@ void grid_sample(const Call& call) {
 }  // namespace
 
 Family resampling_family() {
-  return {{{"interpolate", interpolate}, {"grid_sample", grid_sample}}, {general_path, planes_path, channels_path}};
+  return {{{"interpolate", interpolate}, {"grid_sample", grid_sample}},
+          {general_path, planes_path, channels_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -65,10 +65,12 @@ void add_up(const Call& call, std::int64_t rows, std::int64_t length, const Term
   constexpr bool is_last = std::is_same_v<Terms, Partial>;
   if (rows == 0) return;
   const std::int64_t takers = std::max<std::int64_t>(ceil_div(length, Terms::together), 1);
-  const std::int64_t team = std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(takers, block_threads));
+  const std::int64_t team =
+      std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(takers, block_threads));
   const std::int64_t threads =
-      team > warp_lanes ? team
-                        : std::min<std::int64_t>(ceil_div(rows * team, warp_lanes) * warp_lanes, block_threads);
+      team > warp_lanes
+          ? team
+          : std::min<std::int64_t>(ceil_div(rows * team, warp_lanes) * warp_lanes, block_threads);
   LaunchConfig config = grid_of(ceil_div(rows, threads / team), team);
   config.threads.y = static_cast<unsigned>(threads / team);
   Partial partial{nullptr, 1};
@@ -77,7 +79,8 @@ void add_up(const Call& call, std::int64_t rows, std::int64_t length, const Term
     partial.parts = std::clamp<std::int64_t>(wanted, 1, ceil_div(takers, team));
   }
   config.blocks.y = static_cast<unsigned>(partial.parts);
-  if (partial.parts > 1) partial.sums = scratch_for<typename Terms::Sum>(call, rows * partial.parts);
+  if (partial.parts > 1)
+    partial.sums = scratch_for<typename Terms::Sum>(call, rows * partial.parts);
   enqueue(call, sum_kernel<Terms, Finish>, config, terms, rows, length, partial, finish);
   if constexpr (!is_last) {
     if (partial.parts > 1) add_up(call, rows, partial.parts, partial, finish);

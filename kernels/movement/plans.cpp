@@ -20,7 +20,6 @@ Layout layout_of(const View& view, int first, int last) {
   return layout;
 }
 
-
 }  // namespace
 
 ShiftPlan ShiftPlan::of(const View& out, const View& x, const Shifts& shifts) {

@@ -91,8 +91,8 @@ struct Margins {
 
 template <class T>
 __global__ void __launch_bounds__(block_threads, resident_blocks<true>)
-    extend_rows(__grid_constant__ InPlace<Tiling> tiling, __grid_constant__ InPlace<Margins> margins,
-                const T* constant) {
+    extend_rows(__grid_constant__ InPlace<Tiling> tiling,
+                __grid_constant__ InPlace<Margins> margins, const T* constant) {
   constexpr int width = run_width(sizeof(T));
   unsigned index = blockIdx.x * blockDim.x + threadIdx.x;
   if (index >= tiling.total) return;
@@ -126,7 +126,8 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<true>)
     const T filler = *constant;
     const T* source = row + std::int64_t{first} * step;
     OPCERT_UNROLL
-    for (int k = 0; k < width; ++k, source += step) run[k] = ((within >> k) & 1U) != 0 ? *source : filler;
+    for (int k = 0; k < width; ++k, source += step)
+      run[k] = ((within >> k) & 1U) != 0 ? *source : filler;
   } else {
     OPCERT_UNROLL
     for (int k = 0; k < width; ++k) {
@@ -135,7 +136,8 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<true>)
     }
   }
   const int out_step = tiling.strides[0][0];
-  store_run<T, width>(out + std::int64_t{column} * out_step, out_step, mask, same_bits<Bits128>(run));
+  store_run<T, width>(out + std::int64_t{column} * out_step, out_step, mask,
+                      same_bits<Bits128>(run));
 }
 
 // The third offset is the element's diagonal: its column less its row.

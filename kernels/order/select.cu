@@ -90,7 +90,8 @@ __global__ void __launch_bounds__(block_threads, 4)
   Keys keys;
   if (stage.from == nullptr) {
     OPCERT_UNROLL
-    for (int k = 0; k < held; ++k) keys[k] = rows.element(starts, min(first + k * threads, end - 1));
+    for (int k = 0; k < held; ++k)
+      keys[k] = rows.element(starts, min(first + k * threads, end - 1));
     OPCERT_UNROLL
     for (unsigned& key : keys.items) key = rows.key(key);
   } else {

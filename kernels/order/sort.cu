@@ -207,7 +207,9 @@ void topk(const Call& call) {
 }  // namespace
 
 Family order_family() {
-  return {{{"sort", sort}, {"argsort", argsort}, {"topk", topk}}, {runs_path, merge_path, select_path}, {block_radix_path, device_radix_path}};
+  return {{{"sort", sort}, {"argsort", argsort}, {"topk", topk}},
+          {runs_path, merge_path, select_path},
+          {block_radix_path, device_radix_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

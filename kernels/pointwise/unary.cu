@@ -123,8 +123,10 @@ struct Inlined {
   static constexpr Signature signature = Unary::signature;
 
   __device__ __forceinline__ float operator()(float x) const {
-    if constexpr (!is_16_bit_float<Stored>) return Unary{}.as(fn, x);
-    else return fn == Fn::silu ? cheap_silu(x) : fn == Fn::gelu ? cheap_gelu(x) : cheap_sin(x);
+    if constexpr (!is_16_bit_float<Stored>)
+      return Unary{}.as(fn, x);
+    else
+      return fn == Fn::silu ? cheap_silu(x) : fn == Fn::gelu ? cheap_gelu(x) : cheap_sin(x);
   }
 };
 

@@ -176,7 +176,7 @@ __global__ void merge_states(__grid_constant__ InPlace<RowArgs> args, Op op,
 // Writes each row's result; or, with `keep`, returns the rows' states in scratch memory.
 template <class Op>
 typename Op::State* reduce_rows(const Call& call, const RowPlan& plan, const Op& op,
-                                      bool keep = false) {
+                                bool keep = false) {
   using State = typename Op::State;
   if (plan.rows == 0) return nullptr;
   constexpr bool has_fast_paths = std::is_same_v<typename Op::Value, float> && !ReadsItself<Op>;
