@@ -9,8 +9,8 @@ namespace {
 
 constexpr const char* bags_path = "indexing.bags";
 
-// A thread takes one column of one bag. An index outside the table counts as padding.
-struct ReduceBag {
+// An index outside the table counts as padding.
+struct Bags {
   __device__ std::int64_t start_of(std::int64_t bag) const {
     if (!offsets.present) return bag * index.shape[1];
     if (bag == offsets.shape[0]) return count;
@@ -22,6 +22,18 @@ struct ReduceBag {
     return row != padding && row >= 0 && row < weight.shape[0];
   }
 
+  Strided index;
+  Strided weight;
+  Strided offsets;
+  Strided factors;
+  Strided out;
+  std::int64_t count;  // of the indices
+  std::int64_t padding;
+  Combining how;
+};
+
+// A thread takes one column of one bag.
+struct ReduceBag : Bags {
   __device__ void operator()(std::int64_t element) const {
     const std::int64_t bag = element / out.shape[1];
     const std::int64_t column = element % out.shape[1] * weight.strides[1];
@@ -42,21 +54,12 @@ struct ReduceBag {
     if (how == Combining::mean && members > 0) total /= static_cast<double>(members);
     out.write(out.offset(element), total);
   }
-
-  Strided index;
-  Strided weight;
-  Strided offsets;
-  Strided factors;
-  Strided out;
-  std::int64_t count;  // of the indices
-  std::int64_t padding;
-  Combining how;
 };
 
 // The same in f32, for a run of adjacent columns and a few of the bag's rows at a time. The index,
 // the factors and the result are dense.
 template <class T>
-struct ReduceBagRun : ReduceBag {
+struct ReduceBagRun : Bags {
   static constexpr int width = run_width(sizeof(T));
   static constexpr int together = 4;
 
@@ -144,17 +147,17 @@ void embedding_bag(const Call& call) {
                         : mode == "mean" ? Combining::mean
                                          : Combining::amax;
   if (out.numel() == 0) return;
-  const ReduceBag task{Strided::of(index),
-                       Strided::of(weight),
-                       Strided::of(offsets),
-                       Strided::of(factors),
-                       Strided::of(out),
-                       index.numel(),
-                       padding,
-                       how};
+  const Bags task{Strided::of(index),
+                  Strided::of(weight),
+                  Strided::of(offsets),
+                  Strided::of(factors),
+                  Strided::of(out),
+                  index.numel(),
+                  padding,
+                  how};
   if (!is_fast_float(weight.dtype) || weight.strides[1] != 1 || !is_dense(index) ||
       (factors && !is_dense(*factors)) || !is_dense(out) || !fits_32_bits(out)) {
-    return for_each_index(call, out.numel(), task);
+    return for_each_index(call, out.numel(), ReduceBag{task});
   }
   call.note_path(bags_path);
   visit_fast_float(weight.dtype, [&]<class T>(Tag<T>) {

@@ -273,13 +273,14 @@ void Scatter::add(const Call& call, const opcert_value& alpha) const {
 }
 
 Family indexing_family() {
-  return {{{"index_select", index_select},
-           {"index_add", index_add},
-           {"gather", gather},
-           {"scatter", scatter},
-           {"scatter_add", scatter_add},
-           {"embedding", embedding}},
-          {gather_path, scatter_path, add_path, batches_path, vectors_path, atomics_path}};
+  return {
+      {{"index_select", index_select},
+       {"index_add", index_add},
+       {"gather", gather},
+       {"scatter", scatter},
+       {"scatter_add", scatter_add},
+       {"embedding", embedding}},
+      {gather_path, scatter_path, add_path, batches_path, vectors_path, slices_path, atomics_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

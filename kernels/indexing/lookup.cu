@@ -14,38 +14,93 @@ constexpr int plain = 0;
 constexpr int index = 1;
 constexpr int indexed = 2;
 
-template <class T>
-constexpr int pairs_each = sizeof(T) <= 4 ? 8 : 4;
-
 Loop loop_of(const Lookup& lookup) {
   return Loop::over(std::array{lookup.plain, lookup.index, lookup.indexed});
 }
 
+// Reads what is needed only once, so that the cache keeps the indexed tensor instead.
+template <class T>
+__device__ __forceinline__ T load_once(const T* address) {
+#ifdef __CUDACC__
+  if constexpr (std::is_integral_v<T>)
+    return __ldcs(address);
+  else
+#endif
+    return *address;
+}
+
+template <class T>
+__device__ __forceinline__ void store_once(T* address, T value) {
+#ifdef __CUDACC__
+  if constexpr (std::is_integral_v<T>)
+    __stcs(address, value);
+  else
+#endif
+    *address = value;
+}
+
+template <class T>
 struct Batches {
+  static constexpr int n = sizeof(T) <= 4 ? 8 : 4;
+
   // `indexed` is null for a pair that does not exist.
-  template <class T>
   struct Pair {
     T* plain;
     T* indexed;
   };
 
-  static Batches of(const Loop& loop, const Lookup& lookup, std::int64_t step) {
-    return {Nest::of(loop, 0),
-            {{loop.data[plain], loop.data[index], loop.data[indexed]}},
-            static_cast<unsigned>(loop.numel()),
-            step,
-            lookup.limit,
-            lookup.wraps ? lookup.limit : 0,
-            lookup.index.dtype == i32};
+  static Batches of(Loop loop, const Lookup& lookup, std::int64_t step) {
+    const std::int64_t width = loop.shape[0];
+    const bool slices = loop.strides[index][0] == 0 && width >= std::int64_t{32} * n;
+    if (slices) loop.shape[0] = ceil_div(width, n);
+    return {.nest = Nest::of(loop, 0),
+            .data = {{loop.data[plain], loop.data[index], loop.data[indexed]}},
+            .count = static_cast<unsigned>(loop.numel()),
+            .slice = slices ? static_cast<int>(width) : 0,
+            .step = step,
+            .limit = lookup.limit,
+            .wrap = lookup.wraps ? lookup.limit : 0,
+            .narrow = lookup.index.dtype == i32};
   }
 
-  template <class T>
-  LaunchConfig grid() const {
-    return threads_for(ceil_div(count, pairs_each<T>));
+  LaunchConfig grid() const { return threads_for(slice > 0 ? count : ceil_div(count, n)); }
+
+  __device__ __forceinline__ Fixed<Pair, n> mine() const {
+    return slice > 0 ? in_one_slice() : each_by_itself();
   }
 
-  template <class T, int n = pairs_each<T>>
-  __device__ __forceinline__ Fixed<Pair<T>, n> mine() const {
+  __device__ __forceinline__ Pair pair_at(const Fixed<int, 3>& at, std::int64_t given,
+                                          bool exists) const {
+    const std::int64_t place = given < 0 ? given + wrap : given;
+    exists = exists && static_cast<std::uint64_t>(place) < static_cast<std::uint64_t>(limit);
+    return {reinterpret_cast<T*>(data[plain]) + at[plain],
+            exists ? reinterpret_cast<T*>(data[indexed]) + (at[indexed] + place * step) : nullptr};
+  }
+
+  // The threads of a slice take turns.
+  __device__ __forceinline__ Fixed<Pair, n> in_one_slice() const {
+    const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
+    const Fixed<int, 3> at = offsets<3>(nest, min(thread, count - 1));
+    const Pair first =
+        pair_at(at,
+                narrow ? reinterpret_cast<const std::int32_t*>(data[index])[at[index]]
+                       : reinterpret_cast<const std::int64_t*>(data[index])[at[index]],
+                thread < count);
+    const Nest::Dim& along = nest.dims[0];
+    unsigned rest = thread;
+    const int left = first.indexed != nullptr ? slice - split(rest, along.extent) : 0;
+    Fixed<Pair, n> pairs;
+    OPCERT_UNROLL
+    for (int k = 0; k < n; ++k) {
+      const int further = k * static_cast<int>(along.extent.divisor);
+      pairs[k] = further < left ? Pair{first.plain + further * along.strides[plain],
+                                       first.indexed + further * along.strides[indexed]}
+                                : Pair{first.plain, nullptr};
+    }
+    return pairs;
+  }
+
+  __device__ __forceinline__ Fixed<Pair, n> each_by_itself() const {
     const unsigned first = blockIdx.x * blockDim.x * n + threadIdx.x;
     Fixed<unsigned, n> rest;
     Fixed<Fixed<int, 3>, n> at{};
@@ -65,26 +120,23 @@ struct Batches {
     Fixed<std::int64_t, n> places;
     const auto load = [&](const auto* indices) {
       OPCERT_UNROLL
-      for (int k = 0; k < n; ++k) places[k] = indices[at[k][index]];
+      for (int k = 0; k < n; ++k) places[k] = load_once(indices + at[k][index]);
     };
     narrow ? load(reinterpret_cast<const std::int32_t*>(data[index]))
            : load(reinterpret_cast<const std::int64_t*>(data[index]));
-    Fixed<Pair<T>, n> pairs;
+    Fixed<Pair, n> pairs;
     OPCERT_UNROLL
-    for (int k = 0; k < n; ++k) {
-      const std::int64_t place = places[k] < 0 ? places[k] + wrap : places[k];
-      const bool exists = first + k * blockDim.x < count &&
-                          static_cast<std::uint64_t>(place) < static_cast<std::uint64_t>(limit);
-      pairs[k] = {
-          reinterpret_cast<T*>(data[plain]) + at[k][plain],
-          exists ? reinterpret_cast<T*>(data[indexed]) + (at[k][indexed] + place * step) : nullptr};
-    }
+    for (int k = 0; k < n; ++k)
+      pairs[k] = pair_at(at[k], places[k], first + k * blockDim.x < count);
     return pairs;
   }
 
   Nest nest;
   Fixed<char*, 3> data;
-  unsigned count;
+  unsigned count;  // of the nest's positions
+  // If not 0, so many elements of dim 0 share their index, and the nest has only the first of each
+  // thread's.
+  int slice;
   std::int64_t step;
   std::int64_t limit;
   std::int64_t wrap;  // added to a negative index
@@ -92,17 +144,20 @@ struct Batches {
 };
 
 template <class T, bool gathers>
-__global__ void move_kernel(__grid_constant__ InPlace<Batches> batches) {
-  const auto pairs = batches.mine<T>();
-  Fixed<T, pairs_each<T>> values{};
+__global__ void move_kernel(__grid_constant__ InPlace<Batches<T>> batches) {
+  constexpr int n = Batches<T>::n;
+  const auto pairs = batches.mine();
+  Fixed<T, n> values{};
   OPCERT_UNROLL
-  for (int k = 0; k < pairs_each<T>; ++k) {
-    if (!gathers) values[k] = *pairs[k].plain;
+  for (int k = 0; k < n; ++k) {
+    if (!gathers) values[k] = load_once(pairs[k].plain);
     if (gathers && pairs[k].indexed != nullptr) values[k] = *pairs[k].indexed;
   }
   OPCERT_UNROLL
-  for (int k = 0; k < pairs_each<T>; ++k) {
-    if (pairs[k].indexed != nullptr) *(gathers ? pairs[k].plain : pairs[k].indexed) = values[k];
+  for (int k = 0; k < n; ++k) {
+    if (pairs[k].indexed == nullptr) continue;
+    if (gathers) store_once(pairs[k].plain, values[k]);
+    if (!gathers) *pairs[k].indexed = values[k];
   }
 }
 
@@ -134,9 +189,10 @@ void move_batches(const Call& call, const Lookup& lookup) {
   bool widened = false;
   while (widen(loop, step)) widened = true;
   call.note_path(widened ? vectors_path : batches_path);
-  const Batches batches = Batches::of(loop, lookup, step);
   visit_size(loop.sizes[plain], [&]<class T>(Tag<T>) {
-    enqueue(call, move_kernel<T, gathers>, batches.grid<T>(), batches);
+    const auto batches = Batches<T>::of(loop, lookup, step);
+    if (batches.slice > 0) call.note_path(slices_path);
+    enqueue(call, move_kernel<T, gathers>, batches.grid(), batches);
   });
 }
 
@@ -185,14 +241,14 @@ __device__ __forceinline__ void add_atomically(T* cell, float term, [[maybe_unus
 }
 
 template <class T>
-__global__ void combine_kernel(__grid_constant__ InPlace<Batches> batches, Combining how,
+__global__ void combine_kernel(__grid_constant__ InPlace<Batches<T>> batches, Combining how,
                                float alpha, Stretch own) {
-  const auto pairs = batches.mine<T>();
-  Fixed<T, pairs_each<T>> terms;
+  const auto pairs = batches.mine();
+  Fixed<T, Batches<T>::n> terms;
   OPCERT_UNROLL
-  for (int k = 0; k < pairs_each<T>; ++k) terms[k] = *pairs[k].plain;
+  for (int k = 0; k < Batches<T>::n; ++k) terms[k] = *pairs[k].plain;
   OPCERT_UNROLL
-  for (int k = 0; k < pairs_each<T>; ++k) {
+  for (int k = 0; k < Batches<T>::n; ++k) {
     if (pairs[k].indexed == nullptr) continue;
     const auto term = convert<float>(terms[k]);
     if (how <= Combining::mean) {
@@ -215,13 +271,14 @@ void scatter_batches(const Call& call, const Lookup& lookup) { move_batches<fals
 void combine_batches(const Call& call, const Lookup& lookup, const View& target, Combining how,
                      float alpha) {
   call.note_path(atomics_path);
-  const Batches batches = Batches::of(loop_of(lookup), lookup, lookup.step);
   const Loop whole = Loop::over(std::array{target});
   const bool dense = whole.rank() == 1 && whole.strides[0][0] == 1;
   const auto begin = reinterpret_cast<std::uintptr_t>(whole.data[0]);
   const Stretch own{begin, begin + (dense ? whole.numel() * whole.sizes[0] : 0)};
   visit_fast_float(target.dtype, [&]<class T>(Tag<T>) {
-    enqueue(call, combine_kernel<T>, batches.grid<T>(), batches, how, alpha, own);
+    const auto batches = Batches<T>::of(loop_of(lookup), lookup, lookup.step);
+    if (batches.slice > 0) call.note_path(slices_path);
+    enqueue(call, combine_kernel<T>, batches.grid(), batches, how, alpha, own);
   });
 }
 

@@ -40,6 +40,7 @@ void combine_batches(const Call& call, const Lookup& lookup, const View& target,
 
 inline constexpr const char* batches_path = "indexing.batches";
 inline constexpr const char* vectors_path = "indexing.vectors";
+inline constexpr const char* slices_path = "indexing.slices";
 inline constexpr const char* atomics_path = "indexing.atomics";
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -6,73 +6,108 @@
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
 
+constexpr const char* elements_path = "indexing.elements";
+
 // Of a dense tensor.
 View as_rows(const View& dense, std::int64_t rows, std::int64_t width) {
   return {dense.data, dense.dtype, {rows, width}, {width, 1}};
 }
 
-// The number of the row that several indices point at.
-struct NumberRow {
-  __device__ void operator()(std::int64_t i) const {
-    std::int64_t row = 0;
+// Several indices, which together point at one row.
+struct RowFinder {
+  // Negative if one of them lies outside its dim.
+  __device__ std::int64_t row(std::int64_t i) const {
+    std::int64_t found = 0;
     OPCERT_NO_UNROLL
     for (int dim = 0; dim < count; ++dim) {
       const Strided& index = indices[dim];
       const std::int64_t given = index.read_index(index.offset(i));
       const std::int64_t place = given < 0 ? given + extents[dim] : given;
-      row = row < 0 || place < 0 || place >= extents[dim] ? -1 : row * extents[dim] + place;
+      found = found < 0 || place < 0 || place >= extents[dim] ? -1 : found * extents[dim] + place;
     }
-    rows[i] = row;
+    return found;
   }
 
   Fixed<Strided, max_rank> indices;
   Fixed<std::int64_t, max_rank> extents;
   int count;
+};
+
+struct NumberRow {
+  __device__ void operator()(std::int64_t i) const { rows[i] = finder.row(i); }
+
+  RowFinder finder;
   std::int64_t* rows;
+};
+
+// For rows of one element, whose numbers would take more memory than they do.
+template <class T>
+struct PickElement {
+  __device__ void operator()(std::int64_t i) const {
+    if (const std::int64_t row = finder.row(i); row >= 0) out[i] = x[row];
+  }
+
+  RowFinder finder;
+  T* out;
+  const T* x;
 };
 
 // The input as a matrix, with a row for each place in the indexed dims.
 struct Subscripts {
-  Subscripts(const Call& call, int count) : x(call.tensor(0)), wraps(count == 1) {
+  Subscripts(const Call& call, int count) : x(call.tensor(0)), finder{.count = count} {
     require(count > 0 && count <= x.rank(), "there must be from one index to one for each dim");
     for (int i = 1; i <= count; ++i) part = broadcast_shapes(part, index_of(call, i).shape);
     rows = x.shape.product(0, count);
     width = x.shape.product(count, x.rank());
-    require(rows > 0 || part.product() == 0, "an empty dim has no element to point at");
-    const bool overwritten = call.has_out() && share_memory(call.out(), call.tensor(1));
-    const View numbers = count > 1     ? number_rows(call, count)
-                         : overwritten ? dense_copy(call, call.tensor(1))
-                                       : as_dense(call, call.tensor(1));
-    index = {numbers.data, numbers.dtype, {part.product(), width}, {1, 0}};
+    chosen = part.product();
+    require(rows > 0 || chosen == 0, "an empty dim has no element to point at");
+    for (int dim = 0; dim < count; ++dim) {
+      finder.indices[dim] = Strided::flat(call.tensor(1 + dim).expanded(part));
+      finder.extents[dim] = x.shape[dim];
+    }
     for (int dim = count; dim < x.rank(); ++dim) part.push_back(x.shape[dim]);
   }
 
-  View number_rows(const Call& call, int count) const {
-    const View numbers = scratch_tensor(call, i64, part);
-    NumberRow number{.count = count, .rows = reinterpret_cast<std::int64_t*>(numbers.data)};
-    for (int dim = 0; dim < count; ++dim) {
-      number.indices[dim] = Strided::flat(call.tensor(1 + dim).expanded(part));
-      number.extents[dim] = x.shape[dim];
+  // A single index is used as it is, and so may be negative.
+  bool wraps() const { return finder.count == 1; }
+
+  // For each element of the chosen rows, the number of its row.
+  View index(const Call& call, const View& out) const {
+    View numbers = call.tensor(1);
+    if (!wraps()) {
+      numbers = scratch_tensor(call, i64, {chosen});
+      for_each_index(call, chosen,
+                     NumberRow{finder, reinterpret_cast<std::int64_t*>(numbers.data)});
+    } else if (!is_dense(numbers) || share_memory(out, numbers)) {
+      numbers = dense_copy(call, numbers);
     }
-    for_each_index(call, part.product(), number);
-    return numbers;
+    return {numbers.data, numbers.dtype, {chosen, width}, {1, 0}};
   }
 
   View x;
-  bool wraps;  // a single index is used as it is
-  Dims part;   // the shape of what the indices select
+  RowFinder finder;
+  Dims part;  // the shape of what the indices select
   std::int64_t rows;
   std::int64_t width;
-  View index;
+  std::int64_t chosen;  // rows
 };
 
 void index_op(const Call& call) {
   const Subscripts task(call, call.input_count() - 1);
   const View out = call.result(task.x.dtype, task.part);
   const View taken = is_dense(out) ? out : scratch_tensor(call, out.dtype, out.shape);
-  gather_by(call,
-            Lookup::along(0, task.index, as_rows(taken, task.index.shape[0], task.width),
-                          as_rows(as_dense(call, task.x), task.rows, task.width), task.wraps));
+  const View x = as_rows(as_dense(call, task.x), task.rows, task.width);
+  if (task.width == 1 && !task.wraps()) {
+    call.note_path(elements_path);
+    visit_size(x.dtype, [&]<class T>(Tag<T>) {
+      for_each_index(call, task.chosen,
+                     PickElement<T>{task.finder, reinterpret_cast<T*>(taken.data),
+                                    reinterpret_cast<const T*>(x.data)});
+    });
+  } else {
+    gather_by(call, Lookup::along(0, task.index(call, out), as_rows(taken, task.chosen, task.width),
+                                  x, task.wraps()));
+  }
   copy_view(call, out, taken);
 }
 
@@ -85,8 +120,8 @@ void index_put(const Call& call) {
   const View target = is_dense(out) ? out : scratch_tensor(call, out.dtype, out.shape);
   copy_view(call, target, task.x);
   const View rows = as_rows(target, task.rows, task.width);
-  const Scatter scatter{rows, task.index, 0, as_rows(source, task.index.shape[0], task.width),
-                        rows, task.wraps};
+  const Scatter scatter{rows, task.index(call, out), 0, as_rows(source, task.chosen, task.width),
+                        rows, task.wraps()};
   call.integer("accumulate", 0) != 0 ? scatter.add(call) : scatter.write(call);
   copy_view(call, out, target);
 }
@@ -218,7 +253,8 @@ void scatter_reduce(const Call& call) {
 }  // namespace
 
 Family subscript_family() {
-  return {{{"index", index_op}, {"index_put", index_put}, {"scatter_reduce", scatter_reduce}}, {}};
+  return {{{"index", index_op}, {"index_put", index_put}, {"scatter_reduce", scatter_reduce}},
+          {elements_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

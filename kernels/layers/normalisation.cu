@@ -194,7 +194,7 @@ __device__ __forceinline__ Bits128 normalised_run(Bits128 run, const float* firs
 }
 
 template <class T>
-__global__ void __launch_bounds__(block_threads, resident_blocks<true>)
+__global__ void __launch_bounds__(block_threads, resident_blocks<sizeof(T) == 4>)
     normalise_rows(__grid_constant__ InPlace<Tiling> tiling, int pitch) {
   const RowRun<T, 3> run = RowRun<T, 3>::take(tiling);
   if (run.mask == 0) return;

@@ -21,8 +21,6 @@ template <class T>
 using IndexFor = std::conditional_t<is_general<T>, std::int64_t, int>;
 template <class T>
 using ValueFor = std::conditional_t<is_general<T>, double, float>;
-template <class T>
-inline constexpr int channels_each = is_general<T> ? 1 : 8;
 
 // A View of rank 5 in device code.
 template <class T>
@@ -63,25 +61,27 @@ struct Volumes {
   Fixed<Index, 2 + spatial> strides;
 };
 
-// A thread's place, and its channels: `first`, and those each `step` further on.
+// A thread's place, and its `count` channels: `first`, and those each `step` further on.
 template <class T>
 struct Site {
   using Index = IndexFor<T>;
 
-  __device__ bool has(int k) const { return first + k * step < channels; }
   // A channel that does not exist stands for the last one.
   __device__ Index plane_in(const Volumes<T>& volumes, int k) const {
-    const Index channel = has(k) ? first + k * step : channels - 1;
-    return batch * volumes.strides[0] + channel * volumes.strides[1];
+    return start_in(volumes) + min(k, count - 1) * (step * volumes.strides[1]);
   }
   __device__ Index offset_in(const Volumes<T>& volumes, int k) const {
-    return plane_in(volumes, k) + volumes.offset(at[0], at[1], at[2]);
+    return start_in(volumes) + volumes.offset(at[0], at[1], at[2]) +
+           k * (step * volumes.strides[1]);
+  }
+  __device__ Index start_in(const Volumes<T>& volumes) const {
+    return batch * volumes.strides[0] + first * volumes.strides[1];
   }
 
   Index batch;
   Index first;
   Index step;
-  Index channels;
+  int count;
   Fixed<Index, spatial> at;
 };
 
@@ -91,7 +91,7 @@ struct Sites {
   using Index = IndexFor<T>;
   using Extent = std::conditional_t<is_general<T>, std::int64_t, Divider>;
 
-  static Sites of(const View& out) {
+  static Sites of(const View& out, int most_channels) {
     const auto extent = [](std::int64_t count) {
       if constexpr (is_general<T>) {
         return count;
@@ -99,22 +99,24 @@ struct Sites {
         return Divider::by(count);
       }
     };
-    const std::int64_t groups = ceil_div(out.shape[1], channels_each<T>);
+    const std::int64_t groups = ceil_div(out.shape[1], most_channels);
     return {{{extent(out.shape[2]), extent(out.shape[3]), extent(out.shape[4])}},
             extent(groups),
-            static_cast<Index>(groups),
-            static_cast<Index>(out.shape[1]),
+            static_cast<Index>(groups < out.shape[1] ? groups : 0),
+            static_cast<int>(out.shape[1] / groups),
+            static_cast<Index>(out.shape[1] % groups),
             out.numel() / out.shape[1] * groups,
             out.strides[1] == 1};
   }
 
   __device__ Site<T> at(std::int64_t index) const {
     auto rest = static_cast<std::conditional_t<is_general<T>, std::int64_t, unsigned>>(index);
-    Site<T> site{.step = step, .channels = channels};
+    Site<T> site{.step = step};
     if (channels_last) site.first = split(rest, groups);
     OPCERT_UNROLL
     for (int dim = spatial - 1; dim >= 0; --dim) site.at[dim] = split(rest, extents[dim]);
     if (!channels_last) site.first = split(rest, groups);
+    site.count = least + (site.first < fuller ? 1 : 0);
     site.batch = static_cast<Index>(rest);
     return site;
   }
@@ -122,7 +124,8 @@ struct Sites {
   Fixed<Extent, spatial> extents;
   Extent groups;
   Index step;
-  Index channels;
+  int least;     // channels in a group
+  Index fuller;  // groups that have one more
   std::int64_t count;
   bool channels_last;
 };
@@ -130,20 +133,22 @@ struct Sites {
 template <class T, class Body>
 __global__ void site_kernel(__grid_constant__ InPlace<Sites<T>> sites,
                             __grid_constant__ InPlace<Body> body) {
-  if (thread_index() < sites.count) body(sites.at(thread_index()));
+  const std::int64_t index = std::int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
+  if (index < sites.count) body(sites.at(index));
 }
 
-// Calls body(site) for each site of `out`, which has elements.
+// Calls body(site) for each site of `out`, which has elements, with up to Body::channels in each.
+// `team` threads, a power of two within a warp, get the same site, and differ in threadIdx.x.
 template <class T, class Body>
-void for_each_site(const Call& call, const View& out, const Body& body) {
-  const Sites<T> sites = Sites<T>::of(out);
-  enqueue(call, site_kernel<T, Body>, threads_for(sites.count), sites, body);
+void for_each_site(const Call& call, const View& out, const Body& body, int team = 1) {
+  const Sites<T> sites = Sites<T>::of(out, Body::channels);
+  LaunchConfig config = threads_for(sites.count * team);
+  config.threads = dim3(team, config.threads.x / team);
+  enqueue(call, site_kernel<T, Body>, config, sites, body);
 }
 
 // Whether the fast path reads so many neighbouring channels that it should write them so too.
-inline bool is_channels_last(const View& x) {
-  return x.strides[1] == 1 && x.shape[1] >= 4 * channels_each<float>;
-}
+inline bool is_channels_last(const View& x) { return x.strides[1] == 1 && x.shape[1] >= 32; }
 
 // Scratch memory for a copy of `volumes` that has its channels last.
 inline View channels_last_scratch(const Call& call, const View& volumes) {

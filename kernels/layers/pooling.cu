@@ -2,12 +2,15 @@
 #include <opcert/kernels/layers/planes.h>
 #include <opcert/kernels/rows/summaries.h>
 
+#include <bit>
+
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
 
 constexpr const char* general_path = "pooling.general";
 constexpr const char* planes_path = "pooling.planes";
 constexpr const char* channels_path = "pooling.channels";
+constexpr const char* teams_path = "pooling.teams";
 constexpr const char* whole_path = "pooling.whole";
 
 enum class Pool : std::uint8_t { largest, mean, adaptive };
@@ -26,7 +29,7 @@ template <class T, bool largest>
 struct Pooling {
   using Index = IndexFor<T>;
   using Value = ValueFor<T>;
-  static constexpr int n = channels_each<T>;
+  static constexpr int channels = is_general<T> ? 1 : 8;
 
   // The positions of a window inside the input, and how many count towards its divisor.
   struct Run {
@@ -55,15 +58,26 @@ struct Pooling {
     return {begin, end, step, window.counts_padding ? padded : end - begin};
   }
 
+  __device__ __forceinline__ static void add_across_team(Fixed<Value, channels>& totals) {
+    const unsigned team = ~0U >> (32 - blockDim.x) << (threadIdx.y * blockDim.x % 32);
+    OPCERT_NO_UNROLL
+    for (int distance = static_cast<int>(blockDim.x / 2); distance > 0; distance /= 2) {
+      OPCERT_UNROLL
+      for (Value& total : totals.items) total += __shfl_xor_sync(team, total, distance);
+    }
+  }
+
   __device__ void operator()(const Site<T>& site) const {
     const Run deep = run(0, site.at[0]);
     const Run high = run(1, site.at[1]);
     const Run wide = run(2, site.at[2]);
-    Fixed<Index, n> planes;
-    Fixed<Value, n> totals;
-    Fixed<Index, n> found;
+    const auto member = static_cast<Index>(largest ? 0 : threadIdx.x);
+    const auto step = static_cast<Index>(largest ? wide.step : blockDim.x);
+    Fixed<Index, channels> planes;
+    Fixed<Value, channels> totals;
+    Fixed<Index, channels> found;
     OPCERT_UNROLL
-    for (int k = 0; k < n; ++k) {
+    for (int k = 0; k < channels; ++k) {
       planes[k] = site.plane_in(x, k);
       totals[k] = largest ? -INFINITY : 0;
       found[k] = (deep.begin * x.shape[3] + high.begin) * x.shape[4] + wide.begin;
@@ -73,11 +87,11 @@ struct Pooling {
       OPCERT_NO_UNROLL
       for (Index h = high.begin; h < high.end; h += high.step) {
         OPCERT_NO_UNROLL
-        for (Index w = wide.begin; w < wide.end; w += wide.step) {
+        for (Index w = wide.begin + member; w < wide.end; w += step) {
           const Index offset = x.offset(d, h, w);
           const Index position = (d * x.shape[3] + h) * x.shape[4] + w;
           OPCERT_UNROLL
-          for (int k = 0; k < n; ++k) {
+          for (int k = 0; k < channels; ++k) {
             const Value value = x.read(planes[k] + offset);
             const bool wins = value > totals[k] || isnan(value);
             totals[k] = largest ? (wins ? value : totals[k]) : totals[k] + value;
@@ -86,12 +100,14 @@ struct Pooling {
         }
       }
     }
+    if (!largest && blockDim.x > 1) add_across_team(totals);
+    if (member > 0) return;
     const auto divisor = static_cast<Value>(window.divisor != 0 ? window.divisor
                                                                 : std::int64_t{deep.counted} *
                                                                       high.counted * wide.counted);
     OPCERT_UNROLL
-    for (int k = 0; k < n; ++k) {
-      if (!site.has(k)) break;
+    for (int k = 0; k < channels; ++k) {
+      if (k >= site.count) break;
       out.write(site.offset_in(out, k), largest ? totals[k] : totals[k] / divisor);
       if (largest && positions.data != nullptr) {
         reinterpret_cast<std::int64_t*>(positions.data)[site.offset_in(positions, k)] = found[k];
@@ -105,14 +121,27 @@ struct Pooling {
   Volumes<T> positions;  // of i64
 };
 
+// Several threads share the rows of a wide window's mean, which makes their loads adjacent.
+int team_for(const Window& window, const View& x, const View& out) {
+  const std::int64_t extent = x.shape.back();
+  const std::int64_t width = window.kind == Pool::adaptive
+                                 ? extent / out.shape.back()
+                                 : std::min(window.taps[spatial - 1], extent);
+  if (window.kind == Pool::largest || out.strides[1] == 1 || width < 8) return 1;
+  return static_cast<int>(std::bit_floor(std::min<std::uint64_t>(width / 2, 32)));
+}
+
 // `positions` has no data unless they are asked for.
 template <class T>
 void enqueue_pooling(const Call& call, const Window& window, View x, View out, View positions) {
   join_batch({&x, &out, &positions});
+  const int team = is_general<T> ? 1 : team_for(window, x, out);
+  if (team > 1) call.note_path(teams_path);
   const auto run = [&]<bool largest>(std::bool_constant<largest>) {
     for_each_site<T>(call, out,
                      Pooling<T, largest>{window, Volumes<T>::of(x), Volumes<T>::of(out),
-                                         Volumes<T>::of(positions)});
+                                         Volumes<T>::of(positions)},
+                     team);
   };
   window.kind == Pool::largest ? run(std::true_type{}) : run(std::false_type{});
 }
@@ -210,7 +239,7 @@ Family pooling_family() {
            {"adaptive_avg_pool1d", pool<Pool::adaptive, 1>},
            {"adaptive_avg_pool2d", pool<Pool::adaptive, 2>},
            {"adaptive_avg_pool3d", pool<Pool::adaptive, 3>}},
-          {general_path, planes_path, channels_path, whole_path}};
+          {general_path, planes_path, channels_path, teams_path, whole_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

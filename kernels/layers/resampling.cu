@@ -7,6 +7,7 @@ namespace {
 constexpr const char* general_path = "resampling.general";
 constexpr const char* planes_path = "resampling.planes";
 constexpr const char* channels_path = "resampling.channels";
+constexpr const char* many_path = "resampling.many_planes";
 
 enum class Border : std::uint8_t { zeros, repeats, reflects };
 
@@ -19,16 +20,17 @@ struct Method {
   double factor;  // 0 where the sizes are given
 };
 
-struct Resample : Method {
+struct Resample {
+  Method method;
   View x;
   View grid;  // without data for interpolate
 };
 
-template <class T>
+template <class T, int n>
 struct Blend : Method {
   using Index = IndexFor<T>;
   using Value = ValueFor<T>;
-  static constexpr int n = channels_each<T>;
+  static constexpr int channels = n;
 
   // Along one dim: `count` elements from `first` on, of which the coordinate lies `part` past the
   // one before the middle.
@@ -38,15 +40,15 @@ struct Blend : Method {
     Value part;
   };
 
-  static void run(const Call& call, const Resample& task, View x, View out) {
-    if (task.grid.data == nullptr) join_batch({&x, &out});
-    Blend blend{task, Volumes<T>::of(x), Volumes<T>::of(task.grid), Volumes<T>::of(out)};
+  static void run(const Call& call, const Resample& task, const View& x, const View& out) {
+    Blend blend{task.method, Volumes<T>::of(x), Volumes<T>::of(task.grid), Volumes<T>::of(out)};
     for (int dim = 0; dim < spatial; ++dim) {
       const auto extent = static_cast<double>(x.shape[2 + dim]);
       const auto places = static_cast<double>(out.shape[2 + dim]);
-      blend.scales[dim] = static_cast<Value>(task.aligned ? (extent - 1) / std::max(places - 1, 1.0)
-                                             : task.factor > 0 ? 1 / task.factor
-                                                               : extent / places);
+      blend.scales[dim] =
+          static_cast<Value>(blend.aligned      ? (extent - 1) / std::max(places - 1, 1.0)
+                             : blend.factor > 0 ? 1 / blend.factor
+                                                : extent / places);
     }
     for_each_site<T>(call, out, blend);
   }
@@ -121,7 +123,7 @@ struct Blend : Method {
     });
     OPCERT_UNROLL
     for (int k = 0; k < n; ++k) {
-      if (site.has(k)) out.write(site.offset_in(out, k), sums[k]);
+      if (k < site.count) out.write(site.offset_in(out, k), sums[k]);
     }
   }
 
@@ -153,40 +155,47 @@ bool is_small(const View& volumes) {
 }
 
 void launch_resample(const Call& call, const Resample& task, const Triple& extents) {
-  const View out = volumes_result(call, task.rank, task.x.dtype, task.x.shape[1], extents);
+  const View out = volumes_result(call, task.method.rank, task.x.dtype, task.x.shape[1], extents);
   if (out.numel() == 0) return;
   if (!is_fast_float(out.dtype) || !is_small(task.x) || !is_small(out) ||
       (task.grid.data != nullptr && !fits_32_bits(task.grid))) {
     call.note_path(general_path);
-    return Blend<AnyFloat>::run(call, task, task.x, out);
+    return Blend<AnyFloat, 1>::run(call, task, task.x, out);
   }
   // With channels last, the smaller of the input and the result is copied to the other's layout.
   const bool turns = is_channels_last(task.x);
   const bool grows = task.x.numel() < out.numel();
   call.note_path(turns ? channels_path : planes_path);
-  const View x = turns && grows ? as_dense(call, task.x) : task.x;
   const View target = turns && !grows ? channels_last_scratch(call, out) : out;
-  visit_fast_float(out.dtype, [&]<class T>(Tag<T>) { Blend<T>::run(call, task, x, target); });
+  View from = turns && grows ? as_dense(call, task.x) : task.x;
+  View to = target;
+  if (task.grid.data == nullptr) join_batch({&from, &to});
+  const bool many = to.shape[1] > 8;
+  if (many) call.note_path(many_path);
+  visit_fast_float(out.dtype, [&]<class T>(Tag<T>) {
+    many ? Blend<T, 16>::run(call, task, from, to) : Blend<T, 4>::run(call, task, from, to);
+  });
   copy_view(call, out, target);
 }
 
 void interpolate(const Call& call) {
   const std::string_view mode = text_attr(call, "mode", "nearest");
   Resample task = resample_of(call, mode);
-  const std::string_view linear = task.rank == 1   ? "linear"
-                                  : task.rank == 2 ? "bilinear"
-                                                   : "trilinear";
+  const std::string_view linear = task.method.rank == 1   ? "linear"
+                                  : task.method.rank == 2 ? "bilinear"
+                                                          : "trilinear";
   const bool nearest = mode == "nearest" || mode == "nearest-exact";
-  require(nearest || mode == linear || (mode == "bicubic" && task.rank == 2),
+  require(nearest || mode == linear || (mode == "bicubic" && task.method.rank == 2),
           "the mode is not for an input of this rank");
   require(!nearest || !call.given("align_corners"), "the nearest modes have no align_corners");
   require(call.given("size") != call.given("scale_factor"),
           "it takes one of size and scale_factor");
   require(task.x.shape[1] > 0, "an image has no elements");
-  task.factor = real_attr(call, "scale_factor", 0);
-  Triple extents = triple_attr(call, "size", task.rank, 1);
-  for (int dim = spatial - task.rank; dim < spatial && !call.given("size"); ++dim) {
-    const double extent = std::floor(task.factor * static_cast<double>(task.x.shape[2 + dim]));
+  task.method.factor = real_attr(call, "scale_factor", 0);
+  Triple extents = triple_attr(call, "size", task.method.rank, 1);
+  for (int dim = spatial - task.method.rank; dim < spatial && !call.given("size"); ++dim) {
+    const double extent =
+        std::floor(task.method.factor * static_cast<double>(task.x.shape[2 + dim]));
     require(extent >= 1 && extent < 0x1p40, "the result has no elements");
     extents[dim] = static_cast<std::int64_t>(extent);
   }
@@ -201,15 +210,15 @@ void grid_sample(const Call& call) {
           "padding_mode is unknown");
   Resample task = resample_of(call, mode);
   View grid = call.tensor(1);
-  require(task.rank > 1 && grid.rank() == task.rank + 2 && grid.shape.back() == task.rank &&
-              grid.shape[0] == task.x.shape[0],
+  require(task.method.rank > 1 && grid.rank() == task.method.rank + 2 &&
+              grid.shape.back() == task.method.rank && grid.shape[0] == task.x.shape[0],
           "the grid does not fit the input");
   require(grid.dtype == task.x.dtype, "the inputs differ in dtype");
-  if (task.rank == 2) grid = grid.unsqueezed(1);
+  if (task.method.rank == 2) grid = grid.unsqueezed(1);
   task.grid = grid;
-  task.border = padding == "zeros"    ? Border::zeros
-                : padding == "border" ? Border::repeats
-                                      : Border::reflects;
+  task.method.border = padding == "zeros"    ? Border::zeros
+                       : padding == "border" ? Border::repeats
+                                             : Border::reflects;
   launch_resample(call, task, {{grid.shape[1], grid.shape[2], grid.shape[3]}});
 }
 
@@ -217,7 +226,7 @@ void grid_sample(const Call& call) {
 
 Family resampling_family() {
   return {{{"interpolate", interpolate}, {"grid_sample", grid_sample}},
-          {general_path, planes_path, channels_path}};
+          {general_path, planes_path, channels_path, many_path}};
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

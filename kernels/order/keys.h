@@ -35,6 +35,14 @@ struct KeyRows {
     return (infinity != 0 ? real : element ^ sign) ^ reversal;
   }
 
+  // The element whose key is the low bits of `word`. False for a zero or a NaN, which share theirs.
+  __device__ bool decode(unsigned word, unsigned& element) const {
+    const unsigned sign = 1U << (bits - 1);
+    const unsigned ascending = (word ^ reversal) & (2 * sign - 1);
+    element = infinity != 0 && ascending < sign ? 2 * sign - ascending : ascending ^ sign;
+    return infinity == 0 || (ascending != sign && ascending != 2 * sign - 1);
+  }
+
   // Makes element `index` of a row its result at `place`.
   __device__ void write(const Starts& row, int place, int index, unsigned element) const {
     indices[row[2] + place * steps[2]] = index;

@@ -16,7 +16,7 @@ int bits_below(int count) { return std::bit_width(static_cast<unsigned>(count - 
 
 // A block takes as many whole rows as it can hold, and sorts them by key and then by row.
 template <int threads>
-__global__ void __launch_bounds__(threads, 1024 / threads)
+__global__ void __launch_bounds__(threads, threads == 256 ? 3 : 2)
     sort_in_block(__grid_constant__ InPlace<KeyRows> rows, Divider length, int rows_each,
                   int row_bits) {
   using Sort = cub::BlockRadixSort<unsigned, threads, held, unsigned>;
@@ -80,50 +80,74 @@ bool sort_in_blocks(const Call& call, const KeyRows& rows) {
   return true;
 }
 
-// The number of its row leads each key.
-__global__ void make_keys(__grid_constant__ InPlace<KeyRows> rows, Divider length,
-                          std::uint64_t* keys, int* indices) {
-  unsigned row = thread_index();
+// The number of its row leads each key, as far as there is room. A position counts through all
+// rows.
+__global__ void make_keys(__grid_constant__ InPlace<KeyRows> rows, Divider length, unsigned* keys,
+                          unsigned* positions) {
+  const unsigned position = thread_index();
+  unsigned row = position;
   const int index = split(row, length);
   if (row >= rows.count) return;
-  keys[thread_index()] =
+  keys[position] =
       std::uint64_t{row} << rows.bits | rows.key(rows.element(rows.starts(row), index));
-  indices[thread_index()] = index;
+  positions[position] = position;
 }
 
+__global__ void make_row_keys(int count, Divider length, unsigned* keys,
+                              const unsigned* positions) {
+  if (thread_index() >= count) return;
+  unsigned row = positions[thread_index()];
+  split(row, length);
+  keys[thread_index()] = row;
+}
+
+// The keys may be null. Where they tell the element, they save a read from a random place.
 __global__ void write_sorted(__grid_constant__ InPlace<KeyRows> rows, Divider kept,
-                             const int* indices) {
+                             const unsigned* keys, const unsigned* positions) {
   unsigned row = thread_index();
   const int place = split(row, kept);
   if (row >= rows.count) return;
-  const int index = indices[row * rows.length + place];
+  const unsigned first = row * rows.length;
+  const int index = positions[first + place] - first;
   const KeyRows::Starts starts = rows.starts(row);
-  rows.write(starts, place, index, rows.values != nullptr ? rows.element(starts, index) : 0);
+  unsigned element = 0;
+  if (rows.values != nullptr && (keys == nullptr || !rows.decode(keys[first + place], element))) {
+    element = rows.element(starts, index);
+  }
+  rows.write(starts, place, index, element);
 }
 
-template <class T>
-cub::DoubleBuffer<T> two_buffers(const Call& call, int count) {
-  const auto one = [&] { return static_cast<T*>(call.scratch(count * sizeof(T))); };
+cub::DoubleBuffer<unsigned> two_buffers(const Call& call, int count) {
+  const auto one = [&] { return static_cast<unsigned*>(call.scratch(count * sizeof(unsigned))); };
   return {one(), one()};
 }
 
 void sort_on_device(const Call& call, const KeyRows& rows) {
   call.note_path(device_radix_path);
   const int count = rows.count * rows.length;
-  auto keys = two_buffers<std::uint64_t>(call, count);
-  auto indices = two_buffers<int>(call, count);
-  enqueue(call, make_keys, threads_for(count), rows, Divider::by(rows.length), keys.Current(),
-          indices.Current());
-  std::size_t bytes = 0;
-  const auto sort = [&](void* storage) {
-    check(cub::DeviceRadixSort::SortPairs(storage, bytes, keys, indices, count, 0,
-                                          rows.bits + bits_below(rows.count),
-                                          static_cast<cudaStream_t>(call.stream())));
+  const Divider length = Divider::by(rows.length);
+  auto keys = two_buffers(call, count);
+  auto positions = two_buffers(call, count);
+  const auto sort = [&](int bits) {
+    std::size_t bytes = 0;
+    const auto run = [&](void* storage) {
+      check(cub::DeviceRadixSort::SortPairs(storage, bytes, keys, positions, count, 0, bits,
+                                            static_cast<cudaStream_t>(call.stream())));
+    };
+    run(nullptr);  // only finds `bytes`
+    run(call.scratch(bytes));
   };
-  sort(nullptr);  // only finds `bytes`
-  sort(call.scratch(bytes));
+  const int row_bits = bits_below(rows.count);
+  const bool at_once = rows.bits + row_bits <= 32;
+  enqueue(call, make_keys, threads_for(count), rows, length, keys.Current(), positions.Current());
+  sort(rows.bits + (at_once ? row_bits : 0));
+  if (!at_once) {
+    enqueue(call, make_row_keys, threads_for(count), count, length, keys.Current(),
+            positions.Current());
+    sort(row_bits);
+  }
   enqueue(call, write_sorted, threads_for(rows.count * rows.kept), rows, Divider::by(rows.kept),
-          indices.Current());
+          at_once ? keys.Current() : nullptr, positions.Current());
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""The calls that versus_pytorch.py times, in sets. Each is scaled to a number of rows and columns."""
+"""The calls that versus_pytorch.py times, in sets. Each scales with the rows and columns."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
