@@ -7,7 +7,7 @@
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
 
-constexpr const char* bags_path = "indexing.bags";
+constexpr const char* bags_path = "bag.runs";
 
 // An index outside the table counts as padding.
 struct Bags {

@@ -8,7 +8,7 @@
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
 
-constexpr const char* marks_path = "indexing.marks";
+constexpr const char* marks_path = "mask.marks";
 
 // A block takes a tile, and has a thread for each word of its marks. A warp goes through its words
 // in turn, with a lane for each bit.

@@ -6,7 +6,7 @@
 namespace opcert::kernels::inline OPCERT_RUNTIME {
 namespace {
 
-constexpr const char* elements_path = "indexing.elements";
+constexpr const char* elements_path = "subscript.elements";
 
 // Of a dense tensor.
 View as_rows(const View& dense, std::int64_t rows, std::int64_t width) {

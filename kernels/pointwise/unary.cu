@@ -131,7 +131,7 @@ struct Inlined {
 };
 
 // These ops take as long to compute as to move, so along rows each has kernels of its own.
-constexpr const char* inlined_path = "pointwise.inlined";
+constexpr const char* inlined_path = "inlined.rows";
 
 template <Fn fn>
 void run_inlined(const Call& call, const Map& map) {

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <opcert/harness/execution/executor.h>
+#include <opcert/harness/memory/device.h>
 #include <opcert/kernels/builtin.h>
 #include <opcert/specs/plan/plan.h>
 
@@ -13,11 +14,12 @@ namespace {
 
 std::string family_of(const std::string& path) { return path.substr(0, path.find('.')); }
 
-TEST(KernelPaths, AreAllReachedByTheQuickProfile) {
+void expect_all_reached(const std::string& backend) {
   const Catalogue catalogue = Catalogue::builtin();
-  Executor executor(catalogue, Backend::load("host"));
+  Executor executor(catalogue, Backend::load(backend));
   std::set<std::string> unreached;
-  for (const std::string_view path : builtin_paths()) unreached.insert(std::string(path));
+  for (const std::string_view path : builtin_paths(backend == "cuda"))
+    unreached.insert(std::string(path));
   ASSERT_FALSE(unreached.empty());
 
   // The start of a plan shows which families of paths its op has.
@@ -40,6 +42,14 @@ TEST(KernelPaths, AreAllReachedByTheQuickProfile) {
     }
   }
   EXPECT_EQ(unreached, std::set<std::string>{});
+}
+
+TEST(KernelPaths, AreAllReachedByTheQuickProfile) { expect_all_reached("host"); }
+
+// It needs cuBLASLt, and code for compute capability 8.0 or later.
+TEST(KernelPaths, AreAllReachedOnAGpu) {
+  if (!Device::has_cuda()) GTEST_SKIP() << "there is no GPU";
+  expect_all_reached("cuda");
 }
 
 }  // namespace
