@@ -43,10 +43,11 @@ template <class T>
 struct Batches {
   static constexpr int n = sizeof(T) <= 4 ? 8 : 4;
 
-  // `indexed` is null for a pair that does not exist.
+  // Offsets and not pointers, of which the compiler would forget that they are to global memory.
   struct Pair {
-    T* plain;
-    T* indexed;
+    int plain;
+    std::int64_t indexed;
+    bool exists;
   };
 
   static Batches of(Loop loop, const Lookup& lookup, std::int64_t step) {
@@ -65,6 +66,9 @@ struct Batches {
 
   LaunchConfig grid() const { return threads_for(slice > 0 ? count : ceil_div(count, n)); }
 
+  __device__ T* start(int operand) const { return reinterpret_cast<T*>(data[operand]); }
+
+  // A pair that does not exist still has a plain element.
   __device__ __forceinline__ Fixed<Pair, n> mine() const {
     return slice > 0 ? in_one_slice() : each_by_itself();
   }
@@ -73,8 +77,7 @@ struct Batches {
                                           bool exists) const {
     const std::int64_t place = given < 0 ? given + wrap : given;
     exists = exists && static_cast<std::uint64_t>(place) < static_cast<std::uint64_t>(limit);
-    return {reinterpret_cast<T*>(data[plain]) + at[plain],
-            exists ? reinterpret_cast<T*>(data[indexed]) + (at[indexed] + place * step) : nullptr};
+    return {at[plain], at[indexed] + place * step, exists};
   }
 
   // The threads of a slice take turns.
@@ -88,14 +91,14 @@ struct Batches {
                 thread < count);
     const Nest::Dim& along = nest.dims[0];
     unsigned rest = thread;
-    const int left = first.indexed != nullptr ? slice - split(rest, along.extent) : 0;
+    const int left = first.exists ? slice - split(rest, along.extent) : 0;
     Fixed<Pair, n> pairs;
     OPCERT_UNROLL
     for (int k = 0; k < n; ++k) {
       const int further = k * static_cast<int>(along.extent.divisor);
-      pairs[k] = further < left ? Pair{first.plain + further * along.strides[plain],
-                                       first.indexed + further * along.strides[indexed]}
-                                : Pair{first.plain, nullptr};
+      const int column = further < left ? further : 0;
+      pairs[k] = {first.plain + column * along.strides[plain],
+                  first.indexed + column * along.strides[indexed], further < left};
     }
     return pairs;
   }
@@ -150,14 +153,14 @@ __global__ void move_kernel(__grid_constant__ InPlace<Batches<T>> batches) {
   Fixed<T, n> values{};
   OPCERT_UNROLL
   for (int k = 0; k < n; ++k) {
-    if (!gathers) values[k] = load_once(pairs[k].plain);
-    if (gathers && pairs[k].indexed != nullptr) values[k] = *pairs[k].indexed;
+    if (!gathers) values[k] = load_once(batches.start(plain) + pairs[k].plain);
+    if (gathers && pairs[k].exists) values[k] = batches.start(indexed)[pairs[k].indexed];
   }
   OPCERT_UNROLL
   for (int k = 0; k < n; ++k) {
-    if (pairs[k].indexed == nullptr) continue;
-    if (gathers) store_once(pairs[k].plain, values[k]);
-    if (!gathers) *pairs[k].indexed = values[k];
+    if (!pairs[k].exists) continue;
+    if (gathers) store_once(batches.start(plain) + pairs[k].plain, values[k]);
+    if (!gathers) batches.start(indexed)[pairs[k].indexed] = values[k];
   }
 }
 
@@ -224,15 +227,20 @@ __device__ __forceinline__ void add_atomically(T* cell, float term, [[maybe_unus
   if constexpr (std::is_same_v<T, float>) {
     atomicAdd(cell, term);
   } else {
-#if __CUDA_ARCH__ >= 800
-    // The memory system adds 16-bit values only in pairs. Adding -0 leaves the neighbour's value.
+#if __CUDA_ARCH__ >= 900
+    // Hopper's memory adds 16-bit values only in pairs. Adding -0 leaves the neighbour's value.
     const auto address = reinterpret_cast<std::uintptr_t>(cell);
     const std::uintptr_t word = address / 4 * 4;
     if (word >= own.begin && word + 4 <= own.end) {
-      using Two = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
       const unsigned bits = same_bits<std::uint16_t>(convert<T>(term));
       const unsigned two = word == address ? 0x80000000U | bits : bits << 16U | 0x8000U;
-      atomicAdd(reinterpret_cast<Two*>(cell - (address - word) / 2), same_bits<Two>(two));
+      // Unlike atomicAdd, these do not ask for the old value.
+      const std::size_t global = __cvta_generic_to_global(cell - (address - word) / 2);
+      if constexpr (std::is_same_v<T, __half>) {
+        asm volatile("red.global.add.noftz.f16x2 [%0], %1;" ::"l"(global), "r"(two));
+      } else {
+        asm volatile("red.global.add.noftz.bf16x2 [%0], %1;" ::"l"(global), "r"(two));
+      }
       return;
     }
 #endif
@@ -246,15 +254,16 @@ __global__ void combine_kernel(__grid_constant__ InPlace<Batches<T>> batches, Co
   const auto pairs = batches.mine();
   Fixed<T, Batches<T>::n> terms;
   OPCERT_UNROLL
-  for (int k = 0; k < Batches<T>::n; ++k) terms[k] = *pairs[k].plain;
+  for (int k = 0; k < Batches<T>::n; ++k) terms[k] = batches.start(plain)[pairs[k].plain];
   OPCERT_UNROLL
   for (int k = 0; k < Batches<T>::n; ++k) {
-    if (pairs[k].indexed == nullptr) continue;
+    if (!pairs[k].exists) continue;
     const auto term = convert<float>(terms[k]);
+    T* const cell = batches.start(indexed) + pairs[k].indexed;
     if (how <= Combining::mean) {
-      add_atomically(pairs[k].indexed, alpha * term, own);
+      add_atomically(cell, alpha * term, own);
     } else {
-      combine_by_swapping(pairs[k].indexed, term, how);
+      combine_by_swapping(cell, term, how);
     }
   }
 }
