@@ -130,7 +130,7 @@ class Bench(BenchTest):
 
     def test_the_built_in_workloads_are_well_formed(self) -> None:
         self.assertIn("no case ran", self.opcert(2, "bench", "--backend", FLAWED))
-        self.assertEqual(self.report()["counts"]["unsupported"], 76)
+        self.assertEqual(self.report()["counts"]["unsupported"], 72)
         self.env["SETUP"] = "own memory"  # which gets a device's sizes
         self.opcert(2, "bench", "--backend", FLAWED)
         self.assertIn(
