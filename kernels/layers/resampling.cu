@@ -170,10 +170,10 @@ void launch_resample(const Call& call, const Resample& task, const Triple& exten
   View from = turns && grows ? as_dense(call, task.x) : task.x;
   View to = target;
   if (task.grid.data == nullptr) join_batch({&from, &to});
-  const bool many = to.shape[1] > 8;
+  const bool many = to.shape[1] > 4;
   if (many) call.note_path(many_path);
   visit_fast_float(out.dtype, [&]<class T>(Tag<T>) {
-    many ? Blend<T, 16>::run(call, task, from, to) : Blend<T, 4>::run(call, task, from, to);
+    many ? Blend<T, 8>::run(call, task, from, to) : Blend<T, 4>::run(call, task, from, to);
   });
   copy_view(call, out, target);
 }
