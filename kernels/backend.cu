@@ -20,7 +20,7 @@ std::vector<Family> families() {
       reduction_family(),  remap_family(),      scan_family(),      shift_family(),
       statistics_family(), ternary_family(),    unary_family(),     normalisation_family(),
       loss_family(),       gate_family(),       attention_family(), convolution_family(),
-      pooling_family(),    resampling_family(),
+      pooling_family(),    resampling_family(), mask_family(),      bag_family(),
   };
 }
 

@@ -25,6 +25,8 @@ struct Family {
 Family copy_family();
 Family indexing_family();
 Family subscript_family();
+Family mask_family();
+Family bag_family();
 Family join_family();
 Family product_family();
 Family quantised_family();

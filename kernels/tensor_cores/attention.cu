@@ -1,6 +1,7 @@
 // Attention in 16 bits, by the method of FlashAttention-2 (Dao, 2023): a block keeps some queries
 // in shared memory and takes them through the keys a tile at a time, with an online softmax.
 #include <opcert/kernels/layers/plain.h>
+#include <opcert/kernels/movement/copy.h>
 #include <opcert/kernels/tensor_cores/paths.h>
 #include <opcert/kernels/tensor_cores/staging.h>
 #include <opcert/kernels/tensor_cores/tile.h>
@@ -324,7 +325,7 @@ bool attend_on_tensor_cores(const Call& call, const Attention& attention) {
   call.note_path(masked ? masked_attention_path : attention_path);
   const int last = out.rank() - 1;
   const bool direct = has_vectors_along(out, last);
-  const View result = direct ? out : scratch_view(call, out.dtype, with_vectors(out));
+  const View result = direct ? out : scratch_tensor(call, out.dtype, with_vectors(out));
   const std::int64_t matrices = out.shape.product(0, last - 1);
   const std::int64_t query_blocks = ceil_div(out.shape[last - 1], variant.queries);
   const Arguments args{Strided::of(with_vector_rows(call, query)),
@@ -339,7 +340,7 @@ bool attend_on_tensor_cores(const Call& call, const Attention& attention) {
                        static_cast<int>(std::min(section_of(attention), matrices))};
   enqueue(call, variant.kernel, grid_of(matrices * query_blocks, threads, variant.shared_bytes),
           args);
-  if (!direct) copy_into(call, out, corner(result, out.shape));
+  if (!direct) copy_view(call, out, corner(result, out.shape));
   return true;
 }
 

@@ -1,4 +1,5 @@
 // Brings a matrix product into a form that cuBLASLt takes: one dim of batches, and plain matrices.
+#include <opcert/kernels/movement/copy.h>
 #include <opcert/kernels/tensor_cores/cublas.h>
 #include <opcert/kernels/tensor_cores/paths.h>
 #include <opcert/kernels/tensor_cores/staging.h>
@@ -119,7 +120,7 @@ class Staging {
     const bool adds = product_.addend && product_.beta != 0;
     const bool direct = dtype == product_.out.dtype && fits(product_.out, out_shape_, true) &&
                         (!adds || is_dense(product_.out));
-    const View out = direct ? product_.out : scratch_view(call_, dtype, out_shape_);
+    const View out = direct ? product_.out : scratch_tensor(call_, dtype, out_shape_);
     const View result = corner(out, product_.out.shape);
     plain.out = *as_batch(out);
 
@@ -137,7 +138,7 @@ class Staging {
       plain.fast_accumulation = scales->fast_accumulation;
     }
     if (!cublas::multiply(call_, plain)) return false;
-    if (!direct) copy_into(call_, product_.out, result);
+    if (!direct) copy_view(call_, product_.out, result);
     call_.note_path(size_of(product_.a.dtype) == 1 ? quantised_cublas_path
                     : staged_factor_ || !direct    ? staged_cublas_path
                                                    : cublas_path);
@@ -159,8 +160,8 @@ class Staging {
     const View copy = staged(call_, view, shape);
     if (const std::optional batch = as_batch(copy)) return *batch;
     // Only some of the batch's dims are broadcast.
-    const View whole = scratch_view(call_, view.dtype, shape);
-    copy_into(call_, whole, copy);
+    const View whole = scratch_tensor(call_, view.dtype, shape);
+    copy_view(call_, whole, copy);
     return *as_batch(whole);
   }
 
@@ -171,8 +172,8 @@ class Staging {
         !share_memory(given, out)) {
       return *as_batch(given);
     }
-    const View copy = scratch_view(call_, out.dtype, out_shape_);
-    copy_into(call_, corner(copy, given.shape), given);
+    const View copy = scratch_tensor(call_, out.dtype, out_shape_);
+    copy_view(call_, corner(copy, given.shape), given);
     return *as_batch(copy);
   }
 

@@ -43,29 +43,20 @@ bool has_vectors_along(const View& view, int dim) {
          reinterpret_cast<std::uintptr_t>(view.data) % vector_bytes == 0;
 }
 
-View scratch_view(const Call& call, DType dtype, const Dims& shape) {
-  View view{static_cast<char*>(call.scratch(shape.product() * size_of(dtype))), dtype, shape,
-            shape};
-  for (int dim = 0; dim < shape.size(); ++dim) {
-    view.strides[dim] = shape.product(dim + 1, shape.size());
-  }
-  return view;
-}
-
 View corner(View view, const Dims& shape) {
   view.shape = shape;
   return view;
 }
 
 View staged(const Call& call, const View& view, const Dims& shape) {
-  const View copy = scratch_view(call, view.dtype, stored_shape(view, shape));
+  const View copy = scratch_tensor(call, view.dtype, stored_shape(view, shape));
   if (shape != view.shape) {
     check(cudaMemsetAsync(copy.data, 0, copy.numel() * size_of(copy.dtype),
                           static_cast<cudaStream_t>(call.stream())));
   }
   Dims filled = view.shape;
   for (int dim = 0; dim < view.rank(); ++dim) filled[dim] = std::min(filled[dim], copy.shape[dim]);
-  copy_into(call, corner(copy, filled), corner(view, filled));
+  copy_view(call, corner(copy, filled), corner(view, filled));
   return copy.expanded(shape);
 }
 
@@ -73,11 +64,6 @@ View with_vector_rows(const Call& call, const View& view) {
   const int last = view.rank() - 1;
   if (has_vectors_along(view, last)) return view;
   return staged(call, view, in_whole_vectors(view.shape, last, view.dtype));
-}
-
-void copy_into(const Call& call, const View& target, const View& source) {
-  const Transfer transfer{target, source};
-  copy_views(call, {&transfer, 1});
 }
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

@@ -20,9 +20,6 @@ Dims in_whole_vectors(Dims shape, int dim, DType dtype);
 // Whether the lines along `dim` are contiguous, aligned and a whole number of vectors long.
 bool has_vectors_along(const View& view, int dim);
 
-// Row-major scratch memory.
-View scratch_view(const Call& call, DType dtype, const Dims& shape);
-
 // The part of `view` that starts at its first element and has that shape.
 View corner(View view, const Dims& shape);
 
@@ -31,7 +28,5 @@ View staged(const Call& call, const View& view, const Dims& shape);
 
 // The view itself if it has vectors along its last dim; else a staged copy that has.
 View with_vector_rows(const Call& call, const View& view);
-
-void copy_into(const Call& call, const View& target, const View& source);
 
 }  // namespace opcert::kernels::inline OPCERT_RUNTIME

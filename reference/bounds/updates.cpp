@@ -48,7 +48,7 @@ struct Addends {
     (term > 0 ? above : below) += std::abs(term);
     const auto narrow = static_cast<double>(term);
     whole = whole && std::abs(narrow) < 0x1p62 &&
-            narrow == static_cast<double>(static_cast<std::int64_t>(narrow));
+            term == static_cast<T>(static_cast<std::int64_t>(narrow));
   }
 
   T sum = 0;

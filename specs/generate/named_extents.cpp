@@ -12,7 +12,8 @@ constexpr double tile_budget = 0x1p19;
 
 class Binder {
  public:
-  Binder(const Signature& signature, const Domain& domain, DType dtype, bool with_optionals, Random& random)
+  Binder(const Signature& signature, const Domain& domain, DType dtype, bool with_optionals,
+         Random& random)
       : signature_(signature),
         domain_(domain),
         with_optionals_(with_optionals),

@@ -195,15 +195,15 @@ CaseGrid tiles(const CaseGrid& plain, bool few) {
   for (const Factor operand : {Factor::first_layout, Factor::other_layout, Factor::out_layout}) {
     turned += plain.with(operand, LayoutClass::transposed);
   }
-  CaseGrid grid = on_tiles(plain.revealing().each(Factor::dtype), {129, 131, 135}) +
-                  on_tiles(plain.tuned(), {128, 128, 256}) +
-                  on_tiles(exact.tuned(), {257, 264, 272}) +
-                  on_tiles(turned.revealing().tuned(), {130, 136, 144}) +
-                  (thin + thin.each(Factor::first_layout, {LayoutClass::transposed}) +
-                   thin.each(Factor::other_layout, {LayoutClass::transposed}))
-                      .any_tuned() +
-                  models.each(Factor::variant).any_tuned() + models.usual().tuned() +
-                  long_at_usual_widths(plain.each(Factor::variant).any_tuned() + exact.tuned(), {1024, 4099});
+  CaseGrid grid =
+      on_tiles(plain.revealing().each(Factor::dtype), {129, 131, 135}) +
+      on_tiles(plain.tuned(), {128, 128, 256}) + on_tiles(exact.tuned(), {257, 264, 272}) +
+      on_tiles(turned.revealing().tuned(), {130, 136, 144}) +
+      (thin + thin.each(Factor::first_layout, {LayoutClass::transposed}) +
+       thin.each(Factor::other_layout, {LayoutClass::transposed}))
+          .any_tuned() +
+      models.each(Factor::variant).any_tuned() + models.usual().tuned() +
+      long_at_usual_widths(plain.each(Factor::variant).any_tuned() + exact.tuned(), {1024, 4099});
   // Blocks are often dealt out in groups of eight rows of tiles, and the last group is short; and
   // there may be more tiles than a GPU has multiprocessors.
   grid += on_tiles(plain.times(2), {1157, 261}, 9) + on_tiles(exact.tuned(), {1545, 1552}, 2);
