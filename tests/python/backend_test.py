@@ -202,6 +202,29 @@ class Files(ProgramTest):
         self.assertEqual(self.origins()["roll"], "fallback")
         self.assertIn("ran:native", self.report()["op_details"]["round"]["notes"])
 
+    def test_a_library_can_register_one_op_at_a_time(self) -> None:
+        backend = self.write("""
+            import contextlib
+            DISPATCH = ["neg", "abs"]
+            KERNELS = {"neg": lambda x: x * 1, "abs": lambda x: torch.maximum(x, x.neg())}
+
+            @contextlib.contextmanager
+            def kernels_for(op):
+                with torch.library._scoped_library("aten", "IMPL") as library:
+                    library.impl(op, KERNELS[op], "CPU")
+                    yield
+            """)
+        inputs = [{"dtype": "f32", "shape": [2], "data": [-1, 2]}]
+        after_neg = [{"op": "neg", "inputs": [{"dtype": "i32", "shape": [1], "data": [0]}]}]
+        cases = [
+            {"op": "neg", "inputs": inputs},
+            {"op": "abs", "inputs": inputs, "before": after_neg},
+        ]
+        self.replay(1, backend, cases)
+        self.assertEqual(self.kinds(), {("neg", "wrong_value")})
+        self.assertEqual(self.origins(), {"neg": "native", "abs": "native"})
+        self.assertEqual(self.script_results(), ["AssertionError"])
+
 
 class BadInput(ProgramTest):
     def test_interpreters(self) -> None:

@@ -88,6 +88,9 @@ class Operator:
         """Whether a library has given it a kernel for this dispatch key."""
         return f"aten/{self._short}/{key}" in torch.library._impls or self.is_shadowed(key)
 
+    def forget_kernels(self) -> None:
+        self._shadowed.clear()
+
     def is_shadowed(self, key: str) -> bool:
         """Whether a library's kernel, in any language, hides PyTorch's for this dispatch key."""
         if key not in self._shadowed:

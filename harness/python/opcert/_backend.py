@@ -1,11 +1,13 @@
 """Answers the harness's calls with kernels on PyTorch's tensors."""
 
+import contextlib
 import ctypes
 import math
 from typing import Any
 
 import torch
 
+from ._aten import operators
 from ._calls import CurrentCall, PythonBackend, check_metadata, plain_operand
 from ._compilers import Compilers
 from ._devices import Device
@@ -20,6 +22,7 @@ from ._patches import Patches
 from ._poison import Poisoner
 from ._precision import forbid_shortcuts, shortcuts_text
 from ._results import Results
+from ._sources import guarded
 from ._triton import TritonHooks
 
 
@@ -61,6 +64,8 @@ class Backend(PythonBackend):
         self._own_ops = own_ops
         self._poisoner = Poisoner(device)
         self._results = Results(device)
+        self._registered = contextlib.ExitStack()
+        self._registered_for: str | None = None
         for forms in kernels.by_op.values():
             for kernel in forms.values():
                 kernel.place_on(str(device.device))
@@ -105,6 +110,8 @@ class Backend(PythonBackend):
     ) -> Status:
         device, hooks = self._device, self._hooks
         kernel = self._kernels.by_op[op][form]
+        if self._kernels.kernels_for is not None and op != self._registered_for:
+            hooks.clock.stopped_for(self._register)(op)
         device.enter(stream)
         with device.building():
             values, tensors = self._operands(inputs + outs)
@@ -151,6 +158,21 @@ class Backend(PythonBackend):
             if not self._own_ops and any(owed) and not device.reuses_results():
                 self._results.check_fresh(returned, tensors)
         return Status.OK
+
+    def _register(self, op: str) -> None:
+        """Has the library register this op's kernels, in place of the last one's."""
+        name, kernels_for = op.removesuffix(".grad"), self._kernels.kernels_for
+
+        def exchange() -> None:
+            self._registered.close()
+            if kernels_for is not None and name in self._kernels.dispatched:
+                self._registered.enter_context(kernels_for(name))
+
+        self._registered_for = None
+        guarded(f"kernels_for({name!r}) failed", exchange)
+        self._registered_for = op
+        for operator in operators():
+            operator.forget_kernels()
 
     def _operands(self, described: list[Any]) -> tuple[list[Any], list[Any]]:
         """Every operand's value, and the distinct tensors. Equal views are one object."""

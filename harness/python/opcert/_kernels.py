@@ -4,6 +4,7 @@ import difflib
 import inspect
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol
@@ -48,6 +49,8 @@ class Kernels:
     domains: dict[str, Domain] = field(default_factory=dict)
     helpers: list[str] = field(default_factory=list)  # named as ops, and left alone
     dispatched: set[str] = field(default_factory=set)  # ops called through PyTorch's function
+    # Gives the context in which a library has registered its kernels for one of those.
+    kernels_for: Callable[[str], AbstractContextManager[Any]] | None = None
     own: dict[str, OwnOp] = field(default_factory=dict)
     unplanned: set[str] = field(default_factory=set)  # own ops that list all of their calls
     has_only_own_ops: bool = False  # so they may have the names of the catalogue's
@@ -83,6 +86,8 @@ def module_kernels(
     if framework != "torch" and "DISPATCH" in vars(module):
         raise SetupError(f"DISPATCH is for PyTorch, and FRAMEWORK is {framework!r}")
     kernels = torch_kernels(_dispatched_ops(module)) if framework == "torch" else Kernels()
+    if "DISPATCH" in vars(module):
+        kernels.kernels_for = vars(module).get("kernels_for")
     outline = Outline(module)
     exported = vars(module).get("__all__")
     for op in catalogue(framework).ops.values():

@@ -142,7 +142,12 @@ class Writer {
       for (const std::string& module : subject_.imports) text += loading(module, "extension");
       if (!is_torch_) text += loading(source_, "kernels");
     }
-    if (subject_.dispatched) text += "kernels.get(\"setup\", lambda: None)()\n";
+    if (subject_.dispatched) {
+      text += "kernels.get(\"setup\", lambda: None)()\n";
+      text += "if \"kernels_for\" in kernels:\n";
+      text += "    (registered := kernels[\"kernels_for\"](\"" + finding_.smallest.op +
+              "\")).__enter__()\n";
+    }
     for (const std::string& config : notes_of(finding_.outcome, NoteKind::triton_config)) {
       text += pinning(config, 1);
     }
