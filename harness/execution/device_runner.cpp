@@ -196,6 +196,15 @@ std::shared_ptr<PendingBatch> DeviceRunner::launch(PreparedCases prepared_cases)
   return pending;
 }
 
+void DeviceRunner::rehearse(const PreparedCase& prepared) {
+  use(nullptr);
+  const PreparedCase* const only = &prepared;
+  try {
+    play({&only, 1}, CallMode::plain, nullptr, false);
+  } catch (const NoRoom&) {  // NOLINT(bugprone-empty-catch): the real call will say so
+  }
+}
+
 // Has the images arrive in pinned memory where they fit. True if they will outlast the round.
 bool DeviceRunner::place_images(const std::shared_ptr<PendingBatch>& pending, bool in_background) {
   const std::int64_t bytes = workspace_.packed_bytes();
@@ -238,6 +247,7 @@ void DeviceRunner::play(PreparedCases prepared_cases, CallMode mode,
   try {
     build(prepared_cases);
     make_calls();
+    if (!pending) return release();
     in_background = place_images(pending, in_background);
     read_back();
     judge_calls(*pending, in_background);

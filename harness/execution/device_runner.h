@@ -49,6 +49,9 @@ class DeviceRunner {
   // it.
   std::shared_ptr<PendingBatch> launch(PreparedCases prepared_cases);
 
+  // Makes the call, and looks at nothing. Throws DeviceLost and Error.
+  void rehearse(const PreparedCase& prepared);
+
   void use(ThreadPool* pool);
   // Whether the pool may work while the backend does. On the host it may not: a kernel there can
   // damage what the pool is reading, and the crash would be taken for that of a later call.
@@ -61,6 +64,7 @@ class DeviceRunner {
   void report(Activity::Phase phase, std::int64_t first, std::int64_t count);
 
  private:
+  // Without `pending`, it ends after the calls.
   void play(PreparedCases prepared_cases, CallMode mode,
             const std::shared_ptr<PendingBatch>& pending, bool in_background);
   void build(PreparedCases prepared_cases);

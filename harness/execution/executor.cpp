@@ -21,6 +21,15 @@ class Executor::Impl {
     return detail::Pipeline(runner, preparer, cases, pool).run();
   }
 
+  void rehearse(const Case& test) {
+    for (const Case& earlier : test.before) rehearse(earlier);
+    const detail::TrapScope traps;
+    const detail::OwnFloatMode mode;
+    preparer.learn(test);
+    Outcome unused;
+    if (const auto prepared = preparer.prepare(test, 0, unused)) runner.rehearse(*prepared);
+  }
+
   const Catalogue& catalogue;
   const Backend backend;
   const ExecutorOptions options;
@@ -41,6 +50,8 @@ Outcome Executor::run(const Case& test) { return std::move(run({&test, 1}).front
 std::vector<Outcome> Executor::run(std::span<const Case> cases, detail::ThreadPool& pool) {
   return impl_->run(cases, &pool);
 }
+
+void Executor::rehearse(const Case& test) { impl_->rehearse(test); }
 
 const Backend& Executor::backend() const { return impl_->backend; }
 const Catalogue& Executor::catalogue() const { return impl_->catalogue; }

@@ -74,6 +74,9 @@ class Executor {
   // pool generates and judges, so the ops' rules must be safe on any thread.
   std::vector<Outcome> run(std::span<const Case> cases, detail::ThreadPool& pool);
 
+  // Builds the case and makes its calls, but reads nothing back. Throws as `run` does.
+  void rehearse(const Case& test);
+
   const Backend& backend() const;
   const Catalogue& catalogue() const;
 

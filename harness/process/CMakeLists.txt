@@ -2,6 +2,7 @@ opcert_add_folder(process
   channel.cpp
   cluster.cpp
   cores.cpp
+  fork_server.cpp
   gpus.cpp
   spawn.cpp
   supervisor_handle.cpp

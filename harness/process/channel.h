@@ -44,10 +44,14 @@ class Descriptor {
 std::pair<Descriptor, Descriptor> socket_pair(int type);
 
 // Between the parent and a supervisor. Each `start` is answered by one `started` and one `ended`.
+// A `copy` makes another supervisor, with the descriptors that came before it. That one says
+// `copied` and then `ready`.
 struct Control {
-  enum class Word : std::int32_t { ready, start, started, end, ended };
+  enum class Word : std::int32_t { ready, start, started, end, ended, descriptor, copy, copied };
   Word word = Word::ready;
-  std::int32_t value = 0;  // ready: the version; started: the pid, or -errno; ended: wait status
+  // ready: the version; started: the pid, or -errno; ended: the wait status; descriptor: its number
+  // in the copy; copy: Launch::slot; copied: the pid
+  std::int32_t value = 0;
 };
 inline constexpr std::int32_t protocol_version = 1;
 
@@ -90,6 +94,8 @@ struct StatusPage {
   std::atomic<bool> executing;      // cases are with the executor
   std::atomic<bool> cut_off;        // it has found its socket closed
   std::atomic<bool> backend_ran;    // at any time in this life
+  std::atomic<bool> compiled;       // the backend has, and can compile ahead
+  std::atomic<int> rehearsed_op;    // plus 1, while one of its cases is rehearsed; else 0
   std::atomic<std::int64_t> call;   // changes whenever the timeout's clock starts anew
   std::atomic<std::int64_t> first;  // the suspects, as positions in the batch
   std::atomic<std::int64_t> count;

@@ -4,10 +4,13 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <csignal>
+#include <thread>
 
 namespace opcert::workers {
 namespace {
@@ -57,6 +60,20 @@ pid_t spawn(Launch launch, const std::map<int, int>& descriptors) {
   const std::string what = "start " + launch.command.front();
   errno = error;
   return checked(error == 0 ? pid : -1, what);
+}
+
+int end_process(pid_t pid, bool grace) {
+  using namespace std::chrono_literals;
+  const auto limit = std::chrono::steady_clock::now() + (grace ? 500ms : 0ms);
+  siginfo_t info{};
+  while (waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == 0 &&
+         std::chrono::steady_clock::now() < limit) {
+    std::this_thread::sleep_for(1ms);
+  }
+  kill(-pid, SIGKILL);
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+  return status;
 }
 
 }  // namespace opcert::workers

@@ -13,7 +13,6 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
-#include <thread>
 
 namespace opcert::workers {
 namespace {
@@ -38,7 +37,8 @@ std::string Capture::take() {
   return text;
 }
 
-Supervisor::Supervisor(const Launch& launch) {
+Supervisor::Supervisor(const Launch& launch, std::shared_ptr<ForkServer> server)
+    : server_(std::move(server)) {
   auto [ours, theirs] = socket_pair(SOCK_SEQPACKET);
   control_ = std::move(ours);
 
@@ -54,10 +54,16 @@ Supervisor::Supervisor(const Launch& launch) {
   checked(ftruncate(page.get(), sizeof(StatusPage)), "size a worker's status page");
   page_ = map_status_page(page.get());
 
-  pid_ = spawn(launch, {{STDOUT_FILENO, printed.get()},
-                        {STDERR_FILENO, printed.get()},
-                        {socket_fd, std::move(theirs).moved_up().get()},
-                        {page_fd, page.get()}});
+  const Descriptor socket = std::move(theirs).moved_up();
+  const std::map<int, int> descriptors{{STDOUT_FILENO, printed.get()},
+                                       {STDERR_FILENO, printed.get()},
+                                       {socket_fd, socket.get()},
+                                       {page_fd, page.get()}};
+  if (server_) {
+    server_->copy(launch, descriptors);
+  } else {
+    pid_ = spawn(launch, descriptors);
+  }
 }
 
 std::optional<Control> Supervisor::listen(const Channel* channel) {
@@ -71,7 +77,9 @@ std::optional<Control> Supervisor::listen(const Channel* channel) {
   const std::optional<Control> control = receive_control(control_.get());
   ready_ = true;
   if (!control) control_.close();
-  return control;
+  if (!control || control->word != Control::Word::copied) return control;
+  pid_ = control->value;
+  return std::nullopt;
 }
 
 bool Supervisor::read_output() {
@@ -90,20 +98,25 @@ std::string Supervisor::take_output() {
 }
 
 int Supervisor::dismiss() {
-  using namespace std::chrono_literals;
-  if (pid_ < 0) return status_;
+  if (status_) return *status_;
+  if (server_) return status_.emplace(dismiss_copy());
   control_.close();
   // One that has not spoken yet has no child to clean up, and may be busy for long.
-  const auto limit = std::chrono::steady_clock::now() + (ready_ ? 500ms : 0ms);
-  siginfo_t info{};
-  while (waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == 0 &&
-         std::chrono::steady_clock::now() < limit) {
-    std::this_thread::sleep_for(1ms);
+  return status_.emplace(end_process(pid_, ready_));
+}
+
+// Only the server could learn its wait status. The server reaps it last, so its id stays its own.
+int Supervisor::dismiss_copy() {
+  using namespace std::chrono_literals;
+  if (pid_ < 0 && gone()) return server_->dismiss();
+  if (pid_ >= 0) {
+    shutdown(control_.get(), SHUT_WR);
+    const auto limit = std::chrono::steady_clock::now() + 500ms;
+    while (!gone() && std::chrono::steady_clock::now() < limit) listen();
+    kill(-pid_, SIGKILL);
   }
-  kill(-pid_, SIGKILL);
-  TEMP_FAILURE_RETRY(waitpid(pid_, &status_, 0));
-  pid_ = -1;
-  return status_;
+  control_.close();
+  return W_EXITCODE(0, SIGKILL);
 }
 
 std::string describe_end(int wait_status) {

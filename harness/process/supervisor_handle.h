@@ -2,7 +2,7 @@
 #pragma once
 
 #include <opcert/harness/process/channel.h>
-#include <opcert/harness/process/spawn.h>
+#include <opcert/harness/process/fork_server.h>
 
 #include <chrono>
 #include <memory>
@@ -29,7 +29,8 @@ class Capture {
 
 class Supervisor {
  public:
-  explicit Supervisor(const Launch& launch);  // throws Error if the program cannot be started
+  // A copy of `server`, if there is one. Throws Error if the program cannot be started.
+  explicit Supervisor(const Launch& launch, std::shared_ptr<ForkServer> server = nullptr);
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor() { dismiss(); }
@@ -51,9 +52,11 @@ class Supervisor {
 
  private:
   bool read_output();
+  int dismiss_copy();
 
+  std::shared_ptr<ForkServer> server_;
   int pid_ = -1;
-  int status_ = 0;
+  std::optional<int> status_;
   bool ready_ = false;
   Descriptor control_;
   Descriptor output_;

@@ -50,6 +50,7 @@ std::optional<Alarm> Watchdog::look() {
 
   const Phase phase = page_.phase;
   const bool timed = phase == Phase::backend || phase == Phase::waiting;
+  if (phase == Phase::paused) paused_ += interval;
   if (const std::int64_t call = page_.call; call != call_) {
     call_ = call;
     in_backend_ = elsewhere_ = 0;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 
 namespace opcert::workers {
 
@@ -35,6 +36,8 @@ class Watchdog {
       : page_(page), pid_(pid), limits_(limits) {}
 
   std::optional<Alarm> look();
+  // For how long it has seen the clock stopped, since this was last asked.
+  double take_paused_seconds() { return std::exchange(paused_, 0); }
 
  private:
   const StatusPage& page_;
@@ -44,6 +47,7 @@ class Watchdog {
   std::int64_t call_ = -1;
   double in_backend_ = 0;
   double elsewhere_ = 0;
+  double paused_ = 0;
 };
 
 }  // namespace opcert::workers

@@ -12,6 +12,16 @@ extern "C" {
 struct opcert_py_gradients;
 struct opcert_py_op;
 
+// As workers::Rehearsal.
+struct opcert_py_rehearsal {
+  void (*watch_misses)(void* flag);  // a byte
+  void (*begin)(std::int32_t op, std::int64_t ticket, std::int32_t keeps_place);
+  std::int32_t (*end)();
+  // Returns how many tickets there are, or -1 if it cannot go on.
+  std::int64_t (*await_variants)(std::int32_t processes, double seconds,
+                                 const std::int64_t** tickets);
+};
+
 struct opcert_py_backend {
   const char* name;
   const char* version;
@@ -29,6 +39,7 @@ struct opcert_py_backend {
   std::int32_t op_count;
   std::int32_t has_only_own_ops;         // so they may have the names of the catalogue's
   const opcert_py_gradients* gradients;  // null unless the run checks them
+  const opcert_py_rehearsal* rehearsal;  // null unless it can compile ahead
 };
 
 // Dense and row-major, in host memory.

@@ -32,6 +32,20 @@ opcert_status run(void* state, const opcert_call* call) {
   return static_cast<opcert_status>(status);
 }
 
+workers::Rehearsal rehearsal_of(const opcert_py_rehearsal& table) {
+  static_assert(sizeof(std::atomic<bool>) == 1);
+  return {.watch_misses = [table](std::atomic<bool>& flag) { table.watch_misses(&flag); },
+          .begin = table.begin,
+          .end = [table] { return table.end() != 0; },
+          .await_variants =
+              [table](int processes, double seconds) {
+                const std::int64_t* tickets = nullptr;
+                const std::int64_t count = table.await_variants(processes, seconds, &tickets);
+                if (count < 0 || tickets == nullptr) throw Error("cannot compile ahead");
+                return std::vector(tickets, tickets + count);
+              }};
+}
+
 }  // namespace
 
 workers::LoadedBackend hosted(const opcert_py_backend* backend, Catalogue catalogue) {
@@ -53,6 +67,7 @@ workers::LoadedBackend hosted(const opcert_py_backend* backend, Catalogue catalo
                                 backend->file != nullptr ? backend->file : ""};
   for (const opcert_py_op& op : std::span(backend->ops, backend->op_count)) add_op(loaded, op);
   if (backend->gradients != nullptr) add_gradient_ops(loaded, *backend->gradients);
+  if (backend->rehearsal != nullptr) loaded.rehearsal = rehearsal_of(*backend->rehearsal);
   return loaded;
 }
 

@@ -8,5 +8,6 @@ opcert_add_folder(run
   runner.cpp
   saved_cases.cpp
   schedule.cpp
+  scout.cpp
   selection.cpp
   triage_runner.cpp)

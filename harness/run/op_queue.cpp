@@ -3,6 +3,7 @@
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace opcert::detail {
@@ -25,6 +26,12 @@ constexpr int most_hangs = 3;
 constexpr int most_crashes = 50;
 constexpr int most_slow_crashes = 4;
 constexpr double most_seconds_lost = 5;
+
+constexpr std::int64_t rehearsed_at_once = 32;
+
+std::int64_t first_of(const std::set<std::int64_t>& indices) {
+  return indices.empty() ? std::numeric_limits<std::int64_t>::max() : *indices.begin();
+}
 
 }  // namespace
 
@@ -63,27 +70,94 @@ void OpQueue::restore(std::span<const JournalEntry> earlier) {
   next_ = settled_ = rest.begin() - entries_.begin();
 }
 
-bool OpQueue::has_next() const { return why_given_up_.empty() && (!size_ || next_ < *size_); }
+bool OpQueue::has_next() const {
+  return why_given_up_.empty() && (!size_ || next_ < *size_ || held() > 0);
+}
+
+bool OpQueue::next_is_plain() const {
+  return next_ < std::ssize(entries_) && !entries_[next_].large && !entries_[next_].isolated;
+}
+
+std::int64_t OpQueue::first_unready() const {
+  return std::min(first_of(to_rehearse_), first_of(with_scout_));
+}
+
+bool OpQueue::has_ready() const {
+  return !ready_.empty() && (!in_order || first_of(ready_) < first_unready());
+}
+
+bool OpQueue::can_take() const {
+  if (!has_next()) return false;
+  return has_ready() || held() == 0;
+}
+
+void OpQueue::add_to(workers::Batch& batch, std::int64_t index) const {
+  batch.indices.push_back(index);
+  if (!replayed.empty()) batch.cases.push_back(replayed[index]);
+  if (const auto before = failed_before_.find(index); before != failed_before_.end()) {
+    batch.failed_before.insert(*before);
+  }
+}
 
 BatchTask OpQueue::take() {
   BatchTask batch_task{{.op = op}};
-  std::vector<std::int64_t>& indices = batch_task.batch.indices;
-  while (has_next() && std::ssize(indices) < batch_size_ && !batch_task.isolated) {
+  const std::vector<std::int64_t>& indices = batch_task.batch.indices;
+  const bool from_held = has_ready();
+  while (has_ready() && std::ssize(indices) < batch_size_) {
+    add_to(batch_task.batch, ready_.extract(ready_.begin()).value());
+  }
+  // Any case that the scout has not seen may have to be compiled.
+  const std::int64_t most = rehearses_ ? std::min(batch_size_, rehearsed_at_once) : batch_size_;
+  while (!from_held && (!size_ || next_ < *size_) && std::ssize(indices) < most &&
+         !batch_task.isolated) {
     const Entry entry = entries_.empty() ? Entry{next_} : entries_[next_];
     if (entry.large || entry.isolated) {
       if (!indices.empty()) break;
       batch_task.large = entry.large;
       batch_task.isolated = true;
     }
-    indices.push_back(entry.index);
-    if (!replayed.empty()) batch_task.batch.cases.push_back(replayed[entry.index]);
-    if (const auto before = failed_before_.find(entry.index); before != failed_before_.end()) {
-      batch_task.batch.failed_before.insert(*before);
-    }
+    add_to(batch_task.batch, entry.index);
     ++next_;
   }
-  in_flight_.insert(indices.front());
+  in_flight_[indices.front()] = batch_task.isolated ? std::vector<std::int64_t>{} : indices;
   return batch_task;
+}
+
+void OpQueue::begin_rehearsals() {
+  rehearses_ = true;
+  for (const auto& [first, indices] : in_flight_) overdue_.insert(indices.begin(), indices.end());
+}
+
+bool OpQueue::can_rehearse(std::int64_t most_waiting) const {
+  return rehearses_ && why_given_up_.empty() && std::ssize(with_scout_) < most_waiting &&
+         (!overdue_.empty() || !to_rehearse_.empty() || next_is_plain());
+}
+
+workers::Batch OpQueue::take_to_rehearse() {
+  workers::Batch batch{.op = op};
+  while (!overdue_.empty() && std::ssize(batch.indices) < rehearsed_at_once) {
+    add_to(batch, overdue_.extract(overdue_.begin()).value());
+  }
+  if (!batch.indices.empty()) return batch;
+  while (std::ssize(to_rehearse_) < rehearsed_at_once && next_is_plain()) {
+    to_rehearse_.insert(entries_[next_++].index);
+  }
+  while (!to_rehearse_.empty() && std::ssize(batch.indices) < rehearsed_at_once) {
+    add_to(batch, *with_scout_.insert(to_rehearse_.extract(to_rehearse_.begin())).position);
+  }
+  return batch;
+}
+
+void OpQueue::set_ready(std::int64_t index) {
+  if (with_scout_.erase(index) > 0) ready_.insert(index);
+}
+
+void OpQueue::rehearse_anew() { to_rehearse_.merge(with_scout_); }
+
+void OpQueue::end_rehearsals() {
+  rehearses_ = false;
+  ready_.merge(to_rehearse_);
+  ready_.merge(with_scout_);
 }
 
 void OpQueue::finish(const BatchTask& batch_task, double seconds) {
@@ -96,8 +170,16 @@ void OpQueue::finish(const BatchTask& batch_task, double seconds) {
   batch_size_ = static_cast<std::int64_t>(std::clamp(fitting, 1.0, most));
 }
 
-bool OpQueue::is_settled_before(std::int64_t index) const {
-  return in_flight_.empty() || *in_flight_.begin() > index;
+bool OpQueue::is_settled_before(std::int64_t index, bool with_held) const {
+  const bool has_held =
+      with_held && why_given_up_.empty() && std::min(first_of(ready_), first_unready()) < index;
+  return !has_held && (in_flight_.empty() || in_flight_.begin()->first > index);
+}
+
+bool OpQueue::has_tried_each_feature() const {
+  if (!has_next()) return stage == Stage::ready;
+  const std::int64_t fresh = next_ < std::ssize(entries_) ? entries_[next_].index : next_;
+  return std::min({fresh, first_of(ready_), first_unready()}) >= single_features;
 }
 
 void OpQueue::record(const BatchResult& settled) {

@@ -39,13 +39,26 @@ class OpQueue {
   void restore(std::span<const JournalEntry> earlier);
 
   std::optional<std::int64_t> size() const { return size_; }
-  std::int64_t handed_out() const { return next_; }
-  bool has_next() const;
-  bool next_is_large() const { return !entries_.empty() && entries_[next_].large; }
+  std::int64_t handed_out() const { return next_ - held(); }
+  bool has_next() const;  // even if it has to wait for the scout
+  bool can_take() const;
+  bool has_tried_each_feature() const;  // or handed it out
+  bool next_is_large() const { return held() == 0 && !entries_.empty() && entries_[next_].large; }
   BatchTask take();
   void finish(const BatchTask& batch_task, double seconds);
-  // Whether no case before this index can still fail.
-  bool is_settled_before(std::int64_t index) const;
+  // Whether no case before this index can still fail; unless `with_held`, of those handed out.
+  bool is_settled_before(std::int64_t index, bool with_held) const;
+
+  // Cases are held from when the scout takes them until a worker does.
+  void begin_rehearsals();
+  std::int64_t rehearsed() const { return next_ - std::ssize(to_rehearse_); }
+  bool can_rehearse(std::int64_t most_waiting) const;
+  workers::Batch take_to_rehearse();
+  void set_ready(std::int64_t index);
+  // The scout has lost what it had.
+  void rehearse_anew();
+  // The workers take all that is left, and compile for themselves.
+  void end_rehearsals();
 
   // Counts all but the failures.
   void record(const BatchResult& settled);
@@ -70,17 +83,32 @@ class OpQueue {
   std::vector<Case> replayed;        // by index; also the cases of an op that lists them
   bool defers = false;               // its statistical failures wait for the other findings
   std::vector<std::string> chosen;   // of a plan: these cases alone, if there are any
+  bool in_order = true;  // else a case that is ready may go before one that waits for the scout
   OpReport report;
   PlanResults results;  // without marks unless the cases are a plan's
 
  private:
+  std::int64_t held() const {
+    return std::ssize(to_rehearse_) + std::ssize(with_scout_) + std::ssize(ready_);
+  }
+  std::int64_t first_unready() const;
+  bool has_ready() const;
+  bool next_is_plain() const;
+  void add_to(workers::Batch& batch, std::int64_t index) const;
+
   std::map<std::int64_t, Kind> failed_before_;
   std::vector<Entry> entries_;
   std::optional<std::int64_t> size_ = 0;
   std::int64_t next_ = 0;
   std::int64_t settled_ = 0;
   std::int64_t batch_size_ = 8;
-  std::set<std::int64_t> in_flight_;  // the first index of each batch
+  std::map<std::int64_t, std::vector<std::int64_t>> in_flight_;  // each batch, by its first index
+  // The indices of the cases that are held.
+  std::set<std::int64_t> to_rehearse_;
+  std::set<std::int64_t> with_scout_;
+  std::set<std::int64_t> ready_;
+  std::set<std::int64_t> overdue_;  // to be rehearsed, though a worker has them already
+  bool rehearses_ = false;
 
   int hangs_ = 0;
   int crashes_ = 0;

@@ -6,10 +6,11 @@
 #include <opcert/harness/run/inheritance.h>
 #include <opcert/harness/run/saved_cases.h>
 #include <opcert/harness/run/schedule.h>
+#include <opcert/harness/run/scout.h>
 #include <opcert/harness/run/triage_runner.h>
 #include <opcert/harness/support/clock.h>
 #include <opcert/harness/workers/in_process_worker.h>
-#include <opcert/harness/workers/worker_handle.h>
+#include <opcert/harness/workers/spares.h>
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
@@ -28,17 +29,29 @@ using workers::WorkerHandle;
 constexpr int most_threads = 32;  // of one worker
 constexpr std::chrono::milliseconds progress_interval{100};
 
-int slot_count(const RunOptions& options, const BackendInfo& backend, int gpus) {
+int slot_count(const RunOptions& options, const workers::Loaded& loaded, int gpus) {
+  const BackendInfo& backend = loaded.summary.info;
   // A GPU takes long to turn from one process to another, so one with threads is the quickest,
   // unless the time goes into compiling kernels.
   const bool may_compile = is_python(options.backend) && !options.backend.starts_with("torch:");
-  const int per_device = backend.memory == OPCERT_MEMORY_CUDA && !may_compile ? 1 : 4;
+  int per_device = backend.memory == OPCERT_MEMORY_CUDA && !may_compile ? 1 : 4;
+  // A finding is shrunk on one core, and many ops have many findings.
+  const auto is_offered = [](const OpSummary& op) { return op.domain.has_value(); };
+  const std::int64_t ops = options.ops.empty()
+                               ? std::ranges::count_if(loaded.summary.ops, is_offered)
+                               : std::ssize(options.ops);
+  if (backend.memory == OPCERT_MEMORY_CUDA && may_compile && ops >= 16) {
+    per_device = std::clamp(usable_cores() / gpus / 2, 4, 8);
+  }
   const int most = backend.memory == OPCERT_MEMORY_HOST ? 32 : per_device * gpus;
   const int jobs = options.jobs > 0 ? options.jobs : std::min(usable_cores(), most);
   const auto* replay = std::get_if<ReplayWork>(&options.work);
   if (replay == nullptr) return jobs;
   return static_cast<int>(std::clamp<std::int64_t>(std::ssize(replay->cases), 1, jobs));
 }
+
+// For each GPU. Starting one keeps a core busy.
+int spare_count(int gpus) { return std::min(usable_cores() / gpus / 4, 4); }
 
 void check_options(const RunOptions& options) {
   if (!(options.timeout > 0)) throw Error("the timeout must be above 0");
@@ -64,6 +77,22 @@ void check_input(Worker& worker, const RunOptions& options) {
   }
   worker.require(std::move(check));
 }
+
+// Makes a run's workers. Those of a Python backend on one GPU come from one interpreter.
+class WorkerSource {
+ public:
+  explicit WorkerSource(const RunOptions& options) : options_(options) {}
+
+  std::unique_ptr<WorkerHandle> make(int slot, const std::string& gpu) {
+    std::shared_ptr<workers::ForkServer>& server = servers_[gpu];
+    if (!server && is_python(options_.backend)) server = std::make_shared<workers::ForkServer>();
+    return std::make_unique<WorkerHandle>(options_, slot, gpu, server);
+  }
+
+ private:
+  const RunOptions& options_;
+  std::map<std::string, std::shared_ptr<workers::ForkServer>> servers_;
+};
 
 // One thread's share of a run.
 class Slot {
@@ -147,16 +176,29 @@ class Slot {
   bool running_cases_ = false;
 };
 
-void run_slots(const RunOptions& options, Schedule& schedule, std::unique_ptr<Worker> first,
-               int slots, const workers::GpuShare& gpus) {
+void run_slots(const RunOptions& options, Schedule& schedule, std::unique_ptr<WorkerHandle> first,
+               int slots, WorkerSource& source, const workers::GpuShare& gpus, bool has_spares) {
   workers::Share share{std::clamp(usable_cores() / slots, 1, most_threads)};
   if (slots == 1) share.ops = schedule.ops();
+  int next_number = slots;
+  detail::Scout scout(schedule, source.make(next_number++, gpus.of(0)), options.timeout);
+  std::map<std::string, workers::Spares> spares;  // by GPU
   std::vector<std::jthread> threads;
   try {
     for (int slot = 0; slot < slots; ++slot) {
-      std::unique_ptr<Worker> worker =
-          slot == 0 ? std::exchange(first, nullptr)
-                    : std::make_unique<WorkerHandle>(options, slot, gpus.of(slot));
+      std::unique_ptr<WorkerHandle> worker =
+          slot == 0 ? std::exchange(first, nullptr) : source.make(slot, gpus.of(slot));
+      // Fuzzing has no list of cases to go ahead in.
+      if (!std::holds_alternative<FuzzWork>(options.work)) {
+        worker->when_compiling([&scout] { scout.start(); });
+      }
+      if (has_spares) {
+        const std::string gpu = gpus.of(slot);
+        std::vector<std::unique_ptr<WorkerHandle>> handles;
+        const int count = spares.contains(gpu) ? 0 : spare_count(gpus.own_count());
+        for (int i = 0; i < count; ++i) handles.push_back(source.make(next_number++, gpu));
+        worker->restart_from(spares.try_emplace(gpu, std::move(handles)).first->second);
+      }
       threads.emplace_back([&, slot, own = std::move(worker)]() mutable {
         Slot(options, schedule, *own, slot, share).work();
         schedule.leave();
@@ -230,16 +272,17 @@ class Run {
 };
 
 void run_on_workers(const RunOptions& options, Run& run) {
-  auto first = std::make_unique<WorkerHandle>(options, 0);
+  WorkerSource source(options);
+  auto first = source.make(0, "");
   const workers::Loaded loaded = first->start();
   run.learn(loaded);
   const workers::GpuShare gpus(options.backend, loaded.gpus);
-  if (!gpus.first_is_placed()) first = std::make_unique<WorkerHandle>(options, 0, gpus.of(0));
-  const int slots = slot_count(options, loaded.summary.info, gpus.own_count());
+  if (!gpus.first_is_placed()) first = source.make(0, gpus.of(0));
+  const int slots = slot_count(options, loaded, gpus.own_count());
   Schedule& schedule = run.begin(*first, slots);
-  run_slots(options, schedule, std::move(first), slots, gpus);
-  WorkerHandle last(options, 0, gpus.of(0));
-  run.conclude(last);
+  run_slots(options, schedule, std::move(first), slots, source, gpus,
+            is_python(options.backend) && loaded.summary.info.memory == OPCERT_MEMORY_CUDA);
+  run.conclude(*source.make(0, gpus.of(0)));
 }
 
 }  // namespace

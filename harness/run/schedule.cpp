@@ -5,6 +5,7 @@
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
+#include <limits>
 #include <tuple>
 #include <utility>
 
@@ -14,11 +15,17 @@ namespace {
 using namespace std::chrono_literals;
 using Stage = OpQueue::Stage;
 
-// Of a run with a time limit, triage takes this share at most while cases wait.
-constexpr double triage_share = 0.3;
+// Of a run with a time limit, triage takes this share at most while cases wait: until each feature
+// of each op has been tried, and afterwards.
+constexpr double first_triage_share = 0.3;
+constexpr double later_triage_share = 0.75;
 constexpr double usual_triage_seconds = 1.5;
 // A backend that hangs in so many ops, and has passed no case, is given up as a whole.
 constexpr int most_hung_ops = 3;
+
+// Cases that may wait for the compiler: in all, and in one op if that is more.
+constexpr std::int64_t most_awaited = 8192;
+constexpr std::int64_t least_awaited = 64;
 
 constexpr std::int64_t longest_history = 1 << 14;
 constexpr std::int64_t longest_replayed_history = 1 << 11;  // these travel whole
@@ -66,18 +73,39 @@ bool Schedule::is_cancelled(bool running_cases) const {
 bool Schedule::has_time_for_cases() const {
   if (!options_.seconds) return true;
   const double for_late_failures = std::min(1.0, 0.05 * *options_.seconds);
-  const double for_triage = for_late_failures + usual_triage_seconds * failures_.unknown.open();
-  return seconds_left() > std::min(for_triage, triage_share * *options_.seconds);
+  // A failure that a diagnosis does not cover needs another.
+  const double mean = (triage_seconds_ + usual_triage_seconds) / (triaged_ + 1);
+  const int open = failures_.unknown.open();
+  const int turns = (open + slots_ - 1) / slots_;
+  const double for_triage = std::max(usual_triage_seconds * open, 2 * mean * turns);
+  return seconds_left() >
+         std::min(for_late_failures + for_triage, first_triage_share * *options_.seconds);
+}
+
+double Schedule::triage_share() const {
+  return std::ranges::all_of(queues_, &OpQueue::has_tried_each_feature) ? later_triage_share
+                                                                        : first_triage_share;
+}
+
+bool Schedule::wants_cases() const {
+  return (options_.first_fault ? !has_its_fault() : !failures_.unknown.is_full()) &&
+         has_time_for_cases();
+}
+
+bool Schedule::awaits_scout() const {
+  const auto is_held_back = [](const OpQueue& one) { return one.has_next() && !one.can_take(); };
+  return has_scout_ && wants_cases() && std::ranges::any_of(queues_, is_held_back);
 }
 
 std::optional<Schedule::Task> Schedule::next(int slot) {
   std::unique_lock lock(mutex_);
   while (!over_ && !is_stopped()) {
+    const bool may_get_ready = awaits_scout();
     if (std::optional<Task> task = choose(slot)) {
       ++busy_;
       return task;
     }
-    over_ = busy_ == 0;
+    over_ = busy_ == 0 && !may_get_ready;
     if (over_ || seconds_left().value_or(1) <= 0) break;
     changed_.wait_for(lock, 50ms);
   }
@@ -102,16 +130,16 @@ std::optional<Schedule::Task> Schedule::choose(int slot) {
   }
 
   // Triage comes first, so that a run that is interrupted has its findings shrunk.
-  const bool wants_cases = options_.first_fault ? !has_its_fault() : !failures_.unknown.is_full();
-  OpQueue* queue = wants_cases && has_time_for_cases() ? choose_queue(slot) : nullptr;
+  OpQueue* queue = wants_cases() ? choose_queue(slot) : nullptr;
+  const bool has_more = queue != nullptr || awaits_scout();
   // A statistical failure cannot be shrunk, so any other one says more of a fault that both show.
   const bool awaits_others =
       failures_.unknown.open() > 0 && gravest_ && severity(*gravest_) != Severity::pedantic;
-  if (queue == nullptr && busy_ == 0 && !awaits_others) enter_deferred();
+  if (!has_more && busy_ == 0 && !awaits_others) enter_deferred();
   const bool may_pause = !options_.first_fault;
-  if (queue == nullptr ||
-      (may_pause &&
-       (!options_.seconds || triage_seconds_ < triage_share * slots_ * seconds_since(began_)))) {
+  if (!has_more ||
+      (may_pause && (queue == nullptr || !options_.seconds ||
+                     triage_seconds_ < triage_share() * slots_ * seconds_since(began_)))) {
     if (std::optional<ObservedFailure> observed = choose_failure()) return std::move(*observed);
   }
   if (queue == nullptr) return std::nullopt;
@@ -131,7 +159,7 @@ OpQueue* Schedule::choose_queue(int slot) {
   };
   OpQueue* best = nullptr;
   for (OpQueue& queue : queues_) {
-    if (!queue.has_next() || (large_busy_ && queue.next_is_large())) continue;
+    if (!queue.can_take() || (large_busy_ && queue.next_is_large())) continue;
     if (best == nullptr || rank(queue) < rank(*best)) best = &queue;
   }
   return best;
@@ -148,8 +176,11 @@ bool Schedule::may_triage(const ObservedFailure& observed) {
   if (const std::optional<Severity> wanted = options_.first_fault) {
     return triages_ == 0 && kind == gravest_ && severity(kind) <= *wanted;
   }
+  // Once half of the time is gone, the cases that a failure has overtaken may never run.
+  const bool with_held =
+      wants_cases() && (!options_.seconds || seconds_left() > *options_.seconds / 2);
   return !(observed.large && large_busy_) &&
-         queue_of(observed.op).is_settled_before(observed.failure.index);
+         queue_of(observed.op).is_settled_before(observed.failure.index, with_held);
 }
 
 std::optional<ObservedFailure> Schedule::choose_failure() {
@@ -189,7 +220,45 @@ void Schedule::triaged(const ObservedFailure& observed, std::optional<Finding> f
   const std::scoped_lock lock(mutex_);
   failures_.unknown.conclude(observed, std::move(finding));
   triage_seconds_ += seconds;
+  ++triaged_;
   end_task(observed.large);
+}
+
+workers::Rehearse Schedule::next_to_rehearse() {
+  const std::scoped_lock lock(mutex_);
+  if (!std::exchange(has_scout_, true)) {
+    for (OpQueue& queue : queues_) queue.begin_rehearsals();
+  }
+  const std::int64_t most_waiting = std::max(most_awaited / std::ssize(queues_), least_awaited);
+  OpQueue* behind = nullptr;
+  for (OpQueue& queue : queues_) {
+    if (!queue.can_rehearse(most_waiting)) continue;
+    if (behind == nullptr || queue.rehearsed() < behind->rehearsed()) behind = &queue;
+  }
+  if (behind == nullptr) return {};
+  return {behind->take_to_rehearse(),
+          behind->in_order ? std::numeric_limits<std::int64_t>::max() : behind->single_features};
+}
+
+void Schedule::rehearsed(const workers::Rehearsed& reply) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto [op, index] : reply.ready) {
+    const auto queue = std::ranges::find(queues_, op, &OpQueue::op);
+    if (queue != queues_.end()) queue->set_ready(index);
+  }
+  if (!reply.ready.empty()) changed_.notify_all();
+}
+
+void Schedule::restart_rehearsals(int op) {
+  const std::scoped_lock lock(mutex_);
+  for (OpQueue& queue : queues_) queue.op == op ? queue.end_rehearsals() : queue.rehearse_anew();
+  changed_.notify_all();
+}
+
+void Schedule::end_rehearsals() {
+  const std::scoped_lock lock(mutex_);
+  for (OpQueue& queue : queues_) queue.end_rehearsals();
+  changed_.notify_all();
 }
 
 void Schedule::enter(ObservedFailure observed) {

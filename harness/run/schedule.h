@@ -35,6 +35,13 @@ class Schedule {
   std::vector<int> ops() const;
   std::optional<double> seconds_left() const;
 
+  // For the scout. The batch is empty if there is nothing new to rehearse.
+  workers::Rehearse next_to_rehearse();
+  void rehearsed(const workers::Rehearsed& reply);
+  // It died of a case of this op, which is left to the workers.
+  void restart_rehearsals(int op);
+  void end_rehearsals();
+
   // A slot will ask for no more tasks.
   void leave();
   // Ends the run at once.
@@ -53,6 +60,9 @@ class Schedule {
   OpQueue* choose_queue(int slot);
   std::optional<ObservedFailure> choose_failure();
   bool has_time_for_cases() const;
+  double triage_share() const;
+  bool wants_cases() const;
+  bool awaits_scout() const;
   bool is_stopped() const { return options_.stop != nullptr && *options_.stop; }
   bool has_its_fault() const;
   bool may_triage(const ObservedFailure& observed);
@@ -75,10 +85,12 @@ class Schedule {
   std::optional<Kind> gravest_;  // of the first failure, not a known one, of the worst severity
   int triages_ = 0;
   std::string why_all_given_up_;
+  bool has_scout_ = false;
   int busy_ = 0;
   int left_ = 0;
   bool large_busy_ = false;
-  double triage_seconds_ = 0;
+  int triaged_ = 0;
+  double triage_seconds_ = 0;  // of those
   std::string activity_;
   std::exception_ptr error_;
 };

@@ -115,6 +115,7 @@ std::vector<OpQueue> select_ops(const RunOptions& options, const BackendSummary&
     queue.chosen = std::move(addresses[id]);
     queue.on_device = backend.info.memory == OPCERT_MEMORY_CUDA;
     queue.in_process = options.in_process;
+    queue.in_order = !options.seconds || options.first_fault;
     if (replay) set_replay(queue, options, backend.info);
     if (!replay || queue.has_next()) queues.push_back(std::move(queue));
   }

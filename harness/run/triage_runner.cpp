@@ -12,43 +12,58 @@ using workers::Death;
 using workers::Reply;
 
 // A stage of triage gets its usual time. If that was too little for `probes` of them, as with a
-// slow backend or a restart per probe, it goes on, but never past `most`.
+// slow backend or a restart per probe, it goes on, but never past `most`. Compiling does not count
+// for those, or a finding would depend on the cache.
 struct Allowance {
   double usual;
   std::int64_t probes;
   double most;
+  double most_with_compiling = 0;
 
-  bool spent(double seconds, std::int64_t probed) const {
-    return seconds > most || (seconds > usual && probed >= probes);
+  bool spent(double all_seconds, double compiling, std::int64_t probed) const {
+    const double seconds = all_seconds - compiling;
+    return all_seconds > most_with_compiling || seconds > most ||
+           (seconds > usual && probed >= probes);
   }
 };
 
 class Budget {
  public:
-  explicit Budget(const TriageLimits& limits) {
+  Budget(const TriageLimits& limits, const workers::Worker& worker) : worker_(worker) {
     constexpr double large_factor = 6;
+    constexpr double compiling_factor = 8;
     // To allow a case more time than usual says that the backend, or the machine, is slow.
     const double slowness = std::max(limits.timeout / TriageLimits().timeout, 1.0);
     for (Allowance* stage : {&shrinking_, &diagnosing_}) {
       stage->usual *= slowness;
       stage->most *= slowness;
       if (limits.large) stage->most *= large_factor;
-      if (limits.seconds_left) stage->most = std::min(stage->most, 0.4 * *limits.seconds_left);
+      stage->most_with_compiling = compiling_factor * stage->most;
+      if (limits.seconds_left) {
+        stage->most_with_compiling =
+            std::min(stage->most_with_compiling, 0.4 * *limits.seconds_left);
+      }
     }
   }
 
   workers::Answer answer(Outcome outcome) {
     ++probed_;
-    if (!shrunk_ && shrinking_.spent(seconds_since(began_), probed_)) {
+    if (!shrunk_ && has_spent(shrinking_)) {
       shrunk_ = true;
       began_ = Clock::now();
+      paused_before_ = worker_.paused_seconds();
       probed_ = 0;
     }
-    return {std::move(outcome), shrunk_,
-            shrunk_ && diagnosing_.spent(seconds_since(began_), probed_)};
+    return {std::move(outcome), shrunk_, shrunk_ && has_spent(diagnosing_)};
   }
 
  private:
+  bool has_spent(const Allowance& stage) const {
+    return stage.spent(seconds_since(began_), worker_.paused_seconds() - paused_before_, probed_);
+  }
+
+  const workers::Worker& worker_;
+  double paused_before_ = worker_.paused_seconds();
   Allowance shrinking_{1, 1000, 12};
   Allowance diagnosing_{1, 800, 16};
   Clock::time_point began_ = Clock::now();
@@ -59,7 +74,7 @@ class Budget {
 class TriageRun final : public workers::Referee {
  public:
   TriageRun(workers::Worker& worker, workers::TriageJob job, const TriageLimits& limits)
-      : worker_(worker), job_(std::move(job)), limits_(limits), budget_(limits) {}
+      : worker_(worker), job_(std::move(job)), limits_(limits), budget_(limits, worker) {}
 
   std::optional<Finding> run() {
     while (true) {
@@ -94,9 +109,7 @@ class TriageRun final : public workers::Referee {
 
  private:
   std::variant<Reply, Death> live_one_life() {
-    const Clock::time_point born = Clock::now();
     worker_.start();
-    start_seconds_ = seconds_since(born);
     return worker_.triage(job_, *this);
   }
 
@@ -112,7 +125,8 @@ class TriageRun final : public workers::Referee {
   double probe_timeout() const {
     const bool hang = job_.outcome.kind == Kind::hang;
     if (!hang && slowest_ == 0) return limits_.timeout;
-    return std::min(limits_.timeout, std::max({hang ? 0.1 : 2, 4 * slowest_, 3 * start_seconds_}));
+    return std::min(limits_.timeout,
+                    std::max({hang ? 0.1 : 2, 4 * slowest_, 3 * worker_.load_seconds()}));
   }
 
   Finding finding(workers::Triaged result) {
@@ -129,7 +143,6 @@ class TriageRun final : public workers::Referee {
   TriageLimits limits_;
   Budget budget_;
   Clock::time_point probe_began_;
-  double start_seconds_ = 0;
   double slowest_ = 0;                           // of the probes that came back
   std::map<std::int64_t, std::string> outputs_;  // of those that failed
 };

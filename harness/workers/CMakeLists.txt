@@ -7,6 +7,8 @@ opcert_add_folder(workers
   python_interpreter.cpp
   session.cpp
   session_listed.cpp
+  session_rehearsal.cpp
+  spares.cpp
   supervisor_main.cpp
   worker.cpp
   worker_handle.cpp

@@ -58,8 +58,8 @@ Launch launch_for(const RunOptions& options, int slot, const std::string& gpu) {
   } else {
     allow_threads(launch);
   }
-  // Lets a backend choose among several devices.
-  set_unless_set(launch, "OPCERT_WORKER", std::to_string(slot));
+  if (std::getenv(slot_variable) == nullptr) launch.slot = slot;
+  set_unless_set(launch, slot_variable, std::to_string(slot));
   if (!gpu.empty()) {
     unset(launch, "CUDA_VISIBLE_DEVICES");
     launch.environment.push_back("CUDA_VISIBLE_DEVICES=" + gpu);

@@ -99,6 +99,21 @@ struct Lost {
   Outcome outcome;
 };
 
+// Has what these cases need compiled, by so many processes. The batch may be empty. The process is
+// then of no use for any other request. Reply: Rehearsed or Lost.
+struct Rehearse {
+  Batch batch;
+  std::int64_t ordered = 0;  // cases from this index on may wait for later, cheaper ones
+  int processes = 1;
+};
+struct CasePlace {
+  int op = 0;
+  std::int64_t index = 0;
+};
+struct Rehearsed {
+  std::vector<CasePlace> ready;  // of this batch and earlier ones; each comes once
+};
+
 // What a probe gave, and the state of triage's two clocks after it.
 struct Answer {
   Outcome outcome;
@@ -132,10 +147,10 @@ struct Refusal {
 };
 
 // The reply to a step of a sweep or a benchmark is its measure::Result, or Lost.
-using Request =
-    std::variant<Setup, Check, Prepare, Batch, Describe, TriageJob, Answer, measure::Job, Share>;
+using Request = std::variant<Setup, Check, Prepare, Batch, Describe, TriageJob, Answer,
+                             measure::Job, Share, Rehearse>;
 using Reply = std::variant<Refusal, Loaded, Checked, Prepared, Results, Lost, Probed, WantsFresh,
-                           Triaged, measure::Result>;
+                           Triaged, measure::Result, Rehearsed>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

@@ -94,7 +94,10 @@ Session::Session(Setup setup, LoadedBackend loaded_backend, StatusPage& page)
                 {.accuracy = setup_.accuracy,
                  .op_accuracy = setup_.op_accuracy,
                  .ignore_domain = setup_.probe_outside,
-                 .watch = [this](const Activity& activity) { publish(activity); }}) {}
+                 .watch = [this](const Activity& activity) { publish(activity); }}),
+      rehearsal_(std::move(loaded_backend.rehearsal)) {
+  if (rehearsal_) rehearsal_->watch_misses(page_.compiled);
+}
 
 Loaded Session::summary() const {
   Loaded loaded{{executor_.backend().info(), {}}, executor_.checks_not_made()};
@@ -111,6 +114,7 @@ Reply Session::answer(Request request) {
   if (auto* one = std::get_if<Describe>(&request)) return run(std::move(one->batch), &one->outcome);
   if (const auto* input = std::get_if<Check>(&request)) return check(*input);
   if (const auto* op = std::get_if<Prepare>(&request)) return prepare(*op);
+  if (auto* ahead = std::get_if<Rehearse>(&request)) return rehearse(std::move(*ahead));
   return share(std::get<Share>(std::move(request)));
 }
 

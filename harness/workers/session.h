@@ -9,6 +9,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -22,7 +23,7 @@ class Session {
 
   // These throw Error, and those that run cases also DeviceLost.
   Loaded summary() const;
-  // To a Check, Share, Prepare, Batch or Describe.
+  // To a Check, Share, Prepare, Batch, Describe or Rehearse.
   Reply answer(Request request);
   Outcome run(const Case& test);
 
@@ -69,6 +70,8 @@ class Session {
   std::int64_t small_cases(int op, bool wide);
   std::vector<Outcome> execute(std::span<const Case> cases, std::vector<std::int64_t> positions,
                                detail::ThreadPool& pool);
+  Rehearsed rehearse(Rehearse request);
+  void rehearse(std::int64_t ticket, Rehearsed& reply);
   void publish(const Activity& activity);
 
   Setup setup_;
@@ -91,6 +94,17 @@ class Session {
   std::vector<std::int64_t> positions_;
   std::vector<std::int64_t> elements_before_;
   Activity last_;
+
+  struct Awaited {
+    CasePlace place;
+    bool keeps_place = false;
+    std::optional<Case> listed;  // if no plan makes it
+  };
+  std::optional<Rehearsal> rehearsal_;
+  std::map<std::int64_t, Awaited> awaited_;       // by ticket
+  std::set<std::pair<int, std::int64_t>> woken_;  // the op and ticket of those to rehearse again
+  int last_woken_op_ = 0;
+  std::int64_t next_ticket_ = 0;
 };
 
 // Replays the job's answers, and then runs probes, each of which `ask` turns into an answer. Gives

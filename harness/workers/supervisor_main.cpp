@@ -1,6 +1,7 @@
 // The process between the parent and a backend. It runs none of the backend's code, so it is always
 // able to clean up.
 #include <opcert/harness/process/channel.h>
+#include <opcert/harness/process/spawn.h>
 #include <opcert/harness/workers/worker_process.h>
 #include <opcert/specs/error.h>
 
@@ -14,7 +15,11 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <fstream>
+#include <map>
+#include <utility>
+#include <vector>
 
 namespace opcert::workers {
 namespace {
@@ -59,34 +64,56 @@ int end_group(pid_t child) {
   return status;
 }
 
+bool greet() {
+  // What a child started comes here when it dies, and so is not left as a zombie.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  return fcntl(page_fd, F_SETFD, FD_CLOEXEC) == 0 && fcntl(socket_fd, F_SETFD, FD_CLOEXEC) == 0 &&
+         send_control(socket_fd, {Word::ready, protocol_version});
+}
+
+void become_copy(const std::map<int, Descriptor>& descriptors, int slot) {
+  setpgid(0, 0);
+  for (const auto& [number, descriptor] : descriptors) dup2(descriptor.get(), number);
+  if (slot >= 0) setenv(slot_variable, std::to_string(slot).c_str(), 1);
+  if (!send_control(socket_fd, {Word::copied, getpid()}) || !greet()) _exit(0);
+}
+
 }  // namespace
 
 bool supervise(const std::function<int()>& fork_child) {
-  if (fcntl(page_fd, F_SETFD, FD_CLOEXEC) < 0 ||
-      !send_control(socket_fd, {Word::ready, protocol_version})) {
-    throw Error("a worker is started by opcert itself, not by hand");
-  }
-  fcntl(socket_fd, F_SETFD, FD_CLOEXEC);
-  // What a child started comes here when it dies, and so is not left as a zombie.
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
-  const pid_t self = getpid();
-  Descriptor requests;
-  while (const std::optional<Control> order = receive_control(socket_fd, &requests)) {
-    if (order->word != Word::start) continue;
+  if (!greet()) throw Error("a worker is started by opcert itself, not by hand");
+  Descriptor passed;
+  std::map<int, Descriptor> for_copy;
+  std::vector<pid_t> copies;
+  while (const std::optional<Control> order = receive_control(socket_fd, &passed)) {
     std::fflush(nullptr);
+    if (order->word == Word::descriptor) for_copy[order->value] = std::exchange(passed, {});
+    if (order->word == Word::copy) {
+      const pid_t copy = fork_child();
+      if (copy > 0) copies.push_back(copy);
+      if (copy == 0) {
+        copies.clear();
+        become_copy(for_copy, order->value);
+      }
+      for_copy.clear();
+    }
+    if (order->word != Word::start) continue;
+    const pid_t self = getpid();
     const pid_t child = fork_child();
     if (child == 0) {
-      become_child(self, requests);
+      become_child(self, passed);
       return true;
     }
     const int answer = child < 0 ? -errno : child;
-    requests.close();
+    passed.close();
     if (child > 0) setpgid(child, child);
     send_control(socket_fd, {Word::started, answer});
     if (child < 0) continue;
     await_end(child);
     send_control(socket_fd, {Word::ended, end_group(child)});
   }
+  // Each ends by itself, after its child, once the parent has closed its socket.
+  for (const pid_t copy : copies) TEMP_FAILURE_RETRY(waitpid(copy, nullptr, 0));
   return false;
 }
 

@@ -79,6 +79,10 @@ class Worker {
 
   // What was printed during the last request.
   virtual std::string output() const = 0;
+  // For how long the backend has stopped the clock so far, as it does to compile.
+  virtual double paused_seconds() const { return 0; }
+  // What this life took to start, even if nobody had to wait for that.
+  virtual double load_seconds() const { return 0; }
 
  protected:
   const RunOptions& options() const { return options_; }

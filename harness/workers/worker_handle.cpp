@@ -2,6 +2,7 @@
 
 #include <opcert/harness/support/clock.h>
 #include <opcert/harness/workers/launch.h>
+#include <opcert/harness/workers/spares.h>
 #include <opcert/specs/strfmt.h>
 
 #include <sys/socket.h>
@@ -11,6 +12,7 @@
 #include <algorithm>
 #include <csignal>
 #include <system_error>
+#include <tuple>
 
 namespace opcert::workers {
 namespace {
@@ -36,11 +38,36 @@ bool suits(const Reply& reply, const Request& request) {
 
 }  // namespace
 
-WorkerHandle::WorkerHandle(const RunOptions& options, int slot, std::string gpu)
-    : Worker(options), slot_(slot), gpu_(std::move(gpu)) {}
+WorkerHandle::WorkerHandle(const RunOptions& options, int slot, std::string gpu,
+                           std::shared_ptr<ForkServer> server)
+    : Worker(options), slot_(slot), gpu_(std::move(gpu)), server_(std::move(server)) {}
 
 const Loaded& WorkerHandle::start() {
   if (alive_) return loaded_;
+  const bool is_restart = child_ > 0;
+  if (is_restart && spares_ != nullptr && spares_->revive(*this) && is_ending(child_)) end_child();
+  if (!alive_) load();
+  if (share_.threads > 1) require(share_);
+  return loaded_;
+}
+
+void WorkerHandle::swap_processes(WorkerHandle& other) {
+  const auto parts = [](WorkerHandle& one) {
+    return std::tie(one.slot_, one.supervisor_, one.channel_, one.child_, one.alive_, one.used_,
+                    one.loaded_bytes_, one.load_seconds_, one.loaded_);
+  };
+  auto ours = parts(*this);
+  auto theirs = parts(other);
+  ours.swap(theirs);
+}
+
+void WorkerHandle::dismiss() {
+  alive_ = false;
+  supervisor_.reset();
+}
+
+void WorkerHandle::load() {
+  const Clock::time_point began = Clock::now();
   if (!supervisor_ || supervisor_->gone()) launch();
   fork_child();
   Setup setup = setup_for(options());
@@ -54,8 +81,7 @@ const Loaded& WorkerHandle::start() {
   }
   loaded_ = std::get<Loaded>(std::get<Reply>(std::move(answer)));
   loaded_bytes_ = resident_bytes(child_);
-  if (share_.threads > 1) require(share_);
-  return loaded_;
+  load_seconds_ = seconds_since(began);
 }
 
 void WorkerHandle::share(const Share& share) {
@@ -65,7 +91,7 @@ void WorkerHandle::share(const Share& share) {
 }
 
 void WorkerHandle::launch() {
-  supervisor_ = std::make_unique<Supervisor>(launch_for(options(), slot_, gpu_));
+  supervisor_ = std::make_unique<Supervisor>(launch_for(options(), slot_, gpu_), server_);
   const Control hello = await_word();
   if (hello.word != Word::ready || hello.value != protocol_version) {
     throw LoadError("the worker belongs to another version of opcert");
@@ -105,9 +131,13 @@ void WorkerHandle::fail_to_load(const std::string& cause) {
 
 void WorkerHandle::check_cancelled() {
   if (!is_cancelled()) return;
-  alive_ = false;
-  supervisor_.reset();
+  dismiss();
   throw Cancelled();
+}
+
+std::optional<int> WorkerHandle::rehearsed_op() const {
+  const int number = supervisor_ ? supervisor_->page().rehearsed_op.load() : 0;
+  return number > 0 ? std::optional(number - 1) : std::nullopt;
 }
 
 void WorkerHandle::refresh() {
@@ -148,7 +178,10 @@ std::variant<Reply, Death> WorkerHandle::exchange(const Request& request, const 
       return bury_unheard(ended->value, closed_descriptor);
     }
     if (supervisor_->gone()) break;
-    if (const std::optional<Alarm> alarm = watchdog.look()) {
+    if (when_compiling_ && supervisor_->page().compiled) when_compiling_();
+    const std::optional<Alarm> alarm = watchdog.look();
+    paused_seconds_ += watchdog.take_paused_seconds();
+    if (alarm) {
       Death death = bury(std::nullopt);
       death.cause = alarm->memory ? Death::Cause::memory : Death::Cause::time;
       death.outcome = Outcome::failure(alarm->memory ? Kind::crash : Kind::hang, alarm->message);

@@ -9,10 +9,14 @@
 
 namespace opcert::workers {
 
+class Spares;
+
 class WorkerHandle final : public Worker {
  public:
-  // Starts nothing yet. For `slot` and `gpu`, see launch_for.
-  WorkerHandle(const RunOptions& options, int slot, std::string gpu = "");
+  // Starts nothing yet. For `slot` and `gpu`, see launch_for. Workers may share a `server` if they
+  // have the same options and GPU.
+  WorkerHandle(const RunOptions& options, int slot, std::string gpu = "",
+               std::shared_ptr<ForkServer> server = nullptr);
 
   const Loaded& start() override;
   void share(const Share& share) override;
@@ -22,8 +26,22 @@ class WorkerHandle final : public Worker {
   std::variant<Reply, Death> ask(const Request& request, double timeout) override;
   std::variant<Reply, Death> triage(const TriageJob& job, Referee& referee) override;
   std::string output() const override { return output_; }
+  double paused_seconds() const override { return paused_seconds_; }
+  double load_seconds() const override { return load_seconds_; }
+
+  // Its later lives come from there. They must be of the same options and GPU, and outlive it.
+  void restart_from(Spares& spares) { spares_ = &spares; }
+  void swap_processes(WorkerHandle& other);
+  // Ends its processes.
+  void dismiss();
+
+  // It is called again and again once the backend has compiled, if that can compile ahead.
+  void when_compiling(std::function<void()> action) { when_compiling_ = std::move(action); }
+  // After a death: the op whose case was being rehearsed.
+  std::optional<int> rehearsed_op() const;
 
  private:
+  void load();
   void launch();
   void fork_child();
   Control await_word();
@@ -37,6 +55,8 @@ class WorkerHandle final : public Worker {
 
   int slot_;
   std::string gpu_;
+  std::shared_ptr<ForkServer> server_;
+  Spares* spares_ = nullptr;
   Share share_;
   std::unique_ptr<Supervisor> supervisor_;
   Channel channel_;
@@ -44,6 +64,9 @@ class WorkerHandle final : public Worker {
   bool alive_ = false;
   bool used_ = false;
   std::int64_t loaded_bytes_ = 0;
+  double load_seconds_ = 0;
+  double paused_seconds_ = 0;
+  std::function<void()> when_compiling_;
   Loaded loaded_;
   std::string output_;
 };

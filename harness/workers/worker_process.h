@@ -6,9 +6,11 @@
 #include <opcert/harness/execution/backend.h>
 #include <opcert/harness/judge/catalogue.h>
 #include <opcert/harness/workers/listed_op.h>
+#include <opcert/harness/workers/rehearsal.h>
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 
 namespace opcert::workers {
@@ -27,6 +29,7 @@ struct LoadedBackend {
   // Gives the files of code that it has loaded since the last call, beside shared libraries.
   std::function<std::vector<std::string>()> new_files;
   std::map<std::string, ListedOp> listed;  // by name
+  std::optional<Rehearsal> rehearsal;
 };
 
 // The life of a child: loads the backend, and runs what the parent asks for. `load` gets the text

@@ -25,7 +25,8 @@ foreach(test
     declared_test.Declared declared_test.Properties settings_test.Settings
     examples_test.Examples
     own_op_test.InAFile own_op_test.Isolated own_op_test.OfTheCatalogue problems_test.Problems
-    interpreter_test.Interpreter
+    interpreter_test.Interpreter compile_ahead_test.CompileAhead compile_ahead_test.Order
+    libraries_test.Libraries
     frameworks_test.NumPy frameworks_test.Jax frameworks_test.CuPy pytest_test.Pytest
     accuracy_test.OwnAccuracy formats_test.Formats record_test.Record)
   string(REGEX REPLACE ".*\\." "" name ${test})

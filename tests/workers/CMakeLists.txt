@@ -4,7 +4,8 @@ set_target_properties(unruly_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJEC
 target_link_libraries(unruly_worker PRIVATE opcert::harness opcert::kernels)
 
 opcert_add_test(workers
-  SOURCES diagnosis_test.cpp isolation_test.cpp parts_test.cpp schedule_test.cpp triage_test.cpp
+  SOURCES ahead_test.cpp diagnosis_test.cpp isolation_test.cpp parts_test.cpp
+    schedule_test.cpp triage_test.cpp
   LIBRARIES opcert::harness)
 target_compile_definitions(workers_test PRIVATE UNRULY_WORKER="$<TARGET_FILE:unruly_worker>")
 add_dependencies(workers_test unruly_worker)

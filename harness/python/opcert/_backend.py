@@ -21,6 +21,7 @@ from ._origin import Watcher, origin_on_device
 from ._patches import Patches
 from ._poison import Poisoner
 from ._precision import forbid_shortcuts, shortcuts_text
+from ._rehearsal import Rehearsal
 from ._results import Results
 from ._sources import guarded
 from ._triton import TritonHooks
@@ -35,10 +36,10 @@ class Hooks(CurrentCall):
         dispatcher().hook(patches)
         forbid_shortcuts(patches)
         self.triton = TritonHooks(patches, self.clock, self.note, seconds)
-        self._compilers = Compilers(patches, self.clock, self.triton)
+        self.compilers = Compilers(patches, self.clock, self.triton)
 
     def begin(self, seed: int | None) -> None:
-        self._compilers.adapt_imported()
+        self.compilers.adapt_imported()
         self.triton.begin(seed)
 
     def end(self) -> None:
@@ -64,6 +65,8 @@ class Backend(PythonBackend):
         self._own_ops = own_ops
         self._poisoner = Poisoner(device)
         self._results = Results(device)
+        self._rehearsal = Rehearsal(hooks.triton.variants, hooks.compilers)
+        self.table.rehearsal = ctypes.addressof(self._rehearsal.table)
         self._registered = contextlib.ExitStack()
         self._registered_for: str | None = None
         for forms in kernels.by_op.values():
@@ -117,6 +120,10 @@ class Backend(PythonBackend):
             values, tensors = self._operands(inputs + outs)
         count = len(inputs)
         invoke = self._bound(call, kernel, values[:count], values[count:], attrs, owed is not None)
+        if self._rehearsal.is_on:
+            hooks.begin(seed)
+            self._rehearsal.call(invoke)
+            return Status.UNSUPPORTED
         if timed:
             # As a user's program runs it: nothing is poisoned, and Triton tunes itself.
             hooks.begin(None)

@@ -1,8 +1,10 @@
 """Keeps compilers off the clock, and has torch.compile compile every call."""
 
+import functools
 import sys
 from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
 from ._clock import Clock
 from ._dispatcher import dispatcher
@@ -19,6 +21,7 @@ _PACKAGES = ("torch._dynamo", "torch._inductor", _EXTENSIONS, "triton")
 class Compilers:
     def __init__(self, patches: Patches, clock: Clock, triton: TritonHooks) -> None:
         self._patches = patches
+        self.before_building: Callable[[], None] = lambda: None  # a graph or an extension
         self._clock = clock
         self._waiting: dict[str, Callable[[ModuleType], None]] = {
             "torch._dynamo": self._adapt_dynamo,
@@ -53,12 +56,20 @@ class Compilers:
         """Neither the time that it takes nor the operators that it calls are the kernel's."""
         return self._clock.stopped_for(dispatcher().unobserved(tool))
 
+    def _building(self, build: Function) -> Function:
+        @functools.wraps(build)
+        def building(*arguments: Any, **keywords: Any) -> Any:
+            self.before_building()
+            return build(*arguments, **keywords)
+
+        return self._aside(building)
+
     def _adapt_extensions(self, extensions: ModuleType) -> None:
-        self._patches.wrap(extensions, "_jit_compile", self._aside)
+        self._patches.wrap(extensions, "_jit_compile", self._building)
 
     def _adapt_dynamo(self, dynamo: ModuleType) -> None:
         patches, frames = self._patches, dynamo.convert_frame
-        patches.wrap(frames, "_compile", self._aside)
+        patches.wrap(frames, "_compile", self._building)
         # After eight variants Dynamo would run the plain function, or refuse under fullgraph.
         limit = patches.name_in(frames, "exceeds_recompile_limit", "exceeds_cache_size_limit")
         patches.set(frames, limit, lambda *_arguments, **_keywords: (False, ""))

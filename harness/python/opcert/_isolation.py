@@ -16,6 +16,7 @@ from . import _native
 from ._calls import PythonBackend
 from ._kernels import OwnOp
 from ._native import Request, SetupError
+from ._variants import lock_file
 from ._worker import serve
 
 _DENIED = 77  # an exit status
@@ -91,6 +92,7 @@ def isolated(
             'started: give inputs on the CPU with device="cuda", or put an opcert.Op in a file '
             "for `opcert run`"
         )
+    lock_file()
     kept = _open_descriptors()
     interrupts: list[bool] = []
 

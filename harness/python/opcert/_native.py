@@ -103,6 +103,21 @@ Run = CFUNCTYPE(c_int32, c_void_p, c_char_p)
 NewFiles = CFUNCTYPE(c_void_p)
 
 
+WatchMisses = CFUNCTYPE(None, c_void_p)
+BeginRehearsal = CFUNCTYPE(None, c_int32, c_int64, c_int32)
+EndRehearsal = CFUNCTYPE(c_int32)
+AwaitVariants = CFUNCTYPE(c_int64, c_int32, c_double, POINTER(c_void_p))
+
+
+class Rehearsal(ctypes.Structure):
+    _fields_ = (
+        ("watch_misses", WatchMisses),
+        ("begin", BeginRehearsal),
+        ("end", EndRehearsal),
+        ("await_variants", AwaitVariants),
+    )
+
+
 class Table(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p),
@@ -119,6 +134,7 @@ class Table(ctypes.Structure):
         ("op_count", c_int32),
         ("has_only_own_ops", c_int32),
         ("gradients", c_void_p),
+        ("rehearsal", c_void_p),
     )
 
 

@@ -36,18 +36,24 @@ def guarded(what: str, action: Callable[[], T]) -> T:
         raise SetupError(f"{what}:\n{''.join(report.format()).rstrip()}") from None
 
 
-def import_source(source: str) -> ModuleType:
-    """A file, with its folder on the path as for a script; or a module, as for `python -m`."""
-    if not source:
-        raise SetupError("python: needs a file or a module, as in python:kernels.py")
+def extend_path(source: str) -> None:
+    """For a file as for a script, and for a module as for `python -m`."""
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
+    if is_file_name(source):
+        sys.path.insert(0, str(Path(source).absolute().parent))
+
+
+def import_source(source: str) -> ModuleType:
+    """A file or a module."""
+    if not source:
+        raise SetupError("python: needs a file or a module, as in python:kernels.py")
+    extend_path(source)
     if not is_file_name(source):
         return guarded(f"{source} does not load", lambda: importlib.import_module(source))
     path = Path(source).absolute()
     if not path.is_file():
         raise SetupError(f"{source}: {'is a folder' if path.is_dir() else 'no such file'}")
-    sys.path.insert(0, str(path.parent))
     # Under its own name, so that its neighbours can import it; but never in another module's place.
     name = path.stem
     if name in sys.modules or name in sys.stdlib_module_names or not name.isidentifier():

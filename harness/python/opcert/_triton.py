@@ -1,8 +1,10 @@
 """Keeps Triton's compiler off the clock, and has each case try one of an autotuner's configs."""
 
+import contextlib
 import functools
 import importlib
 import math
+import os
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -14,6 +16,13 @@ from ._interpreter import LaunchLimit, mend_bf16, spare_idle_work
 from ._native import NoteKind
 from ._ops import Function
 from ._patches import Patches
+from ._variants import Variants
+
+_IMPORTED_BY_A_FIRST_CALL = (
+    "torch.fx.experimental.symbolic_shapes",  # with SymPy, for broadcasting and promotion in Python
+    "triton.experimental.gluon.nvidia.hopper",
+    "triton.compiler.code_generator",
+)
 
 
 def preload() -> None:
@@ -22,6 +31,10 @@ def preload() -> None:
     for name in ("triton.runtime.cache", "triton.compiler.compiler"):
         if hash_of_triton := getattr(importlib.import_module(name), "triton_key", None):
             hash_of_triton()
+    if not os.environ.get("TRITON_INTERPRET"):
+        for name in _IMPORTED_BY_A_FIRST_CALL:
+            with contextlib.suppress(ImportError):
+                importlib.import_module(name)
 
 
 def _family(base: Any) -> Iterator[Any]:
@@ -30,7 +43,7 @@ def _family(base: Any) -> Iterator[Any]:
         yield from _family(child)
 
 
-def _skipped_errors() -> tuple[type[Exception], ...]:
+def skipped_errors() -> tuple[type[Exception], ...]:
     """Those for which the autotuner passes over a config."""
     from triton.compiler.errors import CompileTimeAssertionFailure
     from triton.runtime import errors
@@ -46,6 +59,7 @@ class TritonHooks:
     ) -> None:
         self.seed: int | None = None  # of the call that is under way
         self.launched = False
+        self.variants = Variants()
         self._patches = patches
         self._clock = clock
         self._note = note
@@ -70,6 +84,7 @@ class TritonHooks:
         for name in ("prune_configs", "_bench"):
             self._patches.name_in(triton.runtime.Autotuner, name)
         self._own_run = triton.runtime.Autotuner.run
+        self.variants.adapt(self._patches, triton)
         # Outside a call it is too early: libraries have yet to derive their own autotuners.
         if self.seed is not None:
             self._hook_autotuners()
@@ -155,7 +170,7 @@ class TritonHooks:
                     patches.set(tuner, "configs", [config])
                     try:
                         return launch()
-                    except _skipped_errors():
+                    except skipped_errors():
                         if config is configs[-1]:
                             raise
         finally:

@@ -1,4 +1,4 @@
-"""A worker process. Each child that it forks loads the kernels anew, but not PyTorch."""
+"""A worker process. Each child that it forks loads the kernels anew, but not their libraries."""
 
 import contextlib
 import ctypes
@@ -10,15 +10,19 @@ import re
 import sys
 import warnings
 from collections.abc import Callable
-from pathlib import Path
+from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
 from . import _native
+from ._libraries import SLOT_VARIABLE, import_once, leading_imports, text_of
 from ._native import SetupError, encode, library
-from ._sources import LoadedModules, guarded, import_source, is_file_name
+from ._patches import Patches
+from ._sources import LoadedModules, guarded, import_source
+from ._variants import lock_file
 
 if TYPE_CHECKING:
+    from ._backend import Hooks
     from ._calls import PythonBackend
 
 
@@ -34,34 +38,49 @@ def _import_torch() -> None:
     importlib.import_module("opcert._dispatcher").dispatcher()
 
 
-def _preload(name: str) -> None:
+@dataclass
+class _Preloaded:
+    """What the process has done before it is forked."""
+
+    hooks: "Hooks | None" = None
+    take_over: Callable[[], None] = lambda: None  # makes the libraries a child's own
+
+
+def _preload(name: str, imports: list[str]) -> _Preloaded:
     kind, _, source = name.partition(":")
-    text = b""
-    # What fails here fails again, and is reported, when the file itself loads.
-    with contextlib.suppress(OSError):
-        text = Path(source).read_bytes() if kind == "python" and is_file_name(source) else b""
+    text = text_of(source) if kind == "python" else b""
     if re.search(rb"^\W*FRAMEWORK\b.*=\s*.(numpy|jax|cupy)\b", text, re.MULTILINE):
-        return
-    # A module's text is not known yet, and it may do without.
+        return _Preloaded()
+    # A module whose text is not known may do without.
     if kind == "python" and not text and importlib.util.find_spec("torch") is None:
-        return
+        return _Preloaded()
     _import_torch()
+    if kind.startswith("answer"):
+        return _Preloaded()
+    from ._backend import Hooks
+    from ._triton import preload
+
+    lock_file()
+    done = _Preloaded(Hooks(Patches()))
+    # What --import names must come first, and may start a device.
+    if not imports and (libraries := leading_imports(text)):
+        done.take_over = import_once(source, libraries)
     # Triton reads its settings as it is imported, so a file that makes some must come first.
-    if b"import triton" in text and b"TRITON_" not in text:
-        with contextlib.suppress(Exception):
-            importlib.import_module("opcert._triton").preload()
+    if "triton" in sys.modules or (b"import triton" in text and b"TRITON_" not in text):
+        with contextlib.suppress(Exception):  # it fails again, and is reported, at the first call
+            preload()
+    return done
 
 
-def _load(name: str, profile: str, seed: int, imports: list[str]) -> "PythonBackend":
+def _load(
+    name: str, profile: str, seed: int, imports: list[str], hooks: "Hooks | None"
+) -> "PythonBackend":
     from ._array_backend import ArrayBackend
     from ._frameworks import framework_named
     from ._kernels import module_kernels, own_ops, torch_kernels
     from ._ops import catalogue
-    from ._patches import Patches
 
     kind, _, source = name.partition(":")
-    with_torch = sys.modules.get("opcert._backend")
-    hooks = None if with_torch is None else with_torch.Hooks(Patches())
     imported = [import_source(module_name) for module_name in imports]
     module = None if kind == "torch" else import_source(source)
     library_name = vars(module).get("FRAMEWORK", "torch") if module else "torch"
@@ -102,6 +121,14 @@ def _fork() -> int:
         return -1
 
 
+def _learn_slot() -> None:
+    """A fork server's copy sets it outside Python."""
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_char_p
+    if (slot := getenv(SLOT_VARIABLE.encode())) is not None:
+        os.environ[SLOT_VARIABLE] = os.fsdecode(slot)
+
+
 def serve(make: Callable[[], "PythonBackend"]) -> NoReturn:
     """The life of a worker, each of whose children makes its backend anew."""
     kept: list[object] = []
@@ -129,11 +156,11 @@ def main(name: str, profile: str, seed: int, gradients: bool, imports: list[str]
     warnings.simplefilter("ignore")
     kind, _, source = name.partition(":")
     sys.argv = [source]
-    problem, answer = None, None
+    problem, answer, preloaded = None, None, _Preloaded()
     # The collector would find nothing in PyTorch's import, and would copy its pages in each child.
     gc.disable()
     try:
-        guarded("PyTorch does not load", lambda: _preload(name))
+        preloaded = guarded("PyTorch does not load", lambda: _preload(name, imports))
         if kind.startswith("answer"):
             from ._problems import Answer
 
@@ -148,9 +175,11 @@ def main(name: str, profile: str, seed: int, gradients: bool, imports: list[str]
     def load() -> "PythonBackend":
         if problem is not None:
             raise problem
+        _learn_slot()
+        preloaded.take_over()
         if answer is not None:
             return answer.backend(name, profile, seed)
-        backend = _load(name, profile, seed, imports)
+        backend = _load(name, profile, seed, imports, preloaded.hooks)
         if gradients:
             backend.add_gradients()
         return backend
