@@ -223,7 +223,10 @@ class Triager {
       Case sequence = test;
       sequence.before.assign(calls.begin(), calls.end());
       Outcome outcome = fresh_(sequence);
-      if (outcome.failed()) best = {std::move(sequence), std::move(outcome)};
+      // An earlier call that fails was a case too, and has its own finding.
+      if (outcome.failed() && outcome.earlier_call < 0) {
+        best = {std::move(sequence), std::move(outcome)};
+      }
       return best && best->test.before.size() == calls.size();
     };
     // Calls of other ops come last: they would make the finding depend on those ops' faults.
@@ -244,7 +247,11 @@ class Triager {
   }
 
   Triage after_others(const Failing& failing) const {
-    Experiment experiment(op_, domain_, fresh_, alike(failing.outcome.kind));
+    const auto is_alike = alike(failing.outcome.kind);
+    const bool in_last_call = failing.outcome.earlier_call < 0;
+    Experiment experiment(op_, domain_, fresh_, [&](const Outcome& one) {
+      return is_alike(one) && (!in_last_call || one.earlier_call < 0);
+    });
     Shrunk smallest = shrink(experiment, failing, prober_.shrink_expired);
     // What matters is how the calls differ, which no feature of the last one says.
     return {std::move(smallest.test),

@@ -69,5 +69,29 @@ TEST(Shrinking, NarrowsSlicesOfOneBufferTogether) {
   EXPECT_EQ(diagnosis.find("longer"), std::string::npos) << diagnosis;
 }
 
+TEST(Triage, DoesNotTakeAnEarlierCallsOwnFailureForTheOneUnderStudy) {
+  const std::vector<OpSpec> specs = builtin_specs();
+  const OpSpec& op = *std::ranges::find(specs, "round", &OpSpec::name);
+  const auto call = [](DType dtype) {
+    return Case{.op = "round", .inputs = {InputSpec::tensor(dtype, Layout::row_major({4}))}};
+  };
+  // A call in f64 fails, and makes a later one of four elements fail too.
+  const auto run_calls = [](const Case& test) {
+    const auto in_f64 = [](const Case& one) { return main_dtype(one) == f64; };
+    if (!std::ranges::any_of(test.before, in_f64)) return Outcome{};
+    if (element_count(test) == 4) return Outcome::failure(Kind::wrong_value, "stale");
+    Outcome earlier = Outcome::failure(Kind::accepted_invalid, "its own");
+    earlier.earlier_call = 0;
+    return earlier;
+  };
+  const auto never = [] { return false; };
+  const Triage result =
+      triage(op, op.domain, call(f32), Outcome::failure(Kind::wrong_value, "stale"),
+             {1, [&](std::int64_t) { return call(f64); }}, {run_calls, run_calls, never, never});
+  EXPECT_EQ(result.outcome.kind, Kind::unstable);
+  EXPECT_EQ(result.outcome.message, "stale");
+  EXPECT_EQ(element_count(result.smallest), 4);
+}
+
 }  // namespace
 }  // namespace opcert
