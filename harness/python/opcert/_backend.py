@@ -1,11 +1,13 @@
 """Answers the harness's calls with kernels on PyTorch's tensors."""
 
+import contextlib
 import ctypes
 import math
 from typing import Any
 
 import torch
 
+from ._aten import operators
 from ._calls import CurrentCall, PythonBackend, check_metadata, plain_operand
 from ._compilers import Compilers
 from ._devices import Device
@@ -19,7 +21,9 @@ from ._origin import Watcher, origin_on_device
 from ._patches import Patches
 from ._poison import Poisoner
 from ._precision import forbid_shortcuts, shortcuts_text
+from ._rehearsal import Rehearsal
 from ._results import Results
+from ._sources import guarded
 from ._triton import TritonHooks
 
 
@@ -32,10 +36,10 @@ class Hooks(CurrentCall):
         dispatcher().hook(patches)
         forbid_shortcuts(patches)
         self.triton = TritonHooks(patches, self.clock, self.note, seconds)
-        self._compilers = Compilers(patches, self.clock, self.triton)
+        self.compilers = Compilers(patches, self.clock, self.triton)
 
     def begin(self, seed: int | None) -> None:
-        self._compilers.adapt_imported()
+        self.compilers.adapt_imported()
         self.triton.begin(seed)
 
     def end(self) -> None:
@@ -61,6 +65,10 @@ class Backend(PythonBackend):
         self._own_ops = own_ops
         self._poisoner = Poisoner(device)
         self._results = Results(device)
+        self._rehearsal = Rehearsal(hooks.triton.variants, hooks.compilers)
+        self.table.rehearsal = ctypes.addressof(self._rehearsal.table)
+        self._registered = contextlib.ExitStack()
+        self._registered_for: str | None = None
         for forms in kernels.by_op.values():
             for kernel in forms.values():
                 kernel.place_on(str(device.device))
@@ -105,11 +113,17 @@ class Backend(PythonBackend):
     ) -> Status:
         device, hooks = self._device, self._hooks
         kernel = self._kernels.by_op[op][form]
+        if self._kernels.kernels_for is not None and op != self._registered_for:
+            hooks.clock.stopped_for(self._register)(op)
         device.enter(stream)
         with device.building():
             values, tensors = self._operands(inputs + outs)
         count = len(inputs)
         invoke = self._bound(call, kernel, values[:count], values[count:], attrs, owed is not None)
+        if self._rehearsal.is_on:
+            hooks.begin(seed)
+            self._rehearsal.call(invoke)
+            return Status.UNSUPPORTED
         if timed:
             # As a user's program runs it: nothing is poisoned, and Triton tunes itself.
             hooks.begin(None)
@@ -151,6 +165,21 @@ class Backend(PythonBackend):
             if not self._own_ops and any(owed) and not device.reuses_results():
                 self._results.check_fresh(returned, tensors)
         return Status.OK
+
+    def _register(self, op: str) -> None:
+        """Has the library register this op's kernels, in place of the last one's."""
+        name, kernels_for = op.removesuffix(".grad"), self._kernels.kernels_for
+
+        def exchange() -> None:
+            self._registered.close()
+            if kernels_for is not None and name in self._kernels.dispatched:
+                self._registered.enter_context(kernels_for(name))
+
+        self._registered_for = None
+        guarded(f"kernels_for({name!r}) failed", exchange)
+        self._registered_for = op
+        for operator in operators():
+            operator.forget_kernels()
 
     def _operands(self, described: list[Any]) -> tuple[list[Any], list[Any]]:
         """Every operand's value, and the distinct tensors. Equal views are one object."""
