@@ -31,11 +31,6 @@ std::optional<View> merged_before(const View& view, int end) {
 
 std::optional<View> as_batch(const View& view) { return merged_before(view, view.rank() - 2); }
 
-bool is_dense(const View& view) {
-  const std::optional row = merged_before(view, view.rank());
-  return row && (row->shape[0] == 1 || row->strides[0] == 1);
-}
-
 // A batch that shares its right factor, as in a linear layer, is one product with more rows.
 void fold_batch(MatrixProduct& product) {
   const auto rows_of = [](const View& view) { return merged_before(view, view.rank() - 1); };

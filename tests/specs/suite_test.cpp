@@ -14,6 +14,7 @@ namespace {
 // Of the full plans of all ops. A line is never changed once it is released.
 const std::map<int, std::string> digests{
     {2, "d90dcb66e7dc3c35"},
+    {3, "7e4a9da71837bbb9"},
 };
 
 TEST(Suite, ChangesItsNumberWithItsPlans) {
