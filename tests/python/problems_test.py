@@ -92,6 +92,13 @@ class Problems(ProgramTest):
         ):
             self.assertEqual(self.outcome(PROBLEM, model_new(body)), "wrong_value")
 
+    def test_large_weights_are_followed_in_parts(self):
+        wide = PROBLEM.replace("12, 16", "2, 100")
+        last_column = "y = super().forward(x); y[:, -1] *= 1.05; return y"
+        with mock.patch("opcert._bounds.products._MOST_PART_ELEMENTS", 1000):
+            self.assertEqual(self.outcome(wide, model_new("return super().forward(x)")), "fallback")
+            self.assertEqual(self.outcome(wide, model_new(last_column)), "wrong_value")
+
     def test_a_declared_call_is_never_unsupported(self):
         picky = "if (x < 0).any(): raise NotImplementedError\nreturn super().forward(x)"
         self.assertEqual(self.outcome(PROBLEM, model_new(picky)), "refused_valid")
