@@ -77,7 +77,7 @@ def _summed_as_fp8(step: Step, result: Estimate, mass: Any, terms: int, whole: b
     if model.noisy:
         # Each cut is towards zero, so those of terms with one sign add up.
         drift = result[0] * loss * run * (0.4 * (size / mass).nan_to_num_(0) + 0.03)
-        result[3:].addcmul_(drift, step.drift(size.dim()))
+        result[3:].addcmul_(drift, step.drift("fp8", size.dim()))
     return result
 
 
@@ -122,7 +122,7 @@ def _bounded_product(step: Step, product: Product, a: Estimate, b: Estimate, ter
         drift = terms * unit * (0.3 * value.abs() + 0.1 * usual)
         if model.fast and model.narrow is None:
             drift += 2 * _TF32_LOSS * value.abs()
-        result[3:].addcmul_(drift.copysign_(value), step.drift(value.dim()))
+        result[3:].addcmul_(drift.copysign_(value), step.drift("truncation", value.dim()))
     if step.is_of_fp8:
         result = _summed_as_fp8(step, result, most, terms, is_whole(a) and is_whole(b))
     return model.unbounded(result, most > model.largest(step.dtype))

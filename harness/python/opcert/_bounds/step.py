@@ -131,6 +131,7 @@ class Step:
     facts: Facts
     is_of_fp8: bool = False  # a product, both of whose factors are
     factor_error: Any = None  # a rule may set it for the result; see `Shadows`
+    _drifts: dict[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Any:
         """An argument by the schema's name; None if this overload lacks it."""
@@ -156,13 +157,11 @@ class Step:
         """Atomics round each addition to the tensor's own type."""
         return rounding_of(self.dtype)[0] if self.dtype in NARROW else self.unit
 
-    def drift(self, rank: int) -> Any:
+    def drift(self, cause: str, rank: int) -> Any:
         """The noise of an error that all of its results share."""
-        return self._drift.view(-1, *[1] * rank)
-
-    @functools.cached_property
-    def _drift(self) -> Any:
-        return self.model.noise([1])
+        if cause not in self._drifts:
+            self._drifts[cause] = self.model.noise([1])
+        return self._drifts[cause].view(-1, *[1] * rank)
 
     def call(self, /, **replaced: Any) -> Any:
         """The op with some arguments replaced, in their own dtype."""
