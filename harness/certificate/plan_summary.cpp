@@ -3,6 +3,7 @@
 #include <opcert/specs/fingerprint.h>
 #include <opcert/specs/random.h>
 #include <opcert/specs/rules.h>
+#include <opcert/specs/signature/signature.h>
 #include <opcert/specs/values.h>
 
 #include <algorithm>
@@ -92,6 +93,16 @@ DTypeSet mixed_dtypes_of(const OpSpec& op, const Case& call) {
 
 // Levels and extensions are put in the terms of domains, so that a backend which declares one of
 // those limits loses just the level or the extension of that name. `call` has no earlier calls.
+// Every call of a convolution over three dims has filters of rank 5.
+int plain_rank_of(const OpSpec& op) {
+  int rank = most_plain_rank;
+  if (!op.signature) return rank;
+  for (const Operand& input : op.signature->inputs) {
+    if (!input.optional) rank = std::max(rank, input.shape.named_rank());
+  }
+  return rank;
+}
+
 CaseClass classify_call(const OpSpec& op, const Case& call) {
   const auto lies_in = [&](Domain domain) {
     domain.dtypes = known_dtypes;
@@ -103,7 +114,7 @@ CaseClass classify_call(const OpSpec& op, const Case& call) {
   };
   const auto note_shape = [&](const Dims& shape) {
     need(Extension::empty, shape.product() == 0);
-    need(Extension::high_rank, shape.size() > most_plain_rank);
+    need(Extension::high_rank, shape.size() > plain_rank_of(op));
   };
 
   if (!lies_in({.layouts = Layouts::contiguous}) || !is_aligned(call)) {

@@ -1,7 +1,9 @@
 // Exit statuses, the known-failures file and opcert.toml.
+#include <opcert/harness/certificate/plan_summary.h>
 #include <opcert/harness/policy/decision.h>
 #include <opcert/harness/policy/settings.h>
 #include <opcert/harness/policy/toml_file.h>
+#include <opcert/specs/plan/plan.h>
 
 #include <gtest/gtest.h>
 
@@ -196,6 +198,14 @@ TEST(Config, TheAccuracyFlagWinsOverThatOfAnOp) {
   EXPECT_EQ(accuracy_of(settings.run, "cat"), Accuracy::strict);
   apply_setting(settings, "accuracy", "strict");
   EXPECT_EQ(accuracy_of(settings.run, "round"), Accuracy::strict);
+}
+
+TEST(Verdicts, AnOpOnVolumesHasNoHighRankInItsPlainestCall) {
+  for (const OpSpec& op : builtin_specs()) {
+    if (op.family != "convolution" && op.family != "pooling") continue;
+    const Case first = Plan(op, {.dtypes = {f32}}, Profile::quick).at(0);
+    EXPECT_FALSE(classify(op, first, false).needs(Extension::high_rank)) << op.name;
+  }
 }
 
 }  // namespace
