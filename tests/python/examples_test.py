@@ -85,7 +85,12 @@ class Examples(Checking):
         def stepped(a, b):
             return (a.double() + 0.25 * (b.double() - a.double())).float()
 
-        self.passes(stepped, blended, [randn(6, 8), randn(6, 8)])
+        def without_sign(a, b):
+            return blended(a, b).nan_to_num(math.nan, math.inf, math.inf)
+
+        inputs = [randn(6, 8), randn(6, 8)]
+        self.passes(stepped, blended, inputs)
+        self.fails(without_sign, blended, inputs)
 
     def test_passes_a_convolution_by_fft_only_under_fast(self):
         def direct(x, w):

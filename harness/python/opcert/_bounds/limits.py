@@ -36,6 +36,7 @@ class Limits:
     keeps_zero_sign: bool = False
     may_overflow: bool = False  # NaN and the infinities pass too
     may_spread: Any = None  # the elements where they do
+    may_be_nan: Any = None  # those where NaN alone does
 
 
 def _typical(model: ErrorModel, estimate: Estimate, dtype: Any, native: Any) -> Typical:

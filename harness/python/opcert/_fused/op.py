@@ -31,7 +31,7 @@ _KEPT_LIMITS = 6
 _WORK_OF_A_CASE = 30000  # whatever its reference does
 
 # The leeway of reference/expected.h.
-_NAN_PAYLOAD, _ZERO_SIGN, _OVERFLOWED, _UNSPECIFIED = 1, 2, 12, 16
+_NAN_PAYLOAD, _ZERO_SIGN, _OR_NAN, _OVERFLOWED, _UNSPECIFIED = 1, 2, 4, 12, 16
 
 
 def _tensor_at(array: _native.Array) -> Any:
@@ -58,6 +58,8 @@ def fill_expected(expected: _native.Expected, limits: Limits) -> list[Any]:
     leeway |= _OVERFLOWED * limits.may_overflow
     if limits.may_spread is not None:
         leeway |= limits.may_spread.byte() * _OVERFLOWED
+    if limits.may_be_nan is not None:
+        leeway |= limits.may_be_nan.byte() * _OR_NAN
     if limits.native is not None and limits.native.dtype == torch.float16:
         # Where the reference itself overflows f16, another order gives NaN for an infinity.
         leeway |= (limits.value.isfinite() & ~limits.native.isfinite()).byte() * _OVERFLOWED

@@ -89,12 +89,12 @@ def _with_infinities_lost(results: list[Limits], inputs: Sequence[Any]) -> list[
     """Of an infinite a, a + t(b - a) is NaN where (1 - t)a + tb is infinite."""
     if not any(widened(one).isinf().any() for one in inputs):
         return results
-    lost = []
-    for one in results:
-        where = widened(one.value).isinf()
-        where |= one.may_spread if one.may_spread is not None else False
-        lost.append(replace(one, may_spread=where) if one.value.is_floating_point() else one)
-    return lost
+    return [
+        replace(one, may_be_nan=widened(one.value).isinf())
+        if one.value.is_floating_point()
+        else one
+        for one in results
+    ]
 
 
 def _with_open_orders(
