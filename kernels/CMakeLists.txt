@@ -58,6 +58,7 @@ set(device_sources
   layers/normalisation.cu
   layers/pooling.cu
   layers/resampling.cu
+  movement/constant.cu
   movement/copy.cu
   movement/join.cu
   movement/remap.cu

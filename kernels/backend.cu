@@ -15,12 +15,13 @@ namespace {
 
 std::vector<Family> families() {
   return {
-      binary_family(),     copy_family(),       indexing_family(),  subscript_family(),
-      join_family(),       order_family(),      product_family(),   quantised_family(),
-      reduction_family(),  remap_family(),      scan_family(),      shift_family(),
-      statistics_family(), ternary_family(),    unary_family(),     normalisation_family(),
-      loss_family(),       gate_family(),       attention_family(), convolution_family(),
-      pooling_family(),    resampling_family(), mask_family(),      bag_family(),
+      binary_family(),        constant_family(),   copy_family(),       indexing_family(),
+      subscript_family(),     join_family(),       order_family(),      product_family(),
+      quantised_family(),     reduction_family(),  remap_family(),      scan_family(),
+      shift_family(),         statistics_family(), ternary_family(),    unary_family(),
+      normalisation_family(), loss_family(),       gate_family(),       attention_family(),
+      convolution_family(),   pooling_family(),    resampling_family(), mask_family(),
+      bag_family(),
   };
 }
 

@@ -22,6 +22,7 @@ struct Family {
   std::vector<std::string_view> gpu_paths;  // and those that they pass only on a GPU
 };
 
+Family constant_family();
 Family copy_family();
 Family indexing_family();
 Family subscript_family();
