@@ -5,15 +5,26 @@
 #include <opcert/specs/domain.h>
 #include <opcert/specs/random.h>
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace opcert {
 
+// The usual order of text. Names are a few letters, for which a call of memcmp is slow.
+struct NameOrder {
+  using is_transparent = void;
+  bool operator()(std::string_view a, std::string_view b) const {
+    const auto [in_a, in_b] = std::ranges::mismatch(a, b);
+    return in_b != b.end() && (in_a == a.end() || std::char_traits<char>::lt(*in_a, *in_b));
+  }
+};
+
 // By the names of their dims.
-using Extents = std::map<std::string, std::int64_t, std::less<>>;
+using Extents = std::map<std::string, std::int64_t, NameOrder>;
 
 // A variant adds the inputs, in order, and the attributes. It says nothing of layouts, `out`
 // tensors or placement, and of data only where the op needs certain values: the plan adds the rest.

@@ -21,7 +21,9 @@ add_executable(opcert
 add_executable(opcert::opcert ALIAS opcert)
 opcert_configure_target(opcert)
 opcert_unite_folders(opcert)
-opcert_take_folders(opcert bench sweep)
+# The linker keeps the first copy of a template that it meets, so optimised ones must come first.
+target_sources(opcert PRIVATE $<TARGET_OBJECTS:opcert_specs> $<TARGET_OBJECTS:opcert_reference>)
+opcert_take_folders(opcert judge execution bench sweep)
 target_link_libraries(opcert PRIVATE opcert::report CLI11::CLI11 nlohmann_json::nlohmann_json)
 # It runs once, and the templates of CLI11 and JSON are slow to optimise.
 target_compile_options(opcert PRIVATE -O0)

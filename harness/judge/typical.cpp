@@ -34,7 +34,7 @@ bool is_let_off(const Array& got, const Expected& expected, std::int64_t at) {
 
 double score_of(double error, const TypicalError& typical, std::size_t at) {
   const double drift = typical.drifts.empty() ? 0 : typical.drifts[at];
-  return (error - std::clamp(error, -drift, drift)) / typical.sizes[at];
+  return std::copysign(std::max(std::abs(error) - drift, 0.0), error) / typical.sizes[at];
 }
 
 void Scores::add(const Array& got, const Expected& expected, std::int64_t begin) {
@@ -54,7 +54,7 @@ void Scores::add(const Array& got, const Expected& expected, std::int64_t begin)
     ++count_;
     squares_ += score * score;
     upward_ += score;
-    outward_ += expected.exact[i] < 0 ? -score : score;
+    outward_ += score * (1 - 2 * static_cast<int>(expected.exact[i] < 0));  // a branch would miss
   }
 }
 

@@ -28,11 +28,7 @@ Estimates::Estimates(const Call& call, std::int64_t count, int result)
       low_(count * parts_),
       high_(count * parts_) {}
 
-void Estimates::set_typical(std::int64_t index, double drift, double size) {
-  if (sizes_.size() == 0) drifts_ = sizes_ = Reals::Zero(value_.size());
-  drifts_[index] = drift;
-  sizes_[index] = size;
-}
+void Estimates::begin_typical() { drifts_ = sizes_ = Reals::Zero(value_.size()); }
 
 Expected Estimates::expected(Leeway more) const {
   Expected expected = expect_between(call_, result_, value_, low_, high_);

@@ -48,7 +48,11 @@ class Estimates {
       if (estimate.size > 0) set_typical(index, estimate.drift, estimate.size);
     }
   }
-  void set_typical(std::int64_t index, double drift, double size);
+  void set_typical(std::int64_t index, double drift, double size) {
+    if (sizes_.size() == 0) begin_typical();
+    drifts_[index] = drift;
+    sizes_[index] = size;
+  }
   // Each so many elements are taken to have one error between them, as those of a row may.
   void share_errors(std::int64_t together) { together_ = std::max<std::int64_t>(together, 1); }
   void set_between(std::int64_t index, double value, double low, double high, Leeway more) {
@@ -69,6 +73,8 @@ class Estimates {
   Expected expected(Leeway more = leeway::zero_sign) const;
 
  private:
+  void begin_typical();
+
   const Call& call_;
   std::optional<Randomness> randomness_ = Randomness::of(call_.inputs);
   int result_;

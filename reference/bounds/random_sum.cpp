@@ -1,13 +1,27 @@
 #include <opcert/reference/bounds/random_sum.h>
 
+#include <bit>
+
 namespace opcert {
 namespace {
 
-// The most that one rounding to `dtype` moves a value of this size.
-double half_ulp(DType dtype, double size) {
-  const int exponent = size == 0 ? min_exponent(dtype) : std::ilogb(size);
-  return std::ldexp(1.0, std::max(exponent, min_exponent(dtype)) - info(dtype).digits);
-}
+// The most that one rounding to a dtype moves a value of some size.
+class HalfUlp {
+ public:
+  explicit HalfUlp(DType dtype)
+      : least_normal_(std::ldexp(1.0, min_exponent(dtype))),
+        unit_(std::ldexp(1.0, -info(dtype).digits)) {}
+
+  double operator()(double size) const {
+    constexpr std::uint64_t exponent_bits = 0x7ff0000000000000;
+    const auto power = std::bit_cast<double>(std::bit_cast<std::uint64_t>(size) & exponent_bits);
+    return std::max(power, least_normal_) * unit_;
+  }
+
+ private:
+  double least_normal_;
+  double unit_;
+};
 
 }  // namespace
 
@@ -68,14 +82,18 @@ void add_typical(Expected& expected, const Call& call, int result, const Eigen::
   expected.exact.assign(value.begin(), value.end());
   TypicalError& typical = expected.typical;
   typical = {std::vector<double>(value.size()), samples, std::vector<double>(value.size())};
+  const HalfUlp in_own(own);
+  const HalfUlp in_f64(f64);
+  const HalfUlp in_stored(stored);
+  const HalfUlp on_the_way(own == f64 ? f32 : f64);
   for (Eigen::Index i = 0; i < value.size(); ++i) {
     const double spread = drifts[i] + 8 * sizes[i];
     const double reach = std::abs(value[i]) + spread;
     if (!(sizes[i] > 0) || !(reach < largest)) continue;
     typical.sizes[i] = sizes[i];
     // The true value is itself rounded to f64.
-    double& drift = typical.drifts[i] = drifts[i] + half_ulp(own, reach) + half_ulp(f64, reach);
-    if (stored != own) drift += half_ulp(stored, reach) + half_ulp(own == f64 ? f32 : f64, reach);
+    double& drift = typical.drifts[i] = drifts[i] + in_own(reach) + in_f64(reach);
+    if (stored != own) drift += in_stored(reach) + on_the_way(reach);
     drift += call.own.error_at(value[i], own);
     if (std::abs(value[i]) - spread < flushed) drift += flushed;
   }
