@@ -209,6 +209,24 @@ class Rules(unittest.TestCase):
         )
         self.assertEqual(limits.unspecified.tolist(), [True, False, True, True])
 
+    def test_admits_a_recurrence_as_a_parallel_scan(self):
+        def recurrence(x, decay):
+            states = [x[0]]
+            for step in range(1, len(x)):
+                states.append(decay[step] * states[-1] + x[step])
+            return torch.stack(states)
+
+        torch.manual_seed(0)
+        x, decay = torch.randn(64, 2048), torch.ones(64, 2048)
+        x[:-1] *= 2e-4
+        decay[-1] = 0.01
+        (limits,) = traced(recurrence, [x, decay])
+        for reach in (1, 2, 4, 8, 16, 32):
+            x[reach:] = x[reach:] + decay[reach:] * x[:-reach]
+            decay[reach:] = decay[reach:] * decay[:-reach]
+        self.assertTrue(((limits.low <= x) & (x <= limits.high)).all())
+        self.assertLess((limits.reach / x.abs())[-1].median(), 1e-6)
+
     def test_allows_for_tensor_cores_that_truncate(self):
         torch.manual_seed(0)
         for draw in (torch.rand, torch.randn):

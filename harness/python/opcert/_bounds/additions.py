@@ -30,6 +30,17 @@ def _sizes(step: Step, operand: Any, estimate: Estimate, known: Terms | None) ->
     return _by_storage(known.sizes, operand)[(slice(None), *[None] * missing)]
 
 
+def _as_a_tree(step: Step, total: Estimate, given: list[Any], terms: list[Estimate]) -> Estimate:
+    """The last term of a long chain meets one addition there, but log2(n) in a parallel scan."""
+    chains = [step.facts.chain_of(one) for one in given]
+    step.facts.chains[step.result.untyped_storage()] = length = max(chains) + 1
+    further = length.bit_length() - 2
+    if further <= 0 or len(total) == 1:
+        return total
+    error = terms[chains.index(min(chains))][:1].abs() * step.unit
+    return step.model.widen(total, error * further, error[0] * further**0.5)
+
+
 @rule("add", "sub", "rsub")
 def _add(step: Step) -> Estimate:
     name, model, given = step.schema.name, step.model, list(step.args[:2])
@@ -42,6 +53,8 @@ def _add(step: Step) -> Estimate:
         terms[1] = multiply(step, terms[1], operands_of(step, step["alpha"])[0], by_number=True)
         given[1] = None
     total = add(step, terms[0], terms[1] if name == "add" else negated(terms[1]))
+    if step.dtype.is_floating_point:
+        total = _as_a_tree(step, total, given, terms)
     earlier = [
         step.facts.sums.get(one.untyped_storage()) if isinstance(one, torch.Tensor) else None
         for one in given

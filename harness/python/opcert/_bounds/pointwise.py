@@ -181,6 +181,8 @@ def negated(estimate: Estimate) -> Estimate:
 @rule("mul")
 def _mul(step: Step) -> Estimate:
     first, second = _factors(step)
+    if chain := max(map(step.facts.chain_of, step.args)):
+        step.facts.chains[step.result.untyped_storage()] = chain
     by_number = not all(isinstance(one, torch.Tensor) for one in step.args)
     return multiply(step, first, first if step.args[0] is step.args[1] else second, by_number)
 

@@ -112,7 +112,13 @@ class Facts:
     routing: Routing | None = None  # if given, it settles them
     is_lost: bool = False  # an index in doubt has left a whole tensor unspecified
     sums: weakref.WeakKeyDictionary[Any, Terms] = field(default_factory=weakref.WeakKeyDictionary)
+    # By storage: the additions in a row that led to it, as in a loop or a linear recurrence.
+    chains: weakref.WeakKeyDictionary[Any, int] = field(default_factory=weakref.WeakKeyDictionary)
     scaled_fp8: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)  # storages
+
+    def chain_of(self, operand: Any) -> int:
+        is_tensor = isinstance(operand, torch.Tensor)
+        return self.chains.get(operand.untyped_storage(), 0) if is_tensor else 0
 
     def is_fp8(self, tensor: Any) -> bool:
         """But for casts, moves and scales, so that a kernel may multiply it as such."""

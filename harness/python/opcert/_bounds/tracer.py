@@ -173,6 +173,8 @@ class Tracer(PlainRun):
             estimate = RULES["copy"](step)
         if self.facts.is_fp8(source):
             self.facts.scaled_fp8.add(target.untyped_storage())
+        if is_whole:
+            self.facts.chains[target.untyped_storage()] = self.facts.chain_of(source)
         self.read.add(source.untyped_storage()._cdata)
         run_natively(op, schema, (target, source), {})
         if estimate is not None and target.numel() > 0:
