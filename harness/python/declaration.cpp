@@ -117,6 +117,7 @@ Declaration::Declaration(std::string name, DTypeSet dtypes, std::string_view jso
                       static_cast<int>(whole_in(input.at("gradient_of")))});
   }
   for (const JsonValue group : root.at("twins")) twins.push_back(list_in(group, text_in));
+  may_refuse_broadcasts = flag_in(root.at("may_refuse_broadcasts"));
   for (std::size_t at = inputs.size(); const JsonValue attribute : root.at("attrs")) {
     Param& param = spec.params[at++];
     // A finding leaves out an attribute that has its default.
@@ -143,13 +144,14 @@ std::optional<Binding> Declaration::binding_near(const Binding& wished, const Do
   return binding && !objection(signature(), *binding) ? binding : std::nullopt;
 }
 
-std::optional<Case> Declaration::call_at(const Binding& binding, DType dtype,
-                                         Random& random) const {
+std::optional<Case> Declaration::call_at(const Binding& binding, DType dtype, Random& random,
+                                         bool one_of_many) const {
+  const double broadcast_share = !may_refuse_broadcasts ? 0.4 : one_of_many ? 0.15 : 0;
   const Domain anything;
   Draw draw({.shape = binding.batch, .extents = binding.extents}, anything, random.bits());
   Case test{.op = spec.name};
   for (const Operand& operand : signature().inputs) {
-    const bool broadcasts = operand.shape.may_broadcast() && random.chance(0.4);
+    const bool broadcasts = operand.shape.may_broadcast() && random.chance(broadcast_share);
     const Dims shape =
         drawn_shape(signature(), static_cast<int>(test.inputs.size()), draw, broadcasts);
     InputSpec input = InputSpec::tensor(operand.dtype.value_or(dtype), Layout::row_major(shape));

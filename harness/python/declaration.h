@@ -21,8 +21,10 @@ struct Declaration {
   std::optional<Binding> binding_near(const Binding& wished, const Domain& domain, DType dtype,
                                       Random& random) const;
 
-  // Dense, with valid integers and any attributes. Other inputs have no values yet.
-  std::optional<Case> call_at(const Binding& binding, DType dtype, Random& random) const;
+  // Dense, with valid integers and any attributes. Other inputs have no values yet. A call that is
+  // `one_of_many` may have a broadcast which the kernel need not take.
+  std::optional<Case> call_at(const Binding& binding, DType dtype, Random& random,
+                              bool one_of_many = false) const;
 
   struct Input {
     bool is_drawn_in_python = false;  // a plan cannot choose its values
@@ -32,7 +34,8 @@ struct Declaration {
   OpSpec spec;  // its rule knows the signature alone, and not the reference
   std::vector<Input> inputs;
   std::vector<std::vector<std::string>> twins;  // dims that a kernel may need equal
-  std::vector<std::string> usual_attrs;         // those that mostly keep their first choice
+  bool may_refuse_broadcasts = false;
+  std::vector<std::string> usual_attrs;  // those that mostly keep their first choice
 };
 
 // The JSON of opcert_py_dims and opcert_py_draw. These throw Error where those give one.

@@ -156,11 +156,12 @@ std::optional<Case> FusedCalls::call_for(Draw& draw) const {
           static_cast<double>(domain_.max_elements)) {
     return std::nullopt;
   }
-  return call_at(binding, draw.dtype(), random);
+  return call_at(binding, draw.dtype(), random, true);
 }
 
-std::optional<Case> FusedCalls::call_at(const Binding& binding, DType dtype, Random& random) const {
-  std::optional<Case> test = declaration_.call_at(binding, dtype, random);
+std::optional<Case> FusedCalls::call_at(const Binding& binding, DType dtype, Random& random,
+                                        bool one_of_many) const {
+  std::optional<Case> test = declaration_.call_at(binding, dtype, random, one_of_many);
   for (int i = 0; test && i < std::ssize(test->inputs); ++i) {
     if (!declaration_.inputs[i].is_drawn_in_python) continue;
     test->inputs[i].data = *python_.values(i, test->inputs[i], random.below(8), 0);

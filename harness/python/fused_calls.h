@@ -60,7 +60,8 @@ class FusedCalls {
   void add_skews(const Case& plain, Random& random, std::vector<Case>& calls) const;
   std::vector<Variant> variants(bool asks_reference) const;
   std::optional<Case> call_for(Draw& draw) const;
-  std::optional<Case> call_at(const Binding& binding, DType dtype, Random& random) const;
+  std::optional<Case> call_at(const Binding& binding, DType dtype, Random& random,
+                              bool one_of_many = false) const;
   std::optional<Case> accepted(Case test, const Domain& domain) const;
   std::optional<Case> with_true_incoming(Case test, const Inference& inference,
                                          const Domain& domain) const;

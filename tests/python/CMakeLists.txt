@@ -20,8 +20,8 @@ foreach(test
     wrappers_test.Wrappers wrappers_test.Compiled
     certificate_test.Certificates passing_test.Passing
     check_test.Catalogued bounds_test.Rules
-    fused_test.Norms fused_test.Gradients fused_test.Attention fused_test.Products
-    fused_test.Integers fused_test.References quantised_test.Quantised
+    fused_test.Norms fused_test.Gradients attention_test.Attention fused_test.Products
+    fused_test.Integers references_test.References quantised_test.Quantised
     declared_test.Declared declared_test.Properties settings_test.Settings
     examples_test.Examples examples_test.EmptyCalls
     own_op_test.InAFile own_op_test.Isolated own_op_test.OfTheCatalogue problems_test.Problems

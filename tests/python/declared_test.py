@@ -10,7 +10,7 @@ import fused_kernels as kernels
 import opcert
 import torch
 import torch.nn.functional as F
-from fused_test import Checking, randn, with_a_thin_plan
+from checking import Checking, randn, with_a_thin_plan
 from opcert import choice, indices, lengths, number, offsets, tensor
 
 PREFILL = {

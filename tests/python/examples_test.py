@@ -5,7 +5,7 @@ import math
 
 import opcert
 import torch
-from fused_test import Checking, randn, with_a_thin_plan
+from checking import Checking, randn, with_a_thin_plan
 
 
 def paged_mean(cache, table, lengths):

@@ -7,7 +7,7 @@ import unittest
 import fused_kernels as kernels
 import opcert
 import torch
-from fused_test import Checking, randn, with_a_thin_plan
+from checking import Checking, randn, with_a_thin_plan
 from torch import bfloat16
 
 

@@ -4,7 +4,7 @@ import fused_kernels as kernels
 import opcert
 import torch
 from backends import mock_device  # noqa: F401 (it adds the device)
-from fused_test import Checking, norm_inputs, with_a_thin_plan
+from checking import Checking, norm_inputs, with_a_thin_plan
 
 
 def ramp(x):

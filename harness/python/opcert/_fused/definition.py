@@ -16,6 +16,7 @@ from .._domain import allows
 from .._isolation import true_unless_denied
 from .._native import Domain, SetupError
 from .._ops import Function, catalogue
+from .biases import shared_places
 from .contents import infer_contents
 from .declared import Declared
 from .example import Call, Example
@@ -120,6 +121,9 @@ class Definition:
         else:
             varies = options.vary_shapes and reference is not None
             pattern = infer_pattern(self.prober, self.usual, self.study.unused, varies)
+            if varies and self.study.has_softmax:
+                shared = shared_places(self.prober, example.call, pattern)
+                pattern = replace(pattern, shared=tuple(shared))
             self.pattern = pattern.with_filters(self.study.taps)
             signature = self.pattern.signature(example, self.contents)
             if reference is not None and self.pattern.batch is None:

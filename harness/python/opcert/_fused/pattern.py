@@ -35,6 +35,7 @@ class Pattern:
     batch: int | None = None  # a leading dim that may also be several, or none
     batch_ranks: tuple[int, ...] = (1,)
     built_in: tuple[int, ...] = ()  # dims for which a kernel may take only the example's extent
+    shared: tuple[tuple[int, int], ...] = ()  # operands, each with a dim where it may broadcast
 
     def with_filters(self, taps: set[int]) -> "Pattern":
         """A filter's size, and that of the state that it needs, are like plain integers."""
@@ -60,9 +61,9 @@ class Pattern:
         """Of a call with the example's ranks."""
         return {
             extent.dim: (given - extent.plus) // extent.factor
-            for extents, shape in zip(self.shapes, call.shapes, strict=True)
-            for extent, given in zip(extents, shape, strict=True)
-            if extent.block == 1
+            for at, (extents, shape) in enumerate(zip(self.shapes, call.shapes, strict=True))
+            for place, (extent, given) in enumerate(zip(extents, shape, strict=True))
+            if extent.block == 1 and (at, place) not in self.shared
         }
 
     def filled(self, call: Call) -> Call:
@@ -82,6 +83,8 @@ class Pattern:
         if list(map(len, call.shapes)) != list(map(len, example.shapes)):
             return True
         dims = self._dims_of(call)
+        if any(call.shapes[at][x] != dims[self.shapes[at][x].dim] for at, x in self.shared):
+            return True
         if any(len({dims[at] for at in group}) > 1 for group in self.twins):
             return True
         if any(0 in shape[1:] for shape in call.shapes):
@@ -124,11 +127,13 @@ class Pattern:
             own = self.numbers[place] if operand is None else self.shapes[operand][place]
             return self._text(own) if isinstance(own, Extent) else str(own[0])
 
+        def shape_text(at: int) -> str:
+            texts = enumerate(map(self._text, self.shapes[at]))
+            return ", ".join(text + "?" * ((at, place) in self.shared) for place, text in texts)
+
         inputs = [
-            input_of(
-                example, at, own, ", ".join(map(self._text, shape)), structure_of(own, text_at)
-            )
-            for at, (own, shape) in enumerate(zip(contents, self.shapes, strict=True))
+            input_of(example, at, own, shape_text(at), structure_of(own, text_at))
+            for at, own in enumerate(contents)
         ]
         constraints = room_to_cover(inputs)
         constraints += [
@@ -153,6 +158,7 @@ class Pattern:
             tuple(constraints),
             sum(1 << rank for rank in self.batch_ranks),
             tuple(twins),
+            may_refuse_broadcasts=True,
         )
 
     def _text(self, extent: Extent) -> str:

@@ -114,6 +114,7 @@ class Signature:
     constraints: tuple[str, ...] = ()
     batch_ranks: int = 0x1FF  # a bit for each number of dims that "..." may stand for
     twins: tuple[tuple[str, ...], ...] = ()  # dims that a kernel may need equal
+    may_refuse_broadcasts: bool = False
 
     def to_json(self) -> bytes:
         return encode(json.dumps(asdict(self), ensure_ascii=False))
