@@ -5,6 +5,7 @@ import math
 
 import opcert
 import torch
+import torch.nn.functional as F
 from checking import Checking, randn, with_a_thin_plan
 
 
@@ -53,6 +54,81 @@ class Examples(Checking):
         inputs = [randn(1, 3, 5, 8), randn(1, 3, 5, 8), randn(1, 1, 5, 8)]
         self.passes(one_mask, scaled, inputs)
         self.fails(one_scale, scaled, inputs)
+
+    def test_varies_keys_that_may_only_outnumber_the_queries(self):
+        def causal(q, k, at_top_left=False):
+            ahead = len(k) - len(q)
+            assert ahead >= 0
+            return (q @ k.T).tril(0 if at_top_left else ahead).sum(1)
+
+        inputs = [randn(12, 8), randn(12, 8)]
+        self.passes(causal, causal, inputs)
+        self.fails(functools.partial(causal, at_top_left=True), causal, inputs, "differs|longer")
+
+    def test_keeps_extents_together_if_the_reference_ignores_the_rest(self):
+        def reference(x, scales):
+            return torch.stack([x[row] * scales[row] for row in range(len(x))])
+
+        def by_scales(x, scales):
+            out = torch.zeros_like(x).contiguous()
+            for row in range(min(len(x), len(scales))):
+                out[row] = x[row] * scales[row] * (len(x) == len(scales))
+            return out
+
+        self.passes(by_scales, reference, [randn(6, 8), randn(6)], domain={"max_elements": 256})
+
+    def test_tries_a_value_for_none_that_the_reference_provides_for(self):
+        def loss(logits, labels, ignored):
+            return F.cross_entropy(logits, labels, ignore_index=ignored)
+
+        def counts_all_rows(logits, labels, ignored):
+            return F.cross_entropy(logits, labels, reduction="sum") / len(labels)
+
+        def lookup(table, ids):
+            return table[ids.clamp(min=0)] * (ids >= 0)[:, None]
+
+        inputs = [randn(6, 20), torch.tensor([3, 0, 19, 7, 7, 1])]
+        self.fails(counts_all_rows, loss, [*inputs, -100], "-100")
+        self.fails(lambda table, ids: table[ids], lookup, [randn(20, 6), inputs[1]], "-1")
+
+    def test_tries_no_such_value_unasked(self):
+        def loss(logits, labels):
+            return F.cross_entropy(logits, labels, reduction="none")
+
+        def up_to(table, ends):
+            return torch.stack([table[end] + table[: end + 1].sum(0) for end in ends.tolist()])
+
+        def checked(reference, data, indices):
+            assert (indices >= 0).all()
+            return reference(data, indices)
+
+        indices = torch.tensor([3, 0, 19, 7, 7, 1])
+        for reference, data in (loss, randn(6, 20)), (up_to, randn(20, 5)):
+            self.passes(functools.partial(checked, reference), reference, [data, indices])
+
+    def test_takes_a_product_for_the_limit_that_an_extent_equals_by_chance(self):
+        def checked(cache, table, lengths):
+            assert (lengths <= table.shape[1] * cache.shape[1]).all()
+            return gathered_mean(cache, table, lengths)
+
+        table = torch.tensor([[4, 1, 6], [0, 8, 2]])
+        self.passes(checked, paged_mean, [randn(10, 4, 12), table, torch.tensor([9, 5])])
+
+    def test_leaves_a_routing_by_nan_or_a_masked_pick_open(self):
+        def gates(scores, bias):
+            picks = (scores + bias).topk(2).indices
+            return torch.zeros_like(scores).scatter(1, picks, scores.gather(1, picks))
+
+        def by_striking_out(scores, bias):
+            keys = (scores + bias).nan_to_num(-math.inf, math.inf, -math.inf)
+            out = torch.zeros_like(keys)
+            for _ in range(2):
+                pick = keys.argmax(1, keepdim=True)
+                out.scatter_(1, pick, scores.gather(1, pick))
+                keys.scatter_(1, pick, -math.inf)
+            return out
+
+        self.passes(by_striking_out, gates, [randn(5, 8), randn(8)])
 
     def test_varies_the_one_head_of_keys_and_values(self):
         def attend(q, k, v, by_remainder=False):

@@ -108,6 +108,13 @@ def _sort(step: Step) -> Any:
     count = x.shape[dim + 1] if step["k"] is None else step["k"]
     index = x[0].sort(dim=dim, descending=descending, stable=True)[1]
     least, most = (end.gather(dim, index) for end in _ends(x))
+    if len(x) > 1:
+        # A fused kernel's comparisons put NaN anywhere, and it strikes a pick out with an infinity.
+        is_open = x[0].isnan().any(dim, keepdim=True)
+        if step["k"] is not None:
+            struck = -math.inf if descending else math.inf
+            is_open |= (x[0].gather(dim, index.narrow(dim, 0, count)) == struck).any(dim, True)
+        least, most = least.masked_fill(is_open, -math.inf), most.masked_fill(is_open, math.inf)
     if descending:
         least, most = -most, -least
 

@@ -17,11 +17,10 @@ from .._isolation import true_unless_denied
 from .._native import Domain, SetupError
 from .._ops import Function, catalogue
 from .biases import shared_places
-from .contents import infer_contents
 from .declared import Declared
 from .example import Call, Example
 from .holds import Property, no_reference
-from .inference import counts_of, infer_pattern
+from .inference import counts_of, infer_contents, infer_pattern
 from .outlines import Outlines, shape_formula
 from .pattern import Pattern
 from .prober import Prober

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._bounds import widened
 from .contents import Kind, Slot, extent_at, slots_of
-from .example import Call
+from .example import Call, same_values
 from .ones import groups_of_ones
 from .pattern import Extent
 from .prober import Group, Prober
@@ -94,7 +94,7 @@ class Dims:
                 if all(group in stuck for group in groups) and self._scales(groups):
                     stuck = [group for group in stuck if group not in groups]
         for dim in range(len(self.dims)):
-            self._part_wider(dim)
+            self._part_longer(dim)
         for group in groups_of_ones(self._call, self._prober.contents, classes.get(1, [])):
             # A reference that broadcasts them takes one other extent at most.
             if self._takes([(group, 2)]) and self._takes([(group, 4)]):
@@ -111,32 +111,51 @@ class Dims:
             return False
         return self._shapes([((slot,), extent + 1)]) == self._shapes([])
 
-    def _part_wider(self, dim: int) -> None:
-        """Features may go on past those that an op works on, as in a partial rotary embedding."""
+    def _part_longer(self, dim: int) -> None:
+        """Some of its extents may exceed the others, though not fall short of them."""
         slots = [slot for slot, one in self.extents.items() if one.dim == dim]
-        if any(
-            at is None or place != -1 or self.extents[at, place].block > 1 for at, place in slots
-        ):
+        if any(at is None or self.extents[at, place].block > 1 for at, place in slots):
             return
-        usual = self._prober.results(self._call) or []
         step = self.dims[dim].multiple_of
-        for group in _subsets(tuple(slots))[:_MOST_TRIES] if len(slots) > 1 else ():
-            grown = {one: self._base(one) + step * self.extents[one].factor for one in group}
-            results = len(group) < len(slots) and self._prober.results(_changed(self._call, grown))
-            tails = [
-                widened(new)[..., old.shape[-1] :]
-                for old, new in zip(usual, results or [], strict=False)
-                if old.dim() > 0 and new.shape[:-1] == old.shape[:-1]
-            ]
-            if any(tail.any() for tail in tails):
-                narrow = [one for one in slots if one not in group]
+        for group in _subsets(tuple(slots))[:_MOST_TRIES]:
+            if len(group) == len(slots) or self._prober.is_spent:
+                return
+            grown = {
+                one: extent_at(self._call, one) + step * self.extents[one].factor for one in group
+            }
+            call = _changed(self._call, grown)
+            if self._prober.shapes(call) is not None and self._uses_added(call, slots, group):
+                short = [one for one in slots if one not in group]
                 self.dims.append(replace(self.dims[dim], name=self._name_of(group)))
-                self.dims[dim] = replace(self.dims[dim], name=self._name_of(narrow))
+                self.dims[dim] = replace(self.dims[dim], name=self._name_of(short))
                 for one in group:
                     self.extents[one] = replace(self.extents[one], dim=len(self.dims) - 1)
                 self.twins.append((dim, len(self.dims) - 1))
                 self.ordered.append((dim, len(self.dims) - 1))
                 return
+
+    def _uses_added(self, call: Call, slots: Sequence[Slot], group: Group) -> bool:
+        """A reference that merely ignores further elements says nothing of what a kernel takes."""
+        prober = self._prober
+        usual, results = prober.results(self._call) or [], prober.results(call) or []
+        if all(place == -1 for _, place in slots):
+            # Features pass through, as in a partial rotary embedding.
+            return any(
+                widened(new)[..., old.shape[-1] :].any()
+                for old, new in zip(usual, results, strict=False)
+                if old.dim() > 0 and new.shape[:-1] == old.shape[:-1]
+            )
+        # The same results depend on them, as on keys before the first query.
+        if [one.shape for one in usual] != [one.shape for one in results]:
+            return False
+        tensors, others = prober.tensors(call), prober.tensors(call, seed=1)
+        for at, place in group:
+            if at is None or prober.contents[at].kind != Kind.VALUES:
+                return False
+            added = (self._base((at, place)), call.shapes[at][place] - self._base((at, place)))
+            tensors[at].narrow(place, *added).copy_(others[at].narrow(place, *added))
+        changed = prober.results(call, tensors)
+        return changed is not None and not all(map(same_values, results, changed))
 
     def _blocked(
         self, extent: int, classes: dict[int, list[Slot]]

@@ -180,6 +180,15 @@ class Example:
     def fixed_dtype(self, at: int) -> Any:
         return None if self._follows[at] else self.operands[at].tensor.dtype
 
+    def spelled_integers(self) -> set[int]:
+        """The example's, the two functions' defaults, and those in the reference's own code."""
+        found: list[Any] = [*self.call.numbers]
+        for function in (self._kernel, self._reference):
+            signature = signature_of(function)
+            found += [one.default for one in signature.parameters.values()] if signature else []
+        found += getattr(getattr(self._reference, "__code__", None), "co_consts", ())
+        return {one for one in found if type(one) is int}
+
     def follow(self, number: int, longest: Longest) -> None:
         """From now on, each call has the longest of these lengths for that number."""
         self.longest[number] = longest

@@ -6,17 +6,35 @@ from typing import Any
 
 import torch
 
-from .._bounds import TooMuchWork, widened
+from .._bounds import TooMuchWork, computed_as, widened
 from .._native import SetupError
-from .contents import Kind
+from .contents import Contents, Kind, Try, floats_of
 from .dims import LEAST_EXTENT_NUMBER, Dims
-from .example import Call, Number, same_values
+from .example import Call, Example, Number, same_values
+from .integers import integers_of, products_of, reads_further, relate_lengths
 from .pattern import Extent, Pattern
 from .prober import Group, Prober, size_of
 
 # Above it, dims have their places by convention, as in BHND and NCHW, and kernels count them from
 # the front.
 _MOST_RANK_OF_ANY_LAYOUT = 3
+
+
+def infer_contents(example: Example, attempt: Try | None, writes: bool) -> list[Contents]:
+    """`writes` says that the reference stores at places which it is given."""
+    found = []
+    for at, operand in enumerate(example.operands):
+        dtype = operand.tensor.dtype
+        if operand.is_inexact:
+            found.append(floats_of(example, at, attempt))
+        elif dtype == torch.bool or computed_as(dtype) != dtype:
+            found.append(Contents(Kind.MASK if dtype == torch.bool else Kind.VALUES))
+        elif attempt is None:
+            found.append(Contents(Kind.CONSTANT))
+        else:
+            found.append(integers_of(example, at, attempt, writes))
+    relate_lengths(example, found)
+    return found
 
 
 def _other_values(number: Number) -> list[Number]:
@@ -134,29 +152,30 @@ def _goes_past(prober: Prober, call: Call, at: int, limit: int) -> bool:
     except (SetupError, RuntimeError):
         return False
     first, second = (prober.results(call, [*tensors[:at], x, *tensors[at + 1 :]]) for x in levels)
-    return first is not None and second is not None and not all(map(same_values, first, second))
+    return first is not None and reads_further(second, first, limit + 1)
 
 
 def _narrow_limits(prober: Prober, call: Call, pattern: Pattern) -> None:
-    """In an example with round sizes, many products of extents equal a limit by chance."""
+    """In an example with round sizes, many extents and products equal a limit by chance."""
 
     def dims_in(slots: Group) -> frozenset[int | None]:
         found = [pattern.numbers[x] if at is None else pattern.shapes[at][x] for at, x in slots]
         return frozenset(one.dim for one in found if isinstance(one, Extent))
 
-    for at, contents in enumerate(prober.contents):
-        candidates = {dims_in(slots) for slots in contents.limits}
-        if contents.kind not in (Kind.INDICES, Kind.LENGTHS, Kind.OFFSETS) or len(candidates) < 2:
-            continue
-        limit, true = size_of(call, contents.limits[0]), set()
-        for own in candidates:
+    def true_ones(at: int, limits: tuple[Group, ...]) -> tuple[Group, ...]:
+        true = set()
+        for own in set(map(dims_in, limits)):
             # With all other dims longer, this one is the least.
             dims = [one.typical[0] * (1 if n in own else 2) for n, one in enumerate(pattern.dims)]
-            if not _goes_past(prober, pattern.call_at(call, dims), at, limit):
+            if not _goes_past(prober, pattern.call_at(call, dims), at, size_of(call, limits[0])):
                 true.add(own)
-        if true:
-            kept = tuple(slots for slots in contents.limits if dims_in(slots) in true)
-            prober.contents[at] = replace(contents, limits=kept)
+        return tuple(slots for slots in limits if dims_in(slots) in true)
+
+    for at, contents in enumerate(prober.contents):
+        if contents.kind in (Kind.INDICES, Kind.LENGTHS, Kind.OFFSETS) and contents.limits:
+            products = products_of(call, size_of(call, contents.limits[0]))
+            if kept := true_ones(at, contents.limits) or true_ones(at, products):
+                prober.contents[at] = replace(contents, limits=kept)
 
 
 def infer_pattern(prober: Prober, call: Call, unused: set[int], vary_shapes: bool) -> Pattern:
