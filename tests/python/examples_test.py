@@ -130,6 +130,16 @@ class Examples(Checking):
 
         self.passes(by_striking_out, gates, [randn(5, 8), randn(8)])
 
+    def test_varies_the_defaults_that_both_functions_have(self):
+        def scaled(x, bias=None, eps=1e-3):
+            return x / (x.abs() + eps)
+
+        def fixed(x, bias=None, eps=1e-3):
+            return scaled(x)
+
+        self.fails(fixed, scaled, [randn(4, 8)], "eps")
+        self.passes(lambda x: scaled(x), scaled, [randn(4, 8)])
+
     def test_varies_the_one_head_of_keys_and_values(self):
         def attend(q, k, v, by_remainder=False):
             heads = torch.arange(len(q))

@@ -77,6 +77,25 @@ def _own_names(function: Function) -> Iterator[str]:
         yield parameter.name
 
 
+def _shared_defaults(kernel: Function, reference: Function, given: int) -> list[Any]:
+    """Of the next parameters, as far as both functions have them alike, up to the last number."""
+    signatures = [signature_of(one) for one in (kernel, reference)]
+    # The backward of an autograd.Function must know how many arguments it gets.
+    if inspect.isclass(getattr(kernel, "__self__", None)):
+        return []
+    rests = [list(one.parameters.values())[given:] if one else [] for one in signatures]
+    defaults: list[Any] = []
+    for ours, theirs in zip(*rests, strict=False):
+        is_plain = type(ours.default) in (bool, int, float, str, type(None))
+        is_alike = ours.name == theirs.name and repr(ours.default) == repr(theirs.default)
+        if not is_plain or not is_alike or max(ours.kind, theirs.kind) > ours.POSITIONAL_OR_KEYWORD:
+            break
+        defaults.append(ours.default)
+    while defaults and type(defaults[-1]) not in (bool, int, float):
+        defaults.pop()
+    return defaults
+
+
 def _on_cpu(tensor: Any) -> Any:
     tensor = tensor.detach().resolve_conj().resolve_neg()
     if tensor.is_cpu:
@@ -123,6 +142,8 @@ class Example:
             inputs = [inputs]
         if arrange is None and (not isinstance(inputs, Sequence) or isinstance(inputs, str)):
             raise SetupError(f"inputs must be a list of arguments, not a {type(inputs).__name__}")
+        if arrange is None:
+            inputs = [*inputs, *_shared_defaults(kernel, reference, len(inputs))]
         self.longest: dict[int, Longest] = {}  # the numbers that follow such operands
         self._arrange = arrange or (lambda _, arguments: (arguments, {}))
         self.operands: list[Operand] = []
