@@ -91,9 +91,9 @@ set(plain_sources
 opcert_add_library(kernels ${plain_sources} ${device_sources})
 set_source_files_properties(${device_sources} PROPERTIES LANGUAGE CXX)
 target_link_libraries(opcert_kernels PUBLIC opcert::specs opcert::host_runtime)
-target_compile_definitions(opcert_kernels
-  PUBLIC OPCERT_HAS_CUDA=$<BOOL:${OPCERT_HAS_CUDA}>
-  PRIVATE OPCERT_KERNELS_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(opcert_kernels PUBLIC OPCERT_HAS_CUDA=$<BOOL:${OPCERT_HAS_CUDA}>)
+set_source_files_properties(backend.cu ${CMAKE_CURRENT_BINARY_DIR}/cuda/backend.cu PROPERTIES
+  COMPILE_DEFINITIONS OPCERT_KERNELS_VERSION="${PROJECT_VERSION}")
 # Kernels read one memory as elements and as vectors. They never read errno.
 target_compile_options(opcert_kernels PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-strict-aliasing;-fno-math-errno>")

@@ -90,7 +90,12 @@ Rules gelu_rules(const Attrs& attrs) {
 constexpr auto softplus = []<class T>(const Element<T>& e) {
   const T scaled = e.x * e.y;
   const T rounded = e.computed(static_cast<double>(e.x) * static_cast<double>(e.y));
-  if (scaled > e.z && rounded > e.z) return Allowed(e.x);
+  if (scaled > e.z && rounded > e.z) {
+    // A kernel may choose between the scaled values, and then divide by beta.
+    int exponent = 0;
+    const bool scales_exactly = std::abs(std::frexp(e.y, &exponent)) == 0.5;
+    return e.within(e.x, scales_exactly ? 0 : 3 * e.u * std::abs(e.x));
+  }
   const T small = std::exp(-std::abs(scaled));
   const T result = (std::max<T>(scaled, 0) + std::log1p(small)) / e.y;
   const T slope = (scaled > 0 ? 1 : small) / (1 + small);

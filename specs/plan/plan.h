@@ -19,10 +19,10 @@ inline constexpr std::uint64_t suite_seed = 1;
 
 // Names the plans, the accuracy rules and the rules for verdicts: it goes up whenever one changes.
 // The first suite went by its release's number, 0.1.0.
-inline constexpr int suite_number = 3;
+inline constexpr int suite_number = 4;
 
 // The address of a case by its position in a plan, which is how a report lists results:
-// "round/suite-3/17". It means nothing in another suite, nor in another domain.
+// "round/suite-4/17". It means nothing in another suite, nor in another domain.
 std::string address_at(std::string_view op, std::int64_t index,
                        const std::string& suite = std::to_string(suite_number));
 

@@ -187,7 +187,7 @@ class Addresses(ProgramTest):
     def test_a_case_runs_alone_as_in_its_run(self) -> None:
         report = self.run_quirky(1, "neg:domain:f32 neg:refuses:empty", *QUICK)
         failing = report["findings"][0]["first_case"]
-        passing = f"neg/suite-3/{results(report, 'neg').rindex('p')}"
+        passing = f"neg/suite-4/{results(report, 'neg').rindex('p')}"
         self.opcert(1, "run", "--backend", QUIRKY, "--case", failing)
         self.assertEqual(self.report(), report)
         alone = self.report("out/replay")
@@ -203,7 +203,7 @@ class Addresses(ProgramTest):
             ("neg/1x", "OP/SECTION/ID"),
             ("neg/17", "an address of release 0.1.0"),
             ("neg/suite-1/17", "there is no case"),
-            ("neg/suite-3/99999999", "there is no case"),
+            ("neg/suite-4/99999999", "there is no case"),
             ("neg/pairs/00000000", "there is no case"),
             ("ngg/1", 'did you mean "neg"'),
             ("neg/fuzz/1", "fuzzing"),

@@ -51,6 +51,11 @@ class Releases(ProgramTest):
         old["verdicts"]["isnan"]["f32"]["level"] = "dense"
         self.assertIn("REJECTED", self.opcert(1, "report", "verify", self.store(old)))
 
+    def test_a_certificate_of_suite_3_is_verified(self):
+        output = self.opcert(0, "report", "verify", RELEASE.with_name("release-0.3.0"))
+        self.assertIn("its plans need opcert 0.3.0", output)
+        self.assertIn("VERIFIED", output)
+
     def test_a_project_goes_on_with_its_files(self):
         for name in ("opcert.toml", "known.toml"):
             shutil.copy(RELEASE / name, self.folder)

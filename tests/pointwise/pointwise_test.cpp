@@ -253,6 +253,12 @@ TEST(Unary, Corners) {
   const Case above = call("softplus", {one(f32, 2.0)}, {{"threshold", 1.0}});
   EXPECT_TRUE(admits(above, 2.0));
   EXPECT_FALSE(admits(above, std::log1p(std::exp(2.0))));
+  EXPECT_FALSE(admits(above, std::nextafter(2.0F, 3.0F)));
+  const float x = 3.6801176F;
+  const Case scaled = call("softplus", {one(f32, x)}, {{"beta", 10.0}});
+  EXPECT_TRUE(admits(scaled, x * 10 / 10));
+  EXPECT_TRUE(admits(scaled, x * 10 * 0.1F));
+  EXPECT_FALSE(admits(scaled, x * 1.000001F));
 }
 
 TEST(Binary, IntegersAreExactAndWrap) {

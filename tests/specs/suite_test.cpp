@@ -15,6 +15,7 @@ namespace {
 const std::map<int, std::string> digests{
     {2, "d90dcb66e7dc3c35"},
     {3, "7e4a9da71837bbb9"},
+    {4, "7e4a9da71837bbb9"},
 };
 
 TEST(Suite, ChangesItsNumberWithItsPlans) {
