@@ -2,6 +2,7 @@
 
 import itertools
 import unittest
+from unittest import mock
 
 import torch
 import torch.nn.functional as F
@@ -189,6 +190,41 @@ class Rules(unittest.TestCase):
                     fits = limits.unspecified | (limits.low <= got) & (got <= limits.high)
                     self.assertEqual(bool(fits.all()), gain != 1.05, gain)
                 self.assertLess(limits.unspecified.float().mean(), 0.01)
+
+    def test_large_weights_have_the_limits_of_small_ones(self):
+        torch.manual_seed(0)
+        x, usual = torch.randn(4, 64), torch.randn(64, 200) * (torch.rand(200) > 0.1)
+        unusual = usual.index_fill(1, PLACES[:1], torch.inf).index_fill(1, PLACES[1:2], 1e-40)
+        for dtype, fast, weights, function in itertools.product(
+            (torch.float32, torch.float16, torch.bfloat16),
+            (False, True),
+            (usual, unusual),
+            (torch.mm, lambda x, w: (x.exp() @ w).mean(0)),
+        ):
+            with self.subTest(dtype=dtype, fast=fast):
+                inputs = [x.to(dtype), weights.to(dtype)]
+                (small,) = traced(function, inputs, fast=fast)
+                with mock.patch("opcert._bounds.plain._PART_ELEMENTS", 1000):
+                    (large,) = traced(function, inputs, fast=fast)
+                self.assertTrue(torch.equal(large.unspecified, small.unspecified))
+                torch.testing.assert_close(large.exact, small.exact, equal_nan=True)
+                torch.testing.assert_close(
+                    large.reach, small.reach, rtol=1e-2, atol=0, equal_nan=True
+                )
+                ratio = large.typical.size.norm() / small.typical.size.norm()
+                self.assertAlmostEqual(float(ratio), 1, delta=0.3)
+
+    def test_a_softmax_keeps_the_typical_error_of_unbounded_scores(self):
+        def deep(x, w):
+            for _ in range(6):
+                x = F.layer_norm(x @ w, (64,))
+            return x.softmax(-1)
+
+        torch.manual_seed(0)
+        (limits,) = traced(deep, [torch.randn(4, 64), torch.randn(64, 64)])
+        self.assertTrue(limits.unspecified.all())
+        shares = limits.typical.size / limits.exact
+        self.assertTrue(((shares > 0) & (shares < 2e-3)).all())
 
     def test_has_the_catalogues_ulp_counts(self):
         x = torch.tensor([0.7])

@@ -100,7 +100,9 @@ def all_below(tensor: Any, limit: float) -> bool:
     """False if there is a NaN."""
     if tensor.numel() == 0:
         return True
-    least, most = torch.aminmax(tensor)
+    # PyTorch would copy a transposed matrix first.
+    is_transposed = tensor.dim() == 2 and tensor.stride(0) == 1
+    least, most = torch.aminmax(tensor.T if is_transposed else tensor)
     return bool(-limit <= least.item() and most.item() <= limit)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .model import NARROW, Estimate, Undecided, high, low, radius
+from .model import FP8, NARROW, Estimate, Undecided, high, low, radius
 from .pointwise import inherit, stepped, truth_of
 from .shadows import in_backward
 from .step import Step, map_tensors, rule, tensors_in
@@ -269,7 +269,7 @@ def cast(step: Step, source: Any, dtype: Any) -> Estimate:
 @rule("_to_copy")
 def _to_copy(step: Step) -> Any:
     source = step.args[0]
-    widens = source.dtype in (*NARROW, step.dtype) and step.dtype.is_floating_point
+    widens = source.dtype in (*NARROW, *FP8, step.dtype) and step.dtype.is_floating_point
     if widens and step.dtype not in NARROW and not step.shadows.has(source):
         return None
     step.factor_error = step.shadows.factor_error(source)

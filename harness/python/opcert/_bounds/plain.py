@@ -25,6 +25,7 @@ _SLOW_WHEN_NARROW = {*_PRODUCTS, "convolution", "convolution_backward"}
 _DIVIDING = ("attention", "conv", "pool", "norm", "shuffle", "fold", "interpolate", "upsample")
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _SCALED_BLOCK = 128
+_PART_ELEMENTS = 1 << 17
 _READERS = ("numpy", "__array__", "data_ptr", "__dlpack__")
 
 
@@ -121,8 +122,22 @@ class _Calls(TorchFunctionMode):  # type: ignore[misc]
         return function(*args, **kwargs)
 
 
+def is_large_matrix(tensor: Any) -> bool:
+    """And of values that f32 holds."""
+    is_held = tensor.dtype in (*NARROW, torch.float32)
+    return is_held and tensor.dim() == 2 and tensor.numel() > 2 * _PART_ELEMENTS
+
+
+def column_parts(matrix: Any) -> Any:
+    """Each stays in the processor's cache when it is widened."""
+    return matrix.split(max(_PART_ELEMENTS // len(matrix), 16), 1)
+
+
 def _by_way_of_f32(op: Any, args: Any, kwargs: Any) -> Any:
     narrow = next(one.dtype for one in tensors_in(args) if one.dtype in NARROW)
+    if op is torch.ops.aten.mm.default and is_large_matrix(args[1]):
+        first = args[0].float()
+        return torch.cat([first @ part.float() for part in column_parts(args[1])], 1).to(narrow)
     wide = map_tensors(lambda one: one.float() if one.dtype == narrow else one, (args, kwargs))
     result = op(*wide[0], **wide[1])
     if schema_of(op).written:

@@ -7,10 +7,12 @@ from typing import Any
 import torch
 
 from .model import NARROW, Estimate, all_below, high, is_whole, low, radius, rounding_of
+from .plain import is_large_matrix
 from .pointwise import add, multiply, operands_of, scaled_early
 from .shadows import in_backward
 from .step import Step, by_layer, rule
 from .sums import accumulate, sum_error, typical_sum_error
+from .weights import Sums, as_aligned, sums_with_weights
 
 Product = Callable[[Any, Any], Any]
 
@@ -81,31 +83,34 @@ def _summed_as_fp8(step: Step, result: Estimate, mass: Any, terms: int, whole: b
     return result
 
 
-def _bounded_product(step: Step, product: Product, a: Estimate, b: Estimate, terms: int) -> Any:
-    model, unit = step.model, step.unit
-    value, sizes = product(a[0], b[0]), [a[0].abs(), b[0].abs()]
-    if model.narrow == torch.float16:
-        # Tensor cores align a subnormal factor as if it were the least normal one.
-        sizes = [size.clamp(min=2.0**-14).mul_(size != 0) for size in sizes]
+def _sums(step: Step, product: Product, a: Estimate, b: Estimate) -> Sums:
+    value, sizes = product(a[0], b[0]), [as_aligned(step.model, one[0].abs()) for one in (a, b)]
     mass = product(*sizes)
-    carried = torch.zeros_like(value)
+    if len(a) == len(b) == 1:
+        return Sums(value, mass, None, None, is_whole(a) and is_whole(b))
+    carried, runs = torch.zeros_like(value), None
     if len(a) > 1:
         reach = radius(a)
         carried += product(reach, sizes[1])
         sizes[0] = sizes[0] + reach
     if len(b) > 1:
         carried += product(sizes[0], radius(b))
-    result = value[None]
-    if len(a) > 1 or len(b) > 1:
-        result = torch.stack([value, value - carried, value + carried])
-        if model.noisy:
-            runs = by_layer(product, *(one[3:] if len(one) > 1 else one for one in (a, b)))
-            result = torch.cat([result, runs])
+    if step.model.noisy:
+        runs = by_layer(product, *(one[3:] if len(one) > 1 else one for one in (a, b)))
+    return Sums(value, mass, carried, runs, False)
+
+
+def _bounded(step: Step, sums: Sums, terms: int) -> Estimate:
+    model, unit, value, mass = step.model, step.unit, sums.value, sums.mass
+    result, most = value[None], mass
+    if sums.carried is not None:
+        result = torch.stack([value, value - sums.carried, value + sums.carried])
+        result = torch.cat([result, sums.runs]) if model.noisy else result
+        most = mass + sums.carried
     if not step.dtype.is_floating_point:
         return result
 
-    most = mass + carried
-    error = sum_error(2 * (terms + 2), most, unit, is_whole(a) and is_whole(b))
+    error = sum_error(2 * (terms + 2), most, unit, sums.is_whole)
     error += most.clamp(max=(terms + 1) * model.least_normal(step.dtype))
     typical = typical_sum_error(terms, value, mass, unit) + 2 * unit * mass
     # What a sum of random signs comes to, or else the sum itself.
@@ -124,7 +129,7 @@ def _bounded_product(step: Step, product: Product, a: Estimate, b: Estimate, ter
             drift += 2 * _TF32_LOSS * value.abs()
         result[3:].addcmul_(drift.copysign_(value), step.drift("truncation", value.dim()))
     if step.is_of_fp8:
-        result = _summed_as_fp8(step, result, most, terms, is_whole(a) and is_whole(b))
+        result = _summed_as_fp8(step, result, most, terms, sums.is_whole)
     return model.unbounded(result, most > model.largest(step.dtype))
 
 
@@ -137,11 +142,12 @@ def contract(
     step.facts.has_product |= step.facts.normalises
     step.is_of_fp8 = step.facts.is_fp8(first) and step.facts.is_fp8(second)
     limit = model.largest_factor(step.dtype)
-    if all_below(a, limit) and all_below(b, limit):
-        return _bounded_product(step, product, a, b, terms)
+    if all_below(a[0], limit) and all_below(b[0], limit):
+        model.has_unknowns |= not (all_below(a[1:], limit) and all_below(b[1:], limit))
+        return _bounded(step, _sums(step, product, a, b), terms)
 
     (plain_a, wild_a), (plain_b, wild_b) = _finite_part(a, limit), _finite_part(b, limit)
-    result = _bounded_product(step, product, plain_a, plain_b, terms)
+    result = _bounded(step, _sums(step, product, plain_a, plain_b), terms)
     model.has_unknowns = True
     result = model.void(result, _touched(product, wild_a, wild_b, padded))
     # NaN is passed on, unless its other factor may be zero: a kernel need not read those terms.
@@ -164,9 +170,27 @@ def _with_bias(step: Step, product: Estimate, bias: Estimate, terms: int) -> Est
     return model.widen(total, size * (2 * terms), size[0] * (terms**0.5 + terms / 3))
 
 
+def _with_weights(step: Step, first: Any, weights: Any) -> Estimate | None:
+    """As `contract`, for a large exact matrix. None if a factor has unusual values."""
+    model, a = step.model, _factor(step, first)
+    limit = model.largest_factor(step.dtype)
+    if not all_below(a[0], limit):
+        return None
+    model.has_unknowns |= not all_below(a[1:], limit)
+    step.facts.has_product |= step.facts.normalises
+    step.is_of_fp8 = step.facts.is_fp8(first) and step.facts.is_fp8(weights)
+    loss = _TF32_LOSS if model.narrow is None else rounding_of(model.narrow)[0]
+    most = _LARGEST_F16 if model.narrow == torch.float16 else limit
+    sums = sums_with_weights(model, a, weights, loss * model.fast, most)
+    return sums and _bounded(step, sums, len(weights))
+
+
 def _by_columns(step: Step, first: Any, second: Any) -> Estimate:
-    """A model's weights are taken a part at a time, since each step widens them to f64."""
+    """A large factor is taken a part at a time, since each step widens it to f64."""
     terms = first.shape[-1]
+    is_weights = is_large_matrix(second) and not step.shadows.has(second) and not in_backward()
+    if is_weights and (product := _with_weights(step, first, second)) is not None:
+        return product
     # The first factor is read again for each part.
     width = max(_MOST_PART_ELEMENTS, 8 * first.numel()) // max(terms, 1) + 1
     if second.dim() != 2 or second.shape[1] <= width or not step.dtype.is_floating_point:
