@@ -35,7 +35,7 @@ def _exponentials(step: Step, x: Estimate, dims: list[int]) -> tuple[Any, Any, A
     unit = step.model.inner_unit(step.dtype)
     term = (6 + 3.4 * below) * unit
     if len(x) > 1:
-        term += 6.8 * unit * radius(x).clamp_(max=1e3)
+        term += 6.8 * unit * radius(x).nan_to_num_(1e3).clamp_(max=1e3)
     if step.model.fast or len(x) > 1:
         # The exponent may be formed from x and max apart, as when the scale of the scores is
         # fused into it, or a backward takes it from the logsumexp.
