@@ -5,6 +5,7 @@ each op's rule carries on. `limits_of` turns a result's estimate into what the j
 """
 
 from .fast_step import FastStep, width_if_admitted
+from .following import followed, traced_limits
 from .limits import Limits, Typical, limits_of
 from .model import (
     FP8,
@@ -17,7 +18,6 @@ from .model import (
     widened,
 )
 from .plain import WORK_OF_AN_OP, PlainRun, TooMuchWork
-from .routing import Routing
 from .step import Facts
 from .tracer import Tracer
 
@@ -32,13 +32,14 @@ __all__ = [
     "NoRule",
     "PlainRun",
     "RandomOp",
-    "Routing",
     "TooMuchWork",
     "Tracer",
     "Typical",
     "Undecided",
     "computed_as",
+    "followed",
     "limits_of",
+    "traced_limits",
     "widened",
     "width_if_admitted",
 ]

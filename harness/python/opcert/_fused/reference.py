@@ -1,10 +1,9 @@
 """Calls the caller's reference: plainly, for its shapes and refusals, or traced, for its limits."""
 
-import contextlib
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -17,10 +16,9 @@ from .._bounds import (
     FastStep,
     Limits,
     PlainRun,
-    Routing,
-    Tracer,
     Undecided,
-    limits_of,
+    followed,
+    traced_limits,
     widened,
     width_if_admitted,
 )
@@ -178,25 +176,16 @@ class Reference:
         self, call: Call, tensors: Sequence[Any], fast: bool, seed: int | None
     ) -> list[Limits]:
         """`tensors` are the operands and the incoming gradients. A seed adds typical errors."""
-        model = self._model(call, fast, seed)
-        tracer, found = Tracer(model), None
-        try:
-            found = self._limits_of(tracer, self._whole(tracer, call, tensors), call, tensors)
-        except Undecided:
-            if not tracer.facts.rankings:
-                raise
-        if found is None:
-            found = self._routed(model, call, tensors)
-        elif tracer.facts.is_lost and tracer.facts.rankings:
-            with contextlib.suppress(Undecided):
-                pairs = zip(found, self._routed(model, call, tensors), strict=True)
-                found = [min(pair, key=lambda one: int(one.unspecified.sum())) for pair in pairs]
+        whole = functools.partial(self._whole, call, tensors)
+        found, facts = followed(
+            whole, self._model(call, fast, seed), self._model(call, False, None)
+        )
         count = len(found) - sum(call.wanted) * bool(self.differentiable)
         incoming = tensors[len(call.shapes) :]
-        forward = _with_spread(found[:count], tensors) if tracer.facts.mixes else found[:count]
-        if not tracer.facts.normalises and not tracer.facts.only_moves:
+        forward = _with_spread(found[:count], tensors) if facts.mixes else found[:count]
+        if not facts.normalises and not facts.only_moves:
             forward = _with_infinities_lost(forward, tensors)
-        return _with_open_orders(forward, found[count:], tensors, incoming, tracer.facts)
+        return _with_open_orders(forward, found[count:], tensors, incoming, facts)
 
     def inexact_step(
         self, call: Call, tensors: Sequence[Any], got: Sequence[Any], seed: int | None
@@ -205,7 +194,7 @@ class Reference:
 
         def width_with(step: str | None) -> tuple[float, list[str]]:
             tracer = FastStep(self._model(call, False, seed), step)
-            found = self._limits_of(tracer, self._whole(tracer, call, tensors), call, tensors)
+            found = traced_limits(functools.partial(self._whole, call, tensors), tracer)
             return sum(map(width_if_admitted, found, got)), list(tracer.steps)
 
         try:
@@ -223,37 +212,7 @@ class Reference:
         model.may_skip_nan = self.quantises
         return model
 
-    def _routed(self, model: ErrorModel, call: Call, tensors: Sequence[Any]) -> list[Limits]:
-        routing = Routing()
-        tracer = Tracer(model, routing)
-        results = self._whole(tracer, call, tensors)
-        rerouting = Routing(routing)
-        second = Tracer(self._model(call, False, None), rerouting)
-        unjudged = [
-            routing.open_elements(
-                rerouting, tracer.shadows.held(result)[0], second.shadows.held(other)[0]
-            )
-            for result, other in zip(results, self._whole(second, call, tensors), strict=True)
-        ]
-        return self._limits_of(tracer, results, call, tensors, unjudged)
-
-    def _limits_of(
-        self,
-        tracer: Tracer,
-        results: list[Any],
-        call: Call,
-        tensors: Sequence[Any],
-        unjudged: Sequence[Any] = (),
-    ) -> list[Limits]:
-        natives: Sequence[Any] = ()
-        if tracer.model.narrow is not None and not tracer.is_as_written:
-            own = self._whole(PlainRun(), call, tensors)
-            # Rounding may have changed a shape that depends on values.
-            pairs = zip(own, results, strict=True)
-            natives = [x.detach().contiguous() if x.shape == y.shape else None for x, y in pairs]
-        return [limits_of(tracer, *one) for one in zip_longest(results, natives, unjudged)]
-
-    def _whole(self, run: PlainRun, call: Call, tensors: Sequence[Any]) -> list[Any]:
+    def _whole(self, call: Call, tensors: Sequence[Any], run: PlainRun) -> list[Any]:
         count = len(call.shapes)
         own = self._own(tensors[:count])
         with torch.enable_grad(), run.running():

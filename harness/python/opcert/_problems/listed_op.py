@@ -11,7 +11,7 @@ import torch
 
 from .. import _native
 from .._binding import Kernel
-from .._bounds import ErrorModel, Limits, PlainRun, Tracer, limits_of
+from .._bounds import ErrorModel, Limits, PlainRun, followed
 from .._fused.ledger import Ledger
 from .._fused.op import _tensor_at, fill_expected
 from .._fused.reference import returned_tensors
@@ -19,6 +19,7 @@ from .._fused.settings import own_settings
 from .._fused.study import MOST_RESULTS, refusal_text, refused
 from .._native import MOST_RANK, Form, ParamKind, SetupError, encode
 from .._ops import Op, Param, array_like, catalogue
+from .heap import reusing_memory
 from .task import Task
 
 _KEPT_LIMITS = 4
@@ -204,14 +205,14 @@ class ListedOp:
         return len(self._outlines.get(key, ()))
 
     def _traced(self, values: list[Any], fast: bool, seed: int | None) -> list[Limits]:
-        model = ErrorModel([one.dtype for one in values[: self._count]], fast, seed)
-        tracer, own = Tracer(model), self._copies(values)
-        with tracer.running():
-            results = returned_tensors(self._task.reference(*own))
-        natives: list[Any] = [None] * len(results)
-        if model.narrow is not None and not tracer.is_as_written:
-            natives = [one.contiguous() for one in self._plainly(values)]
-        return [limits_of(tracer, *pair) for pair in zip(results, natives, strict=True)]
+        def whole(run: PlainRun) -> list[Any]:
+            own = self._copies(values)
+            with run.running():
+                return returned_tensors(self._task.reference(*own))
+
+        dtypes = [one.dtype for one in values[: self._count]]
+        with reusing_memory():
+            return followed(whole, ErrorModel(dtypes, fast, seed), ErrorModel(dtypes))[0]
 
     def _limits_of(self, message: Any, fast: int, is_random: int) -> tuple[Any, list[Limits] | str]:
         """Or why there are none."""
