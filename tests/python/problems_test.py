@@ -5,8 +5,11 @@ import os
 import textwrap
 from unittest import mock
 
+import torch
 from opcert._native import Request, SetupError, library
 from opcert._problems import Answer
+from opcert._problems.definitions import Definition
+from opcert._problems.kernelbench import KernelBench
 from program import ProgramTest
 
 PROBLEM = """
@@ -44,6 +47,32 @@ SAMPLER = {
     "reference": "def run(probs):\n"
     "    return (probs * (probs >= probs.topk(4).values[:, -1:])).multinomial(1)[:, 0]",
 }
+
+# Its reference is this, after lines that set `chosen` and `shares`.
+EXPERTS = """
+    y = torch.zeros(x.shape)
+    for expert in range(len(weights)):
+        tokens, slots = torch.where(chosen == expert)
+        y.index_add_(0, tokens, x[tokens].float() * weights[expert] * shares[tokens, slots, None])
+    return y"""
+
+
+def definition(inputs, reference, constraints=(), **axes):
+    """An axis of None varies. An input is its dtype and its axes, and y is like the first."""
+    tensors = {
+        name: {"dtype": text.split()[0], "shape": text.split()[1:]} for name, text in inputs.items()
+    }
+    return {
+        "name": "scaled",
+        "axes": {
+            name: {"type": "var"} if extent is None else {"type": "const", "value": extent}
+            for name, extent in axes.items()
+        },
+        "constraints": constraints,
+        "inputs": tensors,
+        "outputs": {"y": {**next(iter(tensors.values())), "dtype": "float32"}},
+        "reference": f"import torch\ndef run({', '.join(inputs)}):\n    {reference}",
+    }
 
 
 def model_new(body):
@@ -134,6 +163,93 @@ class Problems(ProgramTest):
         ):
             answer = solution(source, "sampler", destination_passing_style=False)
             self.assertEqual(self.outcome(SAMPLER, answer), expected)
+
+    def assert_tells_apart(self, problem, right, wrong):
+        """The reference from a copy with that text changed."""
+        self.assertIn(right, problem["reference"])
+        for text, expected in ((right, "fallback"), (wrong, "wrong_value")):
+            source = problem["reference"].replace(right, text)
+            answer = solution(source, destination_passing_style=False)
+            self.assertEqual(self.outcome(problem, answer), expected)
+
+    def draws(self, problem):
+        """The arguments of each declared call."""
+        read = Definition(self.put("problem.json", json.dumps(problem)), [])
+        read.read_answer(self.put("answer.json", solution("def run(*values): pass")))
+        read.measure(False, True, "quick")
+        return [draw(1) for draw in read.task(torch.device("cpu"), "quick", False).draws]
+
+    def test_tokens_are_judged_beside_those_whose_computed_scores_tie(self):
+        inputs = {"x": "bfloat16 tokens width", "gate": "bfloat16 width experts"}
+        problem = definition(
+            {**inputs, "weights": "float32 experts width"},
+            "scores, chosen = (x @ gate).topk(2); shares = scores.float().sigmoid()" + EXPERTS,
+            tokens=200,
+            width=16,
+            experts=4,
+        )
+        self.assert_tells_apart(problem, "sigmoid()", "sigmoid().flip(1)")
+
+    def test_scores_that_are_ranked_are_drawn_without_ties(self):
+        problem = definition(
+            {"x": "bfloat16 rows width"}, "return x.float().topk(4)[0]", rows=50, width=128
+        )
+        scores = self.draws(problem)[0][0]
+        self.assertEqual({len(row.unique()) for row in scores}, {128})
+        self.assertAlmostEqual(float(scores.float().std()), 1, delta=0.05)
+
+    def test_an_integer_may_pack_an_index_and_a_float(self):
+        inputs = {"x": "float32 tokens width", "ids": "int32 tokens slots"}
+        problem = definition(
+            {**inputs, "weights": "float32 experts width"},
+            "chosen, shares = ids >> 16, (ids & 0xFFFF).short().view(torch.bfloat16)" + EXPERTS,
+            tokens=40,
+            slots=2,
+            width=16,
+            experts=11,
+        )
+        self.assert_tells_apart(problem, "range(len(weights))", "range(len(weights) - 1)")
+
+    def test_bytes_that_are_read_as_floats_hold_usual_ones(self):
+        reference = (
+            "return x[:, :296].view(torch.float8_e4m3fn).float() * x[:, 296:].view(torch.float32)"
+        )
+        ((x,), _) = self.draws(definition({"x": "int8 rows bytes"}, reference, rows=200, bytes=300))
+        for part, dtype in ((x[:, :296], torch.float8_e4m3fn), (x[:, 296:], torch.float32)):
+            self.assertAlmostEqual(float(part.view(dtype).float().std()), 1, delta=0.2)
+
+    def test_an_axis_is_raised_to_meet_an_inequality(self):
+        inputs, constraint = {"x": "float32 pages size"}, "100 <= pages * size"
+        problem = definition(inputs, "return x * 2", [constraint], pages=None, size=3)
+        self.assertEqual(min(len(x) for (x,) in self.draws(problem)), 34)
+
+    def test_short_calls_get_shorter_where_they_are_much_work(self):
+        problem = definition({"x": "float32 a b width"}, "return x * 2", a=None, b=None, width=9000)
+        with mock.patch.dict("opcert._problems.definitions._TOTAL_WORK", quick=1e5):
+            extents = [tuple(x.shape[:2]) for (x,) in self.draws(problem)]
+        self.assertEqual(extents, [(2, 2), (2, 2), (1, 1), (17, 2)])
+
+    def reduced_shape(self, problem):
+        read = KernelBench(self.put("problem.py", problem))
+        read.read_answer(self.put("answer.py", "from torch.nn import Identity as ModelNew"))
+        read.measure(False, True, "quick")
+        return list(read._outline(read._reduced).inputs[0].shape)
+
+    def test_sizes_are_reduced_as_far_as_it_saves_work(self):
+        def layer(width, copies):
+            problem = PROBLEM.replace("12, 16", "1024, 1")
+            problem = problem.replace("(width, width)", f"({width}, {width})")
+            return problem.replace("(x.relu())", f"(x.repeat({copies}, {width}))")
+
+        # The weights are nearly all of the work.
+        self.assertEqual(self.reduced_shape(layer(2000, 1)), [16, 1])
+        # The rows are, and even four of them are too much.
+        self.assertEqual(self.reduced_shape(layer(4, 3_000_000)), [2, 1])
+
+    def test_a_model_that_reads_values_while_it_is_built_is_reduced(self):
+        reading = "super().__init__(); self.rate = torch.linspace(0, 1, 3)[1].item()"
+        problem = PROBLEM.replace("super().__init__()", reading).replace("12, 16", "1048576, 4")
+        self.assertEqual(self.reduced_shape(problem), [32768, 4])
 
     def test_bad_input_has_its_cause(self):
         for problem, answer, cause in (

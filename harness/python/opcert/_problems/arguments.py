@@ -1,10 +1,10 @@
 """Draws a definition's arguments. Its format does not say what integers mean, so that is taken from
-its constraints, from what the reference refuses, and from names."""
+its constraints, from what the reference refuses or does with them, and from names."""
 
+import itertools
 import math
 import random
 import re
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from .._native import SetupError
 from .._sources import guarded
 from .cost import OnDevice
 from .schema import Argument, Axes, Schema, Workload
+from .uses import PackedFloats, Run, Uses, Values, without_ties
 
 _ENDS_AT = re.compile(r"(\w+) == (\w+)\[-1\](?:\.item\(\))?")
 _EQUALS = re.compile(r"(\w+) == ([\w +*/()-]+)")
@@ -20,14 +21,17 @@ _POSITIVE = re.compile(r"(^|_)(r?std|var|variance|temperature)\d*$")
 _WEIGHT = re.compile(r"(weights?|proj)\d*$")
 _UNKNOWN_LIMIT = 8
 _MOST_DRAWN_AT_ONCE = 1 << 24
-
-# By name.
-Values = dict[str, Any]
+_MOST_RAISED_AXIS = 1 << 13
+_MOST_UNTIED_SCORES = 1024  # in a row; 16 bits have too few values for more
 
 
 def _parts(total: int, count: int, least: int, chance: random.Random) -> Any:
     cuts = sorted(chance.randint(0, total - least * count) for _ in range(count - 1))
     return torch.tensor([0, *cuts, total - least * count]).diff() + least
+
+
+def _source(chance: random.Random) -> Any:
+    return torch.Generator().manual_seed(chance.getrandbits(32))
 
 
 def _number(argument: Argument) -> bool | int | float:
@@ -65,6 +69,21 @@ def _in_parts(argument: Argument, shape: list[int], scale: float, source: Any) -
     return values
 
 
+def _holds(constraint: str, names: Values) -> bool:
+    try:
+        return bool(eval(constraint, dict(names)))
+    except Exception:
+        return True  # some are prose
+
+
+def _accepts(run: Run, values: Values) -> bool:
+    try:
+        run(values)
+    except Exception:
+        return False
+    return True
+
+
 def _stored(workload: Workload, name: str) -> Any:
     """None unless the workload has its values in a file that is there."""
     given = workload.inputs.get(name, {})
@@ -91,10 +110,14 @@ class Arguments:
         # Offsets, with the axis that each ends at; and indices, with the axis that they lie below.
         self._ends = {one.name: ends[one.name] for one in schema.inputs if one.name in ends}
         self._limits: dict[str, str] = {}
+        self._packed: dict[str, PackedFloats] = {}
+        self._ranked: set[str] = set()
 
     def made_up(self, wished: Axes) -> Workload:
         """With axes near these, of which the constraints may hold."""
         schema, axes = self._schema, dict(wished)
+        for constraint in schema.constraints:
+            axes = axes if "==" in constraint else self._raised_for(constraint, axes)
         for found in map(_EQUALS.fullmatch, schema.constraints):
             if found and found[1] in axes:
                 axes[found[1]] = int(eval(found[2], {}, schema.all_axes(axes)))
@@ -111,32 +134,58 @@ class Arguments:
                 axes[limit] = max(axes[limit], argument.extents(schema.all_axes(axes))[0] + 1)
         return Workload(axes, {})
 
-    def find_limits(
-        self, workload: Workload, fixed: Values, accepts: Callable[[Values], bool]
-    ) -> None:
-        """An index lies below the axis whose extent is the least that the reference refuses."""
+    def _raised_for(self, constraint: str, axes: Axes) -> Axes:
+        """With one axis raised as little as an inequality needs."""
+        names = [one for one in re.findall(r"\w+", constraint) if one in axes]
+        for more in range(_MOST_RAISED_AXIS):
+            for name in names:
+                raised = {**axes, name: axes[name] + more}
+                if _holds(constraint, self._schema.all_axes(raised)):
+                    return raised
+        return axes
+
+    def study(self, workload: Workload, fixed: Values, run: Run) -> None:
+        """Finds out which inputs are ranked or packed, and the limits of indices."""
         schema, axes = self._schema, self._schema.all_axes(workload.axes)
         values = self._drawn(workload, 0, 1, fixed)
         indices = [one for one in schema.inputs if self._is_index(one, workload)]
         for one in indices:
             values[one.name] = torch.zeros_like(values[one.name])
+        uses = Uses(run, values)
+        self._ranked = uses.ranked
+        for one in schema.inputs:
+            if one.name in uses.as_floats and not one.dtype.is_floating_point:
+                fixed_axes = itertools.takewhile(
+                    schema.constants.__contains__, (one.shape or [])[::-1]
+                )
+                period = math.prod(axes[axis] for axis in fixed_axes) * one.dtype.itemsize
+                self._packed[one.name] = PackedFloats(run, values, one.name, period)
         leading = [one.shape[0] for one in schema.inputs if one.shape and one.shape[0] in axes]
+        ordered = {axis: axes[axis] for axis in [*leading, *axes]}
         for one in indices:
-            for axis in dict.fromkeys([*leading, *axes]):
-                last, past = (torch.full_like(values[one.name], axes[axis] - n) for n in (1, 0))
-                if not accepts({**values, one.name: past}) and accepts({**values, one.name: last}):
-                    self._limits[one.name] = axis
-                    break
+            compared = uses.compared.get(one.name, set())
+            if axis := self._limit_of(one.name, compared, ordered, values, run):
+                self._limits[one.name] = axis
+
+    @staticmethod
+    def _limit_of(
+        name: str, compared: set[int], axes: Axes, values: Values, run: Run
+    ) -> str | None:
+        """The axis whose every place the reference looks for, or whose extent it first refuses."""
+        for axis, extent in axes.items():
+            if extent == len(compared) > 1 and compared == set(range(extent)):
+                return axis
+        for axis, extent in axes.items():
+            last, past = (torch.full_like(values[name], extent - n) for n in (1, 0))
+            if not _accepts(run, {**values, name: past}) and _accepts(run, {**values, name: last}):
+                return axis
+        return None
 
     def draw(self, workload: Workload, seed: int, scale: float, fixed: Values) -> Values:
         """Raises ValueError if they break a constraint."""
         values = self._drawn(workload, seed, scale, fixed)
         for constraint in self._schema.constraints:
-            try:
-                holds = eval(constraint, {**self._schema.all_axes(workload.axes), **values})
-            except Exception:
-                continue  # some are prose
-            if not holds:
+            if not _holds(constraint, {**self._schema.all_axes(workload.axes), **values}):
                 raise ValueError(f"it breaks the constraint {constraint}")
         return values
 
@@ -177,13 +226,21 @@ class Arguments:
             elif (stored := _stored(workload, one.name)) is not None:
                 values[one.name] = stored
             elif one.dtype.is_floating_point:
-                values[one.name] = _in_parts(one, shape, scale, source)
+                values[one.name] = self._untied(one, _in_parts(one, shape, scale, source))
             elif one.name in self._ends:
                 earlier = self._lengths(axes[self._ends[one.name]], shape[0] - 1, earlier, chance)
                 values[one.name] = torch.tensor([0, *earlier.cumsum(0)]).to(one.dtype)
             else:
                 values[one.name] = self._integers(one, axes, chance).view(shape).to(one.dtype)
+                if packed := self._packed.get(one.name):
+                    values[one.name] = packed.filled(values[one.name], _source(chance))
         return values
+
+    def _untied(self, argument: Argument, values: Any) -> Any:
+        """Where scores tie, a kernel may choose either, and what follows cannot be judged."""
+        is_short = values.dim() > 0 and values.shape[-1] <= _MOST_UNTIED_SCORES
+        is_ranked = argument.name in self._ranked and values.itemsize == 2
+        return without_ties(values) if is_ranked and is_short else values
 
     @staticmethod
     def _lengths(total: int, count: int, earlier: Any, chance: random.Random) -> Any:
@@ -191,20 +248,26 @@ class Arguments:
             return earlier + _parts(total - int(earlier.sum()), count, 0, chance)
         return _parts(total, count, int(total >= count), chance)
 
+    def _longest(self, length: Argument, axes: Axes) -> int:
+        """What a page holds, or all pages in the sequence's row of a table."""
+        if "page_size" not in axes:
+            return _UNKNOWN_LIMIT
+        tables = [
+            one.extents(axes)[-1]
+            for one in self._schema.inputs
+            if one.name.endswith("table") and (one.shape or [])[:-1] == length.shape
+        ]
+        return axes["page_size"] * (tables[0] if tables and "page" not in length.name else 1)
+
     def _integers(self, argument: Argument, axes: Axes, chance: random.Random) -> Any:
-        shape, source = (
-            argument.extents(axes),
-            torch.Generator().manual_seed(chance.getrandbits(32)),
-        )
+        shape, source = argument.extents(axes), _source(chance)
         count = math.prod(shape)
         if argument.dtype == torch.bool or argument.dtype.itemsize == 1:
             return torch.randint(
                 2 if argument.dtype == torch.bool else 256, [count], generator=source
             )
         if "len" in argument.name:
-            return (
-                torch.randint(axes.get("page_size", _UNKNOWN_LIMIT), [count], generator=source) + 1
-            )
+            return torch.randint(self._longest(argument, axes), [count], generator=source) + 1
         if argument.name == "top_k":
             return torch.randint(1, 51, [count], generator=source)
         limit = axes.get(self._limits.get(argument.name, ""), _UNKNOWN_LIMIT)

@@ -20,7 +20,8 @@ from .._bounds.step import schema_of, tensors_in
 MOST_WHOLE_WORK = 1e7  # of a call that is judged whole
 MOST_ROWS_WORK = 8e7  # of a sample of rows, or of a call that cannot be made smaller
 REDUCED_WORK = 6e5  # what sizes are reduced to
-MOST_REDUCED_WORK = 3e8  # if weights keep it above that
+SLOW_WORK = 3e8  # above it, one row is enough
+MOST_REDUCED_WORK = 8e8  # if weights and fixed sizes keep it above that
 MOST_OPERAND_ELEMENTS = 1 << 22  # so that a finding fits in a case file
 # Triton's interpreter takes milliseconds for each block.
 MOST_INTERPRETED_ELEMENTS = 1 << 21

@@ -16,17 +16,19 @@ from .._native import SetupError
 from .._ops import Function
 from .._sources import guarded
 from . import cost as costs
-from .arguments import Arguments, Values
+from .arguments import Arguments
 from .cost import Cost
 from .rows import SAMPLE_ROWS, WholeBatch, has_independent_rows
 from .samplers import Sampler, without_chance
 from .schema import Axes, Schema, Workload
 from .solutions import Solution
 from .task import Source, Task
+from .uses import Values
 
 # Each var axis in turn gets these, while the others stay short.
 _EXTENTS = (1, 17, 64, 129, 2, 33, 256, 1000, 8, 100, 1025, 4096)
 _SHORT = (2, 3, 5, 7, 4, 6, 9, 11)
+_SHORTEST = (1, 2)  # where even a short call is much work
 _MANY_ROWS = (257, 1025, 4099, 70001)  # past a grid's 65,535 too
 _SCALES = (1, 1, 3, 1, 0.01, 1)
 _TOTAL_WORK = {"quick": 6e7, "standard": 6e8, "full": 6e9}
@@ -64,6 +66,7 @@ class Definition:
         self._leading: list[str] = []  # the var axes, if they only count independent rows
         self._is_interpreted = False
         self._calls: list[_Call] = []
+        self._short_extents: Sequence[int] = _SHORT
 
     def read_answer(self, path: str) -> Source:
         self._solution = solution = Solution(path)
@@ -82,8 +85,11 @@ class Definition:
     def _choose_calls(self, reduced: bool, total_work: float) -> None:
         first = self._first_call()
         self._leading = self._independent_axes(first.workload)
+        # A sampler makes as many draws, however few its rows.
+        if first.work * _LEAST_CALLS > total_work and not self._is_sampler:
+            first = self._shortened(first)
         self._calls, seen = [first, first], [first.workload.axes]
-        most = max(costs.MOST_WHOLE_WORK, 2 * first.work)
+        most = max(costs.MOST_WHOLE_WORK, 5 * first.work)
         # The workloads and the other extents each get half of the work.
         for workloads in (sorted(self._workloads, key=self._elements), self._made_up()):
             left = total_work / 2
@@ -104,7 +110,8 @@ class Definition:
         own = [one for one in self._tensors if one.name not in self._weights]
         return sum(math.prod(one.extents(axes)) for one in own)
 
-    def _run(self, values: Values, most_work: float) -> tuple[list[Any], int]:
+    def _run(self, values: Values, most_work: float = math.inf) -> int:
+        """Gives the work."""
         own = [values[one.name] for one in self._schema.inputs]
         own = [
             x.clone() if isinstance(x, torch.Tensor) and one.name not in self._weights else x
@@ -112,18 +119,13 @@ class Definition:
         ]
         reference = without_chance(self._names["run"]) if self._is_sampler else self._names["run"]
         with torch.no_grad(), (run := PlainRun(most_work)).running():
-            return returned_tensors(reference(*own)), run.work
-
-    def _accepts(self, values: Values) -> bool:
-        try:
-            self._run(values, math.inf)
-        except Exception:
-            return False
-        return True
+            reference(*own)
+        return run.work
 
     def _short(self, chance: random.Random) -> Axes:
         names = self._schema.variables
-        pool = list(_SHORT[: max(len(names), 3)]) * (len(names) // len(_SHORT) + 1)
+        extents = self._short_extents
+        pool = list(extents[: max(len(names), 3)]) * (len(names) // len(extents) + 1)
         return dict(zip(names, chance.sample(pool, len(names)), strict=True))
 
     def _first_call(self) -> _Call:
@@ -145,15 +147,24 @@ class Definition:
                 self._weights = {
                     name: values[name] for name, size in sizes.items() if size > _MOST_VARIED_WEIGHT
                 }
-                self._arguments.find_limits(workload, self._weights, self._accepts)
+                self._arguments.study(workload, self._weights, self._run)
                 own = workload if workload.folder else self._arguments.made_up(workload.axes)
                 values = self._arguments.draw(own, 0, 1, self._weights)
-                return _Call(own, self._run(values, math.inf)[1])
+                return _Call(own, self._run(values))
             except SetupError:
                 raise
             except Exception as error:
                 cause = error
         raise refused(cause, "any small call") from cause
+
+    def _shortened(self, first: _Call) -> _Call:
+        """With no axis above 2, unless weights make most of the work."""
+        workload = self._arguments.made_up(dict.fromkeys(self._schema.variables, max(_SHORTEST)))
+        shorter = self._call(workload, math.inf, reduced=True)
+        if shorter is None or shorter.work > 0.75 * first.work:
+            return first
+        self._short_extents = _SHORTEST
+        return shorter
 
     def _made_up(self) -> Iterator[Workload]:
         chance, names = random.Random(1), self._schema.variables
@@ -170,7 +181,7 @@ class Definition:
             if self._elements(workload) > min(most_elements, most_work / 8):
                 raise TooMuchWork
             values = self._arguments.draw(workload, 0, 1, self._weights)
-            return _Call(workload, self._run(values, most_work)[1])
+            return _Call(workload, self._run(values, most_work))
         except TooMuchWork:
             if self._leading and not reduced:
                 return _Call(workload, self._calls[0].work, is_by_rows=True)

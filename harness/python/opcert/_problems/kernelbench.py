@@ -41,6 +41,7 @@ _VALUES: list[Callable[[Any], Any] | None] = [
 ]
 _CALLS = {"quick": 6, "standard": 18, "full": 60}
 _FEW_CALLS = 4  # of a large problem
+_FEWEST_CALLS = 2  # of one that takes a minute for each
 _FEW_SAMPLES = 8  # a norm over fewer values loses most of their digits
 
 
@@ -115,6 +116,7 @@ class KernelBench:
                 raise SetupError(f"{path} has no {name}, so it is no KernelBench problem")
         self._spared: set[int] = set()
         self._declared: _Outline | None = None
+        self._outlines: dict[frozenset[tuple[int, int]], _Outline | None] = {}
         self._is_interpreted = self._only_reduced = False
 
     def read_answer(self, path: str) -> Source:
@@ -151,7 +153,8 @@ class KernelBench:
         if reduced is None or not self._fits(reduced, costs.MOST_REDUCED_WORK):
             raise SetupError(f"the problem is too large to follow, even at reduced sizes ({why})")
         if reduced.cost.work > costs.MOST_WHOLE_WORK:
-            calls += _FEW_CALLS - _CALLS["quick"]
+            few = _FEWEST_CALLS if reduced.cost.work > costs.SLOW_WORK else _FEW_CALLS
+            calls += few - _CALLS["quick"]
         if not self._reduced:
             return self._task({}, device, calls)
         return replace(
@@ -173,13 +176,29 @@ class KernelBench:
         return self._declared.cost.obstacle(held, device, self._is_interpreted)
 
     def _outline(self, sizes: Sizes) -> _Outline | None:
+        key = frozenset(sizes.items())
+        if key not in self._outlines:
+            self._outlines[key] = self._counted(sizes)
+        return self._outlines[key]
+
+    def _hollow_model(self, sizes: Sizes) -> Any:
         try:
             with without_memory():
                 names = self._source.run(sizes)
-                model, arguments = (
-                    names["Model"](*names["get_init_inputs"]()),
-                    names["get_inputs"](),
-                )
+                return names["Model"](*names["get_init_inputs"]())
+        except RuntimeError as error:
+            if "meta" not in str(error):
+                raise
+        # It reads a tensor's values while it is built.
+        with OnDevice("cpu"), torch.random.fork_rng([]):
+            names = self._source.run(sizes)
+            return names["Model"](*names["get_init_inputs"]()).to("meta")
+
+    def _counted(self, sizes: Sizes) -> _Outline | None:
+        try:
+            model = self._hollow_model(sizes)
+            with without_memory():
+                arguments = self._source.run(sizes)["get_inputs"]()
                 with counting() as cost:
                     results = returned_tensors(model(*arguments))
         except Exception:
@@ -192,7 +211,7 @@ class KernelBench:
     @functools.cached_property
     def _reduced(self) -> Sizes:
         def work_of(sizes: Sizes) -> float | None:
-            outline = self._outline(sizes) if sizes else self._declared
+            outline = self._outline(sizes)
             if outline is None or self._declared is None:
                 return None
             if outline.cost.fewest_samples < min(self._declared.cost.fewest_samples, _FEW_SAMPLES):
@@ -200,7 +219,13 @@ class KernelBench:
             return outline.cost.work + outline.input_elements
 
         most = costs.REDUCED_WORK / (8 if self._is_interpreted else 1)
-        return self._source.reduced(work_of, most, self._spared)
+        sizes = self._source.reduced(work_of, most, self._spared)
+        inputs = self._declared.inputs if self._declared else []
+        # A single row would hide that an answer mixes rows up, so it is the last resort.
+        for rows, bearable in ((2, costs.MOST_ROWS_WORK), (1, costs.SLOW_WORK)):
+            if inputs and inputs[0].dim() and (work_of(sizes) or 0) > bearable:
+                sizes = self._source.with_few_rows(sizes, len(inputs[0]), rows, work_of)
+        return sizes
 
     @staticmethod
     def _arguments(

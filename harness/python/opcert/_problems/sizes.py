@@ -12,6 +12,7 @@ Sizes = dict[int, int]
 # Anything less is taken for a stride, a window or a count of groups.
 _LEAST_SIZE = 8
 _MOST_TRIES = 80
+_WORTH_HALVING = 1.3  # the work before, over that after
 
 
 def _literals(tree: ast.Module) -> Iterator[tuple[ast.Constant, str]]:
@@ -60,6 +61,7 @@ class Resizable:
         groups = [list(same) for _, same in itertools.groupby(by_value, sizes.__getitem__)]
         # Sizes that are sums or multiples of each other can change only all at once.
         stuck: list[int] = []
+        steps = [(sizes, work)]
         for _ in range(_MOST_TRIES):
             if work is None or work <= most_work:
                 break
@@ -78,13 +80,25 @@ class Resizable:
                     break
             if less is not None and less <= work:
                 sizes, work = tried, less
+                steps.append((sizes, work))
             elif group not in groups:
                 break
             else:
                 groups.remove(group)
                 groups += [[at] for at in group] if len(group) > 1 else []
                 stuck += group if len(group) == 1 else []
+        if work is not None and work > most_work:
+            # The weights stay, so the last steps have gained little, and smaller sizes test less.
+            sizes = next(own for own, more in steps if (more or 0) <= _WORTH_HALVING * work)
         return {at: size for at, size in sizes.items() if size != self.declared[at]}
+
+    def with_few_rows(
+        self, sizes: Sizes, batch: int, rows: int, work_of: Callable[[Sizes], float | None]
+    ) -> Sizes:
+        """For a problem whose other sizes cannot change. `batch` is the declared count of rows."""
+        fewer = {**sizes, **{at: rows for at, size in self.declared.items() if size == batch}}
+        before, after = work_of(sizes), work_of(fewer)
+        return fewer if before and after and before > _WORTH_HALVING * after else sizes
 
 
 def _halved(size: int, times: int) -> int:
