@@ -128,16 +128,20 @@ def is_large_matrix(tensor: Any) -> bool:
     return is_held and tensor.dim() == 2 and tensor.numel() > 2 * _PART_ELEMENTS
 
 
-def column_parts(matrix: Any) -> Any:
-    """Each stays in the processor's cache when it is widened."""
-    return matrix.split(max(_PART_ELEMENTS // len(matrix), 16), 1)
+def column_parts(matrix: Any, *results: Any) -> Iterator[tuple[Any, ...]]:
+    """Each stays in the processor's cache when it is widened. It comes with its columns of the
+    `results`: small tensors that outlived a part would keep the heap from reusing its memory."""
+    width = max(_PART_ELEMENTS // len(matrix), 16)
+    return zip(*(one.split(width, -1) for one in (matrix, *results)), strict=True)
 
 
 def _by_way_of_f32(op: Any, args: Any, kwargs: Any) -> Any:
     narrow = next(one.dtype for one in tensors_in(args) if one.dtype in NARROW)
     if op is torch.ops.aten.mm.default and is_large_matrix(args[1]):
-        first = args[0].float()
-        return torch.cat([first @ part.float() for part in column_parts(args[1])], 1).to(narrow)
+        first, product = args[0].float(), args[0].new_empty(len(args[0]), args[1].shape[1])
+        for part, columns in column_parts(args[1], product):
+            columns.copy_(first @ part.float())
+        return product
     wide = map_tensors(lambda one: one.float() if one.dtype == narrow else one, (args, kwargs))
     result = op(*wide[0], **wide[1])
     if schema_of(op).written:

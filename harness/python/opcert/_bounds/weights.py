@@ -45,26 +45,27 @@ def sums_with_weights(
     signed = (torch.cat([a[:1], a[3:]]) if has_runs else a[:1]).contiguous()
     sizes = torch.stack([as_aligned(model, a[0].abs()), radius(a)][: min(len(a), 2)])
     # A weight's error is that of its row times that of its column, so all rows of `a` share it.
-    rounded = None
+    rounded = a[:0]
     if loss and model.noisy:
         rounded = (a[0] * model.noise([1, len(weights)])).contiguous()
-    whole, values, masses, errors = is_whole(a), [], [], []
-    for part in column_parts(weights):
+    results = [x.new_empty(*x.shape[:-1], weights.shape[1]) for x in (signed, sizes, rounded)]
+    whole = is_whole(a) and not loss
+    for part, values, masses, errors in column_parts(weights, *results):
         own = part.T.float()
         size = own.abs()
         if not _is_ordinary(size, model.least_normal(weights.dtype), most):
             return None
         size = as_aligned(model, size)
-        whole = whole and not loss and is_whole(own[None])
-        values.append(signed @ own.double().T)
-        masses.append(sizes @ size.double().T)
-        if rounded is not None:
-            errors.append(rounded @ size.copysign_(own).double().T)
-    value, mass = torch.cat(values, -1), torch.cat(masses, -1)
+        whole = whole and is_whole(own[None])
+        values.copy_(signed @ own.double().T)
+        masses.copy_(sizes @ size.double().T)
+        if len(rounded):
+            errors.copy_(rounded @ size.copysign_(own).double().T)
+    value, mass, error = results
     if len(a) == 1 and not loss:
         return Sums(value[0], mass[0], None, None, whole)
     runs = value[1:] if has_runs else value
-    if rounded is not None:
+    if len(rounded):
         by_column = model.noise([1, weights.shape[1]]) * (loss * math.sqrt(3))
-        runs = runs + torch.cat(errors, -1) * by_column
+        runs = runs + error * by_column
     return Sums(value[0], mass[0], mass[1:].sum(0) + loss * mass.sum(0), runs, whole)
