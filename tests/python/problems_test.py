@@ -223,6 +223,11 @@ class Problems(ProgramTest):
         problem = definition(inputs, "return x * 2", [constraint], pages=None, size=3)
         self.assertEqual(min(len(x) for (x,) in self.draws(problem)), 34)
 
+    def test_a_length_may_fill_its_row_of_a_page_table(self):
+        inputs = {"lens": "int32 rows", "block_table": "int32 rows pages"}
+        problem = definition(inputs, "return lens * 1.0", rows=200, pages=3, page_size=4)
+        self.assertEqual(self.draws(problem)[0][0].unique().tolist(), list(range(1, 13)))
+
     def test_short_calls_get_shorter_where_they_are_much_work(self):
         problem = definition({"x": "float32 a b width"}, "return x * 2", a=None, b=None, width=9000)
         with mock.patch.dict("opcert._problems.definitions._TOTAL_WORK", quick=1e5):
@@ -250,6 +255,21 @@ class Problems(ProgramTest):
         reading = "super().__init__(); self.rate = torch.linspace(0, 1, 3)[1].item()"
         problem = PROBLEM.replace("super().__init__()", reading).replace("12, 16", "1048576, 4")
         self.assertEqual(self.reduced_shape(problem), [32768, 4])
+
+    def test_an_inexact_answer_does_not_pass_where_rounding_explains_any_error(self):
+        cancelling = PROBLEM.replace("self.linear(x.relu())", "(self.linear(x + 1) * 1e3).sin()")
+        for gain, expected in ((1, "^fallback$"), (0.7, "could explain an error of 25%")):
+            answer = model_new(f"return super().forward(x) * {gain}").replace(PROBLEM, cancelling)
+            self.assertRegex(self.outcome(cancelling, answer), expected)
+
+    def test_padding_alone_is_no_pass(self):
+        reference = (
+            "order = (x - x * 1.0 + 1).topk(4)[1]; "
+            "return torch.nn.functional.pad(torch.arange(8)[order], (0, 4), value=-1)"
+        )
+        problem = definition({"x": "float32 rows width"}, reference, rows=3, width=8)
+        answer = solution(problem["reference"], destination_passing_style=False)
+        self.assertIn("but the padding", self.outcome(problem, answer))
 
     def test_bad_input_has_its_cause(self):
         for problem, answer, cause in (

@@ -21,6 +21,7 @@ from .._native import MOST_RANK, Form, ParamKind, SetupError, encode
 from .._ops import Op, Param, array_like, catalogue
 from .heap import reusing_memory
 from .task import Task
+from .telling import is_padding, notices_errors
 
 _KEPT_LIMITS = 4
 _NUMBER_KINDS = {bool: ParamKind.FLAG, int: ParamKind.INTEGER, float: ParamKind.NUMBER}
@@ -59,6 +60,7 @@ class ListedOp:
         self._task, self._seed = task, seed
         self._limits: OrderedDict[Any, list[Limits] | str] = OrderedDict()
         self._last_observed: Any = None
+        self._is_past_telling = False  # whether the answer is inexact or wrong, on the first call
         self._held: Any = None  # the memory that the last answer points to
         self._outlines: dict[Any, list[_native.Array]] = {}
 
@@ -115,6 +117,11 @@ class ListedOp:
                 raise SetupError(f"opcert takes no tensor of {one.dtype} and rank {one.dim()}")
 
     def _run(self, /, *tensors: Any, **attrs: Any) -> Any:
+        if self._is_past_telling:
+            raise SetupError(
+                "too little can be judged: the answer is not exact, and in this problem "
+                "16-bit or TF32 rounding could explain an error of 25%"
+            )
         values = [*tensors, *(attrs[name] for name in self._task.names[self._count :])]
         with torch.no_grad():
             returned = self._task.kernel(*(self._copies(values) if self._gets_copies else values))
@@ -214,12 +221,16 @@ class ListedOp:
         with reusing_memory():
             return followed(whole, ErrorModel(dtypes, fast, seed), ErrorModel(dtypes))[0]
 
-    def _limits_of(self, message: Any, fast: int, is_random: int) -> tuple[Any, list[Limits] | str]:
-        """Or why there are none."""
-        values, digest = self._read(message), hashlib.blake2b(digest_size=8)
+    def _digest(self, values: list[Any]) -> bytes:
+        digest = hashlib.blake2b(digest_size=8)
         for tensor in values[: self._count]:
             digest.update(_bytes_of(tensor))
-        key = _key_of(values), digest.digest(), fast, is_random
+        return digest.digest()
+
+    def _limits_of(self, message: Any, fast: int, is_random: int) -> tuple[Any, list[Limits] | str]:
+        """Or why there are none."""
+        values = self._read(message)
+        key = _key_of(values), self._digest(values), fast, is_random
         if key not in self._limits:
             seed = int.from_bytes(key[1], "little") if is_random else None
             try:
@@ -248,6 +259,12 @@ class ListedOp:
         for at, limits in enumerate(found):
             if limits.ranking and (index := limits.ranking.first_misfit(got[at])) is not None:
                 repeat[0] = _native.Repeat(at, index)
-        if is_new:
+        # Limits for `fast` are asked for only once the strict ones have failed.
+        lenient = self._limits.get((*key[:2], 1, 1))
+        if isinstance(lenient, list) and not any(map(notices_errors, lenient)):
+            self._is_past_telling |= key[1] == self._digest(self._example)
+        if is_new and all(map(is_padding, found)):
+            self.ledger.refused("rounding may change every index but the padding", self._names)
+        elif is_new:
             self.ledger.add(self._names, found, got, bool(is_random))
         return 1
