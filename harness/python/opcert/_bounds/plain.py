@@ -25,6 +25,7 @@ _SLOW_WHEN_NARROW = {*_PRODUCTS, "convolution", "convolution_backward"}
 _DIVIDING = ("attention", "conv", "pool", "norm", "shuffle", "fold", "interpolate", "upsample")
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _SCALED_BLOCK = 128
+_PART_ELEMENTS = 1 << 17
 _READERS = ("numpy", "__array__", "data_ptr", "__dlpack__")
 
 
@@ -121,8 +122,26 @@ class _Calls(TorchFunctionMode):  # type: ignore[misc]
         return function(*args, **kwargs)
 
 
+def is_large_matrix(tensor: Any) -> bool:
+    """And of values that f32 holds."""
+    is_held = tensor.dtype in (*NARROW, torch.float32)
+    return is_held and tensor.dim() == 2 and tensor.numel() > 2 * _PART_ELEMENTS
+
+
+def column_parts(matrix: Any, *results: Any) -> Iterator[tuple[Any, ...]]:
+    """Each stays in the processor's cache when it is widened. It comes with its columns of the
+    `results`: small tensors that outlived a part would keep the heap from reusing its memory."""
+    width = max(_PART_ELEMENTS // len(matrix), 16)
+    return zip(*(one.split(width, -1) for one in (matrix, *results)), strict=True)
+
+
 def _by_way_of_f32(op: Any, args: Any, kwargs: Any) -> Any:
     narrow = next(one.dtype for one in tensors_in(args) if one.dtype in NARROW)
+    if op is torch.ops.aten.mm.default and is_large_matrix(args[1]):
+        first, product = args[0].float(), args[0].new_empty(len(args[0]), args[1].shape[1])
+        for part, columns in column_parts(args[1], product):
+            columns.copy_(first @ part.float())
+        return product
     wide = map_tensors(lambda one: one.float() if one.dtype == narrow else one, (args, kwargs))
     result = op(*wide[0], **wide[1])
     if schema_of(op).written:
