@@ -77,6 +77,25 @@ void resize_dim(InputSpec& spec, bool is_input, int dim, std::int64_t extent,
   spec.layout = spec.layout.shifted(spec.layout.span_begin() / old_block * (new_block - old_block));
 }
 
+// Several dims of one operand may grow at once, and so multiply its size.
+bool grows_too_fast(const Case& test, DimChoice choice, std::int64_t extent) {
+  const Dims model = test.operand(choice.operand).shape();
+  for (int i = 0; i < test.operand_count(); ++i) {
+    const Dims shape = test.operand(i).shape();
+    double growth = 1;
+    int grown = 0;
+    for (int dim = 0; dim < shape.size(); ++dim) {
+      if (!is_meant(choice, model, i, shape, dim) || shape[dim] >= extent) continue;
+      growth *=
+          static_cast<double>(extent) / static_cast<double>(std::max<std::int64_t>(shape[dim], 1));
+      ++grown;
+    }
+    if (grown > 1 && growth > 8 && growth * static_cast<double>(shape.product()) > 0x1p22)
+      return true;
+  }
+  return false;
+}
+
 void erase_dim(InputSpec& spec, int dim) {
   spec.layout.shape.erase(dim);
   spec.layout.strides.erase(dim);
@@ -203,6 +222,7 @@ Edit resize(DimChoice choice, std::int64_t extent, std::int64_t from_end) {
     if (!has_dim(test, choice.operand, choice.dim)) return false;
     const Dims model = test.operand(choice.operand).shape();
     const bool shrinks = extent < model[choice.dim];
+    if (!shrinks && grows_too_fast(test, choice, extent)) return false;
     bool changed = false;
     // A match that comes to the same inputs as the aligned one has nothing new to try.
     bool is_new = choice.match == DimChoice::Match::aligned;

@@ -283,5 +283,13 @@ TEST(Traits, TellTheAlignmentOfRowsAndTheSignOfANumber) {
   }
 }
 
+TEST(Resize, DoesNotMultiplyAnOperandByGrowingManyDimsAtOnce) {
+  Case test{.inputs = {InputSpec::tensor(f32, Layout::row_major({8, 8, 8, 8}))}};
+  const DimChoice all{0, 0, DimChoice::Match::same_extent};
+  EXPECT_FALSE(resize(all, 136)(test));
+  EXPECT_TRUE(resize(all, 9)(test));
+  EXPECT_EQ(test.inputs[0].shape(), (Dims{9, 9, 9, 9}));
+}
+
 }  // namespace
 }  // namespace opcert
