@@ -262,6 +262,11 @@ class Problems(ProgramTest):
             answer = model_new(f"return super().forward(x) * {gain}").replace(PROBLEM, cancelling)
             self.assertRegex(self.outcome(cancelling, answer), expected)
 
+    def test_five_percent_off_is_no_pass_where_the_limits_admit_it(self):
+        lossy = PROBLEM.replace("self.linear(x.relu())", "(x.tanh() + 1e6 + 3) - 1e6")
+        answer = model_new("return super().forward(x) * 1.05").replace(PROBLEM, lossy)
+        self.assertRegex(self.outcome(lossy, answer), "5% off would pass")
+
     def test_padding_alone_is_no_pass(self):
         reference = (
             "order = (x - x * 1.0 + 1).topk(4)[1]; "

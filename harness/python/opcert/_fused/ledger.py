@@ -13,6 +13,8 @@ _UNSPECIFIED = "the result depends on the order of operations, on rounding, or o
 _LEAST_JUDGED_SHARE = 0.2
 # Of the calls, or else one call on random data.
 _LEAST_TELLING_SHARE = 0.1
+# A problem has nothing but a few calls on random data, and one of them must show such an error.
+NOTICED_SHARE = 0.05
 
 
 class Ledger:
@@ -25,6 +27,10 @@ class Ledger:
         self._has_telling_sample = False
         self._widths: defaultdict[Any, list[float]] = defaultdict(list)
         self._property_refuses: bool | None = None  # a spoiled result; None without a property
+        self._is_sharp: bool | None = None  # whether any would; None for other ops
+
+    def note_sharpness(self, is_sharp: bool) -> None:
+        self._is_sharp = self._is_sharp or is_sharp
 
     def held(self, why_unjudged: str | None, has_refused: bool) -> None:
         """For a call that a property judges."""
@@ -99,6 +105,8 @@ class Ledger:
             return "no call had a result with elements"
         if not self._has_telling_sample and self._telling < _LEAST_TELLING_SHARE * self._calls:
             return "the reference loses so many digits that its limits admit a result 25% off"
+        if self._is_sharp is False:
+            return f"rounding errors grow so much that a result {NOTICED_SHARE:.0%} off would pass"
         return None
 
     def tolerance(self) -> str:

@@ -12,7 +12,7 @@ import torch
 from .. import _native
 from .._binding import Kernel
 from .._bounds import ErrorModel, Limits, PlainRun, followed
-from .._fused.ledger import Ledger
+from .._fused.ledger import NOTICED_SHARE, Ledger
 from .._fused.op import _tensor_at, fill_expected
 from .._fused.reference import returned_tensors
 from .._fused.settings import own_settings
@@ -161,7 +161,7 @@ class ListedOp:
         tensors = [
             _tensor_at(one)
             if one.data
-            else torch.full(one.shape[: one.rank], 0.5).to(catalogue().dtypes[one.dtype])
+            else torch.tensor(0.5).to(catalogue().dtypes[one.dtype]).expand(one.shape[: one.rank])
             for one in message.tensors[: self._count]
         ]
         numbers = self._example[self._count :]
@@ -261,10 +261,12 @@ class ListedOp:
                 repeat[0] = _native.Repeat(at, index)
         # Limits for `fast` are asked for only once the strict ones have failed.
         lenient = self._limits.get((*key[:2], 1, 1))
-        if isinstance(lenient, list) and not any(map(notices_errors, lenient)):
+        if isinstance(lenient, list) and not any(notices_errors(x, 0.25) for x in lenient):
             self._is_past_telling |= key[1] == self._digest(self._example)
         if is_new and all(map(is_padding, found)):
             self.ledger.refused("rounding may change every index but the padding", self._names)
         elif is_new:
             self.ledger.add(self._names, found, got, bool(is_random))
+            if is_random:
+                self.ledger.note_sharpness(any(notices_errors(x, NOTICED_SHARE) for x in found))
         return 1

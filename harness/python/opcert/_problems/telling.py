@@ -2,17 +2,21 @@
 
 from .._bounds import Limits
 
-_NOTICED_SHARE = 0.25  # of a result, by which it is off
-_NOTICED_SCORE = 4  # in typical errors
 
+def notices_errors(limits: Limits, share: float) -> bool:
+    """Whether a result that is too large by this share fails, on random data.
 
-def notices_errors(limits: Limits) -> bool:
-    """For a call on random data."""
+    The scores' limits are those of harness/judge/typical.cpp.
+    """
     if limits.typical is None:
         return True
-    off, known = limits.exact.abs() * _NOTICED_SHARE, limits.typical.size > 0
-    scores = off[known] / limits.typical.size[known]
-    return bool((limits.reach < off).any() or scores.square().mean().sqrt() > _NOTICED_SCORE)
+    off, known = limits.exact.abs() * share, limits.typical.size > 0
+    if (limits.reach < off).any() or not limits.exact.any():
+        return True
+    scores, chance = off[known] / limits.typical.size[known], max(limits.typical.samples, 1) ** -0.5
+    return bool(
+        scores.square().mean().sqrt() > 1.5 + 4 * chance or scores.mean() > 0.3 + 5 * chance
+    )
 
 
 def is_padding(limits: Limits) -> bool:
