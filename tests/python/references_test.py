@@ -3,6 +3,7 @@
 import random
 import time
 
+import opcert
 import torch
 import torch.nn.functional as F
 from checking import Checking, randn, with_a_thin_plan
@@ -11,6 +12,17 @@ from torch import float16
 
 @with_a_thin_plan
 class References(Checking):
+    def test_survives_a_transposed_convolution_that_kills_onednn(self):
+        def upsample(x, weight):
+            return F.conv_transpose1d(x, weight, stride=2, padding=1)
+
+        def in_f64(x, weight):
+            return upsample(x.double(), weight.double()).float()
+
+        inputs = [randn(2, 1025, 17), randn(1025, 2, 33)]
+        passed = opcert.check(in_f64, reference=upsample, inputs=inputs, vary_shapes=False)
+        self.assertGreater(passed.judged, 0.5)
+
     def test_judges_the_inputs_that_it_overwrites(self):
         def reference(x, residual):
             x.copy_(residual.add_(x).tanh())

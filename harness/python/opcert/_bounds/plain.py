@@ -43,6 +43,16 @@ def _on_cpu(tensor: Any) -> Any:
     return tensor if tensor.is_cpu else tensor.cpu()
 
 
+@contextlib.contextmanager
+def _without_onednn() -> Iterator[None]:
+    """PyTorch's own `flags` would set other options too."""
+    was_enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = was_enabled
+
+
 def _norm(function: Any, x: Any, shape: Any, /, *args: Any, **kwargs: Any) -> Any:
     """In two steps, since the normalised value may be rounded before the weight."""
     names = ("weight", "bias", "eps") if function is functional.layer_norm else ("weight", "eps")
@@ -114,7 +124,7 @@ class _Calls(TorchFunctionMode):  # type: ignore[misc]
             return _scaled_product(*args, **kwargs)
         if name == "lstm":
             # oneDNN would make it one op.
-            with torch.backends.mkldnn.flags(enabled=False):
+            with _without_onednn():
                 return function(*args, **kwargs)
         if self._run.splits_norms and function in (functional.layer_norm, functional.rms_norm):
             self._run.is_as_written = False
@@ -151,6 +161,11 @@ def _by_way_of_f32(op: Any, args: Any, kwargs: Any) -> Any:
 
 def run_natively(op: Any, schema: Schema, args: Any, kwargs: Any) -> Any:
     """Also where PyTorch has no kernel for a 16-bit type on the CPU."""
+    is_transposed = schema.name == "convolution" and args[schema.positions["transposed"]]
+    if (is_transposed or schema.name == "convolution_backward") and torch.backends.mkldnn.enabled:
+        # oneDNN's kernel for these corrupts the heap at some sizes.
+        with _without_onednn():
+            return run_natively(op, schema, args, kwargs)
     if schema.name in _SLOW_WHEN_NARROW and not kwargs.keys() & {"out"}:
         dtypes = {one.dtype for one in tensors_in(args)}
         is_narrow = len(dtypes) == 1 and dtypes.pop() in NARROW
