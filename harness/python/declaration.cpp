@@ -117,6 +117,7 @@ Declaration::Declaration(std::string name, DTypeSet dtypes, std::string_view jso
                       static_cast<int>(whole_in(input.at("gradient_of")))});
   }
   for (const JsonValue group : root.at("twins")) twins.push_back(list_in(group, text_in));
+  usual_dims = list_in(root.at("usual_dims"), text_in);
   may_refuse_broadcasts = flag_in(root.at("may_refuse_broadcasts"));
   for (std::size_t at = inputs.size(); const JsonValue attribute : root.at("attrs")) {
     Param& param = spec.params[at++];

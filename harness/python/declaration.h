@@ -34,6 +34,7 @@ struct Declaration {
   OpSpec spec;  // its rule knows the signature alone, and not the reference
   std::vector<Input> inputs;
   std::vector<std::vector<std::string>> twins;  // dims that a kernel may need equal
+  std::vector<std::string> usual_dims;          // for which it may take only the example's extent
   bool may_refuse_broadcasts = false;
   std::vector<std::string> usual_attrs;  // those that mostly keep their first choice
 };

@@ -77,6 +77,16 @@ void tie(const std::vector<std::string>& twins, Binding& binding) {
   for (const std::string& name : twins) binding.extents[name] = longest;
 }
 
+// Or a kernel that has such an extent built in would refuse nearly every call.
+void keep_usual_dims(const Declaration& declaration, const Binding& example, Binding& binding,
+                     const std::int64_t* focus, Random& random) {
+  if (declaration.usual_dims.empty() || !random.chance(0.5)) return;
+  for (const std::string& name : declaration.usual_dims) {
+    std::int64_t& extent = binding.extents[name];
+    if (&extent != focus) extent = example.extents.at(name);
+  }
+}
+
 void hand_over(const Declaration& declaration, const Case& test, Draw& draw) {
   for (std::size_t i = 0; i < test.inputs.size(); ++i) {
     const InputSpec& input = test.inputs[i];
@@ -151,6 +161,7 @@ std::optional<Case> FusedCalls::call_for(Draw& draw) const {
   for (const std::vector<std::string>& twins : declaration_.twins) {
     if (random.chance(0.6)) tie(twins, binding);
   }
+  keep_usual_dims(declaration_, example_, binding, nullptr, random);
   if (objection(declaration_.signature(), binding) ||
       largest_operand(declaration_.signature(), binding) >
           static_cast<double>(domain_.max_elements)) {
@@ -277,6 +288,7 @@ Binding FusedCalls::with_long_dim(int dim, std::int64_t length, int most_medium,
   for (const std::vector<std::string>& twins : declaration_.twins) {
     if (random.chance(0.6)) tie(twins, wished);
   }
+  keep_usual_dims(declaration_, example_, wished, &focus, random);
   for (int i = 0; i < 8 && largest_operand(signature, wished) > double(domain_.max_elements); ++i) {
     shorten(signature, wished, false);
   }

@@ -140,6 +140,34 @@ class Examples(Checking):
         self.fails(fixed, scaled, [randn(4, 8)], "eps")
         self.passes(lambda x: scaled(x), scaled, [randn(4, 8)])
 
+    def test_finds_the_limit_of_indices_that_the_reference_needs_distinct(self):
+        def store(rows, cache, slots):
+            used = slots[slots >= 0]
+            assert len(used.unique()) == len(used)
+            cache[used] = rows[slots >= 0]
+
+        def stores_padding(rows, cache, slots):
+            cache[slots] = rows
+
+        inputs = [randn(4, 8), randn(11, 8), torch.tensor([7, 0, 3, 5])]
+        self.passes(store, store, inputs)
+        self.fails(stores_padding, store, inputs, "-1")
+
+    def test_varies_a_number_that_limits_indices(self):
+        def counts(ids, experts):
+            return F.one_hot(ids, experts).sum(0)
+
+        def in_bytes(ids, experts):
+            return counts(ids % 256, experts)
+
+        def of_eight(ids, experts):
+            assert experts == 8
+            return counts(ids, experts)
+
+        inputs = [torch.tensor([3, 0, 7, 7, 1]), 8]
+        self.fails(in_bytes, counts, inputs, "experts")
+        self.assertGreater(self.passes(of_eight, counts, inputs).unsupported, 0)
+
     def test_varies_the_one_head_of_keys_and_values(self):
         def attend(q, k, v, by_remainder=False):
             heads = torch.arange(len(q))

@@ -20,6 +20,7 @@ _MOST_TRIES = 150
 # A smaller number that equals an extent may well do so by chance, as `dim=2` or `k=4` does.
 LEAST_EXTENT_NUMBER = 8
 
+_MOST_COUNT = 2048  # of what only a plain number counts
 _MOST_PARTS = 3  # of one tensor, as queries, keys and values are
 # Of the elements that share a scale, or an entry of a table.
 _BLOCKS = (8, 16, 32, 64, 128, 256)
@@ -49,7 +50,7 @@ class Dims:
         self.extents: dict[Slot, Extent] = {}
         self.twins: list[tuple[int, ...]] = []
         self.ordered: list[tuple[int, int]] = []
-        self.ones: list[int] = []  # the dims of which the example has just one
+        self.built_in: list[int] = []  # dims for which a kernel may take only the example's extent
         operands, contents = prober.example.operands, prober.contents
         constant = [one for one in contents if one.kind == Kind.CONSTANT]
         fixed = {slot for one in constant for slots in one.limits for slot in slots}
@@ -98,8 +99,22 @@ class Dims:
         for group in groups_of_ones(self._call, self._prober.contents, classes.get(1, [])):
             # A reference that broadcasts them takes one other extent at most.
             if self._takes([(group, 2)]) and self._takes([(group, 4)]):
-                self.ones.append(len(self.dims))
+                self.built_in.append(len(self.dims))
                 self._add([group], 1)
+        for contents in self._prober.contents:
+            if contents.kind == Kind.INDICES and len(contents.limits) == 1:
+                self._add_count(contents.limits[0])
+
+    def _add_count(self, limit: Group) -> None:
+        """A plain number that alone limits indices, as that of experts does."""
+        (operand, place), count = limit[0], self._base(limit[0])
+        if len(limit) > 1 or operand is not None or limit[0] in self.extents:
+            return
+        if self._takes([(limit, count + 1)]) and self._takes([(limit, count - 1)]):
+            self.extents[limit[0]] = Extent(len(self.dims))
+            self.built_in.append(len(self.dims))
+            name = self._prober.example.number_names[place]
+            self.dims.append(Dim(name, least=1, most=max(2 * count, _MOST_COUNT), typical=(count,)))
 
     def _counts_parts(self, slot: Slot) -> bool:
         """As the 2 of a cache for both keys and values does. The reference would ignore more."""

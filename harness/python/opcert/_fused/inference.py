@@ -203,7 +203,7 @@ def infer_pattern(prober: Prober, call: Call, unused: set[int], vary_shapes: boo
         tuple(numbers),
         tuple(dims.twins),
         tuple(dims.ordered),
-        built_in=tuple(dims.ones),
+        built_in=tuple(dims.built_in),
     )
     _narrow_limits(prober, call, pattern)
     return _with_batch(prober, call, pattern)

@@ -60,13 +60,17 @@ def _limits_by_size(call: Call, at: int) -> dict[int, tuple[tuple[Slot, ...], ..
 
 
 def _range_of(example: Example, at: int, attempt: Try, plain: Contents) -> Contents:
-    """Raises all values until the reference refuses them, or its result stops changing."""
+    """Raises the values until the reference refuses them, or its result stops changing; only the
+    largest, if it refuses equal ones."""
     tensor, results = example.operands[at].tensor, {}
+    raised = torch.ones_like(tensor, dtype=torch.bool)
+    if needs_distinct := attempt(at, torch.full_like(tensor, plain.most)) is None:
+        raised = tensor == plain.most
 
     def at_level(level: int) -> list[Any] | None:
         if level not in results:
             fits = torch.iinfo(tensor.dtype).min <= level <= torch.iinfo(tensor.dtype).max
-            results[level] = attempt(at, torch.full_like(tensor, level)) if fits else None
+            results[level] = attempt(at, tensor.masked_fill(raised, level)) if fits else None
         return results[level]
 
     def is_live(level: int) -> bool:
@@ -86,7 +90,7 @@ def _range_of(example: Example, at: int, attempt: Try, plain: Contents) -> Conte
         # An id past the end selects nothing, as one before the start does.
         if is_live(size) and not _alike(at_level(size), at_level(-1)):
             return replace(plain, kind=Kind.LENGTHS, limits=limits, least=min(plain.least, 1))
-        if size > plain.most and is_live(size - 1) and at_level(0) is not None:
+        if size > plain.most and is_live(size - 1) and (needs_distinct or at_level(0) is not None):
             return replace(plain, kind=Kind.INDICES, limits=limits, least=0)
     return replace(plain, kind=Kind.COUNTS)
 

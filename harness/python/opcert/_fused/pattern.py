@@ -59,7 +59,12 @@ class Pattern:
 
     def _dims_of(self, call: Call) -> dict[int | None, int]:
         """Of a call with the example's ranks."""
-        return {
+        counts = {
+            own.dim: int(number)
+            for own, number in zip(self.numbers, call.numbers, strict=True)
+            if isinstance(own, Extent)
+        }
+        return counts | {
             extent.dim: (given - extent.plus) // extent.factor
             for at, (extents, shape) in enumerate(zip(self.shapes, call.shapes, strict=True))
             for place, (extent, given) in enumerate(zip(extents, shape, strict=True))
@@ -158,6 +163,7 @@ class Pattern:
             tuple(constraints),
             sum(1 << rank for rank in self.batch_ranks),
             tuple(twins),
+            tuple(self.dims[at].name for at in self.built_in if at != self.batch),
             may_refuse_broadcasts=True,
         )
 

@@ -114,6 +114,7 @@ class Signature:
     constraints: tuple[str, ...] = ()
     batch_ranks: int = 0x1FF  # a bit for each number of dims that "..." may stand for
     twins: tuple[tuple[str, ...], ...] = ()  # dims that a kernel may need equal
+    usual_dims: tuple[str, ...] = ()  # for which it may take only the example's extent
     may_refuse_broadcasts: bool = False
 
     def to_json(self) -> bytes:
