@@ -2,6 +2,7 @@
 
 #include <opcert/harness/python/fused.h>
 #include <opcert/harness/support/digest.h>
+#include <opcert/specs/error.h>
 #include <opcert/specs/random.h>
 #include <opcert/specs/strfmt.h>
 
@@ -93,12 +94,19 @@ class FusedCases {
     };
     if (given_.has_plan != 0) {
       add(samples(Data::any));
+      const std::size_t examples = cases.size();
       auto [singles, others, skewed] = fused_.planned(domain, profile, seed);
       add(std::move(singles));
       list.needed = std::ssize(cases);
       add(samples(Data::random));
       add(std::move(skewed));
       add(std::move(others));
+      if (cases.size() == examples) {
+        throw Error(
+            strfmt("too little can be judged: the reference of {} takes no call but the "
+                   "example; declare the inputs",
+                   op_.spec.name));
+      }
     } else {
       add(samples(Data::random));
       list.needed = std::ssize(cases);

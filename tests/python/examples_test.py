@@ -168,6 +168,58 @@ class Examples(Checking):
         self.fails(in_bytes, counts, inputs, "experts")
         self.assertGreater(self.passes(of_eight, counts, inputs).unsupported, 0)
 
+    def test_keeps_values_where_the_reference_takes_them(self):
+        def decayed(x, decay):
+            assert (decay <= 0).all()
+            total = decay.cumsum(0)
+            return (total[:, None] - total).clamp(max=0).exp().tril() @ x
+
+        def factored(x, decay):
+            total = decay.cumsum(0)
+            return (total.exp()[:, None] * (-total).exp()).tril() @ x
+
+        def mixed(x, shares):
+            assert (shares.sum() - 1).abs() < 1e-5
+            return x @ shares
+
+        inputs = [randn(12, 4), -torch.rand(12)]
+        self.passes(decayed, decayed, inputs)
+        self.fails(factored, decayed, inputs)
+        passed = self.passes(
+            mixed, mixed, [randn(5, 4), torch.full((4,), 0.25) + torch.tensor([0.1, -0.1, 0, 0])]
+        )
+        self.assertIn("the values of shares", passed.never_varied)
+
+    def test_varies_heads_that_may_be_a_multiple_of_others(self):
+        def scores(q, k):
+            return q @ k.repeat_interleave(len(q) // len(k), 0).mT
+
+        def by_remainder(q, k):
+            return q @ k.repeat(len(q) // len(k), 1, 1).mT
+
+        inputs = [randn(4, 5, 8), randn(4, 6, 8)]
+        self.passes(scores, scores, inputs)
+        self.fails(by_remainder, scores, inputs)
+
+    def test_tries_a_group_size_that_is_no_power_of_two(self):
+        def sums(x, size):
+            return x.view(len(x), x.shape[1] // size, size).sum(2)
+
+        def by_shifts(x, size):
+            return sums(x, size) * (size & (size - 1) == 0)
+
+        self.fails(by_shifts, sums, [randn(4, 32), 8], "size=[36]")
+
+    def test_lets_the_factor_of_a_product_with_one_term_be_rounded(self):
+        def reference(x, v):
+            return torch.einsum("bn,bnd->bd", x.float().sigmoid(), v.float()).bfloat16()
+
+        def rounded(x, v):
+            return (x.float().sigmoid().bfloat16().float()[:, None] @ v.float())[:, 0].bfloat16()
+
+        inputs = [randn(8, 1, dtype=torch.bfloat16), randn(8, 1, 16, dtype=torch.bfloat16)]
+        self.passes(rounded, reference, inputs)
+
     def test_varies_the_one_head_of_keys_and_values(self):
         def attend(q, k, v, by_remainder=False):
             heads = torch.arange(len(q))

@@ -12,6 +12,15 @@ from torch import float16
 
 @with_a_thin_plan
 class References(Checking):
+    def test_refuses_one_that_takes_only_the_example(self):
+        x, y = randn(4, 8), randn(4, 8)
+
+        def choosy(a, b):
+            assert torch.equal(a, x) or torch.equal(b, y)
+            return a + b
+
+        self.refuses(torch.add, choosy, [x, y], "no call but the example")
+
     def test_survives_a_transposed_convolution_that_kills_onednn(self):
         def upsample(x, weight):
             return F.conv_transpose1d(x, weight, stride=2, padding=1)

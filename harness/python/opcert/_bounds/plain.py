@@ -120,6 +120,8 @@ class _Calls(TorchFunctionMode):  # type: ignore[misc]
             args, kwargs = map_tensors(_on_cpu, (args, kwargs))
         if any(0 in one.shape[1:] for one in tensors) and any(part in name for part in _DIVIDING):
             raise ValueError(f"{name} is not called with an extent of 0")
+        if name == "einsum" and any(1 in one.shape for one in tensors):
+            self._run.on_factors(tensors)
         if name == "_scaled_mm":
             return _scaled_product(*args, **kwargs)
         if name == "lstm":
@@ -246,6 +248,9 @@ class PlainRun(TorchDispatchMode):  # type: ignore[misc]
 
     def on_list(self, tensor: Any) -> None:
         self.read.add(tensor.untyped_storage()._cdata)
+
+    def on_factors(self, tensors: list[Any]) -> None:
+        """Of a matrix product that PyTorch may make a plain multiplication, as it has one term."""
 
     def _count(self, work: int) -> None:
         self.work += work

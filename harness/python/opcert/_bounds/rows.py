@@ -119,6 +119,8 @@ def _log_softmax(step: Step) -> Any:
     result = _settle_rows(step, result, x, dims)
     # A kernel may add up the row before it takes the total from it, as label smoothing does.
     is_huge = top[0].abs() * x.shape[dims[0]] > model.largest(step.dtype)
+    # And it may start its running maximum from a finite value.
+    is_huge |= top[0] < -model.largest(step.dtype) * 2.0**-29
     result = model.void(result, is_huge.expand(x.shape[1:]))
     # It may also scale the element and the total apart, so their difference is an addition.
     own = 5 + 2 * result.abs() + 4 * top.abs()
@@ -192,7 +194,8 @@ def _variance(step: Step) -> Any:
     variance = model.widen(variance, error[None], typical).clamp_(min=0)
     # Joining two parts, Welford's update multiplies the square of their distance by a count.
     fits = 2 * count * (count * v + square) <= model.largest(step.dtype)
-    variance = model.void(variance, ~fits & ~x[0].isnan().sum(inner).gt(0))
+    overflows = ~fits & ~x[0].isnan().sum(inner).gt(0)
+    variance, mean = model.void(variance, overflows), model.void(mean, overflows)
     result = model.rounded(variance * (count / freedom), step.dtype, count != freedom)
     if step.schema.name.startswith("std"):
         result = model.rounded(evaluate(torch.sqrt, [result]), step.dtype, 2)

@@ -114,6 +114,7 @@ class Facts:
     sums: weakref.WeakKeyDictionary[Any, Terms] = field(default_factory=weakref.WeakKeyDictionary)
     # By storage: the additions in a row that led to it, as in a loop or a linear recurrence.
     chains: weakref.WeakKeyDictionary[Any, int] = field(default_factory=weakref.WeakKeyDictionary)
+    factors: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)  # of an einsum
     scaled_fp8: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)  # storages
 
     def chain_of(self, operand: Any) -> int:
@@ -185,7 +186,10 @@ class Step:
     def read(self, operand: Any) -> Estimate:
         """Of a tensor or a plain number."""
         if isinstance(operand, torch.Tensor):
-            return self.shadows.read(operand)
+            is_factor = (
+                self.schema.name == "mul" and operand.untyped_storage() in self.facts.factors
+            )
+            return self.shadows.read(operand, is_factor)
         return self.number(operand)
 
     def number(self, number: Any) -> Estimate:

@@ -60,6 +60,9 @@ class Tracer(PlainRun):
         with _disable_current_modes():
             escape(self.shadows, self.facts, tensor)
 
+    def on_factors(self, tensors: list[Any]) -> None:
+        self.facts.factors.update(one.untyped_storage() for one in tensors)
+
     def _perform(self, op: Any, schema: Schema, args: Any, kwargs: Any) -> Any:
         if is_composite(op):
             with self:

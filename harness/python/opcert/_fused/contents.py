@@ -25,6 +25,7 @@ MASKED_BELOW = -1e4
 class Kind(enum.Enum):
     VALUES = "values"
     POSITIVE = "positive values"
+    NEGATIVE = "negative values"  # the reference refuses others, as for the logarithm of a decay
     MASK = "mask"
     ADDED_MASK = "added mask"  # zeros, and a value that is far below any score
     BOUNDED = "bounded"  # data, from the least to the most
@@ -82,6 +83,9 @@ def floats_of(example: Example, at: int, attempt: Try | None) -> Contents:
     masked = tensor <= MASKED_BELOW
     if masked.any() and (masked | (tensor == 0)).all() and operand.tensor.itemsize > 1:
         return Contents(Kind.ADDED_MASK, extras=(float(tensor[masked].max()),))
+    is_negative = (tensor <= 0).all() and tensor.any()
+    if attempt and is_negative and attempt(at, (-tensor).to(operand.tensor.dtype)) is None:
+        return Contents(Kind.NEGATIVE, float(tensor.nan_to_num(0, 0, 0).min().clamp(max=-1e-3)))
     if not (tensor >= 0).all():
         return Contents(Kind.VALUES)
     if attempt is None:
@@ -135,6 +139,8 @@ def input_of(
     if kind == Kind.POSITIVE:
         high = float(widened(operand.tensor).max()) or 1.0
         low = high / 64
+    elif kind == Kind.NEGATIVE:
+        low *= 4
     elif kind != Kind.BOUNDED:
         high = 2.0 ** math.ceil(math.log2(2 * math.hypot(*moments(operand.tensor))))
         low = -high
@@ -145,6 +151,6 @@ def input_of(
         structure,
         low,
         high,
-        bounded=kind == Kind.BOUNDED,
+        bounded=kind in (Kind.BOUNDED, Kind.NEGATIVE),
         is_drawn_in_python=kind in (Kind.CONSTANT, Kind.ADDED_MASK),
     )

@@ -50,6 +50,7 @@ class Dims:
         self.extents: dict[Slot, Extent] = {}
         self.twins: list[tuple[int, ...]] = []
         self.ordered: list[tuple[int, int]] = []
+        self.dividing: list[tuple[int, int]] = []
         self.built_in: list[int] = []  # dims for which a kernel may take only the example's extent
         operands, contents = prober.example.operands, prober.contents
         constant = [one for one in contents if one.kind == Kind.CONSTANT]
@@ -139,15 +140,36 @@ class Dims:
                 one: extent_at(self._call, one) + step * self.extents[one].factor for one in group
             }
             call = _changed(self._call, grown)
-            if self._prober.shapes(call) is not None and self._uses_added(call, slots, group):
-                short = [one for one in slots if one not in group]
-                self.dims.append(replace(self.dims[dim], name=self._name_of(group)))
-                self.dims[dim] = replace(self.dims[dim], name=self._name_of(short))
-                for one in group:
-                    self.extents[one] = replace(self.extents[one], dim=len(self.dims) - 1)
-                self.twins.append((dim, len(self.dims) - 1))
-                self.ordered.append((dim, len(self.dims) - 1))
-                return
+            if self._prober.shapes(call) is None:
+                if not self._takes_multiples(slots, group):
+                    continue
+                self.dividing.append((dim, len(self.dims)))
+            elif not self._uses_added(call, slots, group):
+                continue
+            short = [one for one in slots if one not in group]
+            self.dims.append(replace(self.dims[dim], name=self._name_of(group)))
+            self.dims[dim] = replace(self.dims[dim], name=self._name_of(short))
+            for one in group:
+                self.extents[one] = replace(self.extents[one], dim=len(self.dims) - 1)
+            self.twins.append((dim, len(self.dims) - 1))
+            self.ordered.append((dim, len(self.dims) - 1))
+            return
+
+    def _takes_multiples(self, slots: Sequence[Slot], group: Group) -> bool:
+        """As the heads of queries may be of those of keys. A result has as many of them."""
+        extent = self._base(group[0])
+        for at, place in slots:
+            if at is None or self.extents[at, place] != Extent(self.extents[at, place].dim):
+                return False
+            if place == -1 and (len(self._call.shapes[at]) > 1 or (at, place) not in group):
+                return False
+        for times in (2, 3):
+            shapes = zip(
+                self._shapes([]) or [], self._shapes([(group, times * extent)]) or [], strict=False
+            )
+            if not any((extent, times * extent) in zip(*pair, strict=False) for pair in shapes):
+                return False
+        return True
 
     def _uses_added(self, call: Call, slots: Sequence[Slot], group: Group) -> bool:
         """A reference that merely ignores further elements says nothing of what a kernel takes."""

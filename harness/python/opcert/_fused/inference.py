@@ -14,10 +14,26 @@ from .example import Call, Example, Number, same_values
 from .integers import integers_of, products_of, reads_further, relate_lengths
 from .pattern import Extent, Pattern
 from .prober import Group, Prober, size_of
+from .values import draw
 
 # Above it, dims have their places by convention, as in BHND and NCHW, and kernels count them from
 # the front.
 _MOST_RANK_OF_ANY_LAYOUT = 3
+
+
+def _drawable(example: Example, at: int, attempt: Try | None, found: Contents) -> Contents:
+    """A reference may check values. Were all others refused, only the example would be judged."""
+    tensor = example.operands[at].tensor
+    if attempt is None or found.kind not in (Kind.VALUES, Kind.POSITIVE, Kind.NEGATIVE):
+        return found
+    if tensor.numel() == 0 or tensor.is_complex():
+        return found
+    values = widened(tensor).nan_to_num(0, 0, 0)
+    for one in (found, Contents(Kind.BOUNDED, float(values.min()), float(values.max()))):
+        draws = (draw(one, tensor, tensor.shape, tensor.dtype, seed) for seed in range(3))
+        if any(attempt(at, drawn) is not None for drawn in draws):
+            return one
+    return Contents(Kind.CONSTANT)
 
 
 def infer_contents(example: Example, attempt: Try | None, writes: bool) -> list[Contents]:
@@ -26,7 +42,7 @@ def infer_contents(example: Example, attempt: Try | None, writes: bool) -> list[
     for at, operand in enumerate(example.operands):
         dtype = operand.tensor.dtype
         if operand.is_inexact:
-            found.append(floats_of(example, at, attempt))
+            found.append(_drawable(example, at, attempt, floats_of(example, at, attempt)))
         elif dtype == torch.bool or computed_as(dtype) != dtype:
             found.append(Contents(Kind.MASK if dtype == torch.bool else Kind.VALUES))
         elif attempt is None:
@@ -71,7 +87,23 @@ def _choices(prober: Prober, call: Call, at: int) -> tuple[Number, ...]:
         same = all(same_values(a, b) for a, b in zip(results, usual, strict=True))
         if isinstance(number, float) or not same:
             choices.append(other)
-    return tuple(choices)
+    return (*choices, *_odd_divisors(prober, call, at))
+
+
+def _odd_divisors(prober: Prober, call: Call, at: int) -> list[int]:
+    """A group's size that is no power of two needs other extents than a round example has."""
+    number = call.numbers[at]
+    if type(number) is not int or number < 2 or number & (number - 1):
+        return []
+    other = max(3 * number // 4, 3)
+    numbers = (*call.numbers[:at], other, *call.numbers[at + 1 :])
+    if prober.shapes(call._replace(numbers=numbers)) is not None:
+        return []
+    for extent in sorted({one for shape in call.shapes for one in shape if one % number == 0}):
+        shapes = tuple(tuple(one * (3 if one == extent else 1) for one in x) for x in call.shapes)
+        if prober.shapes(call._replace(shapes=shapes, numbers=numbers)) is not None:
+            return [other]
+    return []
 
 
 def _are_close(first: Any, second: Any) -> bool:
@@ -109,6 +141,7 @@ def _with_batch(prober: Prober, call: Call, pattern: Pattern) -> Pattern:
     if (
         follows
         or is_limit
+        or any(dim in pair for pair in pattern.ordered)
         or pattern.dims[dim].least
         or any(one != (0, Extent(dim)) for one in places)
     ):
@@ -203,6 +236,7 @@ def infer_pattern(prober: Prober, call: Call, unused: set[int], vary_shapes: boo
         tuple(numbers),
         tuple(dims.twins),
         tuple(dims.ordered),
+        tuple(dims.dividing),
         built_in=tuple(dims.built_in),
     )
     _narrow_limits(prober, call, pattern)

@@ -32,6 +32,7 @@ class Pattern:
     # Groups of dims that the example has equal. A kernel may count on that.
     twins: tuple[tuple[int, ...], ...] = ()
     ordered: tuple[tuple[int, int], ...] = ()  # the first dim of each is no longer than the second
+    dividing: tuple[tuple[int, int], ...] = ()  # and here it also divides it
     batch: int | None = None  # a leading dim that may also be several, or none
     batch_ranks: tuple[int, ...] = (1,)
     built_in: tuple[int, ...] = ()  # dims for which a kernel may take only the example's extent
@@ -144,6 +145,9 @@ class Pattern:
         constraints += [
             " <= ".join(quoted(self.dims[at].name) for at in pair) for pair in self.ordered
         ]
+        for pair in self.dividing:
+            part, whole = (quoted(self.dims[at].name) for at in pair)
+            constraints.append(f"{whole} % max({part}, 1) == 0")
         # A kernel that needs two dims equal would broadcast a 1, where it refuses other extents.
         twins = [
             tuple(self.dims[at].name for at in group if at != self.batch) for group in self.twins

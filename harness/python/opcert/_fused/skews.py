@@ -73,6 +73,8 @@ def skews_of(prober: Prober, call: Call, at: int, may_hide: bool) -> list[Skew]:
     if contents.kind == Kind.ADDED_MASK:
         fill = contents.extras[0]
         return _padded(fill if fill == -math.inf else max(fill, torch.finfo(torch.half).min), 0)
+    if contents.kind == Kind.NEGATIVE:
+        return _shifted(-contents.least / 2, 4 * contents.least, 0)[1:]
     if not dtype.is_floating_point or contents.kind not in (Kind.VALUES, Kind.BOUNDED):
         return []
     if contents.kind == Kind.BOUNDED:

@@ -116,7 +116,7 @@ def gradient_call(
         return call
     wanted = list(call.wanted)
     for at, operand in enumerate(operands if demanded else ()):
-        is_data = contents[at].kind in (Kind.VALUES, Kind.POSITIVE, Kind.BOUNDED)
+        is_data = contents[at].kind in (Kind.VALUES, Kind.POSITIVE, Kind.NEGATIVE, Kind.BOUNDED)
         is_data &= (
             operand.is_inexact and operand.tensor.itemsize > 1 and at not in reference.updated
         )

@@ -39,6 +39,8 @@ def draw(contents: Contents, like: Any, shape: Shape, dtype: Any, seed: int) -> 
     values = torch.empty(shape, dtype=wide)
     if kind == Kind.BOUNDED:
         values.uniform_(contents.least, contents.most, generator=source)
+    elif kind == Kind.NEGATIVE:
+        values.exponential_(generator=source).mul_(moments(like)[0]).clamp_(4 * contents.least, 0)
     elif kind == Kind.POSITIVE:
         top = float(widened(like).max()) or 1.0
         values.uniform_(top / 16, top, generator=source)
