@@ -56,6 +56,8 @@ def sweep_table(documents: list[Any]) -> Iterator[str]:
             other = results.get((dtype, 1))
             same = other is not None and other["identical"] == other["inputs"]
             cells += [ours, "same bits" if same else theirs]
+        if cells == ["0", "0", "0", "same bits"]:
+            continue
         timed = results.get(("f32", 0))
         yield row(name, *cells, f"{timed['seconds']:.1f}" if timed else "")
 

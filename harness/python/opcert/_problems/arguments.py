@@ -9,11 +9,12 @@ from typing import Any
 
 import torch
 
+from .._bounds.uses import Run, Uses, Values
 from .._native import SetupError
 from .._sources import guarded
 from .cost import OnDevice
 from .schema import Argument, Axes, Schema, Workload
-from .uses import PackedFloats, Run, Uses, Values, without_ties
+from .values import PackedFloats, without_ties
 
 _ENDS_AT = re.compile(r"(\w+) == (\w+)\[-1\](?:\.item\(\))?")
 _EQUALS = re.compile(r"(\w+) == ([\w +*/()-]+)")

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from .._bounds import PlainRun, TooMuchWork
+from .._bounds.uses import Values
 from .._fused.reference import returned_tensors
 from .._fused.study import refused
 from .._native import SetupError
@@ -23,7 +24,6 @@ from .samplers import Sampler, without_chance
 from .schema import Axes, Schema, Workload
 from .solutions import Solution
 from .task import Source, Task
-from .uses import Values
 
 # Each var axis in turn gets these, while the others stay short.
 _EXTENTS = (1, 17, 64, 129, 2, 33, 256, 1000, 8, 100, 1025, 4096)
