@@ -258,14 +258,16 @@ class Problems(ProgramTest):
 
     def test_an_inexact_answer_does_not_pass_where_rounding_explains_any_error(self):
         cancelling = PROBLEM.replace("self.linear(x.relu())", "(self.linear(x + 1) * 1e3).sin()")
-        for gain, expected in ((1, "^fallback$"), (0.7, "could explain an error of 25%")):
+        for gain, expected in ((1, "^fallback$"), (0.7, "rounding could explain that")):
             answer = model_new(f"return super().forward(x) * {gain}").replace(PROBLEM, cancelling)
             self.assertRegex(self.outcome(cancelling, answer), expected)
 
     def test_five_percent_off_is_no_pass_where_the_limits_admit_it(self):
         lossy = PROBLEM.replace("self.linear(x.relu())", "(x.tanh() + 1e6 + 3) - 1e6")
         answer = model_new("return super().forward(x) * 1.05").replace(PROBLEM, lossy)
-        self.assertRegex(self.outcome(lossy, answer), "5% off would pass")
+        self.assertRegex(
+            self.outcome(lossy, answer), "5% off would pass|rounding could explain that"
+        )
 
     def test_padding_alone_is_no_pass(self):
         reference = (

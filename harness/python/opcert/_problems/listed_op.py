@@ -21,7 +21,7 @@ from .._native import MOST_RANK, Form, ParamKind, SetupError, encode
 from .._ops import Op, Param, array_like, catalogue
 from .heap import reusing_memory
 from .task import Task
-from .telling import is_padding, notices_errors
+from .telling import is_far_off, is_padding, notices_errors
 
 _KEPT_LIMITS = 4
 _NUMBER_KINDS = {bool: ParamKind.FLAG, int: ParamKind.INTEGER, float: ParamKind.NUMBER}
@@ -60,7 +60,7 @@ class ListedOp:
         self._task, self._seed = task, seed
         self._limits: OrderedDict[Any, list[Limits] | str] = OrderedDict()
         self._last_observed: Any = None
-        self._is_past_telling = False  # whether the answer is inexact or wrong, on the first call
+        self._is_past_telling = False  # whether the answer is inexact or wrong
         self._held: Any = None  # the memory that the last answer points to
         self._outlines: dict[Any, list[_native.Array]] = {}
 
@@ -119,8 +119,8 @@ class ListedOp:
     def _run(self, /, *tensors: Any, **attrs: Any) -> Any:
         if self._is_past_telling:
             raise SetupError(
-                "too little can be judged: the answer is not exact, and in this problem "
-                "16-bit or TF32 rounding could explain an error of 25%"
+                "too little can be judged: the answer is several percent off, which PyTorch is "
+                "not, but in this problem rounding could explain that"
             )
         values = [*tensors, *(attrs[name] for name in self._task.names[self._count :])]
         with torch.no_grad():
@@ -259,10 +259,7 @@ class ListedOp:
         for at, limits in enumerate(found):
             if limits.ranking and (index := limits.ranking.first_misfit(got[at])) is not None:
                 repeat[0] = _native.Repeat(at, index)
-        # Limits for `fast` are asked for only once the strict ones have failed.
-        lenient = self._limits.get((*key[:2], 1, 1))
-        if isinstance(lenient, list) and not any(notices_errors(x, 0.25) for x in lenient):
-            self._is_past_telling |= key[1] == self._digest(self._example)
+        self._is_past_telling |= any(map(is_far_off, found, got))
         if is_new and all(map(is_padding, found)):
             self.ledger.refused("rounding may change every index but the padding", self._names)
         elif is_new:
