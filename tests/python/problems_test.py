@@ -269,6 +269,13 @@ class Problems(ProgramTest):
             self.outcome(lossy, answer), "5% off would pass|rounding could explain that"
         )
 
+    def test_a_result_of_zeros_does_not_vouch_for_a_loose_one(self):
+        reference = "return (x.tanh() + 1e6 + 3) - 1e6, x * 0"
+        problem = definition({"x": "float32 rows width"}, reference, rows=3, width=8)
+        problem["outputs"]["zeros"] = next(iter(problem["outputs"].values()))
+        answer = solution(problem["reference"], destination_passing_style=False)
+        self.assertIn("5% off would pass", self.outcome(problem, answer))
+
     def test_padding_alone_is_no_pass(self):
         reference = (
             "order = (x - x * 1.0 + 1).topk(4)[1]; "

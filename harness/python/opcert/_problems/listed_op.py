@@ -12,7 +12,7 @@ import torch
 from .. import _native
 from .._binding import Kernel
 from .._bounds import ErrorModel, Limits, PlainRun, followed
-from .._fused.ledger import NOTICED_SHARE, Ledger
+from .._fused.ledger import Ledger
 from .._fused.op import _tensor_at, fill_expected
 from .._fused.reference import returned_tensors
 from .._fused.settings import own_settings
@@ -21,7 +21,7 @@ from .._native import MOST_RANK, Form, ParamKind, SetupError, encode
 from .._ops import Op, Param, array_like, catalogue
 from .heap import reusing_memory
 from .task import Task
-from .telling import is_far_off, is_padding, notices_errors
+from .telling import is_far_off, is_padding, is_sharp
 
 _KEPT_LIMITS = 4
 _NUMBER_KINDS = {bool: ParamKind.FLAG, int: ParamKind.INTEGER, float: ParamKind.NUMBER}
@@ -265,5 +265,5 @@ class ListedOp:
         elif is_new:
             self.ledger.add(self._names, found, got, bool(is_random))
             if is_random:
-                self.ledger.note_sharpness(any(notices_errors(x, NOTICED_SHARE) for x in found))
+                self.ledger.note_sharpness(is_sharp(found))
         return 1

@@ -1,25 +1,27 @@
 """Whether a call's limits say anything of an answer that has met them."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from .._bounds import Limits
+from .._bounds.limits import Limits, Typical
 from .._fused.ledger import NOTICED_SHARE
 
 
-def notices_errors(limits: Limits, share: float) -> bool:
-    """Whether a result that is too large by this share fails, on random data.
+def _notices_gain(limits: Limits, typical: Typical) -> bool:
+    """The scores' limits are those of harness/judge/typical.cpp."""
+    off, known = limits.exact.abs() * NOTICED_SHARE, typical.size > 0
+    scores, chance = off[known] / typical.size[known], max(typical.samples, 1) ** -0.5
+    spread, bias = scores.square().mean().sqrt(), scores.mean()
+    return bool((limits.reach < off).any() or spread > 1.5 + 4 * chance or bias > 0.3 + 5 * chance)
 
-    The scores' limits are those of harness/judge/typical.cpp.
+
+def is_sharp(results: Sequence[Limits]) -> bool:
+    """Whether computed results that are a few percent too large fail, on random data.
+
+    Indices and zeros beside them would stay as they are, and so say nothing.
     """
-    if limits.typical is None:
-        return True
-    off, known = limits.exact.abs() * share, limits.typical.size > 0
-    if (limits.reach < off).any() or not limits.exact.any():
-        return True
-    scores, chance = off[known] / limits.typical.size[known], max(limits.typical.samples, 1) ** -0.5
-    return bool(
-        scores.square().mean().sqrt() > 1.5 + 4 * chance or scores.mean() > 0.3 + 5 * chance
-    )
+    noticed = [_notices_gain(x, x.typical) for x in results if x.typical and x.exact.any()]
+    return any(noticed) or not noticed
 
 
 def is_far_off(limits: Limits, got: Any) -> bool:
