@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(opcert VERSION 0.4.0 LANGUAGES C CXX
+project(opcert VERSION 0.5.0 LANGUAGES C CXX
         DESCRIPTION "Test and verification harness for tensor kernels")
 
 option(OPCERT_TESTS "Build opcert's own tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})

@@ -99,6 +99,9 @@ Signature signature_in(JsonValue root) {
 
 // The share of calls in which all usual attributes keep their first choice.
 constexpr double usual_share = 0.6;
+// The first choices are nearest to the example's, and so most likely to go together.
+constexpr std::size_t near_choices = 4;
+constexpr double near_share = 0.6;
 
 }  // namespace
 
@@ -114,7 +117,8 @@ Declaration::Declaration(std::string name, DTypeSet dtypes, std::string_view jso
   spec.domain.dtypes = known_dtypes;
   for (const JsonValue input : root.at("inputs")) {
     inputs.push_back({flag_in(input.at("is_drawn_in_python")),
-                      static_cast<int>(whole_in(input.at("gradient_of")))});
+                      static_cast<int>(whole_in(input.at("gradient_of"))),
+                      input.at("extra_of").string()});
   }
   for (const JsonValue group : root.at("twins")) twins.push_back(list_in(group, text_in));
   usual_dims = list_in(root.at("usual_dims"), text_in);
@@ -172,10 +176,26 @@ std::optional<Case> Declaration::call_at(const Binding& binding, DType dtype, Ra
     if (!follows.extents.empty()) continue;
     const bool is_usual = std::ranges::count(usual_attrs, name) > 0;
     if (is_usual && choices.size() == 1) continue;
-    test.attrs.set(name, is_usual && all_usual ? choices[0] : random.pick(choices));
+    const bool is_near = is_usual && random.chance(near_share);
+    const auto count = is_near ? std::min(choices.size(), near_choices) : choices.size();
+    test.attrs.set(name, choices[is_usual && all_usual ? 0 : random.below(std::int64_t(count))]);
   }
   set_following(signature(), binding, test.attrs);
   return test;
+}
+
+void Declaration::set_extras(Case& test) const {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    InputSpec& input = test.inputs[i];
+    if (inputs[i].extra_of.empty() || input.data.kind != DataKind::custom) continue;
+    const Integers& extras = signature().inputs[i].contents.extra;
+    const std::int64_t said = resolve_attrs(spec, test).integer(inputs[i].extra_of);
+    Array indices = input.data.values.converted(i64).clone();
+    std::ranges::replace_if(
+        indices.as<std::int64_t>(),
+        [&](std::int64_t index) { return std::ranges::count(extras, index) > 0; }, said);
+    input.data.values = indices.converted(input.dtype);
+  }
 }
 
 namespace {

@@ -26,9 +26,13 @@ struct Declaration {
   std::optional<Case> call_at(const Binding& binding, DType dtype, Random& random,
                               bool one_of_many = false) const;
 
+  // Gives each index for "none" the value of the attribute that says it.
+  void set_extras(Case& test) const;
+
   struct Input {
     bool is_drawn_in_python = false;  // a plan cannot choose its values
     int gradient_of = -1;             // the result, if it is an incoming gradient
+    std::string extra_of;             // the attribute that says its index for "none", if one does
   };
 
   OpSpec spec;  // its rule knows the signature alone, and not the reference

@@ -330,6 +330,8 @@ bool FusedOp::sample(Data data, int index, int attempt, std::optional<Case>& tes
   return true;
 }
 
+const FusedCalls* FusedOp::calls() const { return answers_->calls ? &*answers_->calls : nullptr; }
+
 PlannedCases FusedOp::planned(const Domain& domain, Profile profile, std::uint64_t seed) const {
   if (!answers_->calls) return {};
   const opcert_py_plan& plan = *fused_.plan;

@@ -29,6 +29,8 @@ class FusedOp {
   // False past the last. `test` stays empty for one that cannot be made.
   bool sample(Data data, int index, int attempt, std::optional<Case>& test) const;
 
+  const FusedCalls* calls() const;  // null if it has no plan
+
   // Those of the plan that the budget has room for.
   PlannedCases planned(const Domain& domain, Profile profile, std::uint64_t seed) const;
 

@@ -15,6 +15,8 @@ constexpr double single_feature_worth = 16;
 // So much more is kept by a guess at the work than by the work itself.
 constexpr double room_for_guesses = 1.25;
 constexpr int tries_of_the_reference = 5;
+// Of a call that stands in for another, over that one's.
+constexpr double most_growth = 3;
 
 struct Candidate {
   Case test;
@@ -71,12 +73,6 @@ void move_towards(const Binding& example, Binding& binding, bool all, Random& ra
   if (binding.batch.product() == 0 || (all && random.chance(0.6))) binding.batch = example.batch;
 }
 
-void tie(const std::vector<std::string>& twins, Binding& binding) {
-  std::int64_t longest = 0;
-  for (const std::string& name : twins) longest = std::max(longest, binding.extents[name]);
-  for (const std::string& name : twins) binding.extents[name] = longest;
-}
-
 // Or a kernel that has such an extent built in would refuse nearly every call.
 void keep_usual_dims(const Declaration& declaration, const Binding& example, Binding& binding,
                      const std::int64_t* focus, Random& random) {
@@ -101,6 +97,12 @@ void hand_over(const Declaration& declaration, const Case& test, Draw& draw) {
 }
 
 }  // namespace
+
+void tie(const std::vector<std::string>& twins, Binding& binding) {
+  std::int64_t longest = 0;
+  for (const std::string& name : twins) longest = std::max(longest, binding.extents[name]);
+  for (const std::string& name : twins) binding.extents[name] = longest;
+}
 
 FusedCalls::FusedCalls(Declaration declaration, Python python, const Case& example,
                        const Domain& domain)
@@ -181,11 +183,36 @@ std::optional<Case> FusedCalls::call_at(const Binding& binding, DType dtype, Ran
   return test;
 }
 
+std::optional<Case> FusedCalls::moved_to(Binding binding, const Case& test) const {
+  const OpSpec& spec = declaration_.spec;
+  const Binding before = binding_of(spec, test).value_or(binding);
+  const double most = most_growth * std::max(largest_operand(*spec.signature, before), 1024.0);
+  // Those that were just set stay, and the longest gives way last.
+  std::vector<std::int64_t*> others = stretching_extents(*spec.signature, binding);
+  for (auto& [name, extent] : binding.extents) {
+    if (extent != before.extents.at(name)) std::erase(others, &extent);
+  }
+  if (!others.empty()) std::rotate(others.begin(), others.begin() + 1, others.end());
+  for (std::int64_t* extent : others) {
+    const double room = extent == others.back() ? double(domain_.max_elements)
+                                                : std::min(most, double(domain_.max_elements));
+    while (*extent > 3 && largest_operand(*spec.signature, binding) > room) *extent /= 2;
+  }
+  Random random(test.seed);
+  const std::optional<Binding> valid =
+      objection(*spec.signature, binding)
+          ? declaration_.binding_near(binding, domain_, main_dtype(test), random)
+          : binding;
+  const auto moved = valid ? edited(spec, domain_, test, rebind(spec, *valid)) : std::nullopt;
+  return moved ? accepted(*moved, domain_) : std::nullopt;
+}
+
 // The call, or one like it that the reference takes.
 std::optional<Case> FusedCalls::accepted(Case test, const Domain& domain) const {
   const OpSpec& spec = declaration_.spec;
   Random random(test.seed);
   for (int attempt = 0; attempt < tries_of_the_reference; ++attempt) {
+    declaration_.set_extras(test);
     const Outline outline = python_.outline(test);
     if (outline.inference.validity == Validity::valid) {
       return with_true_incoming(std::move(test), outline.inference, domain);
@@ -342,16 +369,35 @@ void FusedCalls::add_skews(const Case& plain, Random& random, std::vector<Case>&
   }
 }
 
+// At the example's extents. A group's size may need one of them to be a multiple of that.
+std::optional<Case> FusedCalls::with_choice(const std::string& name, const Attr& value, DType dtype,
+                                            Random& random) const {
+  const Signature& signature = declaration_.signature();
+  for (std::size_t longer = 0;; ++longer) {
+    Binding binding = example_;
+    const std::vector<std::int64_t*> extents = stretching_extents(signature, binding);
+    if (longer > extents.size()) return std::nullopt;
+    if (longer > 0) *extents[longer - 1] *= 3;
+    for (const std::vector<std::string>& twins : declaration_.twins) tie(twins, binding);
+    const auto valid =
+        longer > 0 ? declaration_.binding_near(binding, domain_, dtype, random) : binding;
+    std::optional<Case> test = valid ? call_at(*valid, dtype, random) : std::nullopt;
+    if (!test) continue;
+    test->attrs.set(name, value);
+    test = accepted(*std::move(test), domain_);
+    const Attr* kept = test ? test->attrs.find(name) : nullptr;
+    if (kept != nullptr && *kept == value) return test;
+  }
+}
+
 std::vector<Case> FusedCalls::for_statistics(int turns, std::uint64_t seed) const {
   const Signature& signature = declaration_.signature();
   std::vector<DType> dtypes = declaration_.spec.dtypes.list();
   std::erase_if(dtypes, [](DType dtype) { return !is_floating(dtype); });
   Random random(derive_seed(seed, "statistics"));
   std::vector<Case> calls;
-  const auto add = [&](const std::optional<Binding>& binding, DType dtype,
-                       const Attrs& given = {}) {
+  const auto add = [&](const std::optional<Binding>& binding, DType dtype) {
     std::optional<Case> test = binding ? call_at(*binding, dtype, random) : std::nullopt;
-    for (const auto& [name, value] : test ? given : Attrs()) test->attrs.set(name, value);
     if (test) test = accepted(*std::move(test), domain_);
     if (test) calls.push_back(*std::move(test));
   };
@@ -360,7 +406,8 @@ std::vector<Case> FusedCalls::for_statistics(int turns, std::uint64_t seed) cons
   for (const auto& [name, choices, range, follows] : signature.attrs) {
     if (dtypes.empty() || name.ends_with(".requires_grad")) continue;
     for (std::size_t i = 1; i < choices.size(); ++i) {
-      add(example_, dtypes[i % dtypes.size()], {{name, choices[i]}});
+      std::optional<Case> test = with_choice(name, choices[i], dtypes[i % dtypes.size()], random);
+      if (test) calls.push_back(*std::move(test));
     }
   }
   Binding first = example_;

@@ -21,6 +21,9 @@ struct PlannedCases {
   std::vector<Case> skewed;
 };
 
+// Gives all of them the longest one's extent.
+void tie(const std::vector<std::string>& twins, Binding& binding);
+
 class FusedCalls {
  public:
   struct Python {
@@ -42,6 +45,11 @@ class FusedCalls {
   // With the reference's rule. It refers to this.
   OpSpec spec() const;
 
+  const Declaration& declaration() const { return declaration_; }
+  const Binding& example() const { return example_; }
+  // The call at these extents, or near them, and with no more than a few times its work.
+  std::optional<Case> moved_to(Binding binding, const Case& test) const;
+
   // Following a reference costs far more than a catalogue's rule, so dear cases are thinned.
   PlannedCases planned(const Domain& domain, Profile profile, std::uint64_t seed,
                        const Budget& budget) const;
@@ -57,6 +65,8 @@ class FusedCalls {
 
  private:
   Binding with_long_dim(int dim, std::int64_t extent, int most_medium, Random& random) const;
+  std::optional<Case> with_choice(const std::string& name, const Attr& value, DType dtype,
+                                  Random& random) const;
   void add_skews(const Case& plain, Random& random, std::vector<Case>& calls) const;
   std::vector<Variant> variants(bool asks_reference) const;
   std::optional<Case> call_for(Draw& draw) const;

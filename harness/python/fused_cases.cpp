@@ -1,6 +1,7 @@
 #include <opcert/harness/python/fused_cases.h>
 
 #include <opcert/harness/python/fused.h>
+#include <opcert/harness/python/stand_ins.h>
 #include <opcert/harness/support/digest.h>
 #include <opcert/specs/error.h>
 #include <opcert/specs/random.h>
@@ -73,7 +74,9 @@ void vary_execution(std::vector<Case>& cases) {
 class FusedCases {
  public:
   explicit FusedCases(const opcert_py_op& given)
-      : given_(given), fused_(given.name, *given.fused), op_(op_for_all_data(fused_)) {}
+      : given_(given), fused_(given.name, *given.fused), op_(op_for_all_data(fused_)) {
+    if (fused_.calls() != nullptr) stand_ins_.emplace(*fused_.calls());
+  }
 
   const Op& op() const { return op_; }
 
@@ -120,7 +123,11 @@ class FusedCases {
     const auto index = static_cast<int>(test.attrs.integer(random_data) % most_samples);
     for (int attempt = 1; attempt < draws_to_fail && outcome.is_statistical; ++attempt) {
       std::optional<Case> again;
-      sample(Data::random, index, attempt, again);
+      if (stand_ins_) {
+        again = redrawn(plain(test), index, derive_seed(test.seed, attempt));
+      } else {
+        sample(Data::random, index, attempt, again);
+      }
       if (!again) {
         outcome = {.status = Status::not_run, .message = "its data could not be drawn again"};
         return;
@@ -135,32 +142,66 @@ class FusedCases {
     if (!outcome.is_statistical) test.attrs.erase(random_data);
   }
 
+  std::vector<std::optional<Case>> stand_ins(std::span<const Case> cases,
+                                             std::span<const Outcome> outcomes) {
+    std::vector<std::optional<Case>> found(cases.size());
+    if (!stand_ins_) return found;
+    const auto is_refused = [&](std::size_t i) {
+      return outcomes[i].status == Status::unsupported;
+    };
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      if (outcomes[i].status != Status::not_run) stand_ins_->note(plain(cases[i]), is_refused(i));
+    }
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      if (is_refused(i)) found[i] = stand_ins_->nearer(plain(cases[i]));
+      if (!found[i] || !cases[i].attrs.has(random_data)) continue;
+      const std::int64_t index = cases[i].attrs.integer(random_data) % most_samples;
+      found[i] = redrawn(*found[i], index, cases[i].seed);
+    }
+    return found;
+  }
+
  private:
+  static Case plain(Case test) {
+    test.attrs.erase(random_data);
+    return test;
+  }
+
+  static void mark_as_random(Case& test, std::int64_t index) {
+    test.attrs.set(std::string(random_data), hash_of(materialise(test)) * most_samples + index);
+  }
+
+  std::optional<Case> redrawn(const Case& like, std::int64_t index, std::uint64_t seed) const {
+    std::optional<Case> test = fused_.calls()->with_random_data(like, seed);
+    if (test) mark_as_random(*test, index);
+    return test;
+  }
+
   bool sample(Data data, int index, int attempt, std::optional<Case>& test) const {
     const bool exists = fused_.sample(data, index, attempt, test);
     if (!test) return exists;
     test->name = strfmt("{}/{}/{}", test->op, data == Data::random ? "random" : "example", index);
-    if (data == Data::random) {
-      test->attrs.set(std::string(random_data), hash_of(materialise(*test)) * most_samples + index);
-    }
+    if (data == Data::random) mark_as_random(*test, index);
     return exists;
   }
 
   const opcert_py_op& given_;
   FusedOp fused_;
   Op op_;
+  std::optional<StandIns> stand_ins_;  // if it has a plan
 };
 
 }  // namespace
 
 void add_op(workers::LoadedBackend& backend, const opcert_py_op& op) {
-  const auto cases = std::make_shared<const FusedCases>(op);
+  const auto cases = std::make_shared<FusedCases>(op);
   backend.catalogue.add(cases->op());
   backend.listed[op.name] = {
       .has_plan = op.has_plan != 0,
       .list = std::bind_front(&FusedCases::list, cases),
       .examples = std::bind_front(&FusedCases::samples, cases, Data::any),
       .confirm = std::bind_front(&FusedCases::confirm, cases),
+      .stand_ins = std::bind_front(&FusedCases::stand_ins, cases),
       // A process may have seen nothing but empty calls or NaNs, until it has had random data.
       .shortfall = [&op](const Case& test) {
         return std::string(test.attrs.has(random_data) ? op.shortfall() : "");

@@ -42,8 +42,12 @@ bool wrote_astray(const BatchResult& settled) {
 
 }  // namespace
 
-void BatchRunner::run(const Batch& batch, const Sink& sink) {
+void BatchRunner::run(const Batch& batch, const Sink& take) {
   std::vector<Batch> left{batch};  // the next is last
+  const Sink sink = [&](BatchResult settled) {
+    if (!settled.stand_ins.indices.empty()) left.push_back(std::move(settled.stand_ins));
+    return take(std::move(settled));
+  };
   while (!left.empty()) {
     const Batch next = std::move(left.back());
     left.pop_back();
@@ -96,11 +100,15 @@ std::variant<BatchResult, BatchRunner::FailedAttempt> BatchRunner::attempt(const
   if (const auto* refusal = std::get_if<workers::Refusal>(&reply)) throw Error(refusal->message);
 
   auto& results = std::get<workers::Results>(reply);
-  BatchResult settled{.cases = size,
-                      .tally = std::move(results.tally),
-                      .indices = batch.indices,
-                      .marks = std::move(results.marks),
-                      .files = std::move(results.files)};
+  BatchResult settled{.tally = std::move(results.tally),
+                      .files = std::move(results.files),
+                      .stand_ins = std::move(results.stand_ins)};
+  for (std::int64_t i = 0; i < size; ++i) {
+    if (std::ranges::count(settled.stand_ins.indices, batch.indices[i]) > 0) continue;
+    ++settled.cases;
+    settled.indices.push_back(batch.indices[i]);
+    settled.marks += results.marks.at(i);
+  }
   const auto history =
       results.failures.empty() ? nullptr : std::make_shared<const CallHistory>(history_);
   for (Failure& failure : results.failures) {

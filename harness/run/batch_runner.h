@@ -22,6 +22,7 @@ struct BatchResult {
   std::vector<std::int64_t> indices;
   std::string marks;               // one per index
   std::vector<std::string> files;  // see workers::Results
+  workers::Batch stand_ins;        // likewise
 };
 
 class BatchRunner {
@@ -32,7 +33,7 @@ class BatchRunner {
   BatchRunner(workers::Worker& worker, double timeout) : worker_(worker), timeout_(timeout) {}
 
   // Throws Error and workers::Cancelled; what was settled by then stands.
-  void run(const workers::Batch& batch, const Sink& sink);
+  void run(const workers::Batch& batch, const Sink& take);
   // All outcomes at once. The cases have the indices 0, 1, ...
   BatchResult run(int op, std::vector<Case> cases);
 

@@ -93,6 +93,7 @@ struct Results {
   std::vector<detail::Failure> failures;
   std::string marks;               // one per index of the batch
   std::vector<std::string> files;  // of code that the process has loaded since its last reply
+  Batch stand_ins;                 // to be run in place of these cases, which are not counted here
 };
 // The device is of no more use to this process. The status page has the suspects.
 struct Lost {

@@ -343,9 +343,18 @@ Results Session::run(Batch batch, const Outcome* given) {
   }
   std::vector<Outcome> outcomes = given != nullptr ? std::vector(cases.size(), *given)
                                                    : execute(cases, positions, pool(batch.op));
-  if (given == nullptr && is_listed(batch.op)) review(batch.op, cases, positions, outcomes);
+  std::vector<std::optional<Case>> stand_ins;
+  if (given == nullptr && is_listed(batch.op)) {
+    stand_ins = review(batch.op, cases, positions, outcomes);
+    results.stand_ins = {.op = batch.op, .failed_before = batch.failed_before};
+  }
   const OpSpec& op = spec(batch.op);
   for (std::size_t i = 0; i < cases.size(); ++i) {
+    if (i < stand_ins.size() && stand_ins[i]) {
+      results.stand_ins.indices.push_back(batch.indices[positions[i]]);
+      results.stand_ins.cases.push_back(*std::move(stand_ins[i]));
+      continue;
+    }
     outcomes[i] = counted(cases[i], std::move(outcomes[i]));
     const auto before = batch.failed_before.find(batch.indices[positions[i]]);
     if (before == batch.failed_before.end()) {

@@ -48,9 +48,10 @@ class Session {
   Checked share(Share request);
   Prepared prepare(const Prepare& request);
   Prepared prepare_listed(const Prepare& request) const;
-  // What a listed op has to say on the outcomes of a batch.
-  void review(int op, std::span<Case> cases, std::span<const std::int64_t> positions,
-              std::span<Outcome> outcomes);
+  // What a listed op has to say on the outcomes of a batch. Gives each case's stand-in, if any.
+  std::vector<std::optional<Case>> review(int op, std::span<Case> cases,
+                                          std::span<const std::int64_t> positions,
+                                          std::span<Outcome> outcomes);
   // With `given`, that is the outcome, and nothing runs.
   Results run(Batch batch, const Outcome* given);
   const KnownFailure* skipped_by(int op, const Case& test) const;

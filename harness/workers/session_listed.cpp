@@ -48,10 +48,11 @@ Prepared Session::prepare_listed(const Prepare& request) const {
   return prepared;
 }
 
-void Session::review(int op, std::span<Case> cases, std::span<const std::int64_t> positions,
-                     std::span<Outcome> outcomes) {
+std::vector<std::optional<Case>> Session::review(int op, std::span<Case> cases,
+                                                 std::span<const std::int64_t> positions,
+                                                 std::span<Outcome> outcomes) {
   // A case from a file is taken as it is, and may be too small to say much.
-  if (setup_.source == Source::replay) return;
+  if (setup_.source == Source::replay) return {};
   const ListedOp& listed = listed_.at(spec(op).name);
   for (std::size_t i = 0; i < cases.size(); ++i) {
     if (!outcomes[i].failed()) continue;
@@ -64,6 +65,8 @@ void Session::review(int op, std::span<Case> cases, std::span<const std::int64_t
     if (shortfall.empty()) continue;
     outcomes[i] = {.status = Status::not_run, .message = "too little can be judged: " + shortfall};
   }
+  if (!listed.stand_ins) return {};
+  return listed.stand_ins(cases, outcomes);
 }
 
 }  // namespace opcert::workers

@@ -190,13 +190,22 @@ class Problems(ProgramTest):
         )
         self.assert_tells_apart(problem, "sigmoid()", "sigmoid().flip(1)")
 
-    def test_scores_that_are_ranked_are_drawn_without_ties(self):
+    def test_scores_that_are_ranked_are_first_drawn_without_ties(self):
         problem = definition(
             {"x": "bfloat16 rows width"}, "return x.float().topk(4)[0]", rows=50, width=128
         )
         scores = self.draws(problem)[0][0]
         self.assertEqual({len(row.unique()) for row in scores}, {128})
         self.assertAlmostEqual(float(scores.float().std()), 1, delta=0.05)
+
+    def test_an_answer_that_loses_one_of_two_equal_scores_is_wrong(self):
+        problem = definition(
+            {"x": "bfloat16 tokens width"}, "return x.float().topk(2)[0]", tokens=None, width=128
+        )
+        struck = "x.float().masked_fill(x == x.amax(1, True), -1e9).amax(1)"
+        self.assert_tells_apart(
+            problem, "x.float().topk(2)[0]", f"torch.stack([x.float().amax(1), {struck}], 1)"
+        )
 
     def test_an_integer_may_pack_an_index_and_a_float(self):
         inputs = {"x": "float32 tokens width", "ids": "int32 tokens slots"}

@@ -20,6 +20,8 @@ Slot = tuple[int | None, int]
 Try = Callable[[int, Any], list[Any] | None]
 
 MASKED_BELOW = -1e4
+# Past the whole numbers that f16 holds. Further on, the limits of an angle would say little.
+FAR_POSITION = 5000
 
 
 class Kind(enum.Enum):
@@ -29,6 +31,7 @@ class Kind(enum.Enum):
     MASK = "mask"
     ADDED_MASK = "added mask"  # zeros, and a value that is far below any score
     BOUNDED = "bounded"  # data, from the least to the most
+    POSITIONS = "positions"  # likewise, but also far beyond the most
     INDICES = "indices"  # below the limit
     LENGTHS = "lengths"  # up to the limit
     OFFSETS = "offsets"  # rising from 0 to the limit
@@ -46,6 +49,7 @@ class Contents:
     # The limit is the least of these products. The example does not tell equal extents apart.
     limits: tuple[tuple[Slot, ...], ...] = ()
     extras: tuple[float, ...] = ()  # special values, such as a label of -100
+    extra_of: int | None = None  # the plain number that says the one special value
     distinct: str = ""  # "all", or "rows"
     is_sorted: bool = False
     covers: str = ""  # the operand of earlier lengths that these are at least as long as
@@ -141,6 +145,8 @@ def input_of(
         low = high / 64
     elif kind == Kind.NEGATIVE:
         low *= 4
+    elif kind == Kind.POSITIONS:
+        high = max(high, FAR_POSITION)
     elif kind != Kind.BOUNDED:
         high = 2.0 ** math.ceil(math.log2(2 * math.hypot(*moments(operand.tensor))))
         low = -high
@@ -151,6 +157,6 @@ def input_of(
         structure,
         low,
         high,
-        bounded=kind in (Kind.BOUNDED, Kind.NEGATIVE),
+        bounded=kind in (Kind.BOUNDED, Kind.POSITIONS, Kind.NEGATIVE),
         is_drawn_in_python=kind in (Kind.CONSTANT, Kind.ADDED_MASK),
     )

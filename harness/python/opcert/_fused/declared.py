@@ -15,7 +15,7 @@ from .._native import Domain, SetupError, unknown_name
 from .._ops import Function, catalogue
 from .._signatures import signature_of
 from .contents import Contents, Kind, floats_of, input_of
-from .example import Call, Example, Longest
+from .example import Call, Example, Longest, flag_for_none
 from .signature import (
     Attribute,
     Dim,
@@ -132,8 +132,7 @@ def _points(name: str, given: _declare.Number) -> tuple[float, ...]:
 
 
 class Declared:
-    """The example's arguments are flat. An optional tensor is always there, with a flag that says
-    whether the call passes it; and a choice of anything but plain numbers is its position."""
+    """The example's arguments are flat. A choice of anything but plain numbers is its text."""
 
     def __init__(
         self,
@@ -150,7 +149,7 @@ class Declared:
         self._contents: dict[str, Contents] = {}
         self._inputs: list[Input] = []
         self._attrs: list[Attribute] = []
-        self._flags: dict[str, str] = {}  # of the optional tensors
+        self._optional: list[str] = []
         for name, given in self._given.items():
             if not isinstance(name, str):
                 raise SetupError(f"the keys of inputs are the arguments' names, and not {name!r}")
@@ -161,7 +160,7 @@ class Declared:
         self._signature = Signature(
             tuple(self._inputs),
             (),
-            tuple(self._attrs),
+            (*self._attrs, *(Attribute(flag_for_none(x), (False, True)) for x in self._optional)),
             (*map(str, texts), *room_to_cover(self._inputs)),
         )
         self._set_dims(dims or {})
@@ -181,10 +180,10 @@ class Declared:
                 raise SetupError(f"{one.name} is of {tensor.dtype}, and so can have no gradient")
             arguments[one.name] = tensor.requires_grad_(given.requires_grad)
         for attr in self._attrs:
-            first = drawn.following.get(attr.name, *attr.choices[:1])
-            arguments[attr.name] = 0 if isinstance(first, str) else first
+            arguments[attr.name] = drawn.following.get(attr.name, *attr.choices[:1])
         open_dtypes = [one.name for one in self._inputs if one.dtype is None]
         example = Example(kernel, reference, arguments, self._arrange, open_dtypes, device)
+        example.make_optional(self._optional)
         for name, given in self._given.items():
             if isinstance(given, _declare.Longest):
                 example.follow(example.number_names.index(name), self._longest(name, given.of))
@@ -211,7 +210,7 @@ class Declared:
             inputs.append(replace(whole, unused=given.unused))
         attrs = [
             replace(one, choices=(example.call.numbers[at],)) if at in example.longest else one
-            for at, one in enumerate(self._attrs)
+            for at, one in enumerate(self._signature.attrs)
         ]
         return replace(self._signature, inputs=tuple(inputs), attrs=tuple(attrs))
 
@@ -265,8 +264,7 @@ class Declared:
         structure = _structure(name, given, contents)
         self._inputs.append(Input(name, given.shape, number, structure, unused=unused))
         if given.optional:
-            self._flags[name] = f"{name} is None"
-            self._attrs.append(Attribute(self._flags[name], (False, True)))
+            self._optional.append(name)
 
     def _set_dims(self, dims: Mapping[str, Any]) -> None:
         """Only what counts the first input's rows may be 0, unless `dims` says so."""
@@ -297,8 +295,8 @@ class Declared:
         arguments = {name: flat.get(name, given) for name, given in self._given.items()}
         for attr in self._attrs:
             if attr.choices and isinstance(attr.choices[0], str):
-                arguments[attr.name] = self._given[attr.name].values[flat[attr.name]]
-        arguments.update({name: None for name, flag in self._flags.items() if flat[flag]})
+                place = attr.choices.index(flat[attr.name])
+                arguments[attr.name] = self._given[attr.name].values[place]
         signature = signature_of(function)
         own = signature.parameters if signature else {}
         in_order = [name for name, one in own.items() if one.kind < one.VAR_POSITIONAL]

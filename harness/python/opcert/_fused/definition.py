@@ -17,6 +17,8 @@ from .._isolation import true_unless_denied
 from .._native import Domain, SetupError
 from .._ops import Function, catalogue
 from .biases import shared_places
+from .choices import optional_arguments
+from .contents import Kind
 from .declared import Declared
 from .example import Call, Example
 from .holds import Property, no_reference
@@ -35,6 +37,7 @@ _MOST_ELEMENTS = 1 << 17
 _EXAMPLE_ROOM = 1.25
 _OPS_OF_A_NORM = 8
 _CALLS_FOR_A_FORMULA = 8
+_NEAR_CHOICES = 4
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,8 @@ class Definition:
         self.prober.contents = self.contents
         if reference is not None:
             require_dependence(self.reference, self.prober, example.call)
+        if reference is not None and not declared:
+            example.make_optional(optional_arguments(self.prober, example.omissible()))
         ask = functools.partial(kernel_is_differentiable, self.reference, options.default_device)
         if options.isolate:
             ask = functools.partial(true_unless_denied, ask)
@@ -116,7 +121,7 @@ class Definition:
         self.pattern: Pattern | None = None  # of an example
         if declared:
             signature = declared.signature(example, self.contents)
-            self.never_varied = declared.never_varied()
+            self.fixed = declared.never_varied()
         else:
             varies = options.vary_shapes and reference is not None
             pattern = infer_pattern(self.prober, self.usual, self.study.unused, varies)
@@ -129,7 +134,10 @@ class Definition:
                 parts = [unused_part(self.prober, self.usual, at) for at in range(len(tensors))]
                 pairs = zip(signature.inputs, parts, strict=True)
                 signature = replace(signature, inputs=tuple(replace(x, unused=y) for x, y in pairs))
-            self.never_varied = self.pattern.never_varied(example, self.contents)
+            pairs_of_values = zip(example.operands, self.contents, strict=True)
+            self.fixed = tuple(
+                f"the values of {x.name}" for x, own in pairs_of_values if own.kind == Kind.CONSTANT
+            )
         self._counts = [] if declared else counts_of(self.prober, example.call)
         may_hide = self.study.has_softmax and allows(options.domain, "non_finite")
         self.skews = [
@@ -168,12 +176,12 @@ class Definition:
 
     def call_of(self, dtypes: Sequence[Any], shapes: Sequence[Any], numbers: Sequence[Any]) -> Call:
         """From the values of the op's parameters."""
-        usual = self.usual
+        usual, attrs = self.usual, self.signature.attrs
         flags = dict(zip(self.leaves, numbers[len(usual.numbers) :], strict=True))
         return Call(
             dtypes[self.example.main],
             tuple(map(tuple, shapes[: len(usual.shapes)])),
-            tuple(type(like)(number) for like, number in zip(usual.numbers, numbers, strict=False)),
+            tuple(map(Attribute.value_of, attrs, numbers[: len(usual.numbers)])),
             tuple(bool(flags.get(at, wanted)) for at, wanted in enumerate(usual.wanted)),
         )
 
@@ -229,7 +237,7 @@ class Definition:
             numbers = tuple(
                 drawn.following[one.name]
                 if one.name in drawn.following
-                else one.number_of(chance.choice(one.choices))
+                else chance.choice(one.choices[:_NEAR_CHOICES])
                 for one in signature.attrs
             )
             call = self.usual._replace(shapes=drawn.shapes, numbers=numbers)

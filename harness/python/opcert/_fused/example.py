@@ -1,4 +1,4 @@
-"""The example call, as a flat list of tensors and plain numbers with the function's own names."""
+"""The example call, as a flat list of tensors and plain values with the function's own names."""
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -12,13 +12,16 @@ from .._bounds import computed_as, widened
 from .._native import MOST_RANK, SetupError
 from .._ops import Function, catalogue
 from .._signatures import signature_of
+from .spelling import defaults_of, spelled_by
 
 Shape = tuple[int, ...]
-Number = bool | int | float
+Plain = Any  # a bool, an int, a float, a str or None
 # Operands of lengths, and whether each holds them as offsets.
 Longest = tuple[tuple[int, bool], ...]
 # Gives a function's positional and keyword arguments, from a dict of them.
 Arrange = Callable[[Function, Any], tuple[Any, dict[str, Any]]]
+
+_PLAIN = (bool, int, float, str, type(None))
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Call(NamedTuple):
 
     dtype: Any  # of the operands that have the example's main dtype
     shapes: tuple[Shape, ...]
-    numbers: tuple[Number, ...]
+    numbers: tuple[Plain, ...]
     wanted: tuple[bool, ...]  # by operand: whether it has `requires_grad`
 
 
@@ -52,12 +55,16 @@ def same_values(first: Any, second: Any) -> bool:
     return a.shape == b.shape and bool(((a == b) | ((a != a) & (b != b))).all())
 
 
+def flag_for_none(name: str) -> str:
+    return f"{name} is None"
+
+
 def lengths_in(tensor: Any, are_offsets: bool) -> Any:
     return (tensor.diff() if are_offsets else tensor).flatten()
 
 
 def _rebuilt(value: Any, name: str, leaf: Callable[[Any, str], Any]) -> Any:
-    if isinstance(value, torch.Tensor) or type(value) in (bool, int, float):
+    if isinstance(value, torch.Tensor) or type(value) in _PLAIN:
         return leaf(value, name)
     if type(value) in (list, tuple, torch.Size):
         items = [_rebuilt(item, f"{name}[{at}]", leaf) for at, item in enumerate(value)]
@@ -77,23 +84,41 @@ def _own_names(function: Function) -> Iterator[str]:
         yield parameter.name
 
 
-def _shared_defaults(kernel: Function, reference: Function, given: int) -> list[Any]:
-    """Of the next parameters, as far as both functions have them alike, up to the last number."""
-    signatures = [signature_of(one) for one in (kernel, reference)]
-    # The backward of an autograd.Function must know how many arguments it gets.
-    if inspect.isclass(getattr(kernel, "__self__", None)):
-        return []
-    rests = [list(one.parameters.values())[given:] if one else [] for one in signatures]
-    defaults: list[Any] = []
-    for ours, theirs in zip(*rests, strict=False):
-        is_plain = type(ours.default) in (bool, int, float, str, type(None))
-        is_alike = ours.name == theirs.name and repr(ours.default) == repr(theirs.default)
-        if not is_plain or not is_alike or max(ours.kind, theirs.kind) > ours.POSITIONAL_OR_KEYWORD:
-            break
-        defaults.append(ours.default)
-    while defaults and type(defaults[-1]) not in (bool, int, float):
-        defaults.pop()
-    return defaults
+def _shared_defaults(kernel: Function, reference: Function, given: int) -> dict[str, Any]:
+    """The plain defaults that both functions have alike, past the `given` arguments."""
+    ours, theirs = (
+        {
+            one.name: one.default
+            for at, one in enumerate(own.parameters.values() if own else ())
+            if one.kind == one.KEYWORD_ONLY
+            or (one.kind == one.POSITIONAL_OR_KEYWORD and at >= given)
+        }
+        for own in map(signature_of, (kernel, reference))
+    )
+    return {
+        name: value
+        for name, value in ours.items()
+        if name in theirs
+        and all(type(one) in _PLAIN for one in (value if type(value) is tuple else [value]))
+        and repr(value) == repr(theirs[name])
+    }
+
+
+def _named(
+    kernel: Function, reference: Function, given: Sequence[Any]
+) -> tuple[dict[str, Any], Arrange]:
+    """The `given` arguments go by position, and the shared defaults by keyword."""
+    count = len(given)
+    names = max(*(list(_own_names(one))[:count] for one in (kernel, reference)), key=len)
+    names += [f"inputs[{at}]" for at in range(len(names), count)]
+    arguments = dict(zip(names, given, strict=True))
+    defaults = _shared_defaults(kernel, reference, count)
+    keywords = [name for name in defaults if name not in arguments]
+
+    def arrange(_: Function, own: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        return [own[name] for name in names], {name: own[name] for name in keywords}
+
+    return arguments | {name: defaults[name] for name in keywords}, arrange
 
 
 def _on_cpu(tensor: Any) -> Any:
@@ -143,13 +168,14 @@ class Example:
         if arrange is None and (not isinstance(inputs, Sequence) or isinstance(inputs, str)):
             raise SetupError(f"inputs must be a list of arguments, not a {type(inputs).__name__}")
         if arrange is None:
-            inputs = [*inputs, *_shared_defaults(kernel, reference, len(inputs))]
+            inputs, arrange = _named(kernel, reference, inputs)
         self.longest: dict[int, Longest] = {}  # the numbers that follow such operands
-        self._arrange = arrange or (lambda _, arguments: (arguments, {}))
+        self.optional: tuple[str, ...] = ()  # for each, a last flag says if it is None
+        self._arrange = arrange
         self.operands: list[Operand] = []
         self.number_names: list[str] = []
-        self._numbers: list[Number] = []
-        self._arguments = inputs if arrange else list(inputs)
+        self._numbers: list[Plain] = []
+        self._arguments = inputs
         self._kernel, self._reference = kernel, reference
         devices = []
 
@@ -162,13 +188,7 @@ class Example:
                 self._numbers.append(value)
             return value
 
-        names = max(
-            list(_own_names(kernel)),
-            list(_own_names(reference)),
-            key=lambda own: min(len(own), len(inputs)),
-        )
-        names += [f"inputs[{at}]" for at in range(len(names), len(inputs))]
-        for name, argument in inputs.items() if arrange else zip(names, inputs, strict=False):
+        for name, argument in inputs.items():
             _rebuilt(argument, name, take)
         if not self.operands:
             raise SetupError("inputs must hold the arguments of one call, with at least one tensor")
@@ -201,14 +221,28 @@ class Example:
     def fixed_dtype(self, at: int) -> Any:
         return None if self._follows[at] else self.operands[at].tensor.dtype
 
-    def spelled_integers(self) -> set[int]:
-        """The example's, the two functions' defaults, and those in the reference's own code."""
-        found: list[Any] = [*self.call.numbers]
-        for function in (self._kernel, self._reference):
-            signature = signature_of(function)
-            found += [one.default for one in signature.parameters.values()] if signature else []
-        found += getattr(getattr(self._reference, "__code__", None), "co_consts", ())
-        return {one for one in found if type(one) is int}
+    def spelled(self, kind: type) -> set[Any]:
+        """The example's, the kernel's defaults, and those in the reference's own code."""
+        found = [*self.call.numbers, *defaults_of(self._kernel), *spelled_by(self._reference)]
+        return {one for one in found if type(one) is kind}
+
+    def annotation_of(self, name: str) -> str:
+        """As text, from both functions."""
+        signatures = filter(None, map(signature_of, (self._kernel, self._reference)))
+        given = [one.parameters[name] for one in signatures if name in one.parameters]
+        return " ".join(str(one.annotation) for one in given if one.annotation is not one.empty)
+
+    def omissible(self) -> list[str]:
+        """The arguments after the first that are one tensor or one number."""
+        values = list(self._arguments.items())[1:]
+        return [name for name, one in values if torch.is_tensor(one) or type(one) in (int, float)]
+
+    def make_optional(self, names: Sequence[str]) -> None:
+        """In place of those that were so before. Their tensors are always there."""
+        count = len(self.call.numbers) - len(self.optional)
+        self.optional = tuple(names)
+        self.number_names[count:] = map(flag_for_none, names)
+        self.call = self.call._replace(numbers=(*self.call.numbers[:count], *[False] * len(names)))
 
     def follow(self, number: int, longest: Longest) -> None:
         """From now on, each call has the longest of these lengths for that number."""
@@ -216,7 +250,7 @@ class Example:
         tensors = self.tensors(self.call)
         self.call = self.call._replace(numbers=self._followed(tensors, self.call.numbers))
 
-    def _followed(self, tensors: Sequence[Any], numbers: Sequence[Number]) -> tuple[Number, ...]:
+    def _followed(self, tensors: Sequence[Any], numbers: Sequence[Plain]) -> tuple[Plain, ...]:
         followed = list(numbers)
         for number, longest in self.longest.items():
             lengths = [lengths_in(tensors[at], are_offsets) for at, are_offsets in longest]
@@ -228,11 +262,11 @@ class Example:
         pairs = zip(self.operands, self.dtypes(call), strict=True)
         return [one.tensor.to(dtype) for one, dtype in pairs]
 
-    def call_reference(self, tensors: Sequence[Any], numbers: Sequence[Number]) -> Any:
+    def call_reference(self, tensors: Sequence[Any], numbers: Sequence[Plain]) -> Any:
         state = {one.name: x for one, x in zip(self.operands, tensors, strict=True) if one.twin}
         return self._call(self._reference, state, tensors, numbers, torch.device("cpu"))
 
-    def call_kernel(self, tensors: Sequence[Any], numbers: Sequence[Number]) -> Any:
+    def call_kernel(self, tensors: Sequence[Any], numbers: Sequence[Plain]) -> Any:
         return self.call_alike(self._kernel, tensors, numbers)
 
     def call_alike(self, function: Function, tensors: Sequence[Any], numbers: Any) -> Any:
@@ -257,13 +291,16 @@ class Example:
         function: Function,
         state: dict[str, Any],
         tensors: Sequence[Any],
-        numbers: Sequence[Number],
+        numbers: Sequence[Plain],
         device: Any,
     ) -> Any:
         rest = iter(tensors), iter(self._followed(tensors, numbers))
         arguments = _rebuilt(
             self._arguments, "", lambda old, _: next(rest[not isinstance(old, torch.Tensor)])
         )
+        for name, is_none in zip(self.optional, rest[1], strict=True):
+            if is_none:
+                arguments[name] = None
         arguments, keywords = self._arrange(function, arguments)
         if not isinstance(function, torch.nn.Module):
             return function(*arguments, **keywords)

@@ -8,10 +8,11 @@ import torch
 
 from .._bounds import TooMuchWork, computed_as, widened
 from .._native import SetupError
+from .choices import choices_of
 from .contents import Contents, Kind, Try, floats_of
 from .dims import LEAST_EXTENT_NUMBER, Dims
-from .example import Call, Example, Number, same_values
-from .integers import integers_of, products_of, reads_further, relate_lengths
+from .example import Call, Example, Plain
+from .integers import integers_of, products_of, reads_further, relate_lengths, with_said_extra
 from .pattern import Extent, Pattern
 from .prober import Group, Prober, size_of
 from .values import draw
@@ -48,62 +49,9 @@ def infer_contents(example: Example, attempt: Try | None, writes: bool) -> list[
         elif attempt is None:
             found.append(Contents(Kind.CONSTANT))
         else:
-            found.append(integers_of(example, at, attempt, writes))
+            found.append(with_said_extra(example, integers_of(example, at, attempt, writes)))
     relate_lengths(example, found)
     return found
-
-
-def _other_values(number: Number) -> list[Number]:
-    if isinstance(number, bool):
-        return [not number]
-    if isinstance(number, int) and number < 0:
-        return [number - 1, 0]
-    if isinstance(number, int):
-        # Small ones act in small calls too.
-        small = [number // 3 | 1, 2] if number >= LEAST_EXTENT_NUMBER else []
-        return [number + 1, max(number - 1, 1), 2 * number, *small]
-    if not math.isfinite(number):
-        return []
-    if number == 0:
-        return [0.1]
-    larger = 100 * number if abs(number) < 1e-3 else 1.7 * number
-    # One below 1 may be a probability.
-    return [0.3 * number, (1 + number) / 2 if 0 < number < 1 <= larger else larger]
-
-
-def _choices(prober: Prober, call: Call, at: int) -> tuple[Number, ...]:
-    """A number that the reference does not mind, such as a block size, is the kernel's own."""
-    number, tensors = call.numbers[at], prober.example.tensors(call)
-    specials = [extra for one in prober.contents for extra in one.extras]
-    is_limit = any((None, at) in slots for one in prober.contents for slots in one.limits)
-    if number in specials or is_limit or at in prober.example.longest:
-        return (number,)
-    usual, choices = prober.results(call, tensors) or [], [number]
-    for other in _other_values(number):
-        changed = call._replace(numbers=(*call.numbers[:at], other, *call.numbers[at + 1 :]))
-        results = None if other in choices else prober.results(changed, tensors)
-        if results is None or len(results) != len(usual):
-            continue
-        same = all(same_values(a, b) for a, b in zip(results, usual, strict=True))
-        if isinstance(number, float) or not same:
-            choices.append(other)
-    return (*choices, *_odd_divisors(prober, call, at))
-
-
-def _odd_divisors(prober: Prober, call: Call, at: int) -> list[int]:
-    """A group's size that is no power of two needs other extents than a round example has."""
-    number = call.numbers[at]
-    if type(number) is not int or number < 2 or number & (number - 1):
-        return []
-    other = max(3 * number // 4, 3)
-    numbers = (*call.numbers[:at], other, *call.numbers[at + 1 :])
-    if prober.shapes(call._replace(numbers=numbers)) is not None:
-        return []
-    for extent in sorted({one for shape in call.shapes for one in shape if one % number == 0}):
-        shapes = tuple(tuple(one * (3 if one == extent else 1) for one in x) for x in call.shapes)
-        if prober.shapes(call._replace(shapes=shapes, numbers=numbers)) is not None:
-            return [other]
-    return []
 
 
 def _are_close(first: Any, second: Any) -> bool:
@@ -224,11 +172,12 @@ def infer_pattern(prober: Prober, call: Call, unused: set[int], vary_shapes: boo
         for operand, shape in enumerate(call.shapes)
     )
     extents = {extent for shape in call.shapes for extent in shape}
-    numbers: list[Extent | tuple[Number, ...]] = []
+    numbers: list[Extent | tuple[Plain, ...]] = []
     for at, number in enumerate(call.numbers):
         is_extent = type(number) is int and number >= LEAST_EXTENT_NUMBER and number in extents
         numbers.append(
-            dims.extents.get((None, at)) or ((number,) if is_extent else _choices(prober, call, at))
+            dims.extents.get((None, at))
+            or ((number,) if is_extent else choices_of(prober, call, at))
         )
     pattern = Pattern(
         tuple(dims.dims),

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from .._bounds import widened
 from .._native import MOST_RANK
 from .contents import LENGTH_KINDS, Contents, Kind, Slot, Try, extent_at, slots_of
-from .example import Call, Example, lengths_in, same_values
+from .example import Call, Example, Operand, lengths_in, same_values
 
 
 def _alike(first: list[Any] | None, second: list[Any] | None) -> bool:
@@ -140,11 +141,19 @@ def _with_special_values(example: Example, at: int, attempt: Try, found: Content
         return found
     if _alike(at_both_ends(-1), at_both_ends(-limit - 2)):
         return replace(found, extras=(-1,))
-    for value in sorted(one for one in example.spelled_integers() if one < -MOST_RANK):
+    for value in sorted(one for one in example.spelled(int) if one < -MOST_RANK):
         results = at_both_ends(value)
         if results is not None and not _alike(results, at_both_ends(value % limit)):
             return replace(found, extras=(value,))
     return found
+
+
+def _are_positions(operand: Operand) -> bool:
+    """Other integers without a limit, such as zero points, keep a range that a kernel may need."""
+    tensor = operand.tensor
+    is_named = re.search("(?i)(^|_)(pos|positions?|offsets?|steps?)($|_)", operand.name)
+    is_run = tensor.dim() > 0 and tensor.shape[-1] > 2 and (tensor.diff() == 1).all()
+    return bool(tensor.itemsize >= 4 and (is_named or is_run))
 
 
 def integers_of(example: Example, at: int, attempt: Try, writes: bool) -> Contents:
@@ -176,6 +185,8 @@ def integers_of(example: Example, at: int, attempt: Try, writes: bool) -> Conten
     may_be_sizes = tensor.dim() == 1 and len(values) > 1 and not special and most > 1
     if found.kind != Kind.INDICES and may_be_sizes and (total := single(int(values.sum()))):
         return Contents(Kind.SIZES, limits=total)
+    if found.kind == Kind.BOUNDED and _are_positions(example.operands[at]):
+        return Contents(Kind.POSITIONS, min(least, 0), most)
     if found.kind == Kind.BOUNDED or (
         found.kind == Kind.COUNTS and (most <= 1 or tensor.itemsize == 1)
     ):
@@ -199,6 +210,16 @@ def integers_of(example: Example, at: int, attempt: Try, writes: bool) -> Conten
     ):
         return replace(found, distinct="rows")
     return replace(found, is_sorted=rises and not is_distinct and len(values) > 5 and not special)
+
+
+def with_said_extra(example: Example, found: Contents) -> Contents:
+    """An argument such as `ignore_index` says which value stands for "none"."""
+    for at, number in enumerate(example.call.numbers):
+        is_named = re.search("(?i)ignore|pad|idx|index|id$|label", example.number_names[at])
+        is_said = is_named and type(number) is int and found.extras == (number,)
+        if is_said and found.kind == Kind.INDICES and not found.distinct:
+            return replace(found, extra_of=at)
+    return found
 
 
 def relate_lengths(example: Example, found: list[Contents]) -> None:

@@ -21,6 +21,8 @@ class Ledger:
     def __init__(self) -> None:
         self.unjudged: Counter[str] = Counter()  # calls, by reason
         self.worst = 0.0  # the largest error, as a share of its limit
+        self.varied: set[Any] = set()  # see variety.py
+        self.has_admitted_far_off = False  # a result that may be inexact or wrong
         self._calls = 0
         self._shares: defaultdict[str, list[float]] = defaultdict(list)  # judged, by result
         self._telling = 0
@@ -95,6 +97,11 @@ class Ledger:
 
     def shortfall(self) -> str | None:
         """Why a pass would say too little."""
+        if self.has_admitted_far_off:
+            return (
+                "the answer is several percent off, which PyTorch is not, but in this problem "
+                "rounding could explain that"
+            )
         reason = next((reason for reason, _ in self.unjudged.most_common(1)), _UNSPECIFIED)
         for name, shares in self._shares.items():
             if (share := sum(shares) / len(shares)) < _LEAST_JUDGED_SHARE:

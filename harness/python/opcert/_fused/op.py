@@ -26,6 +26,7 @@ from .settings import own_settings
 from .signature import Attribute, Meaning
 from .study import MOST_RESULTS, refusal_text
 from .values import admits, draw
+from .variety import differences, unvaried
 
 _KEPT_LIMITS = 6
 _WORK_OF_A_CASE = 30000  # whatever its reference does
@@ -90,7 +91,6 @@ class FusedOp:
         self._op = op = Definition(kernel, reference, inputs, options)
         self.device, self.most_elements = op.example.device, op.most_elements
         self.gradient_names = tuple(op.example.operands[at].name for at in op.leaves)
-        self.never_varied = op.never_varied
         self.ledger = Ledger()
         self.on_interrupt: Callable[[KeyboardInterrupt], None] = lambda _: None
         self.error: Exception | None = None  # of opcert's own, in a callback
@@ -133,6 +133,16 @@ class FusedOp:
             observe=_native.Observe(self._guarded(self._observe)),
         )
 
+    @property
+    def never_varied(self) -> tuple[str, ...]:
+        """In the calls that the kernel has taken."""
+        op = self._op
+        return (
+            op.fixed
+            if op.pattern is None
+            else (*unvaried(op.example, self.ledger.varied), *op.fixed)
+        )
+
     def remarks_on(self, finding: dict[str, Any]) -> str:
         """Lines for a finding's text, with what the harness does not know."""
         text, remarks = finding["text"], []
@@ -161,7 +171,9 @@ class FusedOp:
             one.number_of(attrs.get(one.name, *one.choices[:1])) for one in self._op.signature.attrs
         ]
         call = self._op.call_of([x.dtype for x in tensors], [x.shape for x in tensors], numbers)
-        return whole_results(self._op, call, tensors)
+        results = whole_results(self._op, call, tensors)
+        self.ledger.varied |= differences(self._op.example, self._op.usual, call)
+        return results
 
     def _read(self, message: Any) -> tuple[Call, list[_native.Array]]:
         op, count = self._op, len(self._op.signature.inputs)
@@ -223,7 +235,7 @@ class FusedOp:
             message.tensors[at] = array_like(tensor)
             message.tensors[at].data, message.tensors[at].strides = dense.data_ptr(), strides
         for at, number in enumerate([*call.numbers, *[True] * len(op.leaves)]):
-            message.numbers[at] = number
+            message.numbers[at] = op.signature.attrs[at].number_of(number)
         return 1
 
     def _is_valid(self, call: Call, arrays: Sequence[Any], shown: Sequence[Any]) -> bool:
@@ -232,6 +244,12 @@ class FusedOp:
         dtypes = [catalogue().dtypes[one.dtype] for one in arrays[: len(shown)]]
         if call.dtype not in op.dtypes or dtypes != op.example.dtypes(call):
             return False
+        for own, tensor in zip(op.contents, shown, strict=True):
+            if (
+                own.extra_of is not None
+                and (tensor[tensor < 0] != call.numbers[own.extra_of]).any()
+            ):
+                return False
         return all(map(Attribute.admits, op.signature.attrs, call.numbers)) and all(
             tensor is None or admits(contents, operand.tensor, tensor)
             for tensor, contents, operand in zip(

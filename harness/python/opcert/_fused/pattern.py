@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from .contents import Contents, Kind, Slot, input_of, structure_of
-from .example import Call, Example, Number, Shape
+from .contents import Contents, Slot, input_of, structure_of
+from .example import Call, Example, Plain, Shape
 from .signature import Attribute, Dim, Signature, quoted, room_to_cover
 
 
@@ -28,7 +29,7 @@ class Pattern:
     dims: tuple[Dim, ...]  # the typical extent of each is the example's
     shapes: tuple[tuple[Extent, ...], ...]
     # Each follows a dim, or is one of some choices, of which the first is the example's.
-    numbers: tuple[Extent | tuple[Number, ...], ...]
+    numbers: tuple[Extent | tuple[Plain, ...], ...]
     # Groups of dims that the example has equal. A kernel may count on that.
     twins: tuple[tuple[int, ...], ...] = ()
     ordered: tuple[tuple[int, int], ...] = ()  # the first dim of each is no longer than the second
@@ -109,23 +110,10 @@ class Pattern:
             return True
         for allowed, number, usual in zip(self.numbers, call.numbers, example.numbers, strict=True):
             # A float of 0 or 1 often stands for a feature that is off.
-            is_plain = isinstance(number, float) and usual not in (0, 1)
+            is_plain = isinstance(usual, float) and usual not in (0, 1) and number * usual > 0
             if not isinstance(allowed, Extent) and number != usual and not is_plain:
                 return True
         return False
-
-    def never_varied(self, example: Example, contents: Sequence[Contents]) -> tuple[str, ...]:
-        names = []
-        for operand, own, shape in zip(example.operands, contents, self.shapes, strict=True):
-            fixed = [
-                f"{operand.name}.shape[{at}]" for at, one in enumerate(shape) if one.dim is None
-            ]
-            names += [f"{operand.name}.shape"] if shape and len(fixed) == len(shape) else fixed
-            names += [f"the values of {operand.name}"] * (own.kind == Kind.CONSTANT)
-        for at, allowed in enumerate(self.numbers):
-            if not isinstance(allowed, Extent) and len(allowed) == 1 and at not in example.longest:
-                names.append(example.number_names[at])
-        return (*names, *["the rank"] * (self.batch is None))
 
     def signature(self, example: Example, contents: Sequence[Contents]) -> Signature:
         def text_at(slot: Slot) -> str:
@@ -141,6 +129,12 @@ class Pattern:
             input_of(example, at, own, shape_text(at), structure_of(own, text_at))
             for at, own in enumerate(contents)
         ]
+        for at, own in enumerate(contents):
+            if own.extra_of is not None and not isinstance(self.numbers[own.extra_of], Extent):
+                values: Any = self.numbers[own.extra_of]
+                structure = replace(inputs[at].structure, extra=tuple(x for x in values if x < 0))
+                name = example.number_names[own.extra_of]
+                inputs[at] = replace(inputs[at], structure=structure, extra_of=name)
         constraints = room_to_cover(inputs)
         constraints += [
             " <= ".join(quoted(self.dims[at].name) for at in pair) for pair in self.ordered

@@ -1,7 +1,8 @@
 """Tries the reference on calls near the example."""
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -46,7 +47,19 @@ class Prober:
                 tensors[at] = torch.full(shape, 0.5, dtype=dtype)
             else:
                 tensors[at] = draw(contents, operand.tensor, shape, dtype, seed * 64 + at)
+        return self._with_extras(call, tensors)
+
+    def _with_extras(self, call: Call, tensors: list[Any]) -> list[Any]:
+        for at, one in enumerate(self.contents):
+            if one.extra_of is not None:
+                tensors[at] = tensors[at].masked_fill(tensors[at] < 0, call.numbers[one.extra_of])
         return tensors
+
+    def samples(self, call: Call) -> Iterator[list[Any]]:
+        """Of the example's shapes: its own values, and others."""
+        yield self._with_extras(call, self.example.tensors(call))
+        with contextlib.suppress(SetupError):
+            yield self.tensors(call)
 
     def _integers(self, call: Call, seed: int) -> list[Any]:
         """Raises SetupError if the extents leave none."""
@@ -76,6 +89,13 @@ class Prober:
         try:
             tensors = self.tensors(call) if tensors is None else tensors
             return self._reference.plainly(call, tensors, self._most_work)[0]
+        except Exception:
+            return None
+
+    def whole(self, call: Call, tensors: Sequence[Any]) -> tuple[list[Any], int] | None:
+        """The results and gradients, and how many ops they took."""
+        try:
+            return self._reference.with_gradients(call, tensors, 4 * self._most_work)
         except Exception:
             return None
 

@@ -159,6 +159,18 @@ class Reference:
         run.read = {at for at, x in enumerate(own) if x.untyped_storage()._cdata in run.read}
         return [result.detach() for result in results], run
 
+    def with_gradients(
+        self, call: Call, tensors: Sequence[Any], most_work: float
+    ) -> tuple[list[Any], int]:
+        """As `plainly`, for fixed incoming gradients; and the number of its forward ops."""
+        run, own = PlainRun(most_work), self._own(tensors)
+        with torch.enable_grad(), run.running():
+            results, ops = self.forward(call, own), run.ops
+            outputs = [results[at] for at in self.differentiable]
+            incoming = [torch.arange(x.numel()).cos().view(x.shape).to(x.dtype) for x in outputs]
+            results += gradients(outputs, incoming, [x for x in own if x.requires_grad and outputs])
+        return [result.detach() for result in results], ops
+
     def returns_views(self, call: Call, tensors: Sequence[Any]) -> bool:
         """Of the inputs that it does not overwrite."""
         own = self._own(tensors)

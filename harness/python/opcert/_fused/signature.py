@@ -3,7 +3,7 @@
 import enum
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -70,25 +70,46 @@ class Input:
     unused: Unused | None = None
     is_drawn_in_python: bool = False
     gradient_of: int = -1  # the result, if it is an incoming gradient
+    extra_of: str = ""  # the attribute that says its index for "none", if one does
 
 
 @dataclass(frozen=True)
 class Attribute:
+    """Unless its choices are numbers of one type, the library knows them as texts, and a call has
+    the position of one."""
+
     name: str
-    choices: tuple[bool | int | float | str, ...] = ()
+    choices: tuple[Any, ...] = ()
     follows: str = ""
     is_usual: bool = False  # most calls have the first choice, and a finding leaves that out
 
-    def number_of(self, value: bool | int | float | str) -> bool | int | float:
-        """What stands for it in a call: for text, its position among the choices."""
-        return self.choices.index(value) if isinstance(value, str) else value
+    @property
+    def spelled(self) -> tuple[Any, ...]:
+        is_text = any(one is None or isinstance(one, str) for one in self.choices)
+        return tuple(map(str, self.choices)) if is_text else self.choices
 
-    def admits(self, number: float) -> bool:
-        """Plans and shrinking also move a float a little."""
-        numbers = [self.number_of(one) for one in self.choices]
-        if numbers and isinstance(numbers[0], float) and min(numbers) <= number <= max(numbers):
+    def number_of(self, value: Any) -> float:
+        """What stands for it, or for its text, in a call."""
+        is_text = any(isinstance(one, str) for one in self.spelled)
+        return self.spelled.index(str(value)) if is_text else value
+
+    def value_of(self, number: float) -> Any:
+        if any(isinstance(one, str) for one in self.spelled):
+            return self.choices[int(number)]
+        return type(self.choices[0])(number) if self.choices else int(number)
+
+    def admits(self, value: Any) -> bool:
+        """Plans and shrinking also move a float a little, though not towards a special one."""
+        if not self.choices or value in self.choices or value != value:
             return True
-        return not numbers or number in numbers or number != number
+        first, *others = self.choices
+        if not isinstance(first, float):
+            return False
+        near = [
+            first,
+            *(one for one in others if not self.is_usual or one * first > 0 or not first),
+        ]
+        return bool(min(near) <= value <= max(near))
 
 
 class Drawn(NamedTuple):
@@ -118,7 +139,8 @@ class Signature:
     may_refuse_broadcasts: bool = False
 
     def to_json(self) -> bytes:
-        return encode(json.dumps(asdict(self), ensure_ascii=False))
+        attrs = tuple(replace(one, choices=one.spelled) for one in self.attrs)
+        return encode(json.dumps(asdict(replace(self, attrs=attrs)), ensure_ascii=False))
 
     def names(self) -> list[str]:
         """Of the dims that its expressions have."""

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .._bounds import computed_as, widened
-from .contents import Contents, Kind, moments
+from .contents import FAR_POSITION, Contents, Kind, moments
 from .example import Call
 from .prober import Prober
 
@@ -75,6 +75,9 @@ def skews_of(prober: Prober, call: Call, at: int, may_hide: bool) -> list[Skew]:
         return _padded(fill if fill == -math.inf else max(fill, torch.finfo(torch.half).min), 0)
     if contents.kind == Kind.NEGATIVE:
         return _shifted(-contents.least / 2, 4 * contents.least, 0)[1:]
+    if contents.kind == Kind.POSITIONS:
+        room = max(FAR_POSITION - contents.most, 0)
+        return [lambda values, chance: values + chance.randint(room // 2, room)]
     if not dtype.is_floating_point or contents.kind not in (Kind.VALUES, Kind.BOUNDED):
         return []
     if contents.kind == Kind.BOUNDED:

@@ -182,9 +182,11 @@ class Arguments:
                 return axis
         return None
 
-    def draw(self, workload: Workload, seed: int, scale: float, fixed: Values) -> Values:
+    def draw(
+        self, workload: Workload, seed: int, scale: float, fixed: Values, may_tie: bool = False
+    ) -> Values:
         """Raises ValueError if they break a constraint."""
-        values = self._drawn(workload, seed, scale, fixed)
+        values = self._drawn(workload, seed, scale, fixed, may_tie)
         for constraint in self._schema.constraints:
             if not _holds(constraint, {**self._schema.all_axes(workload.axes), **values}):
                 raise ValueError(f"it breaks the constraint {constraint}")
@@ -199,7 +201,9 @@ class Arguments:
         is_other = argument.name in self._ends or "len" in argument.name or argument.shape is None
         return is_wide and not is_other and not self._is_custom(argument, workload)
 
-    def _drawn(self, workload: Workload, seed: int, scale: float, fixed: Values) -> Values:
+    def _drawn(
+        self, workload: Workload, seed: int, scale: float, fixed: Values, may_tie: bool = False
+    ) -> Values:
         schema, axes = self._schema, self._schema.all_axes(workload.axes)
         source, chance = torch.Generator().manual_seed(seed), random.Random(str(axes))
         values: Values = {}
@@ -227,7 +231,8 @@ class Arguments:
             elif (stored := _stored(workload, one.name)) is not None:
                 values[one.name] = stored
             elif one.dtype.is_floating_point:
-                values[one.name] = self._untied(one, _in_parts(one, shape, scale, source))
+                floats = _in_parts(one, shape, scale, source)
+                values[one.name] = floats if may_tie else self._untied(one, floats)
             elif one.name in self._ends:
                 earlier = self._lengths(axes[self._ends[one.name]], shape[0] - 1, earlier, chance)
                 values[one.name] = torch.tensor([0, *earlier.cumsum(0)]).to(one.dtype)

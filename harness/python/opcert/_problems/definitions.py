@@ -314,9 +314,10 @@ class Definition:
             extents = values[len(names) :]
             return (whole(*extents) if any(extents) else kernel)(*listed(values, weights))
 
-        def draw(call: _Call, scale: float, seed: int) -> list[Any]:
+        def draw(call: _Call, turn: int, seed: int) -> list[Any]:
             workload = self._sample(call.workload) if call.is_by_rows else call.workload
-            values = self._arguments.draw(workload, seed, scale, self._weights)
+            scale, may_tie = _SCALES[turn % len(_SCALES)], turn % 3 == 2
+            values = self._arguments.draw(workload, seed, scale, self._weights, may_tie)
             extents = [call.workload.axes[name] * call.is_by_rows for name in self._leading]
             return [values[name] for name in names] + extents[: len(extra)]
 
@@ -324,10 +325,7 @@ class Definition:
             names + extra,
             run,
             lambda *values: reference(*listed(values, self._weights)),
-            [
-                functools.partial(draw, one, _SCALES[at % len(_SCALES)])
-                for at, one in enumerate(calls)
-            ],
+            [functools.partial(draw, one, at) for at, one in enumerate(calls)],
             self._judged(calls),
             is_slow=bool(extra) or self._is_sampler,
         )

@@ -60,7 +60,6 @@ class ListedOp:
         self._task, self._seed = task, seed
         self._limits: OrderedDict[Any, list[Limits] | str] = OrderedDict()
         self._last_observed: Any = None
-        self._is_past_telling = False  # whether the answer is inexact or wrong
         self._held: Any = None  # the memory that the last answer points to
         self._outlines: dict[Any, list[_native.Array]] = {}
 
@@ -117,11 +116,9 @@ class ListedOp:
                 raise SetupError(f"opcert takes no tensor of {one.dtype} and rank {one.dim()}")
 
     def _run(self, /, *tensors: Any, **attrs: Any) -> Any:
-        if self._is_past_telling:
-            raise SetupError(
-                "too little can be judged: the answer is several percent off, which PyTorch is "
-                "not, but in this problem rounding could explain that"
-            )
+        # Such an answer might go on to be `inaccurate`, which does not fail.
+        if self.ledger.has_admitted_far_off:
+            raise SetupError(f"too little can be judged: {self.ledger.shortfall()}")
         values = [*tensors, *(attrs[name] for name in self._task.names[self._count :])]
         with torch.no_grad():
             returned = self._task.kernel(*(self._copies(values) if self._gets_copies else values))
@@ -259,7 +256,7 @@ class ListedOp:
         for at, limits in enumerate(found):
             if limits.ranking and (index := limits.ranking.first_misfit(got[at])) is not None:
                 repeat[0] = _native.Repeat(at, index)
-        self._is_past_telling |= any(map(is_far_off, found, got))
+        self.ledger.has_admitted_far_off |= any(map(is_far_off, found, got))
         if is_new and all(map(is_padding, found)):
             self.ledger.refused("rounding may change every index but the padding", self._names)
         elif is_new:
