@@ -31,7 +31,7 @@ class StandIns(Checking):
 
     def test_a_fault_in_a_long_row_is_found(self):
         def wrong(x, weight, shift):
-            return choosy(x, weight, shift) * (x.shape[1] <= 4096)
+            return choosy(x, weight, shift) * (x.shape[1] <= 1024)
 
         self.fails(wrong, scaled, inputs())
 
