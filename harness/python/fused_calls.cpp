@@ -5,6 +5,7 @@
 #include <opcert/specs/strfmt.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace opcert::python {
@@ -17,6 +18,7 @@ constexpr double room_for_guesses = 1.25;
 constexpr int tries_of_the_reference = 5;
 // Of a call that stands in for another, over that one's.
 constexpr double most_growth = 3;
+constexpr std::int64_t least_long_extent = 1024;
 
 struct Candidate {
   Case test;
@@ -81,6 +83,19 @@ void keep_usual_dims(const Declaration& declaration, const Binding& example, Bin
     std::int64_t& extent = binding.extents[name];
     if (&extent != focus) extent = example.extents.at(name);
   }
+}
+
+// For each float that has one among its choices.
+Case with_powers_of_two(const Signature& signature, Case test) {
+  for (const Attribute& attribute : signature.attrs) {
+    const auto found = std::ranges::find_if(attribute.choices, [](const Attr& choice) {
+      int exponent = 0;
+      const auto* number = std::get_if<double>(&choice);
+      return number != nullptr && std::frexp(*number, &exponent) == 0.5;
+    });
+    if (found != attribute.choices.end()) test.attrs.set(attribute.name, *found);
+  }
+  return test;
 }
 
 void hand_over(const Declaration& declaration, const Case& test, Draw& draw) {
@@ -331,7 +346,10 @@ std::vector<Case> FusedCalls::skewed(int turns, std::uint64_t seed) const {
   // Without such a dim, the example's shapes have their turns.
   for (int turn = 0; turn < turns * std::max(count, 1); ++turn) {
     // Models' sizes are often 3 times a power of two, which kernels give tiles of their own.
-    for (const std::int64_t length : {random.between(290, 340), std::int64_t{384}}) {
+    // Nine tenths of the last length are more than a tile of 32,768.
+    for (const std::int64_t length :
+         {random.between(290, 340), std::int64_t{384}, random.between(37000, 43000)}) {
+      const bool is_long = length >= least_long_extent;
       const DType dtype = random.pick(dtypes);
       const std::optional<Binding> binding =
           count == 0 ? example_
@@ -341,8 +359,8 @@ std::vector<Case> FusedCalls::skewed(int turns, std::uint64_t seed) const {
       if (plain) plain = accepted(*std::move(plain), domain_);
       if (plain) plain = with_random_data(*plain, random.bits());
       if (!plain) continue;
-      calls.push_back(*plain);
-      if (length != 384) add_skews(*plain, random, calls);
+      if (!is_long) calls.push_back(*plain);
+      if (length != 384) add_skews(*plain, is_long, random, calls);
     }
   }
   for (std::size_t i = 0; i < calls.size(); ++i) {
@@ -351,20 +369,41 @@ std::vector<Case> FusedCalls::skewed(int turns, std::uint64_t seed) const {
   return calls;
 }
 
-void FusedCalls::add_skews(const Case& plain, Random& random, std::vector<Case>& calls) const {
+bool FusedCalls::add_skewed(Case test, std::span<const int> inputs, int skew, Random& random,
+                            std::vector<Case>& calls) const {
+  for (const int i : inputs) {
+    std::optional<DataSpec> data = python_.values(i, test.inputs[i], random.bits() >> 16U, skew);
+    if (!data) return false;
+    test.inputs[i].data = *std::move(data);
+  }
+  // The results' shapes may depend on the values.
+  const Inference inference = python_.outline(test).inference;
+  if (inference.validity != Validity::valid) return true;
+  if (auto own = with_true_incoming(std::move(test), inference, domain_)) {
+    calls.push_back(*std::move(own));
+  }
+  return true;
+}
+
+// A long call is dear, and gets only the skews that are about places.
+void FusedCalls::add_skews(const Case& plain, bool is_long, Random& random,
+                           std::vector<Case>& calls) const {
+  constexpr int few_bits = 1;
+  constexpr int peaked = 2;
+  std::vector<int> inputs;
   for (int i = 0; i < std::ssize(plain.inputs); ++i) {
-    if (declaration_.spec.params[i].role == Role::index) continue;
-    for (int skew = 1;; ++skew) {
-      std::optional<DataSpec> data = python_.values(i, plain.inputs[i], random.bits() >> 16U, skew);
-      if (!data) break;
-      Case test = plain;
-      test.inputs[i].data = *std::move(data);
-      // The results' shapes may depend on the values.
-      const Inference inference = python_.outline(test).inference;
-      if (inference.validity != Validity::valid) continue;
-      if (auto own = with_true_incoming(std::move(test), inference, domain_)) {
-        calls.push_back(*std::move(own));
-      }
+    const bool is_short = plain.inputs[i].layout.numel() < least_long_extent;
+    if (declaration_.spec.params[i].role != Role::index && !(is_long && is_short)) {
+      inputs.push_back(i);
+    }
+  }
+  if (inputs.empty()) return;
+  add_skewed(is_long ? plain : with_powers_of_two(declaration_.signature(), plain), inputs,
+             is_long ? peaked : few_bits, random, calls);
+  for (const int& i : inputs) {
+    for (int skew = -1; add_skewed(plain, {&i, 1}, skew, random, calls);) --skew;
+    for (int skew = peaked + 1; !is_long && add_skewed(plain, {&i, 1}, skew, random, calls);) {
+      ++skew;
     }
   }
 }

@@ -28,7 +28,7 @@ class FusedCalls {
  public:
   struct Python {
     std::function<Outline(const Case&)> outline;
-    // Values for an input: ordinary ones for skew 0, and none past its last skew.
+    // Values for an input, by the skews of api.h; none past its last skew.
     std::function<std::optional<DataSpec>(int input, const InputSpec&, std::uint64_t seed,
                                           int skew)>
         values;
@@ -59,15 +59,19 @@ class FusedCalls {
   std::vector<Case> for_statistics(int turns, std::uint64_t seed) const;
   std::optional<Case> with_random_data(const Case& like, std::uint64_t seed) const;
 
-  // Calls with one dim of several tiles, in which one input is skewed and the others are ordinary:
-  // it is far above or below them, or hides the first or the last tiles. `turns` for each dim.
+  // Calls with one dim of several tiles, in which one input is far above or below the others, or
+  // hides the first or the last tiles; or all have few bits, or their extremes last. `turns` for
+  // each dim.
   std::vector<Case> skewed(int turns, std::uint64_t seed) const;
 
  private:
   Binding with_long_dim(int dim, std::int64_t extent, int most_medium, Random& random) const;
   std::optional<Case> with_choice(const std::string& name, const Attr& value, DType dtype,
                                   Random& random) const;
-  void add_skews(const Case& plain, Random& random, std::vector<Case>& calls) const;
+  // False if one of `inputs` lacks that skew.
+  bool add_skewed(Case test, std::span<const int> inputs, int skew, Random& random,
+                  std::vector<Case>& calls) const;
+  void add_skews(const Case& plain, bool is_long, Random& random, std::vector<Case>& calls) const;
   std::vector<Variant> variants(bool asks_reference) const;
   std::optional<Case> call_for(Draw& draw) const;
   std::optional<Case> call_at(const Binding& binding, DType dtype, Random& random,

@@ -246,7 +246,8 @@ def cast(step: Step, source: Any, dtype: Any) -> Estimate:
         if not in_backward():
             shadows.note_stored(source, dtype)
         return shadows.held(source)
-    estimate = shadows.read(source)
+    is_step = dtype.itemsize == 1 or not (dtype.is_floating_point or dtype.is_complex)
+    estimate = step.facts.ties.read(source) if is_step else shadows.read(source)
     if dtype.is_complex:
         return estimate.to(torch.complex128)
     estimate = estimate.real

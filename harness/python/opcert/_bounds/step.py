@@ -12,6 +12,7 @@ import torch
 from .model import FP8, NARROW, ErrorModel, Estimate, rounding_of
 from .routing import Routing
 from .shadows import Shadows
+from .ties import STEPS, Ties
 
 _SEQUENCES = (list, tuple)
 
@@ -97,6 +98,7 @@ class Terms:
 class Facts:
     """What the ops so far mean for later ones, and for the call as a whole."""
 
+    ties: Ties
     # The relative error of the values that became plain numbers, as by `item`.
     number_error: float = 0.0
     normalises: bool = False  # there was a softmax, or an exp that may be part of one
@@ -185,12 +187,12 @@ class Step:
 
     def read(self, operand: Any) -> Estimate:
         """Of a tensor or a plain number."""
-        if isinstance(operand, torch.Tensor):
-            is_factor = (
-                self.schema.name == "mul" and operand.untyped_storage() in self.facts.factors
-            )
-            return self.shadows.read(operand, is_factor)
-        return self.number(operand)
+        if not isinstance(operand, torch.Tensor):
+            return self.number(operand)
+        if self.schema.name in STEPS:
+            return self.facts.ties.read(operand)
+        is_factor = self.schema.name == "mul" and operand.untyped_storage() in self.facts.factors
+        return self.shadows.read(operand, is_factor)
 
     def number(self, number: Any) -> Estimate:
         """A kernel may round it, or work it out in its own type."""

@@ -172,7 +172,13 @@ def scattered_sum(step: Step, target: str | None, source: str, terms: Any = None
 
     if terms is None:
         terms = add_up(*((_size(one) != 0).double() for one in operands)).sub_(1).clamp_(min=0)
-    return accumulate(step, add_up, operands, terms, step.atomic_unit)
+    total = accumulate(step, add_up, operands, terms, step.atomic_unit)
+    if not step.dtype.is_floating_point:
+        return total
+    # An atomic addition flushes a subnormal, even if that is its only term.
+    tiny = step.model.least_normal(step.dtype)
+    lost = add_up(*(torch.where(_size(one) < tiny, _size(one), 0) for one in operands))
+    return step.model.widen(total, lost[None]) if lost.any() else total
 
 
 @rule("prod", "cumprod")

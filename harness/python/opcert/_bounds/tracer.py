@@ -18,6 +18,7 @@ from .plain import COMPOSITE, PlainRun, is_composite, run_natively
 from .routing import Routing
 from .shadows import Shadows, in_backward
 from .step import RULES, Facts, Schema, Step, map_tensors, schema_of, tensors_in
+from .ties import Ties
 
 _COPIES = {*MOVES, *GATHERS, "copy", "_to_copy"}
 _KEEP_FP8 = {*_COPIES, "mul", "div"}
@@ -51,7 +52,7 @@ class Tracer(PlainRun):
         super().__init__()
         self.model = model
         self.shadows = Shadows(model)
-        self.facts = Facts(routing=routing)
+        self.facts = Facts(Ties(model, self.shadows), routing=routing)
         self.written: set[int] = set()  # storages
         self._taken_apart: list[Any] = []
 
@@ -81,6 +82,7 @@ class Tracer(PlainRun):
         self.facts.quantises |= schema.name == "round"
         if (estimates := self._estimates(step)) is not None:
             self._keep(step, estimates)
+        self.facts.ties.note(schema.name, args, tensors_in(args), tensors_in(result))
         if self.model.may_skip_nan and schema.name in _EXTREMES:
             values = step.first_result
             if (is_nan := values.isnan()).any():
@@ -176,6 +178,7 @@ class Tracer(PlainRun):
             estimate = RULES["copy"](step)
         if self.facts.is_fp8(source):
             self.facts.scaled_fp8.add(target.untyped_storage())
+        self.facts.ties.note_copy(target, source)
         if is_whole:
             self.facts.chains[target.untyped_storage()] = self.facts.chain_of(source)
         self.read.add(source.untyped_storage()._cdata)

@@ -136,6 +136,9 @@ class _Argument:
     def _floats(self, number: float) -> Iterator[float]:
         if number == 0:
             yield from filter(self._is_ordinary, [0.7])
+        if number > 0 and self._prober.quantises:
+            # Only such a scale leaves a tie to be judged.
+            yield from filter(self.acts, [2.0 ** math.floor(math.log2(number))])
         for other in (0.0, 1.0) if number >= 1e-3 else ():
             if self.acts(other) and (self._branches(other) or self._is_ordinary(other)):
                 yield other

@@ -1,5 +1,6 @@
 """The caller's kernel as one function, whose results include the gradients."""
 
+import dis
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +13,25 @@ from .example import Call
 from .reference import gradients, returned_tensors
 from .settings import own_settings
 
+_LIBRARIES = ("numpy", "opcert", "torch", "triton")
+
 
 def _shares_memory(tensor: Any, others: Sequence[Any]) -> bool:
     storage = tensor.untyped_storage()._cdata
     return any(storage == other.untyped_storage()._cdata for other in others)
+
+
+def _is_a_check(error: Exception) -> bool:
+    """Whether the kernel's own code raised it about its arguments, and no library by accident."""
+    place = error.__traceback__
+    if place is None or not isinstance(error, ValueError | AssertionError):
+        return False
+    while place.tb_next is not None:
+        place = place.tb_next
+    frame = place.tb_frame
+    if frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        return False
+    return dis.opname[frame.f_code.co_code[place.tb_lasti]] == "RAISE_VARARGS"
 
 
 def whole_results(op: Definition, call: Call, tensors: Sequence[Any]) -> Any:
@@ -28,7 +44,7 @@ def whole_results(op: Definition, call: Call, tensors: Sequence[Any]) -> Any:
     except NotImplementedError:
         raise
     except Exception as error:
-        if op.is_optional(call):
+        if op.is_optional(call) or (_is_a_check(error) and op.is_past_a_limit(call)):
             raise NotImplementedError(f"unlike the example, and refused: {error!r}") from error
         if _reference_refuses(op, call, tensors):
             raise NotImplementedError("the reference has no result for it either") from error

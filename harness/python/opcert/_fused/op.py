@@ -24,6 +24,7 @@ from .kernel import whole_results
 from .ledger import Ledger
 from .settings import own_settings
 from .signature import Attribute, Meaning
+from .skews import Skews
 from .study import MOST_RESULTS, refusal_text
 from .values import admits, draw
 from .variety import differences, unvaried
@@ -156,6 +157,8 @@ class FusedOp:
             )
         if "/example/" in finding["case"]:
             remarks.append("the example itself fails")
+        if finding["kind"] == "refused_valid" and self._op.pattern is not None:
+            remarks.append("if it need not take this, raise NotImplementedError or declare inputs")
         if finding["kind"] == "inaccurate":
             with own_settings():
                 step = self._inaccurate and self._op.reference.inexact_step(*self._inaccurate)
@@ -208,13 +211,11 @@ class FusedOp:
             contents, like = op.contents[at], op.example.operands[at].tensor
         shape, dtype = tuple(array.shape[: array.rank]), catalogue().dtypes[array.dtype]
         takes_skews = dtype == like.dtype or (dtype.is_floating_point and dtype.itemsize > 1)
-        skews = op.skews[at] if at < len(op.skews) and takes_skews else []
-        if skew > len(skews):
+        skews = op.skews[at] if at < len(op.skews) and takes_skews else Skews()
+        if (change := skews.numbered(skew)) is None:
             return -1
         values = draw(contents, like, shape, dtype, seed * 64 + at)
-        if skew > 0:
-            values = skews[skew - 1](values, random.Random(seed))
-        self._held = [values.contiguous()]
+        self._held = [change(values, random.Random(seed)).contiguous()]
         array.data = self._held[0].data_ptr()
         return 1
 

@@ -40,9 +40,12 @@ class Pattern:
     shared: tuple[tuple[int, int], ...] = ()  # operands, each with a dim where it may broadcast
 
     def with_filters(self, taps: set[int]) -> "Pattern":
-        """A filter's size, and that of the state that it needs, are like plain integers."""
+        """A filter's size, and that of the state that it needs, are like plain integers. Without
+        a convolution in the reference, they show as two that are one apart."""
         own = {one.dim for one in self.shapes[0]}
         lasts = {one.dim for shape in self.shapes[1:] for one in shape[1:][-3:]} - own
+        extents = {self.dims[at].typical[0] for at in lasts if at is not None}
+        taps = taps | {one for one in extents if one - 1 in extents}
         sizes = taps | {one - 1 for one in taps}
         built_in = [
             at

@@ -55,6 +55,10 @@ class Prober:
                 tensors[at] = tensors[at].masked_fill(tensors[at] < 0, call.numbers[one.extra_of])
         return tensors
 
+    @property
+    def quantises(self) -> bool:
+        return self._reference.quantises
+
     def samples(self, call: Call) -> Iterator[list[Any]]:
         """Of the example's shapes: its own values, and others."""
         yield self._with_extras(call, self.example.tensors(call))

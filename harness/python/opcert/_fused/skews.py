@@ -2,8 +2,8 @@
 
 import math
 import random
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 
@@ -17,6 +17,47 @@ Skew = Callable[[Any, random.Random], Any]
 
 # As a score, that outweighs a few hundred ordinary ones, but does not swamp them.
 _SHIFTS = (5.0, 8.0)
+# A tie between two bytes' values has so many.
+_MOST_BITS = 9
+
+
+def _as_it_is(values: Any, _: random.Random) -> Any:
+    return values
+
+
+class Skews(NamedTuple):
+    """They have the numbers that api.h gives."""
+
+    paddings: Sequence[Skew] = ()
+    shifts: Sequence[Skew] = ()
+    rounded: Skew = _as_it_is
+    peaked: Skew = _as_it_is
+
+    def numbered(self, number: int) -> Skew | None:
+        own = [_as_it_is, self.rounded, self.peaked, *self.shifts]
+        own, at = (own, number) if number >= 0 else ([*self.paddings], -number - 1)
+        return own[at] if at < len(own) else None
+
+
+def _with_few_bits(most: int) -> Skew:
+    """Such values meet thresholds, and lie halfway between two codes."""
+
+    def skew(values: Any, chance: random.Random) -> Any:
+        source = torch.Generator().manual_seed(chance.getrandbits(32))
+        bits = torch.randint(1, most + 1, values.shape, generator=source)
+        mantissa, exponent = widened(values).double().frexp()
+        return (mantissa.ldexp(bits).trunc().ldexp(exponent - bits)).to(values.dtype)
+
+    return skew
+
+
+def _peaked(values: Any, _: random.Random) -> Any:
+    """The least and the greatest come last, where a reduction may not reach."""
+    flat = widened(values).flatten().clone()
+    if len(flat) > 2:
+        size = (2 * flat.abs().max()).clamp(max=torch.finfo(values.dtype).max)
+        flat[-2], flat[-1] = -0.75 * size, size
+    return flat.view(values.shape).to(values.dtype)
 
 
 def _padding(values: Any, chance: random.Random, is_first: bool) -> Any:
@@ -63,26 +104,36 @@ def _may_hide_scores(prober: Prober, call: Call, at: int) -> bool:
     return results is not None and not any(widened(one).isnan().any() for one in results)
 
 
-def skews_of(prober: Prober, call: Call, at: int, may_hide: bool) -> list[Skew]:
+def skews_of(prober: Prober, call: Call, at: int, may_hide: bool) -> Skews:
     """`may_hide` says that the reference has a softmax, and that infinities may be tried."""
     operand = prober.example.operands[at]
     contents: Contents = prober.contents[at]
     dtype = computed_as(operand.tensor.dtype)
     if contents.kind == Kind.MASK:
-        return [*_padded(False, True), *_padded(True, False)]
+        return Skews([*_padded(False, True), *_padded(True, False)])
     if contents.kind == Kind.ADDED_MASK:
         fill = contents.extras[0]
-        return _padded(fill if fill == -math.inf else max(fill, torch.finfo(torch.half).min), 0)
+        fill = fill if fill == -math.inf else max(fill, torch.finfo(torch.half).min)
+        return Skews(_padded(fill, 0))
     if contents.kind == Kind.NEGATIVE:
-        return _shifted(-contents.least / 2, 4 * contents.least, 0)[1:]
+        return Skews(shifts=_shifted(-contents.least / 2, 4 * contents.least, 0)[1:])
     if contents.kind == Kind.POSITIONS:
         room = max(FAR_POSITION - contents.most, 0)
-        return [lambda values, chance: values + chance.randint(room // 2, room)]
-    if not dtype.is_floating_point or contents.kind not in (Kind.VALUES, Kind.BOUNDED):
-        return []
+        return Skews(shifts=[lambda values, chance: values + chance.randint(room // 2, room)])
+    if not dtype.is_floating_point:
+        return Skews()
+    if contents.kind == Kind.POSITIVE:
+        return Skews(rounded=_with_few_bits(1))
     if contents.kind == Kind.BOUNDED:
-        return _shifted((contents.most - contents.least) / 12, contents.least, contents.most)
-    skews = _shifted(max(moments(operand.tensor)[1], 1), -math.inf, math.inf)
-    if may_hide and dtype.itemsize > 1 and _may_hide_scores(prober, call, at):
-        skews += _padded(-math.inf)
-    return skews
+        least, most = contents.least, contents.most
+        return Skews(shifts=_shifted((most - least) / 12, least, most))
+    if contents.kind != Kind.VALUES:
+        return Skews()
+    hides = may_hide and dtype.itemsize > 1 and _may_hide_scores(prober, call, at)
+    is_scale = at > 0 and bool((widened(operand.tensor) > 0).all())
+    return Skews(
+        _padded(-math.inf) if hides else (),
+        _shifted(max(moments(operand.tensor)[1], 1), -math.inf, math.inf),
+        _with_few_bits(1 if is_scale else _MOST_BITS),
+        _peaked,
+    )
