@@ -20,6 +20,12 @@ constexpr int tries_of_the_reference = 5;
 constexpr double most_growth = 3;
 constexpr std::int64_t least_long_extent = 1024;
 
+// Skews, as api.h numbers them.
+constexpr int few_bits = 1;
+constexpr int peaked = 2;
+constexpr int far_up = 3;
+constexpr int far_down = 4;
+
 struct Candidate {
   Case test;
   double worth;
@@ -63,6 +69,14 @@ void shorten(const Signature& signature, Binding& binding, bool all) {
   const bool has_others = extents.size() > 1 && *extents[1] > 3;
   for (std::size_t i = has_others && !all ? 1 : 0; i < extents.size(); ++i) {
     *extents[i] = std::max(*extents[i] / 4, std::min<std::int64_t>(*extents[i], 2));
+  }
+}
+
+// The square of a length, as of attention's scores, leaves no room for a batch of several.
+void leave_room(const Signature& signature, Binding& binding) {
+  const std::vector<std::int64_t*> extents = stretching_extents(signature, binding);
+  for (std::int64_t* extent : extents) {
+    if (*extent <= 3) *extent = std::min<std::int64_t>(*extent, extent == extents.back() ? 2 : 1);
   }
 }
 
@@ -337,6 +351,21 @@ Binding FusedCalls::with_long_dim(int dim, std::int64_t length, int most_medium,
   return wished;
 }
 
+std::optional<Case> FusedCalls::long_call(int dim, std::int64_t length, DType dtype,
+                                          Random& random) const {
+  Binding wished = with_long_dim(dim, length, 0, random);
+  const auto call = [&] {
+    const auto binding = declaration_.binding_near(wished, domain_, dtype, random);
+    return binding ? call_at(*binding, dtype, random) : std::nullopt;
+  };
+  std::optional<Case> test = call();
+  if (!test) return test;
+  const Outline outline = python_.outline(*test);
+  if (outline.inference.validity == Validity::valid || outline.work == 0) return test;
+  leave_room(declaration_.signature(), wished);
+  return call();
+}
+
 std::vector<Case> FusedCalls::skewed(int turns, std::uint64_t seed) const {
   const std::vector<DType> dtypes = declaration_.spec.dtypes.list();
   Random random(derive_seed(seed, "skews"));
@@ -351,11 +380,8 @@ std::vector<Case> FusedCalls::skewed(int turns, std::uint64_t seed) const {
          {random.between(290, 340), std::int64_t{384}, random.between(37000, 43000)}) {
       const bool is_long = length >= least_long_extent;
       const DType dtype = random.pick(dtypes);
-      const std::optional<Binding> binding =
-          count == 0 ? example_
-                     : declaration_.binding_near(with_long_dim(turn % count, length, 0, random),
-                                                 domain_, dtype, random);
-      std::optional<Case> plain = binding ? call_at(*binding, dtype, random) : std::nullopt;
+      std::optional<Case> plain = count == 0 ? call_at(example_, dtype, random)
+                                             : long_call(turn % count, length, dtype, random);
       if (plain) plain = accepted(*std::move(plain), domain_);
       if (plain) plain = with_random_data(*plain, random.bits());
       if (!plain) continue;
@@ -369,9 +395,9 @@ std::vector<Case> FusedCalls::skewed(int turns, std::uint64_t seed) const {
   return calls;
 }
 
-bool FusedCalls::add_skewed(Case test, std::span<const int> inputs, int skew, Random& random,
-                            std::vector<Case>& calls) const {
-  for (const int i : inputs) {
+bool FusedCalls::add_skewed(Case test, const std::vector<std::pair<int, int>>& skews,
+                            Random& random, std::vector<Case>& calls) const {
+  for (const auto& [i, skew] : skews) {
     std::optional<DataSpec> data = python_.values(i, test.inputs[i], random.bits() >> 16U, skew);
     if (!data) return false;
     test.inputs[i].data = *std::move(data);
@@ -385,27 +411,35 @@ bool FusedCalls::add_skewed(Case test, std::span<const int> inputs, int skew, Ra
   return true;
 }
 
-// A long call is dear, and gets only the skews that are about places.
 void FusedCalls::add_skews(const Case& plain, bool is_long, Random& random,
                            std::vector<Case>& calls) const {
-  constexpr int few_bits = 1;
-  constexpr int peaked = 2;
+  const auto size = [&](int i) { return plain.inputs[i].layout.numel(); };
   std::vector<int> inputs;
   for (int i = 0; i < std::ssize(plain.inputs); ++i) {
-    const bool is_short = plain.inputs[i].layout.numel() < least_long_extent;
-    if (declaration_.spec.params[i].role != Role::index && !(is_long && is_short)) {
-      inputs.push_back(i);
-    }
+    if (declaration_.spec.params[i].role != Role::index) inputs.push_back(i);
   }
-  if (inputs.empty()) return;
-  add_skewed(is_long ? plain : with_powers_of_two(declaration_.signature(), plain), inputs,
-             is_long ? peaked : few_bits, random, calls);
-  for (const int& i : inputs) {
-    for (int skew = -1; add_skewed(plain, {&i, 1}, skew, random, calls);) --skew;
-    for (int skew = peaked + 1; !is_long && add_skewed(plain, {&i, 1}, skew, random, calls);) {
-      ++skew;
-    }
+  const auto add_for_all = [&](const Case& test, int of_first, int of_others) {
+    std::vector<std::pair<int, int>> skews;
+    for (const int i : inputs) skews.emplace_back(i, skews.empty() ? of_first : of_others);
+    add_skewed(test, skews, random, calls);
+  };
+  const auto add_from = [&](int i, int skew) {
+    while (add_skewed(plain, {{i, skew}}, random, calls)) skew += skew < 0 ? -1 : 1;
+  };
+  // Long calls are dear, and get only the skews that need their length.
+  if (is_long) {
+    const auto is_short = [&](int i) { return size(i) < least_long_extent; };
+    if (std::ranges::all_of(inputs, is_short)) return;
+    const int smallest = std::ranges::min(inputs, {}, size);
+    if (is_short(smallest)) add_skewed(plain, {{smallest, far_up}}, random, calls);
+    std::erase_if(inputs, is_short);
+    add_for_all(plain, peaked, peaked);
+  } else {
+    add_for_all(with_powers_of_two(declaration_.signature(), plain), few_bits, few_bits);
+    if (inputs.size() > 1) add_for_all(plain, far_up, far_down);
+    for (const int i : inputs) add_from(i, far_down + 1);
   }
+  for (const int i : inputs) add_from(i, -1);
 }
 
 // At the example's extents. A group's size may need one of them to be a multiple of that.

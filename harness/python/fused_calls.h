@@ -60,16 +60,17 @@ class FusedCalls {
   std::optional<Case> with_random_data(const Case& like, std::uint64_t seed) const;
 
   // Calls with one dim of several tiles, in which one input is far above or below the others, or
-  // hides the first or the last tiles; or all have few bits, or their extremes last. `turns` for
-  // each dim.
+  // hides the first or the last tiles; or all have few bits, their extremes last, or opposite
+  // signs. `turns` for each dim.
   std::vector<Case> skewed(int turns, std::uint64_t seed) const;
 
  private:
   Binding with_long_dim(int dim, std::int64_t extent, int most_medium, Random& random) const;
+  std::optional<Case> long_call(int dim, std::int64_t length, DType dtype, Random& random) const;
   std::optional<Case> with_choice(const std::string& name, const Attr& value, DType dtype,
                                   Random& random) const;
-  // False if one of `inputs` lacks that skew.
-  bool add_skewed(Case test, std::span<const int> inputs, int skew, Random& random,
+  // Each pair is an input and its skew. False if one lacks that.
+  bool add_skewed(Case test, const std::vector<std::pair<int, int>>& skews, Random& random,
                   std::vector<Case>& calls) const;
   void add_skews(const Case& plain, bool is_long, Random& random, std::vector<Case>& calls) const;
   std::vector<Variant> variants(bool asks_reference) const;

@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from .model import LARGEST, NARROW, NoRule, RandomOp, all_below
 from .step import Schema, map_tensors, schema_of, tensors_in
@@ -92,6 +92,14 @@ def _scaled_product(
     return (product if bias is None else product + bias.float()).to(out_dtype or input.dtype)
 
 
+def _require_indices_in_range(input: Any, indices: Any, dim: int | None = None, **_: Any) -> None:
+    """For `take_along_dim`, which wraps them round, though that is undefined."""
+    size = input.numel() if dim is None else input.shape[dim]
+    with _disable_current_modes():
+        if ((indices < -size) | (indices >= size)).any():
+            raise IndexError("an index of take_along_dim is out of range")
+
+
 class _Calls(TorchFunctionMode):  # type: ignore[misc]
     """What has to be seen before PyTorch takes a call apart, or looks for its device."""
 
@@ -120,6 +128,8 @@ class _Calls(TorchFunctionMode):  # type: ignore[misc]
             args, kwargs = map_tensors(_on_cpu, (args, kwargs))
         if any(0 in one.shape[1:] for one in tensors) and any(part in name for part in _DIVIDING):
             raise ValueError(f"{name} is not called with an extent of 0")
+        if name == "take_along_dim":
+            _require_indices_in_range(*args, **kwargs)
         if name == "einsum" and any(1 in one.shape for one in tensors):
             self._run.on_factors(tensors)
         if name == "_scaled_mm":

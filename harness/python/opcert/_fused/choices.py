@@ -22,7 +22,7 @@ _MOST_WORDS = 6
 _MOST_TRIED_WORDS = 40
 # Of PyTorch's functions, to which a reference may hand them on.
 _VOCABULARIES = (
-    ("mean", "sum", "none"),
+    ("mean", "sum", "none", "batchmean"),
     ("none", "tanh"),
     ("constant", "reflect", "replicate", "circular"),
     ("same", "valid"),

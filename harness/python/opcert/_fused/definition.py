@@ -38,7 +38,6 @@ _EXAMPLE_ROOM = 1.25
 _OPS_OF_A_NORM = 8
 _CALLS_FOR_A_FORMULA = 8
 _NEAR_CHOICES = 4
-_LEAST_LIMIT = 64  # that a kernel may set to the width of a row
 
 
 @dataclass(frozen=True)
@@ -201,15 +200,13 @@ class Definition:
         return filled != call and self.prober.shapes(filled) is None
 
     def is_past_a_limit(self, call: Call) -> bool:
-        """Whether it has sizes that a kernel may rule out, if it says so: a row wider than a tile
-        and than the example's, or another size of attention's heads."""
+        """Whether it has sizes that a kernel may rule out, if it says so: larger ones than the
+        example's, or another size of attention's heads."""
         if self.pattern is None:
             return False
-        rows = [(x, y) for x, y in zip(call.shapes, self.usual.shapes, strict=True) if x and y]
-        if any(new[-1] > max(old[-1], _LEAST_LIMIT) for new, old in rows):
-            return True
-        has_heads = self.study.has_softmax and sum(len(old) > 2 for _, old in rows) > 1
-        return has_heads and len(rows[0][1]) > 2 and rows[0][0][-1] != rows[0][1][-1]
+        first, *others = self.usual.shapes
+        has_heads = self.study.has_softmax and len(first) > 2 and any(len(x) > 2 for x in others)
+        return self.pattern.outgrows(call) or (has_heads and call.shapes[0][-1] != first[-1])
 
     def result_names(self, wanted: Sequence[bool]) -> list[str]:
         operands, count = self.example.operands, self.study.returned_count

@@ -13,7 +13,7 @@ from .example import Call, same_values
 from .ones import groups_of_ones
 from .pattern import Extent
 from .prober import Group, Prober
-from .signature import Dim
+from .signature import Dim, Role
 
 # For one class of equal extents; what is not told apart by then stays together.
 _MOST_TRIES = 150
@@ -105,6 +105,49 @@ class Dims:
         for contents in self._prober.contents:
             if contents.kind == Kind.INDICES and len(contents.limits) == 1:
                 self._add_count(contents.limits[0])
+        for slot in self._slots:
+            if slot[0] is None and slot not in self.extents and self._base(slot) > 0:
+                self._add_factor(slot)
+
+    def _add_factor(self, number: Slot) -> None:
+        """A plain number that an extent grows with, as a packed row does with its heads."""
+        count = self._base(number)
+        if any(self._takes([((number,), other)]) for other in (count + 1, count - 1, 2 * count)):
+            return
+        slots = tuple(one for one in self._slots if one[0] is not None and self._unit(one, count))
+        trials = itertools.product(_subsets(slots), range(1, _MOST_PARTS + 1), (1, 2, count))
+        for group, times, step in itertools.islice(trials, _MOST_TRIES):
+            units = {one: times * self._unit(one, count) for one in group}
+
+            def takes(more: int, units: dict[Slot, int] = units) -> bool:
+                grown = [((one,), self._base(one) + more * unit) for one, unit in units.items()]
+                return self._takes([*grown, ((number,), count + more)])
+
+            fits = all(unit * count <= self._base(one) for one, unit in units.items())
+            if not fits or count % step or not takes(step) or not takes(2 * step):
+                continue
+            dim = len(self.dims)
+            for one, unit in units.items():
+                own = self.extents.get(one)
+                self.extents[one] = (
+                    replace(own, factor=own.factor - times * count, times=(*own.times, (dim, times)))
+                    if own
+                    else Extent(dim, unit, self._base(one) - unit * count)
+                )
+            self.extents[number] = Extent(dim)
+            self.built_in.append(dim)
+            name = self._prober.example.number_names[number[1]]
+            self.dims.append(Dim(name, Role.SMALL, least=step, multiple_of=step, typical=(count,)))
+            return
+
+    def _unit(self, slot: Slot, count: int) -> int:
+        """By which this extent may grow with a number that is `count`; 0 if it cannot."""
+        own = self.extents.get(slot)
+        if own is None:
+            return 0 if self._base(slot) % count else self._base(slot) // count
+        if own.dim is None or own.block > 1 or own.factor < count or own == Extent(own.dim):
+            return 0
+        return self.dims[own.dim].typical[0]
 
     def _add_count(self, limit: Group) -> None:
         """A plain number that alone limits indices, as that of experts does."""
@@ -262,7 +305,9 @@ class Dims:
         grown = [(group, self._base(group[0]) + 1)]
         if not self._has_integers or self._shapes(grown) != self._shapes([]):
             return set()
-        return {(self._call.shapes[at], dim) for at, dim in group if at is not None}
+        shapes = self._call.shapes
+        # Their rows may differ in width.
+        return {(shapes[at][: None if dim == -1 else -1], dim) for at, dim in group if at is not None}
 
     def _side_by_side(self, first: Group, second: Group) -> bool:
         """Whether they are one dim of two tensors that share no result, as the queries and keys of
@@ -315,7 +360,8 @@ class Dims:
         groups += [tuple(rest)] if rest else []
         tensors = [group for group in groups if any(slot[0] is not None for slot in group)]
         if extent >= LEAST_EXTENT_NUMBER:
-            riders += [slot for group in groups if group not in tensors for slot in group]
+            numbers = [slot for group in groups if group not in tensors for slot in group]
+            riders += [slot for slot in numbers if not self._prober.example.names_a_part(slot[1])]
         if not riders or not tensors:
             return self._joined(tensors)
         return [(*itertools.chain(*tensors), *riders)]

@@ -1,6 +1,7 @@
 """The example call, as a flat list of tensors and plain values with the function's own names."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -236,6 +237,10 @@ class Example:
         """The arguments after the first that are one tensor or one number."""
         values = list(self._arguments.items())[1:]
         return [name for name, one in values if torch.is_tensor(one) or type(one) in (int, float)]
+
+    def names_a_part(self, number: int) -> bool:
+        """Then it equals an extent only by chance, unless the reference needs that."""
+        return bool(re.search("(?i)block|group|chunk|tile|window", self.number_names[number]))
 
     def make_optional(self, names: Sequence[str]) -> None:
         """In place of those that were so before. Their tensors are always there."""

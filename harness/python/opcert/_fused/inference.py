@@ -175,6 +175,7 @@ def infer_pattern(prober: Prober, call: Call, unused: set[int], vary_shapes: boo
     numbers: list[Extent | tuple[Plain, ...]] = []
     for at, number in enumerate(call.numbers):
         is_extent = type(number) is int and number >= LEAST_EXTENT_NUMBER and number in extents
+        is_extent &= not prober.example.names_a_part(at)
         numbers.append(
             dims.extents.get((None, at))
             or ((number,) if is_extent else choices_of(prober, call, at))

@@ -89,7 +89,7 @@ def _range_of(example: Example, at: int, attempt: Try, plain: Contents) -> Conte
         if is_last_index and (len(limits[0]) > 1 or _alike(at_level(size), at_level(-1))):
             continue
         # An id past the end selects nothing, as one before the start does.
-        if is_live(size) and not _alike(at_level(size), at_level(-1)):
+        if not plain.extras and is_live(size) and not _alike(at_level(size), at_level(-1)):
             return replace(plain, kind=Kind.LENGTHS, limits=limits, least=min(plain.least, 1))
         if size > plain.most and is_live(size - 1) and (needs_distinct or at_level(0) is not None):
             return replace(plain, kind=Kind.INDICES, limits=limits, least=0)

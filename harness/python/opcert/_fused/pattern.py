@@ -18,10 +18,14 @@ class Extent:
     factor: int = 1
     plus: int = 0
     block: int = 1
+    times: tuple[tuple[int, int], ...] = ()  # other dims that add to the factor, each so often
+
+    def whole_factor(self, dims: Any) -> int:
+        return self.factor + sum(dims[at] * count for at, count in self.times)
 
     def given(self, dims: Sequence[int]) -> int:
         blocks = 0 if self.dim is None else math.ceil(dims[self.dim] / self.block)
-        return self.factor * blocks + self.plus
+        return self.whole_factor(dims) * blocks + self.plus
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class Pattern:
             if isinstance(own, Extent)
         }
         return counts | {
-            extent.dim: (given - extent.plus) // extent.factor
+            extent.dim: (given - extent.plus) // extent.whole_factor(counts)
             for at, (extents, shape) in enumerate(zip(self.shapes, call.shapes, strict=True))
             for place, (extent, given) in enumerate(zip(extents, shape, strict=True))
             if extent.block == 1 and (at, place) not in self.shared
@@ -117,6 +121,11 @@ class Pattern:
             if not isinstance(allowed, Extent) and number != usual and not is_plain:
                 return True
         return False
+
+    def outgrows(self, call: Call) -> bool:
+        """Whether a call of the example's ranks is larger than that in more than its batch."""
+        dims, batch = self._dims_of(call), [one.dim for one in self.shapes[0][:1]]
+        return any(dims[at] > one.typical[0] for at, one in enumerate(self.dims) if [at] != batch)
 
     def signature(self, example: Example, contents: Sequence[Contents]) -> Signature:
         def text_at(slot: Slot) -> str:
@@ -175,5 +184,6 @@ class Pattern:
             return "..."
         if extent.block > 1:
             return f"ceil({quoted(self.dims[extent.dim].name)}/{extent.block})"
-        scale = f"{extent.factor}*" * (extent.factor != 1)
+        terms = [f"{count}*{quoted(self.dims[at].name)}" for at, count in extent.times]
+        scale = f"({' + '.join([*terms, str(extent.factor)])})*" * (bool(terms) or extent.factor != 1)
         return scale + quoted(self.dims[extent.dim].name) + f"+{extent.plus}" * (extent.plus != 0)

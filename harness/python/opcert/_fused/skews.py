@@ -17,6 +17,9 @@ Skew = Callable[[Any, random.Random], Any]
 
 # As a score, that outweighs a few hundred ordinary ones, but does not swamp them.
 _SHIFTS = (5.0, 8.0)
+# This outweighs tens of thousands; and the product of two is past the range of exp.
+_FAR_SHIFTS = (12.0, 16.0)
+_MOST_OCTAVES = 24
 # A tie between two bytes' values has so many.
 _MOST_BITS = 9
 
@@ -29,12 +32,13 @@ class Skews(NamedTuple):
     """They have the numbers that api.h gives."""
 
     paddings: Sequence[Skew] = ()
-    shifts: Sequence[Skew] = ()
+    others: Sequence[Skew] = ()
     rounded: Skew = _as_it_is
     peaked: Skew = _as_it_is
+    far: Sequence[Skew] = (_as_it_is, _as_it_is)
 
     def numbered(self, number: int) -> Skew | None:
-        own = [_as_it_is, self.rounded, self.peaked, *self.shifts]
+        own = [_as_it_is, self.rounded, self.peaked, *self.far, *self.others]
         own, at = (own, number) if number >= 0 else ([*self.paddings], -number - 1)
         return own[at] if at < len(own) else None
 
@@ -58,6 +62,21 @@ def _peaked(values: Any, _: random.Random) -> Any:
         size = (2 * flat.abs().max()).clamp(max=torch.finfo(values.dtype).max)
         flat[-2], flat[-1] = -0.75 * size, size
     return flat.view(values.shape).to(values.dtype)
+
+
+def _tiny(values: Any, chance: random.Random) -> Any:
+    """Near an epsilon, which hides a wrong one among larger values."""
+    octaves = _MOST_OCTAVES / (2 if values.itemsize == 1 or values.dtype == torch.half else 1)
+    return (widened(values) * 2 ** -chance.uniform(octaves / 2, octaves)).to(values.dtype)
+
+
+def _uneven(values: Any, chance: random.Random) -> Any:
+    """Each block of a row has a size of its own."""
+    source, block = torch.Generator().manual_seed(chance.getrandbits(32)), chance.choice((32, 128))
+    rows = torch.atleast_1d(widened(values))
+    octaves = torch.rand(*rows.shape[:-1], rows.shape[-1] // block + 1, generator=source)
+    scales = torch.exp2(-_MOST_OCTAVES * octaves).repeat_interleave(block, -1)
+    return (rows * scales[..., : rows.shape[-1]]).view(values.shape).to(values.dtype)
 
 
 def _padding(values: Any, chance: random.Random, is_first: bool) -> Any:
@@ -84,10 +103,10 @@ def _padded(hidden: Any, shown: Any = None) -> list[Skew]:
     return [at(True), at(False)]
 
 
-def _shifted(step: float, least: float, most: float) -> list[Skew]:
+def _shifted(step: float, least: float, most: float, shifts: tuple[float, float] = _SHIFTS) -> list[Skew]:
     def by(sign: int) -> Skew:
         def skew(values: Any, chance: random.Random) -> Any:
-            moved = widened(values) + sign * step * chance.uniform(*_SHIFTS)
+            moved = widened(values) + sign * step * chance.uniform(*shifts)
             limits = torch.finfo(values.dtype)
             return moved.clamp(max(least, limits.min), min(most, limits.max)).to(values.dtype)
 
@@ -116,24 +135,26 @@ def skews_of(prober: Prober, call: Call, at: int, may_hide: bool) -> Skews:
         fill = fill if fill == -math.inf else max(fill, torch.finfo(torch.half).min)
         return Skews(_padded(fill, 0))
     if contents.kind == Kind.NEGATIVE:
-        return Skews(shifts=_shifted(-contents.least / 2, 4 * contents.least, 0)[1:])
+        return Skews(others=_shifted(-contents.least / 2, 4 * contents.least, 0)[1:])
     if contents.kind == Kind.POSITIONS:
         room = max(FAR_POSITION - contents.most, 0)
-        return Skews(shifts=[lambda values, chance: values + chance.randint(room // 2, room)])
+        return Skews(others=[lambda values, chance: values + chance.randint(room // 2, room)])
     if not dtype.is_floating_point:
         return Skews()
     if contents.kind == Kind.POSITIVE:
-        return Skews(rounded=_with_few_bits(1))
+        return Skews(others=[_tiny, _uneven], rounded=_with_few_bits(1))
     if contents.kind == Kind.BOUNDED:
         least, most = contents.least, contents.most
-        return Skews(shifts=_shifted((most - least) / 12, least, most))
+        return Skews(others=_shifted((most - least) / 12, least, most))
     if contents.kind != Kind.VALUES:
         return Skews()
     hides = may_hide and dtype.itemsize > 1 and _may_hide_scores(prober, call, at)
     is_scale = at > 0 and bool((widened(operand.tensor) > 0).all())
+    step = max(moments(operand.tensor)[1], 1)
     return Skews(
         _padded(-math.inf) if hides else (),
-        _shifted(max(moments(operand.tensor)[1], 1), -math.inf, math.inf),
+        [*_shifted(step, -math.inf, math.inf), _tiny, _uneven],
         _with_few_bits(1 if is_scale else _MOST_BITS),
         _peaked,
+        _shifted(step, -math.inf, math.inf, _FAR_SHIFTS),
     )
