@@ -24,7 +24,7 @@ foreach(test
     fused_test.Integers references_test.References quantised_test.Quantised
     declared_test.Declared declared_test.Properties settings_test.Settings
     examples_test.Examples examples_test.EmptyCalls
-    arguments_test.Arguments stand_ins_test.StandIns
+    arguments_test.Arguments stand_ins_test.StandIns stand_ins_test.Limits skews_test.Skews
     own_op_test.InAFile own_op_test.Isolated own_op_test.OfTheCatalogue problems_test.Problems
     interpreter_test.Interpreter compile_ahead_test.CompileAhead compile_ahead_test.Order
     libraries_test.Libraries

@@ -111,3 +111,34 @@ class Arguments(Checking):
 
         self.passes(loss, loss, labelled_logits())
         self.fails(only_negative, loss, labelled_logits(), "ignore_index=0")
+
+    def test_varies_the_heads_of_a_packed_row(self):
+        def scaled(packed, weight, heads, kv_heads, together=1):
+            rows = packed.unflatten(-1, (heads + 2 * kv_heads, len(weight)))
+            count = math.ceil(heads / together) * together
+            return torch.cat([rows[..., :count, :] * weight, rows[..., count:, :]], -2)
+
+        inputs = [randn(5, 12 * 16), randn(16), 8, 2]
+        self.assertEqual(self.passes(scaled, scaled, inputs).never_varied, ())
+        self.fails(functools.partial(scaled, together=4), scaled, inputs, "heads")
+
+    def test_a_block_size_does_not_follow_the_extent_that_it_equals(self):
+        def sums(x, block_size, fill=0):
+            padded = torch.nn.functional.pad(x, (0, -x.shape[-1] % block_size), value=fill)
+            return padded.unflatten(-1, (-1, block_size)).sum(-1)
+
+        self.fails(lambda x, block_size: sums(x, block_size, 1), sums, [randn(5, 64), 64])
+
+    def test_labels_with_a_minus_one_are_no_lengths(self):
+        def counts(scores, labels):
+            hits = labels[:, None] == torch.arange(scores.shape[1])[:, None]
+            return (scores * (labels >= 0)[:, None] * (1 + hits)).sum(-1)
+
+        self.passes(counts, counts, [randn(2, 5, 40), torch.randint(-1, 5, (2, 40))])
+
+    def test_keeps_the_indices_of_take_along_dim_in_range(self):
+        def taken(x, at):
+            return torch.take_along_dim(x, at, 1)
+
+        inputs = [randn(6, 20), torch.randint(20, (6, 3))]
+        self.passes(lambda x, at: taken(x, at.clamp(max=x.shape[1] - 1)), taken, inputs)

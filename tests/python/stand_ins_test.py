@@ -2,7 +2,8 @@
 
 import ctypes
 
-from checking import Checking, randn, with_a_thin_plan
+import torch
+from checking import Checking, attention_inputs, randn, with_a_thin_plan
 
 
 def scaled(x, weight, shift):
@@ -43,3 +44,46 @@ class StandIns(Checking):
             return result
 
         self.fails(crashing, scaled, inputs(), "1152", "crash", isolate=True)
+
+
+def checking(condition, error=ValueError):
+    def kernel(x, weight):
+        if not condition(x):
+            raise error("not supported")
+        return x * weight
+
+    return kernel
+
+
+@with_a_thin_plan
+class Limits(Checking):
+    def setUp(self):
+        super().setUp()
+        self.inputs = [randn(5, 64), randn(64)]
+
+    def test_a_kernel_may_rule_out_rows_wider_than_the_example(self):
+        for error in ValueError, AssertionError:
+            kernel = checking(lambda x: x.shape[-1] <= 128, error)
+            self.assertGreater(self.passes(kernel, torch.mul, self.inputs).unsupported, 0)
+
+    def test_but_not_narrower_ones_nor_a_larger_batch(self):
+        for condition in (lambda x: x.shape[-1] % 16 == 0, lambda x: len(x) <= 16):
+            self.fails(checking(condition), torch.mul, self.inputs, "declare", "refused_valid")
+
+    def test_a_failure_in_a_wide_row_is_no_such_check(self):
+        def unpacking(x, weight):
+            (whole,) = (x * weight).split(128, -1) or [x]
+            return whole
+
+        for kernel in checking(lambda x: x.shape[-1] <= 128, RuntimeError), unpacking:
+            self.fails(kernel, torch.mul, self.inputs, kind="refused_valid")
+
+    def test_attention_may_rule_out_head_sizes(self):
+        def reference(q, k, v):
+            return (q @ k.mT).softmax(-1) @ v
+
+        def kernel(q, k, v):
+            assert q.shape[-1] in (16, 32, 64)
+            return reference(q, k, v)
+
+        self.passes(kernel, reference, attention_inputs())

@@ -1,0 +1,81 @@
+"""Faults that need values of one kind in one place: ties, a late peak, or far and tiny ones."""
+
+import functools
+import math
+
+import torch
+from checking import Checking, randn, with_a_thin_plan
+
+
+def away_from_zero(x):
+    return (x + x.sign() * 0.5).trunc()
+
+
+@with_a_thin_plan
+class Skews(Checking):
+    def test_judges_ties_under_a_scale_that_is_a_power_of_two(self):
+        def quantise(x, scale, rounded=torch.round, inverts=False):
+            scaled = x.float() * (1 / scale) if inverts else x.float() / scale
+            return rounded(scaled.clamp(-127, 127)).to(torch.int8)
+
+        for scale in torch.tensor([0.0237]), 0.0237:
+            with self.subTest(scale=scale):
+                inputs = [randn(8, 48, dtype=torch.half), scale]
+                self.passes(functools.partial(quantise, inverts=True), quantise, inputs)
+                wrong = functools.partial(quantise, rounded=away_from_zero)
+                self.fails(wrong, quantise, inputs, kind="wrong_value inaccurate")
+
+    def test_leaves_a_tie_open_where_factors_may_be_merged(self):
+        def largest(x):
+            return x.abs().amax(-1, keepdim=True).clamp(min=1e-6)
+
+        forms = (
+            lambda x: (x * 127 / largest(x)).round(),
+            lambda x: (x / largest(x) * 127).round(),
+            lambda x: (x / (largest(x) * (1 / 127))).round(),
+        )
+        for at, reference in enumerate(forms):
+            with self.subTest(at=at):
+                self.passes(forms[at - 1], reference, [randn(8, 48)])
+
+    def test_hides_a_first_tile_of_any_usual_size(self):
+        def online(x, guards=True):
+            parts = x.split(8192, -1)
+            tops = torch.stack([one.amax(-1) for one in parts], -1)
+            shifts = tops.masked_fill(tops == -math.inf, 0) if guards else tops
+            pairs = zip(parts, shifts.unbind(-1), strict=True)
+            sums = torch.stack([(one - top[..., None]).exp().sum(-1) for one, top in pairs], -1)
+            return torch.logsumexp(sums.log() + shifts, -1)
+
+        def reference(x):
+            return torch.logsumexp(x, -1)
+
+        self.fails(functools.partial(online, guards=False), reference, [randn(4, 100)], "infinity")
+
+    def test_puts_the_largest_value_last_in_a_long_call(self):
+        def largest(x):
+            return x.abs().max()
+
+        def without_a_tail(x):
+            flat = x.flatten()
+            return largest(flat[:-8] if len(flat) > 32768 else flat)
+
+        self.fails(without_a_tail, largest, [randn(5, 48)], "longer than|more than")
+
+    def test_makes_all_of_an_operand_tiny(self):
+        def entropy(p, least=0.0):
+            return torch.xlogy(p, p.clamp(min=least)).sum()
+
+        wrong = functools.partial(entropy, least=1e-5)
+        self.fails(wrong, lambda p: torch.xlogy(p, p).sum(), [randn(5, 48).softmax(-1)])
+
+    def test_makes_all_scores_very_low(self):
+        def attend(q, k, least=-math.inf):
+            scores = q @ k.T
+            weights = (scores - scores.amax(-1, keepdim=True).clamp(min=least)).exp()
+            return weights / weights.sum(-1, keepdim=True)
+
+        def wrong(q, k):
+            return attend(q, k, 0 if len(k) > 128 else -math.inf)
+
+        self.fails(wrong, lambda q, k: (q @ k.T).softmax(-1), [randn(5, 16), randn(40, 16)])
