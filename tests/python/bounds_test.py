@@ -270,13 +270,6 @@ class Rules(unittest.TestCase):
             (limits,) = traced(torch.mm, [a, b])
             self.assertLess(spread_of(hopper_product(a, b, 16, 25, 23), limits), 1)
 
-    def test_allows_for_exp_by_way_of_exp2(self):
-        x = torch.linspace(-80, 80, 4001)
-        (limits,) = traced(torch.exp, [x])
-        got = torch.exp2(x * 1.4426950408889634)
-        self.assertTrue(((limits.low <= got) & (got <= limits.high)).all())
-        self.assertFalse((got * (1 + 2e-5) <= limits.high).any())
-
     def test_lets_an_atomic_addition_flush_a_subnormal(self):
         def added(x):
             return torch.zeros(2).index_add(0, torch.arange(2), x)

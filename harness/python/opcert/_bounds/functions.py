@@ -57,9 +57,7 @@ _FUNCTIONS = {
     "reciprocal": _Function(_ulps(0.5), _ulps(2), has_pole=True),
     "sqrt": _Function(_ulps(1), _ulps(1)),
     "rsqrt": _Function(_ulps(2), _ulps(2)),
-    # Triton's is exp2 of a rounded product.
-    "exp": _Function(lambda x, r: (6 + 2 * x.abs()) * r.abs(), _ulps(2)),
-    "exp2": _Function(_ulps(3), _fast_exp),
+    **dict.fromkeys(["exp", "exp2"], _Function(_ulps(3), _fast_exp)),
     "sinh": _Function(_ulps(4), _fast_exp),
     "cosh": _Function(_ulps(4), _fast_exp, turns=[0]),
     "expm1": _Function(_ulps(3)),
