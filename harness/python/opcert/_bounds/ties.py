@@ -1,7 +1,8 @@
 """Decides the ties of values that were only moved, clamped, or scaled by powers of two.
 
 No order or approximation changes such a value, so a kernel that rounds it or compares it has no
-choice. Its estimate keeps the usual errors for all other uses, where factors may be merged.
+choice. Nor has it for the binary logarithm of such a value, or of its share of a format's largest,
+where that is a whole number. Its estimate keeps the usual errors for all other uses, where factors may be merged.
 """
 
 import weakref
@@ -34,6 +35,8 @@ class Ties:
     def __init__(self, model: ErrorModel, shadows: Shadows) -> None:
         self._model, self._shadows = model, shadows
         self._rounded: weakref.WeakSet[Any] = weakref.WeakSet()  # the storages of all other values
+        self._shares: weakref.WeakSet[Any] = weakref.WeakSet()  # of those, exact ones over a number
+        self._logarithms: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def note(self, name: str, args: Any, operands: list[Any], results: list[Any]) -> None:
         """After each op, once its results have their estimates."""
@@ -46,14 +49,35 @@ class Ties:
                 )
             if not is_exact:
                 self._rounded.add(result.untyped_storage())
+                self._note_exponent(name, args, operands, result.untyped_storage())
+
+    def _note_exponent(self, name: str, args: Any, operands: list[Any], storage: Any) -> None:
+        if len(operands) != 1 or operands[0] is not args[0]:
+            return
+        is_share = operands[0].untyped_storage() in self._shares
+        if name == "log2" and (is_share or self._is_exact(args[0])):
+            self._logarithms.add(storage)
+        elif name == "div" and self._is_exact(args[0]):
+            # A product with the reciprocal must give the power of two as well.
+            divisor = torch.tensor(args[1], dtype=torch.float32)
+            if divisor * (1 / divisor) == 1:
+                self._shares.add(storage)
+        elif is_share and name in _KEEPS_VALUES:
+            self._shares.add(storage)
 
     def note_copy(self, target: Any, source: Any) -> None:
+        self._shares.discard(target.untyped_storage())
+        self._logarithms.discard(target.untyped_storage())
         if not self._is_exact(source):
             self._rounded.add(target.untyped_storage())
 
     def read(self, tensor: Any) -> Estimate:
         """As `Shadows.read`, for an op that rounds or compares."""
         estimate = self._shadows.read(tensor)
+        if tensor.untyped_storage() in self._logarithms:
+            value = estimate[0]
+            is_certain = (radius(estimate) <= _WIDEST) & (value.frac() == 0) & (value.abs() < 60)
+            return torch.where(is_certain, value, estimate)
         if len(estimate) == 1 or tensor.is_complex() or not self._is_exact(tensor):
             return estimate
         held = self._shadows.held(tensor)

@@ -200,13 +200,18 @@ class Definition:
         return filled != call and self.prober.shapes(filled) is None
 
     def is_past_a_limit(self, call: Call) -> bool:
-        """Whether it has sizes that a kernel may rule out, if it says so: larger ones than the
-        example's, or another size of attention's heads."""
+        """Whether it has sizes that a kernel may rule out, if it says so: those out of the example's
+        proportions, another size of attention's heads, or ones that leave no result."""
         if self.pattern is None:
             return False
         first, *others = self.usual.shapes
         has_heads = self.study.has_softmax and len(first) > 2 and any(len(x) > 2 for x in others)
-        return self.pattern.outgrows(call) or (has_heads and call.shapes[0][-1] != first[-1])
+        if has_heads and call.shapes[0][-1] != first[-1]:
+            return True
+        outline = self.outlines.known(call)
+        if outline and 0 in outline.shapes[0] and not any(0 in one for one in call.shapes):
+            return True
+        return self.pattern.is_out_of_proportion(call, self.usual)
 
     def result_names(self, wanted: Sequence[bool]) -> list[str]:
         operands, count = self.example.operands, self.study.returned_count

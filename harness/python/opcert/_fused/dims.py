@@ -90,11 +90,11 @@ class Dims:
                     stuck.append(group)
             if len(self.dims) > first + 1:
                 self.twins.append(tuple(range(first, len(self.dims))))
-        # The rest may be multiples of each other, as a head and its rotary table are.
-        for count in (2, 3, 4, 1):
-            for groups in itertools.islice(itertools.combinations(list(stuck), count), _MOST_TRIES):
-                if all(group in stuck for group in groups) and self._scales(groups):
-                    stuck = [group for group in stuck if group not in groups]
+        stuck = self._add_multiples(stuck)
+        # A number among them may equal their extent by chance.
+        tensors = [tuple(one for one in group if one[0] is not None) for group in stuck]
+        if tensors != stuck:
+            self._add_multiples(tensors)
         for dim in range(len(self.dims)):
             self._part_longer(dim)
         for group in groups_of_ones(self._call, self._prober.contents, classes.get(1, [])):
@@ -108,6 +108,15 @@ class Dims:
         for slot in self._slots:
             if slot[0] is None and slot not in self.extents and self._base(slot) > 0:
                 self._add_factor(slot)
+
+    def _add_multiples(self, stuck: list[Group]) -> list[Group]:
+        """Groups may be multiples of each other, as a head and its rotary table are. Gives those
+        that are not."""
+        for count in (2, 3, 4, 1):
+            for groups in itertools.islice(itertools.combinations(list(stuck), count), _MOST_TRIES):
+                if all(group in stuck for group in groups) and self._scales(groups):
+                    stuck = [group for group in stuck if group not in groups]
+        return stuck
 
     def _add_factor(self, number: Slot) -> None:
         """A plain number that an extent grows with, as a packed row does with its heads."""
@@ -128,6 +137,8 @@ class Dims:
                 continue
             dim = len(self.dims)
             for one, unit in units.items():
+                if (own := self.extents.get(one)) and own.dim is not None and own.factor < count:
+                    self._count_multiples(own.dim)
                 own = self.extents.get(one)
                 self.extents[one] = (
                     replace(own, factor=own.factor - times * count, times=(*own.times, (dim, times)))
@@ -145,9 +156,23 @@ class Dims:
         own = self.extents.get(slot)
         if own is None:
             return 0 if self._base(slot) % count else self._base(slot) // count
-        if own.dim is None or own.block > 1 or own.factor < count or own == Extent(own.dim):
+        if own.dim is None or own.block > 1:
             return 0
-        return self.dims[own.dim].typical[0]
+        dim = self.dims[own.dim]
+        if own == Extent(own.dim):
+            return dim.typical[0] // count if dim.multiple_of == count > 1 else 0
+        return dim.typical[0] if own.factor >= count else 0
+
+    def _count_multiples(self, at: int) -> None:
+        """Makes a dim that is a multiple of some number the count of those."""
+        dim, step = self.dims[at], self.dims[at].multiple_of
+        least, typical = math.ceil(dim.least / step), (dim.typical[0] // step,)
+        self.dims[at] = Dim(f"{dim.name}/{step}", least=least, typical=typical)
+        for slot, one in self.extents.items():
+            if one.dim == at:
+                self.extents[slot] = replace(one, factor=one.factor * step)
+        for groups in self.twins, self.ordered, self.dividing:
+            groups[:] = [one for one in groups if at not in one]
 
     def _add_count(self, limit: Group) -> None:
         """A plain number that alone limits indices, as that of experts does."""
@@ -344,7 +369,9 @@ class Dims:
         if not slots:
             return []
         extent = self._base(slots[0])
-        steps = [1] if extent % 2 or extent == 2 else [1, 2]
+        # It may have to stay a multiple of a plain number, such as that of groups.
+        counts = {1, 2, *(one for one in self._call.numbers if type(one) is int)}
+        steps = sorted(one for one in counts if 0 < one < max(extent, 2) and extent % one == 0)
         # The reference cannot say what a tensor that it does not read must agree with.
         riders = [slot for slot in slots if slot[0] in self._unused]
         rest, groups, tries = [slot for slot in slots if slot not in riders], [], 0

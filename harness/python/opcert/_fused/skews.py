@@ -90,6 +90,14 @@ def _padding(values: Any, chance: random.Random, is_first: bool) -> Any:
     return (hidden if is_first else hidden.flip(0)).view(shape).expand(values.shape)
 
 
+def _without_a_first_fifth(values: Any, _: random.Random) -> Any:
+    """Of one row, so that a mean over the rows seldom has a label that is hidden."""
+    hidden = values.clone(memory_format=torch.contiguous_format)
+    if values.dim() > 0:
+        hidden.view(-1)[: int(0.23 * values.shape[-1])] = -math.inf
+    return hidden
+
+
 def _padded(hidden: Any, shown: Any = None) -> list[Skew]:
     """The other elements keep their values, unless there is one for them."""
 
@@ -152,7 +160,7 @@ def skews_of(prober: Prober, call: Call, at: int, may_hide: bool) -> Skews:
     is_scale = at > 0 and bool((widened(operand.tensor) > 0).all())
     step = max(moments(operand.tensor)[1], 1)
     return Skews(
-        _padded(-math.inf) if hides else (),
+        [*_padded(-math.inf), _without_a_first_fifth] if hides else (),
         [*_shifted(step, -math.inf, math.inf), _tiny, _uneven],
         _with_few_bits(1 if is_scale else _MOST_BITS),
         _peaked,
