@@ -21,7 +21,7 @@ add_library(opcert_python MODULE
   hosted.cpp
   messages.cpp
   numpy_allocator.cpp
-  stand_ins.cpp)
+  skewed_calls.cpp stand_ins.cpp)
 opcert_configure_target(opcert_python)
 opcert_unite_folders(opcert_python)
 set_target_properties(opcert_python PROPERTIES

@@ -21,6 +21,9 @@ struct PlannedCases {
   std::vector<Case> skewed;
 };
 
+// Those that plans make long, longest first. They point into `binding`.
+std::vector<std::int64_t*> stretching_extents(const Signature& signature, Binding& binding);
+
 // Gives all of them the longest one's extent.
 void tie(const std::vector<std::string>& twins, Binding& binding);
 

@@ -24,7 +24,8 @@ struct ListedOp {
   std::function<std::vector<Case>()> examples;
   // For a listed case that failed. It may `run` others, and put one of them in its place.
   std::function<void(Case&, Outcome&, const std::function<Outcome(const Case&)>& run)> confirm;
-  // Optional. It gets the outcomes of a batch, and gives for each a case to run in its place, if any.
+  // Optional. It gets the outcomes of a batch, and gives for each a case to run in its place, if
+  // any.
   std::function<std::vector<std::optional<Case>>(std::span<const Case>, std::span<const Outcome>)>
       stand_ins;
   // Why a case that has passed, and those before it, say too little; empty if they do not.

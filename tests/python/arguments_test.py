@@ -142,3 +142,14 @@ class Arguments(Checking):
 
         inputs = [randn(6, 20), torch.randint(20, (6, 3))]
         self.passes(lambda x, at: taken(x, at.clamp(max=x.shape[1] - 1)), taken, inputs)
+
+    def test_varies_a_grouped_convolutions_channels_apart(self):
+        def convolved(x, weight, groups):
+            return F.conv1d(x, weight, groups=groups)
+
+        def wrong(x, weight, groups):
+            return convolved(x, weight, groups) * (len(weight) >= x.shape[-2])
+
+        inputs = [randn(2, 16, 20), randn(16, 4, 3), 4]
+        self.assertNotIn("groups", self.passes(convolved, convolved, inputs).never_varied)
+        self.fails(wrong, convolved, inputs)

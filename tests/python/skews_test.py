@@ -38,6 +38,19 @@ class Skews(Checking):
             with self.subTest(at=at):
                 self.passes(forms[at - 1], reference, [randn(8, 48)])
 
+    def test_judges_the_exponent_of_a_scale_that_is_a_power_of_two_already(self):
+        def reference(x):
+            return (x.float().abs().clamp(min=1e-4) / 448).log2().ceil().int()
+
+        def by_bits(x, carry=0x7FFFFF):
+            scale = x.float().abs().clamp(min=1e-4) * (1 / 448)
+            return (scale.view(torch.int32) + carry >> 23) - 127
+
+        inputs = [randn(8, 48, dtype=torch.bfloat16)]
+        self.passes(by_bits, reference, inputs)
+        wrong = functools.partial(by_bits, carry=0x800000)
+        self.fails(wrong, reference, inputs, kind="wrong_value inaccurate")
+
     def test_hides_a_first_tile_of_any_usual_size(self):
         def online(x, guards=True):
             parts = x.split(8192, -1)

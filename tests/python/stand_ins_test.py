@@ -66,8 +66,8 @@ class Limits(Checking):
             kernel = checking(lambda x: x.shape[-1] <= 128, error)
             self.assertGreater(self.passes(kernel, torch.mul, self.inputs).unsupported, 0)
 
-    def test_but_not_narrower_ones_nor_a_larger_batch(self):
-        for condition in (lambda x: x.shape[-1] % 16 == 0, lambda x: len(x) <= 16):
+    def test_but_not_narrower_ones_nor_a_larger_or_empty_batch(self):
+        for condition in lambda x: x.shape[-1] % 16 == 0, lambda x: len(x) <= 16, len:
             self.fails(checking(condition), torch.mul, self.inputs, "declare", "refused_valid")
 
     def test_a_failure_in_a_wide_row_is_no_such_check(self):
@@ -77,6 +77,15 @@ class Limits(Checking):
 
         for kernel in checking(lambda x: x.shape[-1] <= 128, RuntimeError), unpacking:
             self.fails(kernel, torch.mul, self.inputs, kind="refused_valid")
+
+    def test_a_kernel_may_rule_out_odd_rows_and_another_order_of_size(self):
+        self.passes(checking(lambda x: x.shape[-1] % 2 == 0), torch.mul, self.inputs)
+
+        def kernel(a, b):
+            assert a.shape[-1] > b.shape[-1]
+            return a @ b
+
+        self.passes(kernel, torch.matmul, [randn(5, 64), randn(64, 8)])
 
     def test_attention_may_rule_out_head_sizes(self):
         def reference(q, k, v):

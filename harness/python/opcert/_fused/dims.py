@@ -13,15 +13,14 @@ from .example import Call, same_values
 from .ones import groups_of_ones
 from .pattern import Extent
 from .prober import Group, Prober
-from .signature import Dim, Role
+from .signature import Dim
 
 # For one class of equal extents; what is not told apart by then stays together.
-_MOST_TRIES = 150
+MOST_TRIES = 150
 # A smaller number that equals an extent may well do so by chance, as `dim=2` or `k=4` does.
 LEAST_EXTENT_NUMBER = 8
 
-_MOST_COUNT = 2048  # of what only a plain number counts
-_MOST_PARTS = 3  # of one tensor, as queries, keys and values are
+MOST_PARTS = 3  # of one tensor, as queries, keys and values are
 # Of the elements that share a scale, or an entry of a table.
 _BLOCKS = (8, 16, 32, 64, 128, 256)
 
@@ -36,7 +35,7 @@ def _changed(call: Call, extents: dict[Slot, int]) -> Call:
     return call._replace(shapes=tuple(map(tuple, shapes)), numbers=tuple(numbers))
 
 
-def _subsets(slots: Group) -> list[Group]:
+def subsets(slots: Group) -> list[Group]:
     """Of up to four."""
     return [one for count in range(1, 5) for one in itertools.combinations(slots, count)]
 
@@ -55,7 +54,7 @@ class Dims:
         operands, contents = prober.example.operands, prober.contents
         constant = [one for one in contents if one.kind == Kind.CONSTANT]
         fixed = {slot for one in constant for slots in one.limits for slot in slots}
-        self._slots = [
+        self.slots = [
             slot
             for slot in slots_of(call)
             if slot not in fixed
@@ -74,8 +73,8 @@ class Dims:
 
     def find(self) -> None:
         classes: dict[int, list[Slot]] = {}
-        for slot in self._slots:
-            classes.setdefault(self._base(slot), []).append(slot)
+        for slot in self.slots:
+            classes.setdefault(self.base(slot), []).append(slot)
         blocked = {extent: self._blocked(extent, classes) for extent in classes if extent > 1}
         stuck = []
         for extent, own in blocked.items():
@@ -84,7 +83,7 @@ class Dims:
                 self.extents.update(dict.fromkeys(counts, Extent(len(self.dims), block=block)))
                 self._add([group], 1)
             for group in self._split([x for x in classes[extent] if not self._counts_parts(x)]):
-                if step := self._step(group, self._steps(self._base(group[0]))):
+                if step := self._step(group, self._steps(self.base(group[0]))):
                     self._add([group], step)
                 elif any(slot[0] is not None for slot in group):
                     stuck.append(group)
@@ -99,99 +98,26 @@ class Dims:
             self._part_longer(dim)
         for group in groups_of_ones(self._call, self._prober.contents, classes.get(1, [])):
             # A reference that broadcasts them takes one other extent at most.
-            if self._takes([(group, 2)]) and self._takes([(group, 4)]):
+            if self.takes([(group, 2)]) and self.takes([(group, 4)]):
                 self.built_in.append(len(self.dims))
                 self._add([group], 1)
-        for contents in self._prober.contents:
-            if contents.kind == Kind.INDICES and len(contents.limits) == 1:
-                self._add_count(contents.limits[0])
-        for slot in self._slots:
-            if slot[0] is None and slot not in self.extents and self._base(slot) > 0:
-                self._add_factor(slot)
 
     def _add_multiples(self, stuck: list[Group]) -> list[Group]:
         """Groups may be multiples of each other, as a head and its rotary table are. Gives those
         that are not."""
         for count in (2, 3, 4, 1):
-            for groups in itertools.islice(itertools.combinations(list(stuck), count), _MOST_TRIES):
+            for groups in itertools.islice(itertools.combinations(list(stuck), count), MOST_TRIES):
                 if all(group in stuck for group in groups) and self._scales(groups):
                     stuck = [group for group in stuck if group not in groups]
         return stuck
 
-    def _add_factor(self, number: Slot) -> None:
-        """A plain number that an extent grows with, as a packed row does with its heads."""
-        count = self._base(number)
-        if any(self._takes([((number,), other)]) for other in (count + 1, count - 1, 2 * count)):
-            return
-        slots = tuple(one for one in self._slots if one[0] is not None and self._unit(one, count))
-        trials = itertools.product(_subsets(slots), range(1, _MOST_PARTS + 1), (1, 2, count))
-        for group, times, step in itertools.islice(trials, _MOST_TRIES):
-            units = {one: times * self._unit(one, count) for one in group}
-
-            def takes(more: int, units: dict[Slot, int] = units) -> bool:
-                grown = [((one,), self._base(one) + more * unit) for one, unit in units.items()]
-                return self._takes([*grown, ((number,), count + more)])
-
-            fits = all(unit * count <= self._base(one) for one, unit in units.items())
-            if not fits or count % step or not takes(step) or not takes(2 * step):
-                continue
-            dim = len(self.dims)
-            for one, unit in units.items():
-                if (own := self.extents.get(one)) and own.dim is not None and own.factor < count:
-                    self._count_multiples(own.dim)
-                own = self.extents.get(one)
-                self.extents[one] = (
-                    replace(own, factor=own.factor - times * count, times=(*own.times, (dim, times)))
-                    if own
-                    else Extent(dim, unit, self._base(one) - unit * count)
-                )
-            self.extents[number] = Extent(dim)
-            self.built_in.append(dim)
-            name = self._prober.example.number_names[number[1]]
-            self.dims.append(Dim(name, Role.SMALL, least=step, multiple_of=step, typical=(count,)))
-            return
-
-    def _unit(self, slot: Slot, count: int) -> int:
-        """By which this extent may grow with a number that is `count`; 0 if it cannot."""
-        own = self.extents.get(slot)
-        if own is None:
-            return 0 if self._base(slot) % count else self._base(slot) // count
-        if own.dim is None or own.block > 1:
-            return 0
-        dim = self.dims[own.dim]
-        if own == Extent(own.dim):
-            return dim.typical[0] // count if dim.multiple_of == count > 1 else 0
-        return dim.typical[0] if own.factor >= count else 0
-
-    def _count_multiples(self, at: int) -> None:
-        """Makes a dim that is a multiple of some number the count of those."""
-        dim, step = self.dims[at], self.dims[at].multiple_of
-        least, typical = math.ceil(dim.least / step), (dim.typical[0] // step,)
-        self.dims[at] = Dim(f"{dim.name}/{step}", least=least, typical=typical)
-        for slot, one in self.extents.items():
-            if one.dim == at:
-                self.extents[slot] = replace(one, factor=one.factor * step)
-        for groups in self.twins, self.ordered, self.dividing:
-            groups[:] = [one for one in groups if at not in one]
-
-    def _add_count(self, limit: Group) -> None:
-        """A plain number that alone limits indices, as that of experts does."""
-        (operand, place), count = limit[0], self._base(limit[0])
-        if len(limit) > 1 or operand is not None or limit[0] in self.extents:
-            return
-        if self._takes([(limit, count + 1)]) and self._takes([(limit, count - 1)]):
-            self.extents[limit[0]] = Extent(len(self.dims))
-            self.built_in.append(len(self.dims))
-            name = self._prober.example.number_names[place]
-            self.dims.append(Dim(name, least=1, most=max(2 * count, _MOST_COUNT), typical=(count,)))
-
     def _counts_parts(self, slot: Slot) -> bool:
         """As the 2 of a cache for both keys and values does. The reference would ignore more."""
-        extent = self._base(slot)
+        extent = self.base(slot)
         is_limit = any(slot in slots for one in self._prober.contents for slots in one.limits)
-        if slot[0] is None or not 2 <= extent <= _MOST_PARTS or (is_limit and extent > 2):
+        if slot[0] is None or not 2 <= extent <= MOST_PARTS or (is_limit and extent > 2):
             return False
-        if slot[1] == -len(self._call.shapes[slot[0]]) or self._takes([((slot,), extent - 1)]):
+        if slot[1] == -len(self._call.shapes[slot[0]]) or self.takes([((slot,), extent - 1)]):
             return False
         return self._shapes([((slot,), extent + 1)]) == self._shapes([])
 
@@ -201,7 +127,7 @@ class Dims:
         if any(at is None or self.extents[at, place].block > 1 for at, place in slots):
             return
         step = self.dims[dim].multiple_of
-        for group in _subsets(tuple(slots))[:_MOST_TRIES]:
+        for group in subsets(tuple(slots))[:MOST_TRIES]:
             if len(group) == len(slots) or self._prober.is_spent:
                 return
             grown = {
@@ -225,7 +151,7 @@ class Dims:
 
     def _takes_multiples(self, slots: Sequence[Slot], group: Group) -> bool:
         """As the heads of queries may be of those of keys. A result has as many of them."""
-        extent = self._base(group[0])
+        extent = self.base(group[0])
         for at, place in slots:
             if at is None or self.extents[at, place] != Extent(self.extents[at, place].dim):
                 return False
@@ -257,7 +183,7 @@ class Dims:
         for at, place in group:
             if at is None or prober.contents[at].kind != Kind.VALUES:
                 return False
-            added = (self._base((at, place)), call.shapes[at][place] - self._base((at, place)))
+            added = (self.base((at, place)), call.shapes[at][place] - self.base((at, place)))
             tensors[at].narrow(place, *added).copy_(others[at].narrow(place, *added))
         changed = prober.results(call, tensors)
         return changed is not None and not all(map(same_values, results, changed))
@@ -276,24 +202,24 @@ class Dims:
             whole = count * block
 
             def grows(group: Group, counts: Group, whole: int = whole, count: int = count) -> bool:
-                return bool(counts) and self._takes([(group, whole + 1), (counts, count + 1)])
+                return bool(counts) and self.takes([(group, whole + 1), (counts, count + 1)])
 
             def tensors(slots: list[Slot]) -> Group:
                 return tuple(one for one in slots if one[0] is not None and not self._plus(one))
 
             while classes[extent] and count in classes:
                 group, counts = tuple(classes[extent]), tensors(classes[count])
-                if not grows(group, counts) or self._takes([(group, whole + 1)]):
+                if not grows(group, counts) or self.takes([(group, whole + 1)]):
                     break
                 pairs = sorted(
-                    itertools.product(_subsets(group), _subsets(counts)),
+                    itertools.product(subsets(group), subsets(counts)),
                     key=lambda pair: sum(map(len, pair)),
                 )
-                for part, its_counts in pairs[:_MOST_TRIES]:
-                    if grows(part, its_counts) and not self._takes([(part, whole + 1)]):
+                for part, its_counts in pairs[:MOST_TRIES]:
+                    if grows(part, its_counts) and not self.takes([(part, whole + 1)]):
                         group, counts = part, its_counts
                         break
-                if not tensors([*group]) or not self._takes([(group, whole)]):
+                if not tensors([*group]) or not self.takes([(group, whole)]):
                     break
                 found.append((group, counts, block))
                 for key, taken in ((extent, group), (count, counts)):
@@ -303,10 +229,10 @@ class Dims:
     def _plus(self, slot: Slot) -> int:
         return int(slot[0] is not None and self._prober.contents[slot[0]].kind == Kind.OFFSETS)
 
-    def _base(self, slot: Slot) -> int:
+    def base(self, slot: Slot) -> int:
         return extent_at(self._call, slot) - self._plus(slot)
 
-    def _takes(self, extents: Iterable[tuple[Group, int]]) -> bool:
+    def takes(self, extents: Iterable[tuple[Group, int]]) -> bool:
         return self._shapes(extents) is not None
 
     def _shapes(self, extents: Iterable[tuple[Group, int]]) -> list[Any] | None:
@@ -327,12 +253,14 @@ class Dims:
 
     def _looked_up(self, group: Group) -> set[Any]:
         """Its places in tensors that only an index reaches, as the caches of keys and of values."""
-        grown = [(group, self._base(group[0]) + 1)]
+        grown = [(group, self.base(group[0]) + 1)]
         if not self._has_integers or self._shapes(grown) != self._shapes([]):
             return set()
         shapes = self._call.shapes
         # Their rows may differ in width.
-        return {(shapes[at][: None if dim == -1 else -1], dim) for at, dim in group if at is not None}
+        return {
+            (shapes[at][: None if dim == -1 else -1], dim) for at, dim in group if at is not None
+        }
 
     def _side_by_side(self, first: Group, second: Group) -> bool:
         """Whether they are one dim of two tensors that share no result, as the queries and keys of
@@ -358,17 +286,17 @@ class Dims:
 
     def _step(self, group: Group, steps: Sequence[int]) -> int | None:
         """The least by which it can both grow and shrink."""
-        extent = self._base(group[0])
+        extent = self.base(group[0])
         for step in steps:
             lower = extent + 2 * step if self._only_grows or extent == step else extent - step
-            if self._takes([(group, extent + step)]) and self._takes([(group, lower)]):
+            if self.takes([(group, extent + step)]) and self.takes([(group, lower)]):
                 return step
         return None
 
     def _split(self, slots: list[Slot]) -> list[Group]:
         if not slots:
             return []
-        extent = self._base(slots[0])
+        extent = self.base(slots[0])
         # It may have to stay a multiple of a plain number, such as that of groups.
         counts = {1, 2, *(one for one in self._call.numbers if type(one) is int)}
         steps = sorted(one for one in counts if 0 < one < max(extent, 2) and extent % one == 0)
@@ -377,7 +305,7 @@ class Dims:
         rest, groups, tries = [slot for slot in slots if slot not in riders], [], 0
         for count in range(1, len(slots)):
             for group in itertools.combinations(list(rest), count):
-                if tries > _MOST_TRIES or self._prober.is_spent:
+                if tries > MOST_TRIES or self._prober.is_spent:
                     break
                 if count < len(rest) and all(slot in rest for slot in group):
                     tries += 1
@@ -394,13 +322,13 @@ class Dims:
         return [(*itertools.chain(*tensors), *riders)]
 
     def _scales(self, groups: Sequence[Group]) -> bool:
-        bases = [self._base(group[0]) for group in groups]
-        if not self._takes((group, 2 * base) for group, base in zip(groups, bases, strict=True)):
+        bases = [self.base(group[0]) for group in groups]
+        if not self.takes((group, 2 * base) for group, base in zip(groups, bases, strict=True)):
             return False
         common = math.gcd(*bases)
 
         def takes(dim: int) -> bool:
-            return self._takes(
+            return self.takes(
                 (group, base // common * dim) for group, base in zip(groups, bases, strict=True)
             )
 
@@ -409,8 +337,8 @@ class Dims:
         return True
 
     def _add(self, groups: Sequence[Group], step: int) -> None:
-        common = math.gcd(*(self._base(group[0]) for group in groups))
-        factors = [(group, self._base(group[0]) // common) for group in groups]
+        common = math.gcd(*(self.base(group[0]) for group in groups))
+        factors = [(group, self.base(group[0]) // common) for group in groups]
         for group, factor in factors:
             for slot in group:
                 self.extents[slot] = Extent(len(self.dims), factor, self._plus(slot))
@@ -419,7 +347,7 @@ class Dims:
         if (
             step == 1
             and common > 2
-            and not self._takes((one, 2 * factor) for one, factor in factors)
+            and not self.takes((one, 2 * factor) for one, factor in factors)
         ):
             least = max(least, 2)
         name = self._name_of(itertools.chain(*groups))

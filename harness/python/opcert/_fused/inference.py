@@ -10,6 +10,7 @@ from .._bounds import TooMuchWork, computed_as, widened
 from .._native import SetupError
 from .choices import choices_of
 from .contents import Contents, Kind, Try, floats_of
+from .counts import add_counts
 from .dims import LEAST_EXTENT_NUMBER, Dims
 from .example import Call, Example, Plain
 from .integers import integers_of, products_of, reads_further, relate_lengths, with_said_extra
@@ -164,6 +165,7 @@ def infer_pattern(prober: Prober, call: Call, unused: set[int], vary_shapes: boo
     dims = Dims(prober, call, unused)
     if vary_shapes:
         dims.find()
+        add_counts(dims, prober)
     shapes = tuple(
         tuple(
             dims.extents.get((operand, dim - len(shape)), Extent(None, plus=extent))

@@ -127,7 +127,9 @@ class Pattern:
         """Of a call with the example's ranks: whether a dim other than the batch is larger than
         there, odd where that is even, or in another order with a dim or an integer."""
         dims, batch = self._dims_of(call), [one.dim for one in self.shapes[0][:1]]
-        pairs: list[tuple[Any, Any]] = [(one.typical[0], dims[at]) for at, one in enumerate(self.dims) if [at] != batch]
+        pairs: list[tuple[Any, Any]] = [
+            (one.typical[0], dims[at]) for at, one in enumerate(self.dims) if [at] != batch
+        ]
         if any(new > old or new % 2 > old % 2 for old, new in pairs):
             return True
         pairs += [x for x in zip(example.numbers, call.numbers, strict=True) if type(x[0]) is int]
@@ -191,5 +193,7 @@ class Pattern:
         if extent.block > 1:
             return f"ceil({quoted(self.dims[extent.dim].name)}/{extent.block})"
         terms = [f"{count}*{quoted(self.dims[at].name)}" for at, count in extent.times]
-        scale = f"({' + '.join([*terms, str(extent.factor)])})*" * (bool(terms) or extent.factor != 1)
+        scale = f"({' + '.join([*terms, str(extent.factor)])})*" * (
+            bool(terms) or extent.factor != 1
+        )
         return scale + quoted(self.dims[extent.dim].name) + f"+{extent.plus}" * (extent.plus != 0)

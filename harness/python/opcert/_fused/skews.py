@@ -111,7 +111,9 @@ def _padded(hidden: Any, shown: Any = None) -> list[Skew]:
     return [at(True), at(False)]
 
 
-def _shifted(step: float, least: float, most: float, shifts: tuple[float, float] = _SHIFTS) -> list[Skew]:
+def _shifted(
+    step: float, least: float, most: float, shifts: tuple[float, float] = _SHIFTS
+) -> list[Skew]:
     def by(sign: int) -> Skew:
         def skew(values: Any, chance: random.Random) -> Any:
             moved = widened(values) + sign * step * chance.uniform(*shifts)
