@@ -270,7 +270,7 @@ std::optional<Case> FusedCalls::without_rows(const Domain& domain, Random& rando
   if (!test) return test;
   for (const std::string& name : declaration_.usual_attrs) test->attrs.erase(name);
   test->name = spec.name + "/empty/0";
-  return accepted(*std::move(test), domain);
+  return with_random_data(*test, random.bits());
 }
 
 PlannedCases FusedCalls::planned(const Domain& domain, Profile profile, std::uint64_t seed,

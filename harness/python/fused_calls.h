@@ -76,6 +76,7 @@ class FusedCalls {
   // Each pair is an input and its skew. False if one lacks that.
   bool add_skewed(Case test, const std::vector<std::pair<int, int>>& skews, Random& random,
                   std::vector<Case>& calls) const;
+  void add_crowded(const Case& plain, std::vector<Case>& calls) const;
   void add_skews(const Case& plain, bool is_long, Random& random, std::vector<Case>& calls) const;
   std::vector<Variant> variants(bool asks_reference) const;
   std::optional<Case> call_for(Draw& draw) const;

@@ -123,6 +123,25 @@ bool FusedCalls::add_skewed(Case test, const std::vector<std::pair<int, int>>& s
   return true;
 }
 
+// All indices name one place, so that its count overflows a narrow counter.
+void FusedCalls::add_crowded(const Case& plain, std::vector<Case>& calls) const {
+  for (std::size_t i = 0; i < plain.inputs.size(); ++i) {
+    const Contents& contents = declaration_.signature().inputs[i].contents;
+    const InputSpec& input = plain.inputs[i];
+    if (contents.kind != Contents::Kind::indices || input.data.kind != DataKind::custom ||
+        input.layout.numel() < least_long_extent || (contents.distinct && !contents.by_row)) {
+      continue;
+    }
+    Array indices = input.data.values.converted(i64).clone();
+    const std::span<std::int64_t> all = indices.as<std::int64_t>();
+    const auto row = static_cast<std::size_t>(contents.distinct ? input.shape().back() : 1);
+    for (std::size_t at = row; at < all.size(); ++at) all[at] = all[at - row];
+    Case test = plain;
+    test.inputs[i].data = DataSpec::custom(indices.converted(input.dtype));
+    if (auto own = accepted(std::move(test), domain_)) calls.push_back(*std::move(own));
+  }
+}
+
 void FusedCalls::add_skews(const Case& plain, bool is_long, Random& random,
                            std::vector<Case>& calls) const {
   const auto size = [&](int i) { return plain.inputs[i].layout.numel(); };
@@ -138,6 +157,7 @@ void FusedCalls::add_skews(const Case& plain, bool is_long, Random& random,
   const auto add_from = [&](int i, int skew) {
     while (add_skewed(plain, {{i, skew}}, random, calls)) skew += skew < 0 ? -1 : 1;
   };
+  if (is_long) add_crowded(plain, calls);
   // Long calls are dear, and get only the skews that need their length.
   if (is_long) {
     const auto is_short = [&](int i) { return size(i) < least_long_extent; };

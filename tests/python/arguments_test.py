@@ -153,3 +153,34 @@ class Arguments(Checking):
         inputs = [randn(2, 16, 20), randn(16, 4, 3), 4]
         self.assertNotIn("groups", self.passes(convolved, convolved, inputs).never_varied)
         self.fails(wrong, convolved, inputs)
+
+    def test_varies_the_size_of_the_groups_that_scales_count(self):
+        def scaled(x, scales, group_size):
+            return x * scales[:, torch.arange(x.shape[1]) // group_size]
+
+        def shifting(x, scales, group_size):
+            return x * scales[:, torch.arange(x.shape[1]) >> (group_size - 1).bit_length()]
+
+        inputs = [randn(5, 256), randn(5, 4), 64]
+        self.assertNotIn("group_size", self.passes(scaled, scaled, inputs).never_varied)
+        self.fails(shifting, scaled, inputs, "group_size")
+
+    def test_keeps_a_state_one_shorter_than_its_filter(self):
+        def reference(x, weight, state):
+            whole, length = torch.cat([state, x], -1), x.shape[-1]
+            return sum(
+                whole[:, i : i + length] * weight[:, i, None] for i in range(weight.shape[1])
+            )
+
+        def kernel(x, weight, state):
+            windows = torch.cat([state, x], -1).unfold(1, weight.shape[1], 1)
+            return (windows * weight[:, None]).sum(-1)
+
+        inputs = [randn(6, 40), randn(6, 4), randn(6, 3)]
+        self.assertNotIn("weight.shape[1]", self.passes(kernel, reference, inputs).never_varied)
+
+    def test_keeps_zero_points_in_the_examples_range(self):
+        def shifted(x, zero_points):
+            return x - zero_points
+
+        self.passes(shifted, shifted, [randn(5, 8), torch.randint(100, 156, (8,))])

@@ -75,6 +75,20 @@ class Skews(Checking):
 
         self.fails(without_a_tail, largest, [randn(5, 48)], "longer than|more than")
 
+    def test_sends_all_of_many_tokens_to_one_expert(self):
+        def counted(x, ids, dtype=torch.int64):
+            counts = torch.zeros(len(x), dtype=torch.int64).index_add(0, ids, torch.ones_like(ids))
+            return x * counts.to(dtype)[:, None]
+
+        inputs = [randn(8, 4), torch.randint(8, (24,))]
+        self.fails(functools.partial(counted, dtype=torch.int16), counted, inputs, "32767")
+
+    def test_keeps_the_sign_of_a_zero_whose_bits_are_read(self):
+        def codes(x):
+            return (x * 0.3).clamp(-448, 448).to(torch.float8_e4m3fn).view(torch.uint8)
+
+        self.passes(codes, codes, [randn(5, 48)], domain={"non_finite": False})
+
     def test_makes_all_of_an_operand_tiny(self):
         def entropy(p, least=0.0):
             return torch.xlogy(p, p.clamp(min=least)).sum()

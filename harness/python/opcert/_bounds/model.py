@@ -120,7 +120,8 @@ def _noise_pool(size: int) -> Any:
 
 @functools.cache
 def _directions(layers: int, rank: int) -> Any:
-    signs = [0.0, -1.0, 1.0] + [0.0] * (layers - 3)
+    # Adding -0 keeps the sign of a zero, which a view of its bits shows.
+    signs = [-0.0, -1.0, 1.0] + [0.0] * (layers - 3)
     return torch.tensor(signs, dtype=torch.float64).view(layers, *[1] * rank)
 
 

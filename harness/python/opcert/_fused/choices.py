@@ -126,6 +126,9 @@ class _Argument:
             yield from filter(self._needs_longer_dims, [max(3 * number // 4, 3)])
         if number >= 0 and self.acts(-1) and self._provides_for_minus_one():
             yield -1
+        # A limit that the example stays below acts in longer calls.
+        if number > 2 and self.acts(2) and not self.acts(2 * number):
+            yield from filter(self.keeps_shapes, (2 * number + 1, max(_LARGE[0], 4 * number)))
         for at, large in enumerate(_LARGE):
             trial = self.trial(large) if large > 2 * number else None
             if trial is None or not self.acts(large) or not self.keeps_shapes(large):

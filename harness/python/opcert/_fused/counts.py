@@ -21,8 +21,8 @@ def add_counts(dims: Dims, prober: Prober) -> None:
             continue
         name = prober.example.number_names[slot[1]]
         dim = _as_a_limit(dims, slot, name) if ((slot,),) in limits else None
-        if dim := dim or _as_a_factor(dims, slot, name):
-            dims.extents[slot] = Extent(len(dims.dims))
+        if dim := dim or _as_a_block(dims, slot, name) or _as_a_factor(dims, slot, name):
+            dims.extents[slot] = Extent(len(dims.dims), dims.base(slot) // dim.typical[0])
             dims.built_in.append(len(dims.dims))
             dims.dims.append(dim)
 
@@ -32,6 +32,28 @@ def _as_a_limit(dims: Dims, number: Slot, name: str) -> Dim | None:
     count = dims.base(number)
     if all(dims.takes([((number,), other)]) for other in (count + 1, count - 1)):
         return Dim(name, least=1, most=max(2 * count, _MOST_COUNT), typical=(count,))
+    return None
+
+
+def _as_a_block(dims: Dims, number: Slot, name: str) -> Dim | None:
+    """For the size of the blocks that extents count. Several elements may be packed into one."""
+    size = dims.base(number)
+    counts = tuple(slot for slot, one in dims.extents.items() if one.block > 1)
+    if not counts or size % 2 or dims.takes([((number,), size // 2)]):
+        return None
+
+    def halved(slot: Slot) -> tuple[tuple[Slot, ...], int]:
+        own = dims.extents[slot]
+        return (slot,), replace(own, block=own.block // 2).given([x.typical[0] for x in dims.dims])
+
+    for group in subsets(counts)[:MOST_TRIES]:
+        block, *others = {dims.extents[one].block for one in group}
+        if others or size % block or not dims.takes([*map(halved, group), ((number,), size // 2)]):
+            continue
+        for one in group:
+            dims.extents[one] = replace(dims.extents[one], block_dim=len(dims.dims))
+        name += f"/{size // block}" * (size > block)
+        return Dim(name, Role.FIXED, typical=(block, block // 2, 3 * block // 4, 2 * block))
     return None
 
 

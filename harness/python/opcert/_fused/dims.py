@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -82,7 +83,8 @@ class Dims:
             for group, counts, block in own:
                 self.extents.update(dict.fromkeys(counts, Extent(len(self.dims), block=block)))
                 self._add([group], 1)
-            for group in self._split([x for x in classes[extent] if not self._counts_parts(x)]):
+            groups = self._split([x for x in classes[extent] if not self._counts_parts(x)])
+            for group in self._with_stuck(groups):
                 if step := self._step(group, self._steps(self.base(group[0]))):
                     self._add([group], step)
                 elif any(slot[0] is not None for slot in group):
@@ -92,8 +94,8 @@ class Dims:
         stuck = self._add_multiples(stuck)
         # A number among them may equal their extent by chance.
         tensors = [tuple(one for one in group if one[0] is not None) for group in stuck]
-        if tensors != stuck:
-            self._add_multiples(tensors)
+        for group in self._add_multiples(tensors) if tensors != stuck else stuck:
+            self._add_one_longer(group)
         for dim in range(len(self.dims)):
             self._part_longer(dim)
         for group in groups_of_ones(self._call, self._prober.contents, classes.get(1, [])):
@@ -101,6 +103,31 @@ class Dims:
             if self.takes([(group, 2)]) and self.takes([(group, 4)]):
                 self.built_in.append(len(self.dims))
                 self._add([group], 1)
+
+    def _with_stuck(self, groups: list[Group]) -> list[Group]:
+        """One that changes only with another shows that the other changed alone by accident."""
+        for stuck in [one for one in groups if len(groups) > 1 and not self._step(one, [1, 2])]:
+            for other in groups:
+                is_pair = stuck in groups and other != stuck and self._step(other, [1])
+                if is_pair and self._step(other + stuck, [1]):
+                    groups = [x + stuck if x == other else x for x in groups if x != stuck]
+        return groups
+
+    def _add_one_longer(self, group: Group) -> None:
+        """As a filter is than the state that it needs."""
+        extent, shorter = self.base(group[0]), defaultdict[Extent | None, list[Slot]](list)
+        for slot in self.slots:
+            if slot[0] is not None and self.base(slot) == extent - 1:
+                shorter[self.extents.get(slot)].append(slot)
+        for own, slots in shorter.items():
+            if (own and own != Extent(own.dim)) or group[0] in self.extents:
+                continue
+            if all(self.takes([(group, extent + n), ((*slots,), extent + n - 1)]) for n in (1, 2)):
+                if own is None:
+                    self._add([(*slots,)], 1)
+                dim = self.extents[slots[0]].dim
+                self.extents.update(dict.fromkeys(group, Extent(dim, plus=1)))
+                self.built_in += [] if dim is None else [dim]
 
     def _add_multiples(self, stuck: list[Group]) -> list[Group]:
         """Groups may be multiples of each other, as a head and its rotary table are. Gives those

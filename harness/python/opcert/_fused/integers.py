@@ -179,7 +179,10 @@ def integers_of(example: Example, at: int, attempt: Try, writes: bool) -> Conten
         return Contents(Kind.ENDS, limits=single(most))
     plain = Contents(Kind.BOUNDED, int(kept.min()), most, extras=tuple(special))
     found = _with_special_values(example, at, attempt, _range_of(example, at, attempt, plain))
-    if found.kind == Kind.INDICES and found.most >= torch.iinfo(tensor.dtype).max:
+    room = found.most + 1
+    if found.limits:
+        room = math.prod(extent_at(example.call, slot) for slot in found.limits[0])
+    if found.kind == Kind.INDICES and room > torch.iinfo(tensor.dtype).max:
         # Every value of the type works, so an extent of that size is no limit of theirs.
         return Contents(Kind.BOUNDED, min(least, 0), found.most)
     may_be_sizes = tensor.dim() == 1 and len(values) > 1 and not special and most > 1
@@ -196,9 +199,6 @@ def integers_of(example: Example, at: int, attempt: Try, writes: bool) -> Conten
     writes = writes or _fills_a_copy(example, found, attempt(at, tensor))
     is_distinct = len(kept.unique()) == len(kept)
     rows = tensor.sort(-1)[0] if tensor.dim() > 1 and tensor.shape[-1] > 1 else None
-    room = found.most + 1
-    if found.limits:
-        room = math.prod(extent_at(example.call, slot) for slot in found.limits[0])
     if is_distinct and writes and room < len(values):
         return Contents(Kind.CONSTANT)
     if is_distinct and writes:

@@ -20,12 +20,16 @@ class Extent:
     plus: int = 0
     block: int = 1
     times: tuple[tuple[int, int], ...] = ()  # other dims that add to the factor, each so often
+    block_dim: int | None = None  # if the block's size varies; `block` is then the example's
+
+    def block_at(self, dims: Any) -> int:
+        return self.block if self.block_dim is None else int(dims[self.block_dim])
 
     def whole_factor(self, dims: Any) -> int:
         return self.factor + sum(dims[at] * count for at, count in self.times)
 
     def given(self, dims: Sequence[int]) -> int:
-        blocks = 0 if self.dim is None else math.ceil(dims[self.dim] / self.block)
+        blocks = 0 if self.dim is None else math.ceil(dims[self.dim] / self.block_at(dims))
         return self.whole_factor(dims) * blocks + self.plus
 
 
@@ -70,7 +74,7 @@ class Pattern:
     def _dims_of(self, call: Call) -> dict[int | None, int]:
         """Of a call with the example's ranks."""
         counts = {
-            own.dim: int(number)
+            own.dim: int(number) // own.factor
             for own, number in zip(self.numbers, call.numbers, strict=True)
             if isinstance(own, Extent)
         }
@@ -110,7 +114,7 @@ class Pattern:
         if any(dims[at] != self.dims[at].typical[0] for at in self.built_in):
             return True
         if any(
-            self.dims[one.dim].typical[0] % one.block == 0 != dims[one.dim] % one.block
+            self.dims[one.dim].typical[0] % one.block == 0 != dims[one.dim] % one.block_at(dims)
             for shape in self.shapes
             for one in shape
             if one.dim is not None
@@ -191,7 +195,9 @@ class Pattern:
         if extent.dim == self.batch:
             return "..."
         if extent.block > 1:
-            return f"ceil({quoted(self.dims[extent.dim].name)}/{extent.block})"
+            own = extent.block_dim
+            block = extent.block if own is None else quoted(self.dims[own].name)
+            return f"ceil({quoted(self.dims[extent.dim].name)}/{block})"
         terms = [f"{count}*{quoted(self.dims[at].name)}" for at, count in extent.times]
         scale = f"({' + '.join([*terms, str(extent.factor)])})*" * (
             bool(terms) or extent.factor != 1
