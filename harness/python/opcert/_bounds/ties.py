@@ -2,7 +2,8 @@
 
 No order or approximation changes such a value, so a kernel that rounds it or compares it has no
 choice. Nor has it for the binary logarithm of such a value, or of its share of a format's largest,
-where that is a whole number. Its estimate keeps the usual errors for all other uses, where factors may be merged.
+where that is a whole number. Its estimate keeps the usual errors for all other uses, where
+factors may be merged.
 """
 
 import weakref

@@ -113,5 +113,6 @@ def _count_multiples(dims: Dims, at: int) -> None:
     for slot, one in dims.extents.items():
         if one.dim == at:
             dims.extents[slot] = replace(one, factor=one.factor * step)
-    for groups in dims.twins, dims.ordered, dims.dividing:
-        groups[:] = [one for one in groups if at not in one]
+    dims.twins = [one for one in dims.twins if at not in one]
+    for pairs in dims.ordered, dims.dividing:
+        pairs[:] = [one for one in pairs if at not in one]

@@ -200,8 +200,8 @@ class Definition:
         return filled != call and self.prober.shapes(filled) is None
 
     def is_past_a_limit(self, call: Call) -> bool:
-        """Whether it has sizes that a kernel may rule out, if it says so: those out of the example's
-        proportions, another size of attention's heads, or ones that leave no result."""
+        """Whether it has sizes that a kernel may rule out, if it says so: those out of the
+        example's proportions, another size of attention's heads, or ones that leave no result."""
         if self.pattern is None:
             return False
         first, *others = self.usual.shapes
