@@ -108,8 +108,9 @@ struct opcert_py_plan {
   std::int32_t random_shapes;  // for each dim
   std::uint64_t seed;
   // Points `array` to values for that input, of its dtype and shape: ordinary ones for a skew of 0,
-  // ones of few bits for 1, with the extremes last for 2, far up for 3, far down for 4, and others
-  // from 5. From -1 down, the first or the last are hidden. Below 0 if it has no such skew.
+  // ones of few bits for 1, with the extremes last for 2, far up for 3, far down for 4, with absent
+  // ends of rows for 5, and others from 6. From -1 down, the first or the last are hidden. Below 0
+  // if it has no such skew.
   std::int32_t (*draw)(opcert_py_array* array, std::int32_t input, std::int64_t seed,
                        std::int32_t skew);
 };

@@ -17,6 +17,7 @@ constexpr int few_bits = 1;
 constexpr int peaked = 2;
 constexpr int far_up = 3;
 constexpr int far_down = 4;
+constexpr int absent = 5;
 
 // The square of a length, as of attention's scores, leaves no room for a batch of several.
 void leave_room(const Signature& signature, Binding& binding) {
@@ -168,8 +169,11 @@ void FusedCalls::add_skews(const Case& plain, bool is_long, Random& random,
     add_for_all(plain, peaked, peaked);
   } else {
     add_for_all(with_powers_of_two(declaration_.signature(), plain), few_bits, few_bits);
-    if (inputs.size() > 1) add_for_all(plain, far_up, far_down);
-    for (const int i : inputs) add_from(i, far_down + 1);
+    if (inputs.size() > 1) {
+      add_for_all(plain, far_up, far_down);
+      add_for_all(plain, absent, absent);
+    }
+    for (const int i : inputs) add_from(i, absent + 1);
   }
   for (const int i : inputs) add_from(i, -1);
 }

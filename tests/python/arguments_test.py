@@ -184,3 +184,15 @@ class Arguments(Checking):
             return x - zero_points
 
         self.passes(shifted, shifted, [randn(5, 8), torch.randint(100, 156, (8,))])
+
+    def test_keeps_the_page_sizes_of_two_caches_equal(self):
+        def reference(keys, values, pages):
+            count = len(pages) * keys.shape[1]
+            return keys[pages].flatten(0, 1).T @ values[pages].flatten(0, 1)[:count]
+
+        def kernel(keys, values, pages):
+            return reference(keys, values[:, : keys.shape[1]], pages)
+
+        self.passes(
+            kernel, reference, [randn(7, 16, 24), randn(7, 16, 10), torch.tensor([5, 0, 2])]
+        )

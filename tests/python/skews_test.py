@@ -96,6 +96,15 @@ class Skews(Checking):
         wrong = functools.partial(entropy, least=1e-5)
         self.fails(wrong, lambda p: torch.xlogy(p, p).sum(), [randn(5, 48).softmax(-1)])
 
+    def test_pads_probabilities_and_their_logarithms_alike(self):
+        def reference(log_q, p):
+            return torch.where(p == 0, 0.0, p * (p.log() - log_q)).sum(-1)
+
+        def wrong(log_q, p):
+            return (torch.xlogy(p, p) - p * log_q).sum(-1)
+
+        self.fails(wrong, reference, [randn(5, 48).log_softmax(-1), randn(5, 48).softmax(-1)])
+
     def test_makes_all_scores_very_low(self):
         def attend(q, k, least=-math.inf):
             scores = q @ k.T

@@ -139,9 +139,10 @@ class Definition:
                 f"the values of {x.name}" for x, own in pairs_of_values if own.kind == Kind.CONSTANT
             )
         self._counts = [] if declared else counts_of(self.prober, example.call)
-        may_hide = self.study.has_softmax and allows(options.domain, "non_finite")
+        may_hide = allows(options.domain, "non_finite")
         self.skews = [
-            skews_of(self.prober, example.call, at, may_hide) for at in range(len(self.contents))
+            skews_of(self.prober, example.call, at, may_hide, self.study.has_softmax)
+            for at in range(len(self.contents))
         ]
         has_unused = [one.unused is not None for one in signature.inputs]
         self.property = options.holds and Property(options.holds, example, has_unused)

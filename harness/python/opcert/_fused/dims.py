@@ -161,13 +161,15 @@ class Dims:
                 one: extent_at(self._call, one) + step * self.extents[one].factor for one in group
             }
             call = _changed(self._call, grown)
+            short = [one for one in slots if one not in group]
             if self._prober.shapes(call) is None:
                 if not self._takes_multiples(slots, group):
                     continue
                 self.dividing.append((dim, len(self.dims)))
-            elif not self._uses_added(call, slots, group):
+            elif self._looked_up(group) & self._places(short) or not self._uses_added(
+                call, slots, group
+            ):
                 continue
-            short = [one for one in slots if one not in group]
             self.dims.append(replace(self.dims[dim], name=self._name_of(group)))
             self.dims[dim] = replace(self.dims[dim], name=self._name_of(short))
             for one in group:
@@ -283,11 +285,12 @@ class Dims:
         grown = [(group, self.base(group[0]) + 1)]
         if not self._has_integers or self._shapes(grown) != self._shapes([]):
             return set()
+        return self._places(group)
+
+    def _places(self, slots: Iterable[Slot]) -> set[Any]:
+        """Those in tensors of one shape are equal, though their rows may differ in width."""
         shapes = self._call.shapes
-        # Their rows may differ in width.
-        return {
-            (shapes[at][: None if dim == -1 else -1], dim) for at, dim in group if at is not None
-        }
+        return {(shapes[at][: None if x == -1 else -1], x) for at, x in slots if at is not None}
 
     def _side_by_side(self, first: Group, second: Group) -> bool:
         """Whether they are one dim of two tensors that share no result, as the queries and keys of

@@ -129,12 +129,12 @@ class Pattern:
 
     def is_out_of_proportion(self, call: Call, example: Call) -> bool:
         """Of a call with the example's ranks: whether a dim other than the batch is larger than
-        there, odd where that is even, or in another order with a dim or an integer."""
+        there, of another parity, or in another order with a dim or an integer."""
         dims, batch = self._dims_of(call), [one.dim for one in self.shapes[0][:1]]
         pairs: list[tuple[Any, Any]] = [
             (one.typical[0], dims[at]) for at, one in enumerate(self.dims) if [at] != batch
         ]
-        if any(new > old or new % 2 > old % 2 for old, new in pairs):
+        if any(new > old or new % 2 != old % 2 for old, new in pairs):
             return True
         pairs += [x for x in zip(example.numbers, call.numbers, strict=True) if type(x[0]) is int]
         return any(a < b and x >= y for (a, x), (b, y) in itertools.permutations(pairs, 2))

@@ -35,10 +35,11 @@ class Skews(NamedTuple):
     others: Sequence[Skew] = ()
     rounded: Skew = _as_it_is
     peaked: Skew = _as_it_is
+    absent: Skew = _as_it_is
     far: Sequence[Skew] = (_as_it_is, _as_it_is)
 
     def numbered(self, number: int) -> Skew | None:
-        own = [_as_it_is, self.rounded, self.peaked, *self.far, *self.others]
+        own = [_as_it_is, self.rounded, self.peaked, *self.far, self.absent, *self.others]
         own, at = (own, number) if number >= 0 else ([*self.paddings], -number - 1)
         return own[at] if at < len(own) else None
 
@@ -98,6 +99,16 @@ def _without_a_first_fifth(values: Any, _: random.Random) -> Any:
     return hidden
 
 
+def _ending_in(fill: float) -> Skew:
+    """The last fifth of each row, as of a vocabulary that is padded in all operands alike."""
+
+    def skew(values: Any, _: random.Random) -> Any:
+        length = values.shape[-1] if values.dim() > 0 else 0
+        return values.masked_fill(torch.arange(length) >= 0.8 * length, fill) if length else values
+
+    return skew
+
+
 def _padded(hidden: Any, shown: Any = None) -> list[Skew]:
     """The other elements keep their values, unless there is one for them."""
 
@@ -133,8 +144,8 @@ def _may_hide_scores(prober: Prober, call: Call, at: int) -> bool:
     return results is not None and not any(widened(one).isnan().any() for one in results)
 
 
-def skews_of(prober: Prober, call: Call, at: int, may_hide: bool) -> Skews:
-    """`may_hide` says that the reference has a softmax, and that infinities may be tried."""
+def skews_of(prober: Prober, call: Call, at: int, may_hide: bool, has_softmax: bool) -> Skews:
+    """`may_hide` says that infinities may be tried."""
     operand = prober.example.operands[at]
     contents: Contents = prober.contents[at]
     dtype = computed_as(operand.tensor.dtype)
@@ -152,13 +163,16 @@ def skews_of(prober: Prober, call: Call, at: int, may_hide: bool) -> Skews:
     if not dtype.is_floating_point:
         return Skews()
     if contents.kind == Kind.POSITIVE:
-        return Skews(others=[_tiny, _uneven], rounded=_with_few_bits(1))
+        absent = _ending_in(0) if dtype.itemsize > 1 else _as_it_is
+        return Skews(others=[_tiny, _uneven], rounded=_with_few_bits(1), absent=absent)
     if contents.kind == Kind.BOUNDED:
         least, most = contents.least, contents.most
         return Skews(others=_shifted((most - least) / 12, least, most))
     if contents.kind != Kind.VALUES:
         return Skews()
-    hides = may_hide and dtype.itemsize > 1 and _may_hide_scores(prober, call, at)
+    may_hide &= dtype.itemsize > 1
+    hides = may_hide and has_softmax and _may_hide_scores(prober, call, at)
+    is_logarithm = may_hide and bool((operand.tensor < 0).all())
     is_scale = at > 0 and bool((widened(operand.tensor) > 0).all())
     step = max(moments(operand.tensor)[1], 1)
     return Skews(
@@ -166,5 +180,6 @@ def skews_of(prober: Prober, call: Call, at: int, may_hide: bool) -> Skews:
         [*_shifted(step, -math.inf, math.inf), _tiny, _uneven],
         _with_few_bits(1 if is_scale else _MOST_BITS),
         _peaked,
+        _ending_in(-math.inf) if hides or is_logarithm else _as_it_is,
         _shifted(step, -math.inf, math.inf, _FAR_SHIFTS),
     )
