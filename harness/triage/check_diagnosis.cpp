@@ -274,7 +274,7 @@ class Completer {
       if (passes == passes_.size()) continue;
       const bool is_none = *param.fallback == Attr{};
       propose(name + ":default",
-              name + (is_none ? " is not given" : " is " + to_string(*param.fallback)));
+              is_none ? name + " is not given" : attribute_words(name, *param.fallback));
     }
   }
 

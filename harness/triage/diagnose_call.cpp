@@ -130,9 +130,8 @@ void ask_attr(Diagnoser& diagnoser, const Param& param) {
     } else if (param.type == ParamType::number || param.type == ParamType::dtype) {
       diagnoser.conclude(param.name + ":given", param.name + " is given");
     } else {
-      const bool says_it = param.name.ends_with(" is None") && value == Attr(true);
       diagnoser.conclude(param.name + '=' + (text != nullptr ? *text : to_string(value)),
-                         says_it ? param.name : strfmt("{} is {}", param.name, to_string(value)));
+                         attribute_words(param.name, value));
     }
   }
 }

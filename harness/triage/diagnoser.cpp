@@ -133,6 +133,12 @@ std::string operand_words(const OpSpec& op, const Case& test, int operand) {
   return (in_list ? "one of " : "") + subject_of(op, test, operand);
 }
 
+std::string attribute_words(const std::string& name, const Attr& value) {
+  constexpr std::string_view none = " is None";
+  if (!name.ends_with(none)) return name + " is " + to_string(value);
+  return value == Attr(true) ? name : name.substr(0, name.size() - none.size()) + " is not None";
+}
+
 std::string listed(std::vector<std::string> words, std::string_view conjunction) {
   std::string last = std::move(words.back());
   words.pop_back();

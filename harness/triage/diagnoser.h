@@ -110,6 +110,9 @@ class Diagnoser {
 // How clauses name an operand: "input", "one of tensors", "out".
 std::string operand_words(const OpSpec& op, const Case& test, int operand);
 
+// "mode is nearest". A flag that is called "bias is None" gives that, or "bias is not None".
+std::string attribute_words(const std::string& name, const Attr& value);
+
 // "a, b and c".
 std::string listed(std::vector<std::string> words, std::string_view conjunction);
 

@@ -99,7 +99,9 @@ class Arguments(Checking):
             return x * 2 + bias
 
         inputs = [randn(3, 20), randn(20)]
-        self.fails(functools.partial(biased, missing=math.pi), biased, inputs, "bias is None")
+        self.fails(
+            functools.partial(biased, missing=math.pi), biased, inputs, "when.* bias is None(?! is)"
+        )
         self.assertGreater(self.passes(needs_it, biased, inputs).unsupported, 0)
 
     def test_labels_follow_the_index_that_is_ignored(self):

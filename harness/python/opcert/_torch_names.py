@@ -1,4 +1,4 @@
-"""Where PyTorch has other names than the catalogue for what is the same op."""
+"""Where PyTorch has other names than the catalogue for what is the same op, and its words."""
 
 import re
 
@@ -44,3 +44,11 @@ COPYING = re.compile(
 )
 # Functions that take no more than a dtype and a shape from their tensor.
 CREATING = re.compile(r"new_(empty|zeros|ones|full|tensor)|(empty|zeros|ones|full)_like")
+
+# The words that one argument of its functions takes. A reference may hand them on.
+VOCABULARIES = (
+    ("mean", "sum", "none", "batchmean"),
+    ("none", "tanh"),
+    ("constant", "reflect", "replicate", "circular"),
+    ("same", "valid"),
+)

@@ -83,7 +83,7 @@ std::vector<Specimen> thread_faults() {
        even_shares_past_a_grain, left_out,
        {"threads>1", "elements>32768", "elements%threads!=0"}, 80000},
       {"threads_of_the_first_call", "floor", threads, "does so with the threads that its first call had",
-       threads_of_the_first_call, left_out, {"elements%3!=0"}},
+       threads_of_the_first_call, {unwritten_output, unstable}, {"elements%3!=0"}},
       {"pool_of_its_own", "floor", threads, "does so in a pool that it sizes by `OMP_NUM_THREADS`",
        pool_of_its_own, left_out, {"elements%3!=0"}},
       {"slots_for_eight_threads", "floor", threads, "has room for the work of eight threads",

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._bounds import widened
+from .._torch_names import VOCABULARIES
 from .contents import Kind
 from .dims import LEAST_EXTENT_NUMBER
 from .example import Call, Plain, same_values
@@ -20,13 +21,6 @@ from .prober import Prober
 _LARGE = (300, 5000)
 _MOST_WORDS = 6
 _MOST_TRIED_WORDS = 40
-# Of PyTorch's functions, to which a reference may hand them on.
-_VOCABULARIES = (
-    ("mean", "sum", "none", "batchmean"),
-    ("none", "tanh"),
-    ("constant", "reflect", "replicate", "circular"),
-    ("same", "valid"),
-)
 _WRAPS_ROUND = re.compile(r"(?i)^(dim|axis)$|idx$|index$")
 # Any other None may stand for a tensor, in whose place a reference would take a number too.
 _NAMES_A_NUMBER = re.compile(
@@ -161,7 +155,7 @@ class _Argument:
 
     def _words(self, word: str) -> Iterator[str]:
         """A reference takes any word for that of its last branch, but a kernel's may be another."""
-        known = [one for words in _VOCABULARIES if word in words for one in words]
+        known = [one for words in VOCABULARIES if word in words for one in words]
         spelled = sorted(
             one for one in self._prober.example.spelled(str) if re.fullmatch(r"[\w-]{1,24}", one)
         )
