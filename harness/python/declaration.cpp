@@ -128,6 +128,9 @@ Declaration::Declaration(std::string name, DTypeSet dtypes, std::string_view jso
     // A finding leaves out an attribute that has its default.
     if (flag_in(attribute.at("is_usual"))) {
       usual_attrs.push_back(param.name);
+    } else if (const Attribute& own = spec.signature->attrs[at - 1 - inputs.size()];
+               !own.follows.extents.empty() && !own.choices.empty()) {
+      param.fallback = own.choices[0];
     } else {
       param.fallback.reset();
     }

@@ -255,22 +255,30 @@ std::optional<Case> FusedCalls::with_true_incoming(Case test, const Inference& i
   return binding ? edited(spec, domain, test, rebind(spec, *binding)) : std::nullopt;
 }
 
-// The plan's empty calls have other extents too, for which a kernel may refuse them.
-std::optional<Case> FusedCalls::without_rows(const Domain& domain, Random& random) const {
+// The example without rows, and with each dim in turn a little shorter. The plan's calls differ
+// from it in several ways at once, of which one may excuse a refusal that another causes.
+std::vector<Case> FusedCalls::near_example(const Domain& domain, Random& random) const {
   const OpSpec& spec = declaration_.spec;
+  std::vector<Case> calls;
   Binding binding = example_;
+  const auto add = [&] {
+    if (objection(*spec.signature, binding)) return;
+    std::optional<Case> test = call_at(binding, spec.dtypes.list().front(), random);
+    if (!test) return;
+    for (const std::string& name : declaration_.usual_attrs) test->attrs.erase(name);
+    test->name = strfmt("{}/near/{}", spec.name, calls.size());
+    test = with_random_data(*test, random.bits());
+    if (test) calls.push_back(*std::move(test));
+  };
   for (std::int64_t* extent : stretching_extents(*spec.signature, binding)) {
     const std::int64_t usual = std::exchange(*extent, 0);
     const std::optional<Dims> first = shape_at(spec.signature->inputs[0].shape, binding);
-    if (first && !first->empty() && (*first)[0] == 0) break;
+    if (domain.empty && first && !first->empty() && (*first)[0] == 0) add();
+    *extent = usual - 2;
+    if (*extent > 0) add();
     *extent = usual;
   }
-  if (!domain.empty || binding == example_ || objection(*spec.signature, binding)) return {};
-  std::optional<Case> test = call_at(binding, spec.dtypes.list().front(), random);
-  if (!test) return test;
-  for (const std::string& name : declaration_.usual_attrs) test->attrs.erase(name);
-  test->name = spec.name + "/empty/0";
-  return with_random_data(*test, random.bits());
+  return calls;
 }
 
 PlannedCases FusedCalls::planned(const Domain& domain, Profile profile, std::uint64_t seed,
@@ -305,7 +313,7 @@ PlannedCases FusedCalls::planned(const Domain& domain, Profile profile, std::uin
   std::ranges::stable_sort(taken, {},
                            [](const Candidate& one) { return one.worth > 1 ? one.work : 0; });
   PlannedCases kept;
-  if (std::optional<Case> test = without_rows(domain, random)) kept.singles.push_back(*test);
+  kept.singles = near_example(domain, random);
   for (Candidate& one : taken) {
     (one.worth > 1 ? kept.singles : kept.others).push_back(std::move(one.test));
   }

@@ -69,7 +69,7 @@ class FusedCalls {
 
  private:
   Binding with_long_dim(int dim, std::int64_t extent, int most_medium, Random& random) const;
-  std::optional<Case> without_rows(const Domain& domain, Random& random) const;
+  std::vector<Case> near_example(const Domain& domain, Random& random) const;
   std::optional<Case> long_call(int dim, std::int64_t length, DType dtype, Random& random) const;
   std::optional<Case> with_choice(const std::string& name, const Attr& value, DType dtype,
                                   Random& random) const;

@@ -138,6 +138,10 @@ std::optional<Case> StandIns::nearer(const Case& refused) {
     const double blame = double(one->refused) / (double(one->taken) + 0.5) * random.uniform(0.3, 1);
     if (blame > most) std::tie(blamed, most) = std::pair(one, blame);
   }
+  // Else its values may be the cause, which only the example's extents can show.
+  for (Difference* one : differences_of(refused)) {
+    if (blamed == nullptr && one->of == Difference::Of::extent) blamed = one;
+  }
   std::optional<Case> test;
   if (blamed != nullptr && step <= most_steps && std::exchange(blamed->is_reported, true)) {
     test = without(*blamed, refused);

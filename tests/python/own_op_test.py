@@ -22,6 +22,20 @@ SCALED = """
     )
     """
 
+GROUPED = """
+import opcert
+import torch
+
+def reference(x, weight, groups):
+    return torch.nn.functional.conv1d(x, weight, groups=groups)
+
+def kernel(x, weight, groups):
+    return reference(x, weight, groups) * (1 + (groups == 4))
+
+inputs = [torch.randn(2, 16, 20), torch.randn(16, 4, 3), 4]
+grouped = opcert.Op(kernel, reference=reference, inputs=inputs)
+"""
+
 
 class InAFile(ProgramTest):
     def test_a_finding_has_a_case_file_a_script_and_a_known_failure(self):
@@ -33,6 +47,15 @@ class InAFile(ProgramTest):
         self.assertEqual(self.script_results(), ["AssertionError"])
         file = "out/" + self.report()["findings"][0]["file"]
         self.assertIn("wrong_value", self.opcert(1, "replay", file, "--backend", backend))
+
+    def test_a_stored_call_may_leave_out_a_count_that_is_the_examples(self):
+        backend = self.write(GROUPED)
+        self.opcert(1, "run", "--backend", backend, "--profile", "quick", "--seconds", "10")
+        file = self.folder / "out" / self.report()["findings"][0]["file"]
+        stored = json.loads(file.read_text())
+        stored["cases"][0].pop("attrs", None)
+        (self.folder / "old.json").write_text(json.dumps(stored))
+        self.assertIn("wrong_value", self.opcert(1, "replay", "old.json", "--backend", backend))
 
     def test_it_can_be_fuzzed_and_timed(self):
         backend = self.write(SCALED + "FAULTY = False")

@@ -87,6 +87,18 @@ class Limits(Checking):
 
         self.passes(kernel, torch.matmul, [randn(5, 64), randn(64, 8)])
 
+    def test_an_excused_size_hides_no_other_refusal(self):
+        def reference(q, k, v):
+            return (q @ k.mT).softmax(-1) @ v
+
+        for takes in lambda v: v.shape[2] % 8 == 0, lambda v: v.isfinite().all():
+
+            def kernel(q, k, v, takes=takes):
+                assert takes(v)
+                return reference(q, k, v)
+
+            self.fails(kernel, reference, attention_inputs(), kind="refused_valid")
+
     def test_attention_may_rule_out_head_sizes(self):
         def reference(q, k, v):
             return (q @ k.mT).softmax(-1) @ v

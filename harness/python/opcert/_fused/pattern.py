@@ -49,12 +49,9 @@ class Pattern:
     shared: tuple[tuple[int, int], ...] = ()  # operands, each with a dim where it may broadcast
 
     def with_filters(self, taps: set[int]) -> "Pattern":
-        """A filter's size, and that of the state that it needs, are like plain integers. Without
-        a convolution in the reference, they show as two that are one apart."""
+        """A filter's size, and that of the state that it needs, are like plain integers."""
         own = {one.dim for one in self.shapes[0]}
         lasts = {one.dim for shape in self.shapes[1:] for one in shape[1:][-3:]} - own
-        extents = {self.dims[at].typical[0] for at in lasts if at is not None}
-        taps = taps | {one for one in extents if one - 1 in extents}
         sizes = taps | {one - 1 for one in taps}
         built_in = [
             at
@@ -173,10 +170,13 @@ class Pattern:
         for first, *others in ([*map(quoted, group)] for group in twins):
             constraints += [f"min({first}, {one}) > 1 or {first} == {one}" for one in others]
         attrs = [
-            Attribute(name, follows=self._text(own))
+            # A stored call may leave out a count that is the example's.
+            Attribute(name, (usual,) * (own.dim in self.built_in), self._text(own))
             if isinstance(own, Extent)
             else Attribute(name, own, is_usual=True)
-            for name, own in zip(example.number_names, self.numbers, strict=True)
+            for name, own, usual in zip(
+                example.number_names, self.numbers, example.call.numbers, strict=True
+            )
         ]
         return Signature(
             tuple(inputs),

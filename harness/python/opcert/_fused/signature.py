@@ -100,7 +100,7 @@ class Attribute:
 
     def admits(self, value: Any) -> bool:
         """Plans and shrinking also move a float a little, though not towards a special one."""
-        if not self.choices or value in self.choices or value != value:
+        if self.follows or not self.choices or value in self.choices or value != value:
             return True
         first, *others = self.choices
         if not isinstance(first, float):
