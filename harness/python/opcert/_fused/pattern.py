@@ -10,6 +10,8 @@ from .contents import Contents, Slot, input_of, structure_of
 from .example import Call, Example, Plain, Shape
 from .signature import Attribute, Dim, Signature, quoted, room_to_cover
 
+_MOST_TAPS = 8
+
 
 @dataclass(frozen=True)
 class Extent:
@@ -49,9 +51,12 @@ class Pattern:
     shared: tuple[tuple[int, int], ...] = ()  # operands, each with a dim where it may broadcast
 
     def with_filters(self, taps: set[int]) -> "Pattern":
-        """A filter's size, and that of the state that it needs, are like plain integers."""
+        """A filter's size, and that of the state that it needs, are like plain integers. Without
+        a convolution in the reference, they show as two small ones that are one apart."""
         own = {one.dim for one in self.shapes[0]}
         lasts = {one.dim for shape in self.shapes[1:] for one in shape[1:][-3:]} - own
+        extents = {self.dims[at].typical[0] for at in lasts if at is not None}
+        taps = taps | {one for one in extents if one - 1 in extents and one <= _MOST_TAPS}
         sizes = taps | {one - 1 for one in taps}
         built_in = [
             at
